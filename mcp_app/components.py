@@ -1,0 +1,191 @@
+"""The things that a server offers. Functions, models and views all become these."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypedDict
+
+from django.core import checks
+
+from mcp_app.content import Result
+from mcp_app.request import MCPRequest
+from mcp_app.uris import URITemplate
+
+if TYPE_CHECKING:
+    from mcp_app.context import Call
+
+Permission = str | Sequence[str] | Callable[[Any], bool] | None
+Schema = dict[str, Any]
+
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments that every declaration takes."""
+
+    name: str
+    title: str
+    description: str
+    permission: Permission
+    tags: Iterable[str]
+    enabled: bool
+    icons: Sequence[Mapping[str, Any]]
+    meta: Mapping[str, Any]
+
+
+class ToolOptions(Options, total=False):
+    read_only: bool
+    destructive: bool
+    idempotent: bool
+    open_world: bool
+    task: bool | Literal["required"]
+    pinned: bool
+    atomic: bool
+    timeout: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Component:
+    """Something that can be listed, switched on and off, and permitted."""
+
+    kind: ClassVar[str]
+
+    name: str
+    title: str = ""
+    description: str = ""
+    permission: Permission = None
+    tags: Iterable[str] = ()
+    enabled: bool = True  # Until an operator sets the switch.
+    icons: Sequence[Mapping[str, Any]] = ()
+    meta: Mapping[str, Any] | None = None
+    read_only: bool = True
+    atomic: bool = True
+    timeout: float | None = None
+    # The function or class that was declared, for showing where.
+    source: Any = None
+    # A component passes the gate only if its parent does.
+    parent: "Component | None" = None
+    # Serves other components, so a token limited to some of those still reaches it.
+    builtin: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name!r}"
+
+    @cached_property
+    def key(self) -> str:
+        """What switches, tokens and the audit log know this component by."""
+        return f"{self.kind}:{self.name}"
+
+    @property
+    def is_async(self) -> bool:
+        """Whether ``start()`` can run this without holding a thread."""
+        return False
+
+    def get_description(self) -> str:
+        return str(self.description)
+
+    def is_available(self, request: MCPRequest) -> bool:
+        """A condition of the component's own, which the gate asks after all others."""
+        return True
+
+    def run(self, call: "Call") -> Result:
+        raise NotImplementedError
+
+    def start(self, call: "Call") -> Any:
+        """Check the arguments and return a coroutine that gives the ``Result``."""
+        raise NotImplementedError
+
+    def complete(
+        self, request: MCPRequest, argument: str, prefix: str, others: Mapping[str, str]
+    ) -> Iterable[str]:
+        """Suggest values for an argument."""
+        return ()
+
+    def check(self) -> Iterable[checks.CheckMessage]:
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool(Component):
+    kind = "tool"
+
+    read_only: bool = False
+    destructive: bool | None = None
+    idempotent: bool | None = None
+    open_world: bool | None = None
+    task: bool | Literal["required"] = False
+    pinned: bool = False
+
+    # Schemas are asked for when first listed, so that declaring costs the host's start-up nothing.
+    def get_input_schema(self) -> Schema:
+        return {"type": "object", "properties": {}}
+
+    def get_output_schema(self) -> Schema | None:
+        return None
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        return self.get_input_schema()
+
+    @cached_property
+    def output_schema(self) -> Schema | None:
+        return self.get_output_schema()
+
+    def check(self) -> Iterable[checks.CheckMessage]:
+        if not TOOL_NAME.fullmatch(self.name):
+            mended = re.sub(r"[^A-Za-z0-9_-]+", "_", self.name)[:64]
+            yield checks.Warning(
+                "Many clients refuse a tool name that is not 1 to 64 letters, digits, '_' or '-'.",
+                hint=f"Pass name={mended!r}.",
+                obj=self,
+                id="mcp_app.W001",
+            )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Resource(Component):
+    """A fixed URI, or a template whose variables become the call's arguments."""
+
+    kind = "resource"
+
+    uri: str
+    mime_type: str | None = None
+
+    @cached_property
+    def template(self) -> URITemplate:
+        return URITemplate(self.uri)
+
+    def can_watch(self, request: MCPRequest, arguments: Mapping[str, str]) -> bool:
+        """Whether this caller may hear, just now, that the resource changed."""
+        return True
+
+    def topic(self, uri: str, arguments: Mapping[str, str]) -> str:
+        """The hub's topic on which changes of ``uri`` are published."""
+        return f"resource:{uri}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Prompt(Component):
+    kind = "prompt"
+
+    def get_input_schema(self) -> Schema:
+        return {"type": "object", "properties": {}}
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        return self.get_input_schema()
+
+
+class Gate(Protocol):
+    """What one request may reach: ``request.catalog``."""
+
+    def allows(self, component: Component) -> bool: ...
+
+    def get(self, kind: str, name: str) -> Component | None:
+        """Return the component, or None if it is unknown, switched off or not permitted."""
+
+    def visible(self, kind: str) -> list[Component]: ...
+
+    def describe(self, component: Component) -> str:
+        """Return the description, as the operator may have reworded it."""

@@ -1,0 +1,105 @@
+"""What a call can raise, and how to speak of failures without leaking them."""
+
+import difflib
+import logging
+import secrets
+import traceback
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+
+class ToolError(Exception):
+    """A failure whose message is written for the model that made the call.
+
+    ``fields`` maps an argument's name to what is wrong with it.
+    """
+
+    def __init__(self, message: str, *, fields: Mapping[str, Iterable[str]] | None = None):
+        self.fields = {name: list(map(str, errors)) for name, errors in (fields or {}).items()}
+        lines = [f"- {name}: {' '.join(errors)}" for name, errors in self.fields.items()]
+        super().__init__("\n".join([str(message), *lines]))
+
+
+class NotFound(ToolError):
+    """What was asked for does not exist, or the caller may not know that it does."""
+
+
+class Forbidden(ToolError):
+    """The caller may see the thing, but not do this to it."""
+
+
+class InternalError(ToolError):
+    """Stands in for an exception whose text must not reach the client."""
+
+
+class ProtocolError(Exception):
+    """A JSON-RPC error: the request failed, as distinct from the tool."""
+
+    def __init__(self, message: str, *, code: int = INTERNAL_ERROR, data: Any = None):
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+
+class MissingCapability(Exception):
+    """The call needs something that this client did not declare."""
+
+    def __init__(self, message: str, *, required: Mapping[str, Any]):
+        super().__init__(message)
+        self.required = required
+
+
+class Refusal(Exception):
+    """The request is turned away before it is served, with an HTTP status."""
+
+    def __init__(self, status: int, message: str, *, headers: Mapping[str, str] | None = None):
+        super().__init__(message)
+        self.status = status
+        self.headers = dict(headers or {})
+
+
+class Interruption(BaseException):
+    """Stops a call. It is no ``Exception``, so that a broad ``except`` lets it through."""
+
+
+class Cancelled(Interruption):
+    """The client cancelled the call, or it ran out of time."""
+
+
+def log_failure(logger: logging.Logger, what: str, error: BaseException) -> str:
+    """Log where ``error`` arose and return a reference that finds the entry.
+
+    An exception's text, and the source line that raised it, can hold secrets; neither is logged.
+    """
+    reference = secrets.token_hex(4)
+    lines = [f"{what} failed (reference {reference})"]
+    seen = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        lines.append(f"{'Caused by ' if seen else ''}{type(cause).__qualname__}")
+        for frame, line in traceback.walk_tb(cause.__traceback__):
+            code = frame.f_code
+            lines.append(f'  File "{code.co_filename}", line {line}, in {code.co_qualname}')
+        seen.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    logger.error("%s", "\n".join(lines))
+    return reference
+
+
+def quote(value: object) -> str:
+    """Show a caller's value in a message, cut to a readable length."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """Return a sentence, with a leading space, that offers the nearest names; or nothing."""
+    by_case = {candidate.casefold(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(name[:100].casefold(), by_case, n=3)
+    return f" Did you mean {' or '.join(repr(by_case[n]) for n in nearest)}?" if nearest else ""

@@ -1,0 +1,187 @@
+"""The host project's ``MIDDLEWARE``, run around our work.
+
+Tenant, locale and time-zone middleware decide what the ORM returns, so no transport skips them.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from asgiref.sync import async_to_sync, sync_to_async
+from django.conf import settings
+from django.core.exceptions import (
+    BadRequest,
+    MiddlewareNotUsed,
+    PermissionDenied,
+    SuspiciousOperation,
+)
+from django.core.handlers.base import BaseHandler
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import ResolverMatch
+from django.utils.module_loading import import_string
+
+from mcp_app.conf import conf
+from mcp_app.exceptions import Refusal, log_failure
+from mcp_app.request import MCPRequest
+
+logger = logging.getLogger("mcp_app.host")
+
+T = TypeVar("T")
+GetResponse = Callable[[HttpRequest], HttpResponseBase]
+
+AUTHENTICATION = "django.contrib.auth.middleware.AuthenticationMiddleware"
+BROWSER_ONLY = frozenset(
+    {
+        "allauth.account.middleware.AccountMiddleware",
+        "corsheaders.middleware.CorsMiddleware",
+        "csp.middleware.CSPMiddleware",
+        "debug_toolbar.middleware.DebugToolbarMiddleware",
+        "django.contrib.auth.middleware.PersistentRemoteUserMiddleware",
+        "django.contrib.auth.middleware.RemoteUserMiddleware",
+        "django.contrib.flatpages.middleware.FlatpageFallbackMiddleware",
+        "django.contrib.messages.middleware.MessageMiddleware",
+        "django.contrib.redirects.middleware.RedirectFallbackMiddleware",
+        "django.contrib.sessions.middleware.SessionMiddleware",
+        "django.middleware.cache.FetchFromCacheMiddleware",
+        "django.middleware.cache.UpdateCacheMiddleware",
+        "django.middleware.clickjacking.XFrameOptionsMiddleware",
+        "django.middleware.common.BrokenLinkEmailsMiddleware",
+        "django.middleware.common.CommonMiddleware",
+        "django.middleware.csp.ContentSecurityPolicyMiddleware",
+        "django.middleware.csrf.CsrfViewMiddleware",
+        "django.middleware.gzip.GZipMiddleware",
+        "django.middleware.http.ConditionalGetMiddleware",
+        "django.middleware.security.SecurityMiddleware",
+        "django_browser_reload.middleware.BrowserReloadMiddleware",
+        "oauth2_provider.middleware.OAuth2TokenMiddleware",
+        "whitenoise.middleware.WhiteNoiseMiddleware",
+    }
+)
+
+
+class Handler(BaseHandler):
+    """Django's handler without the browser-only middleware, the debug page or exception text.
+
+    A request says what to do through two attributes: ``authenticate()``, called in the place of
+    ``AuthenticationMiddleware``, and ``resolver_match``, the view to run. What was raised on the
+    way is left in ``request.exception``.
+    """
+
+    def __init__(self) -> None:
+        self._view_middleware: list[Any] = []
+        self._template_response_middleware: list[Any] = []
+        self._exception_middleware: list[Any] = []
+        skipped = BROWSER_ONLY.union(conf.SKIP_HOST_MIDDLEWARE)
+        paths = [path for path in settings.MIDDLEWARE if path not in skipped]
+        if AUTHENTICATION not in paths:
+            paths.insert(0, AUTHENTICATION)
+        self.is_empty = True
+        self.respond = as_response(self._get_response)  # type: ignore[attr-defined]
+        for path in reversed(paths):
+            if path == AUTHENTICATION:
+                self.respond = as_response(authentication(self.respond))
+            else:
+                self.add(import_string(path))
+
+    def add(self, factory: Any) -> None:
+        is_sync = getattr(factory, "sync_capable", True)
+        try:
+            middleware = factory(self.respond if is_sync else sync_to_async(self.respond))
+        except MiddlewareNotUsed:
+            return
+        self.is_empty = False
+        self.respond = as_response(middleware if is_sync else async_to_sync(middleware))
+        for name, hooks, first in (
+            ("process_view", self._view_middleware, True),
+            ("process_template_response", self._template_response_middleware, False),
+            ("process_exception", self._exception_middleware, False),
+        ):
+            if hasattr(middleware, name):
+                hook = self.adapt_method_mode(False, getattr(middleware, name))
+                hooks.insert(0 if first else len(hooks), hook)
+
+    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+        assert request.resolver_match is not None
+        return request.resolver_match
+
+
+def authentication(get_response: GetResponse) -> GetResponse:
+    def middleware(request: Any) -> HttpResponseBase:
+        request.authenticate()
+        return get_response(request)
+
+    return middleware
+
+
+def as_response(get_response: GetResponse) -> GetResponse:
+    """Give outer middleware a response whatever happens inside, as Django does."""
+
+    def inner(request: Any) -> HttpResponseBase:
+        try:
+            return get_response(request)
+        except Exception as error:
+            request.exception = error
+            return HttpResponse(status=status_for(error))
+
+    return inner
+
+
+def status_for(error: Exception) -> int:
+    match error:
+        case Refusal():
+            return error.status
+        case Http404():
+            return 404
+        case PermissionDenied():
+            return 403
+        case BadRequest() | SuspiciousOperation():
+            return 400
+    return 500
+
+
+@cache
+def get_handler() -> Handler:
+    return Handler()
+
+
+@receiver(setting_changed)
+def forget_handler(*, setting: str, **kwargs: Any) -> None:
+    if setting in ("MIDDLEWARE", "MCP"):
+        get_handler.cache_clear()
+
+
+def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[], T]) -> T:
+    """Return ``work()``, run inside the host's middleware. Raise ``Refusal`` if one refuses."""
+    handler = get_handler()
+    if handler.is_empty:
+        authenticate()
+        return work()
+
+    results: list[T] = []
+
+    def mcp_endpoint(request: HttpRequest) -> HttpResponse:
+        results.append(work())
+        return HttpResponse(content_type="application/json")
+
+    # Authentication is ours, and each call has a transaction of its own.
+    vars(mcp_endpoint).update(
+        csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
+    )
+    match = ResolverMatch(mcp_endpoint, (), {}, url_name="endpoint", namespaces=["mcp_app"])
+    vars(request).update(authenticate=authenticate, resolver_match=match, exception=None)
+    status = handler.respond(request).status_code
+    error = vars(request)["exception"]
+    if results and status < 300:
+        return results[0]
+    if isinstance(error, Refusal):
+        raise error
+    if error is not None and status == 500:
+        reference = log_failure(logger, "A request", error)
+        raise Refusal(500, f"The request failed on the server (reference {reference}).")
+    raise Refusal(
+        status if status >= 400 else 403,
+        f"The project's middleware refused this request (HTTP {status}).",
+    )
