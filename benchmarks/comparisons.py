@@ -1,0 +1,184 @@
+"""What is compared with whom, the right answers, and the targets."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from decimal import Decimal
+
+from benchmarks.host import sample
+from benchmarks.servers import BARE, FASTMCP, MCPZ, OURS, OURS_ON_DAPHNE, OURS_ON_WSGI, SDK
+from benchmarks.wire import LEGACY, MODERN, expect
+
+
+@dataclass(frozen=True)
+class Work:
+    method: str
+    params: dict
+    check: Callable  # Takes the result and the notifications before it.
+    marker: str  # Text that every right reply holds.
+    needs_token: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    key: str
+    title: str
+    target: float  # Our rate over the fastest peer's.
+    work: Work
+    our_work: Work | None = None  # Where we need no hand-written tool.
+    ours: object = OURS
+    peers: tuple = (MCPZ, SDK, FASTMCP)
+    revision: str = MODERN
+    database: str = "sqlite"
+    variables: dict = field(default_factory=dict)
+
+
+def structured(result):
+    """A tool's data, which must be there both as structure and as text."""
+    expect(json.loads(result["content"][0]["text"]), result["structuredContent"])
+    return result["structuredContent"]
+
+
+def addition(name):
+    def check(result, notifications):
+        expect(structured(result), {"sum": 5})
+
+    return Work("tools/call", {"name": name, "arguments": {"a": 2, "b": 3}}, check, '"sum":5')
+
+
+def listing(size):
+    def check(result, notifications):
+        expect(len({tool["name"] for tool in result["tools"]}), size)
+        last = max(result["tools"], key=lambda tool: tool["name"])
+        expect(list(last["inputSchema"]["properties"]), ["query", "limit", "exact"])
+
+    return Work("tools/list", {}, check, f"search_{size - 1:04}")
+
+
+def counting(to):
+    def check(result, notifications):
+        expect(structured(result), {"sum": to})
+        expect([sent["params"]["progress"] for sent in notifications], list(range(1, to + 1)))
+
+    params = {"name": "count", "arguments": {"to": to}, "_meta": {"progressToken": "steps"}}
+    return Work("tools/call", params, check, f'"sum":{to}')
+
+
+def parse_row(row):
+    placed_at = datetime.fromisoformat(row["placed_at"])
+    return {**row, "total": Decimal(row["total"]), "placed_at": placed_at}
+
+
+def fetching(numbers, name, **arguments):
+    def check(result, notifications):
+        rows = structured(result)["rows"]
+        expect(list(map(parse_row, rows)), list(map(sample.order, numbers)))
+
+    marker = sample.order(numbers[-1])["reference"]
+    return Work("tools/call", {"name": name, "arguments": arguments}, check, marker)
+
+
+def querying(numbers, **arguments):
+    work = fetching(numbers, "query_records", model="host.order", **arguments)
+    return replace(work, needs_token=True)
+
+
+def reading(number):
+    def check(result, notifications):
+        expect(parse_row(json.loads(result["contents"][0]["text"])), sample.order(number))
+
+    params = {"uri": f"django://host/order/{number}"}
+    return Work("resources/read", params, check, sample.order(number)["reference"], True)
+
+
+def calls():
+    for year, revision in (("2026", MODERN), ("2025", LEGACY)):
+        yield Comparison(
+            key=f"trivial-def-{year}",
+            title=f"Trivial call, def, {year}",
+            target=3,
+            work=addition("add"),
+            revision=revision,
+        )
+        yield Comparison(
+            key=f"trivial-async-{year}",
+            title=f"Trivial call, async def, {year}",
+            target=3,
+            work=addition("add_async"),
+            revision=revision,
+            peers=(SDK, FASTMCP),
+        )
+
+
+def rows(database, label):
+    one = fetching([7], "get_order", pk=7)
+    cases = [
+        ("1", "1 row, query_records", one, querying([7], filter={"id": 7})),
+        ("1-resource", "1 row, as a resource", one, reading(7)),
+    ]
+    for size in (100, 1000):
+        numbers = range(1, size + 1)
+        theirs = fetching(numbers, "list_orders", limit=size)
+        cases.append((size, f"{size:,} rows", theirs, querying(numbers, limit=size)))
+    for key, title, theirs, ours in cases:
+        yield Comparison(
+            key=f"rows-{key}-{database}",
+            title=f"{title}, {label}",
+            target=2,
+            work=theirs,
+            our_work=ours,
+            database=database,
+        )
+
+
+def on_other_servers():
+    for server, ours, peer, target in (
+        ("daphne", OURS_ON_DAPHNE, BARE, 0.8),
+        ("WSGI", OURS_ON_WSGI, MCPZ, 1),
+    ):
+        for key, title, work in (
+            ("call", "Trivial call", addition("add")),
+            ("tools", "tools/list, 50 tools", listing(50)),
+        ):
+            yield Comparison(
+                key=f"{server.lower()}-{key}",
+                title=f"{title}, on {server}",
+                target=target,
+                work=work,
+                ours=ours,
+                peers=(peer,),
+            )
+
+
+# Neighbours that have the same set-up share their servers.
+COMPARISONS = [
+    *calls(),
+    Comparison(key="list-50", title="tools/list, 50 tools", target=4, work=listing(50)),
+    *rows("sqlite", "SQLite"),
+    *rows("postgres", "PostgreSQL"),
+    Comparison(
+        key="list-1000",
+        title="tools/list, 1,000 tools",
+        target=4,
+        work=listing(1000),
+        variables={"BENCH_TOOLS": "1000"},
+    ),
+    Comparison(
+        key="defaults",
+        title="Token, permission, rate limit and audit",
+        target=3,
+        work=replace(addition("add"), needs_token=True),
+        peers=(MCPZ,),
+        variables={"BENCH_AUTH": "true"},
+    ),
+    Comparison(
+        key="progress",
+        title="Call with 100 progress events",
+        target=2,
+        work=counting(100),
+        peers=(SDK, FASTMCP),
+        variables={"BENCH_STREAMS": "true"},
+    ),
+    *on_other_servers(),
+]

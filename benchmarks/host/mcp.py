@@ -1,0 +1,30 @@
+from django.conf import settings
+
+from benchmarks.host import work
+from benchmarks.host.models import Order
+from benchmarks.host.sample import FIELDS
+from mcp_app import Context, ModelResource, mcp
+
+mcp.add_tool(work.add, permission="host.view_order" if settings.BENCH_AUTH else None)
+mcp.add_tool(work.add_async)
+
+
+@mcp.tool
+async def count(to: int, ctx: Context) -> dict[str, int]:
+    """Count, reporting each step."""
+    for step in range(1, to + 1):
+        await ctx.progress(step, to)
+    return {"sum": to}
+
+
+@mcp.model(Order)
+class OrderResource(ModelResource):
+    fields = FIELDS
+
+    def get_queryset(self, request):
+        return work.current_orders()
+
+
+# The model's tools are not listed to the anonymous caller whose list is timed.
+for name in work.filler_names(besides=3):
+    mcp.add_tool(work.filler, name=name)

@@ -1,0 +1,103 @@
+"""Running comparisons: check each server's answer, then time the servers in turn."""
+
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from benchmarks import load
+from benchmarks.comparisons import Comparison
+from benchmarks.servers import MCPZ, OURS, Server, on_the_other_core
+from benchmarks.wire import Connection, WrongAnswer
+from tests.services import Postgres
+
+
+@dataclass
+class Outcome:
+    comparison: Comparison
+    timings: dict  # By contestant; ours is first.
+
+    @property
+    def ours(self):
+        return self.timings[self.comparison.ours]
+
+    @property
+    def fastest_peer(self):
+        return max(self.comparison.peers, key=lambda peer: self.timings[peer].rate)
+
+    @property
+    def ratio(self):
+        return self.ours.rate / self.timings[self.fastest_peer].rate
+
+    @property
+    def is_on_target(self):
+        return self.ratio >= self.comparison.target
+
+
+class Race(ExitStack):
+    def __init__(self, *, seconds, rounds, variables):
+        super().__init__()
+        self.seconds, self.rounds, self.variables = seconds, rounds, variables
+        self.databases = {}
+        self.tokens = {}
+        self.servers = {}
+        self.setup = None
+
+    def __enter__(self):
+        self.enter_context(on_the_other_core())
+        self.callback(self.stop_servers)
+        return self
+
+    def database(self, kind):
+        """Return the URL of a filled database, which every server shares."""
+        if kind not in self.databases:
+            if kind == "postgres":
+                url = self.enter_context(Postgres()).url
+            else:
+                url = f"sqlite:///{self.enter_context(tempfile.TemporaryDirectory())}/db.sqlite3"
+            for package in (OURS, MCPZ):
+                self.tokens[kind, package.name] = package.output(
+                    "benchmarks.host.prepare", variables={"BENCH_DATABASE_URL": url}
+                )
+            self.databases[kind] = url
+        return self.databases[kind]
+
+    def stop_servers(self):
+        while self.servers:
+            self.servers.popitem()[1].stop()
+
+    def start_servers(self, comparison, contestants):
+        url = self.database(comparison.database)
+        setup = {"BENCH_DATABASE_URL": url, **self.variables, **comparison.variables}
+        if setup != self.setup:
+            self.stop_servers()
+            self.setup = setup
+        for contestant in contestants:
+            if contestant not in self.servers:
+                self.servers[contestant] = Server(contestant, setup)
+                self.servers[contestant].wait_until_ready()
+
+    def checked_request(self, comparison, contestant):
+        """Return the request to time, once the server has answered it rightly."""
+        work = (contestant is comparison.ours and comparison.our_work) or comparison.work
+        token = self.tokens[comparison.database, contestant.name] if work.needs_token else None
+        url = self.servers[contestant].url
+        with Connection(url, token=token, revision=comparison.revision) as connection:
+            for _ in range(20):  # Also warms it up.
+                work.check(*connection.ask(work.method, work.params))
+            headers, body = connection.encode(work.method, work.params)
+        return {"headers": headers, "body": body, "marker": work.marker}
+
+    def run(self, comparison):
+        contestants = [comparison.ours, *comparison.peers]
+        self.start_servers(comparison, contestants)
+        requests, timings = {}, {contestant: [] for contestant in contestants}
+        try:
+            for contestant in contestants:
+                requests[contestant] = self.checked_request(comparison, contestant)
+            # Taking turns spreads a slow spell of the machine over all of them.
+            for contestant in contestants * self.rounds:
+                server, request = self.servers[contestant], requests[contestant]
+                timings[contestant].append(load.run(server, **request, seconds=self.seconds))
+        except WrongAnswer as error:
+            raise WrongAnswer(f"{contestant}: {error}") from None
+        return Outcome(comparison, {c: load.median(runs) for c, runs in timings.items()})
