@@ -1,0 +1,173 @@
+"""A ``ModelAdmin`` action as a tool: the POST that the change list's "Go" button sends."""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponseBase
+from django.urls import ResolverMatch
+
+from mcp_app.components import Tool
+from mcp_app.content import Result
+from mcp_app.context import Call
+from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
+from mcp_app.form_schemas import fields_of, key_schema
+from mcp_app.request import MCPRequest
+from mcp_app.views.arguments import Argument, Submission, field_arguments
+from mcp_app.views.declarations import check_options, split_options
+from mcp_app.views.endpoints import Endpoint
+from mcp_app.views.options import ViewOptions
+from mcp_app.views.requests import ViewRequest
+from mcp_app.views.routes import routes_named
+from mcp_app.views.tools import DeclarationError, Misdeclared, ViewTool
+
+SELECTION = "_selected_action"
+MAX_SELECTION = 900  # Under Django's default limit on the fields in a request.
+
+
+def admin_action_tools(model: Any, action: Any, **options: Any) -> Iterable[Tool]:
+    action = getattr(action, "__name__", action)
+    name = f"{model._meta.app_label}_{model._meta.model_name}_{action}"
+    try:
+        check_options(options, ViewOptions.__annotations__.keys() - {"method", "json"} | {"site"})
+        model_admin = find_model_admin(model, options.pop("site", None))
+        function = find_action(model_admin, action)
+        url_name = f"{model._meta.app_label}_{model._meta.model_name}_changelist"
+        routes = routes_named(f"{model_admin.admin_site.name}:{url_name}")
+        if not routes:
+            hint = 'Add path("admin/", admin.site.urls) to the URLconf.'
+            raise DeclarationError("E305", "The model's admin site has no URLs.", hint)
+    except DeclarationError as problem:
+        return [Misdeclared(name=options.get("name", name), problem=problem)]
+    # Django's own action asks "Are you sure?", which a client does for a destructive tool.
+    fixed = {"action": action, "index": "0"} | (
+        {"post": "yes"} if action == "delete_selected" else {}
+    )
+    request_options, tool_options = split_options(options)
+    request_options |= {"method": "POST", "data": {**options.get("data", {}), **fixed}}
+    endpoint = ActionEndpoint(routes[0].view, routes, request_options, model_admin, function)
+    tool_options = {"name": name, "destructive": True} | tool_options
+    return [ActionTool(**tool_options, endpoint=endpoint, source=function, action=action)]
+
+
+def find_model_admin(model: Any, site: Any) -> Any:
+    if apps.is_installed("django.contrib.admin"):
+        from django.contrib import admin  # The admin is optional.
+
+        site = site or admin.site
+        if site.is_registered(model):
+            return site.get_model_admin(model)
+    hint = "Register it, or pass site= with the AdminSite that has it."
+    raise DeclarationError("E305", f"{model._meta.label} is not registered with the admin.", hint)
+
+
+def find_action(model_admin: Any, name: str) -> Any:
+    actions = dict(model_admin.admin_site.actions)
+    for action in model_admin.actions or ():
+        if callable(action):
+            actions[action.__name__] = action
+        else:
+            own = getattr(type(model_admin), action, None)
+            actions[action] = own or model_admin.admin_site.get_action(action)
+    if name in actions and model_admin.actions is not None:
+        return actions[name]
+    if hasattr(model_admin, name) and "get_actions" in vars(type(model_admin)):
+        return getattr(model_admin, name)
+    hint = f"Add it to the ModelAdmin's actions.{did_you_mean(name, actions)}"
+    raise DeclarationError("E305", f"{model_admin} has no action {name!r}.", hint)
+
+
+@dataclass(frozen=True)
+class ActionEndpoint(Endpoint):
+    model_admin: Any
+    function: Any
+
+    @cached_property
+    def form_class(self) -> Any:
+        return self.options.get("form")
+
+    @cached_property
+    def shows_form(self) -> bool:
+        return False
+
+    @property
+    def docstring(self) -> str:
+        options = self.model_admin.opts
+        names = {key: getattr(options, key) for key in ("verbose_name", "verbose_name_plural")}
+        label = getattr(
+            self.function, "short_description", self.function.__name__.replace("_", " ")
+        )
+        is_stock = self.function.__module__.startswith("django.")
+        return (not is_stock and inspect.getdoc(self.function)) or str(label) % names
+
+    def get_own_arguments(self) -> Iterator[Argument]:
+        items = key_schema(self.model_admin.model._default_manager)
+        schema = {"type": "array", "items": items, "minItems": 1, "maxItems": MAX_SELECTION}
+        yield Argument(name="pks", place="body", schema=schema, required=True)
+        fields = fields_of(self.model_admin.action_form)
+        extra = {name: fields[name] for name in fields if name not in ("action", "select_across")}
+        yield from field_arguments(extra, "body")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ActionTool(ViewTool):
+    endpoint: ActionEndpoint
+    action: str
+
+    def is_available(self, request: MCPRequest) -> bool:
+        memo, model_admin = request.caller.memo, self.endpoint.model_admin
+        if self not in memo:
+            memo[self] = (
+                model_admin.admin_site.has_permission(request)
+                and model_admin.has_view_or_change_permission(request)
+                and self.action in model_admin.get_actions(request)
+            )
+        return bool(memo[self])
+
+    def read_arguments(self, call: Call) -> Submission:
+        submission = super().read_arguments(call)
+        keys = submission.body.pop("pks", [])
+        keys = keys if isinstance(keys, list) else [keys]
+        if not 0 < len(keys) <= MAX_SELECTION:
+            raise ToolError(f"Give 'pks' as a list of 1 to {MAX_SELECTION} primary keys.")
+        try:
+            key_field = self.endpoint.model_admin.opts.pk
+            submission.body[SELECTION] = [key_field.to_python(str(key)) for key in keys]
+        except ValidationError as error:
+            raise ToolError(
+                "Some arguments are not valid.", fields={"pks": error.messages}
+            ) from None
+        submission.query.clear()  # The change list would take params for filters.
+        return submission
+
+    def locate(self, request: MCPRequest, submission: Submission) -> tuple[str, ResolverMatch]:
+        path, match = super().locate(request, submission)
+        changelist = match.func
+
+        @wraps(changelist)
+        def view(request: HttpRequest) -> Any:
+            self.check_selection(request, submission.body[SELECTION])
+            return changelist(request)
+
+        match.func = view
+        return path, match
+
+    def check_selection(self, request: HttpRequest, keys: list[Any]) -> None:
+        """The admin skips rows that its list lacks, and would report success all the same."""
+        model_admin = self.endpoint.model_admin
+        rows = model_admin.get_changelist_instance(request).queryset.filter(pk__in=keys)
+        found = set(rows.values_list("pk", flat=True))
+        if missing := [str(key) for key in keys if key not in found]:
+            noun = model_admin.opts.verbose_name
+            raise NotFound(f"Nothing was done: found no {noun} for {quote(', '.join(missing))}.")
+
+    def to_result(self, request: ViewRequest, response: HttpResponseBase, call: Call) -> Result:
+        result = super().to_result(request, response, call)
+        asks_again = SELECTION.encode() in getattr(response, "content", b"")
+        if response.status_code == 200 and (asks_again or self.action == "delete_selected"):
+            raise ToolError(f"The action was not carried out. The admin says:\n\n{result.text}")
+        return result

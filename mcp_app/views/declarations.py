@@ -1,0 +1,158 @@
+"""From ``mcp.view()`` and ``mcp.views()`` to tools. Nothing here runs until a catalog is built."""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.forms import BaseForm
+
+from mcp_app.components import Tool
+from mcp_app.exceptions import did_you_mean
+from mcp_app.views import routes as urlconf
+from mcp_app.views import wrappers
+from mcp_app.views.endpoints import METHODS, Endpoint
+from mcp_app.views.options import NamespaceOptions, RequestOptions, ViewOptions
+from mcp_app.views.routes import Route
+from mcp_app.views.tools import DeclarationError, Misdeclared, ViewTool
+
+
+def view_tools(target: Any, **options: Any) -> Iterable[Tool]:
+    """Return the tool for a URL name or a view; for a view set, one for each of its routes."""
+    name = tool_name(target if isinstance(target, str) else getattr(target, "__name__", "view"))
+    try:
+        check_options(options, ViewOptions.__annotations__)
+        routes = routes_for(target)
+        if inspect.isclass(target) and hasattr(target, "get_extra_actions"):
+            return view_set_tools(routes, options)
+        view = routes[-1].view if routes else view_for(target)
+        return [make_tool(name, make_endpoint(view, routes, options), options)]
+    except DeclarationError as problem:
+        return [Misdeclared(name=options.get("name", name), problem=problem)]
+
+
+def namespace_tools(namespace: str, **options: Any) -> Iterable[Tool]:
+    """Return a tool, switched off, for each named URL in a namespace and each chosen method."""
+    try:
+        check_options(options, NamespaceOptions.__annotations__.keys() - {"name"} | {"method"})
+        routes = urlconf.routes_in(namespace)
+        if not routes:
+            known = {route.namespace for route in urlconf.all_routes()}
+            raise DeclarationError(
+                "E301",
+                f"There is no URL namespace {namespace!r}.",
+                f"Give the app_name of an included URLconf.{did_you_mean(namespace, known)}",
+            )
+        methods = as_list(options.pop("methods", options.pop("method", "GET")))
+        excluded = set(as_list(options.pop("exclude", ())))
+        routes = [route for route in routes if excluded.isdisjoint([route.name, route.leaf.name])]
+        return list(route_tools(routes, methods, {"enabled": False} | options))
+    except DeclarationError as problem:
+        return [Misdeclared(name=tool_name(namespace), problem=problem)]
+
+
+def as_list(value: str | Iterable[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def tool_name(text: str) -> str:
+    """Spell a URL name or a class name as ``shop_order_detail``."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", text)
+    return re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
+
+
+def check_options(options: Mapping[str, Any], known: Iterable[str]) -> None:
+    for name in options.keys() - set(known):
+        hint = f"Remove it.{did_you_mean(name, known)}"
+        raise DeclarationError("E302", f"{name!r} is not an option here.", hint)
+    form = options.get("form", BaseForm)
+    if not (inspect.isclass(form) and issubclass(form, BaseForm)):
+        raise DeclarationError("E302", "'form' is not a form class.", "Pass form=YourForm.")
+    for name in ("params", "data"):
+        if not isinstance(options.get(name, {}), Mapping):
+            example = "str" if name == "params" else '"1"'
+            hint = f'Pass {name}={{"q": {example}}}.'
+            raise DeclarationError("E302", f"{name!r} is not a dictionary.", hint)
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Return the options that shape the request, and those of any tool."""
+    own = {name: options[name] for name in RequestOptions.__annotations__ if name in options}
+    return own, {name: value for name, value in options.items() if name not in own}
+
+
+def routes_for(target: Any) -> list[Route]:
+    if not isinstance(target, str):
+        return urlconf.routes_to(target)
+    routes = urlconf.routes_named(target)
+    if not routes:
+        known = {route.name for route in urlconf.all_routes()}
+        hint = f"Give a name as reverse() takes it.{did_you_mean(target, known)}"
+        raise DeclarationError("E301", f"There is no URL named {target!r}.", hint)
+    return routes
+
+
+def view_for(target: Any) -> Any:
+    if not callable(target) or (inspect.isclass(target) and not hasattr(target, "as_view")):
+        hint = "Give a URL name, a view function or a class-based view."
+        raise DeclarationError("E301", f"{target!r} is not a view.", hint)
+    view = wrappers.as_published(target)
+    return view.as_view() if inspect.isclass(view) else view
+
+
+def make_endpoint(view: Any, routes: list[Route], options: Mapping[str, Any]) -> Endpoint:
+    own, _ = split_options(options)
+    endpoint = Endpoint(view, routes, own)
+    if hasattr(endpoint.instance, "initialize_request"):
+        from mcp_app.views.drf import RestEndpoint
+
+        return RestEndpoint(view, routes, own)
+    if wrappers.ninja_operations(view):
+        from mcp_app.views.ninja import NinjaEndpoint
+
+        return NinjaEndpoint(view, routes, own)
+    return endpoint
+
+
+def make_tool(name: str, endpoint: Endpoint, options: Mapping[str, Any]) -> ViewTool:
+    method = endpoint.method
+    if method not in endpoint.methods:
+        hint = f"Pass method= with one of {', '.join(endpoint.methods or METHODS)}."
+        raise DeclarationError("E303", f"The view does not accept {method}.", hint)
+    if not all(route.shapes for route in endpoint.routes):
+        hint = "Move the '|' in its pattern into a named group, or split the pattern in two."
+        raise DeclarationError("E304", "No URL can be made from the view's pattern.", hint)
+    hints = {
+        "read_only": method == "GET",
+        # A POST can do anything, unless it is known only to add.
+        "destructive": method != "GET" and not endpoint.only_adds,
+        "idempotent": method in ("GET", "PUT", "DELETE"),
+    }
+    _, own = split_options(options)
+    return ViewTool(**{"name": name} | hints | own, endpoint=endpoint, source=endpoint.source)
+
+
+def view_set_tools(routes: list[Route], options: dict[str, Any]) -> list[Tool]:
+    if not routes or "name" in options:
+        hint = "Register it with a router, and declare a route by its URL name to rename it."
+        raise DeclarationError("E301", "A view set's tools are named after its URLs.", hint)
+    return list(route_tools(routes, [options.pop("method", "GET")], options))
+
+
+def route_tools(routes: list[Route], methods: list[str], options: dict[str, Any]) -> Iterator[Tool]:
+    for method in methods:
+        if method.upper() not in METHODS:
+            hint = f"Choose from {', '.join(METHODS)}."
+            raise DeclarationError("E303", f"{method!r} is not a method that a tool can use.", hint)
+    named: dict[str, list[Route]] = {}
+    for route in routes:
+        if route.name and route.shapes:
+            named.setdefault(route.name, []).append(route)
+    for name, group in named.items():
+        group = urlconf.one_view(group)
+        endpoint = make_endpoint(group[-1].view, group, options)
+        for method in filter(endpoint.methods.__contains__, map(str.upper, methods)):
+            suffix = "" if method == "GET" or endpoint.methods == [method] else f"_{method.lower()}"
+            chosen = replace(endpoint, options=endpoint.options | {"method": method})
+            yield make_tool(tool_name(name) + suffix, chosen, options)

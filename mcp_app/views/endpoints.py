@@ -1,0 +1,229 @@
+"""What a Django view takes, read from its code. REST framework and Ninja refine this."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.views.generic.detail import SingleObjectMixin
+from django.views.generic.edit import BaseCreateView, BaseUpdateView, FormMixin, ModelFormMixin
+from django.views.generic.list import MultipleObjectMixin
+
+from mcp_app import codec
+from mcp_app.form_schemas import fields_of, key_schema
+from mcp_app.views import wrappers
+from mcp_app.views.arguments import (
+    Argument,
+    Place,
+    Submission,
+    field_arguments,
+    path_arguments,
+    signature_arguments,
+    typed_arguments,
+)
+from mcp_app.views.filters import filter_arguments
+from mcp_app.views.forms import FormWatcher
+from mcp_app.views.options import RequestOptions
+from mcp_app.views.requests import Body, form_body, json_body
+from mcp_app.views.routes import Route
+
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+FRAMEWORKS = ("builtins", "typing", "abc", "django", "django_filters", "rest_framework")
+
+# Fetches the call's URL with GET.
+Fetch = Callable[[], AbstractContextManager[Any]]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A view, the routes that lead to it if any do, and one way of asking it."""
+
+    view: Any
+    routes: list[Route]
+    options: RequestOptions
+
+    @cached_property
+    def source(self) -> Any:
+        return wrappers.innermost(self.view)
+
+    @cached_property
+    def targets(self) -> list[Route]:
+        """The routes that a call may resolve to."""
+        return self.routes
+
+    @cached_property
+    def instance(self) -> Any:
+        """A class-based view as ``as_view()`` sets it up, to read attributes from."""
+        for layer in wrappers.layers(self.view):
+            variables = wrappers.closure(layer)
+            if "initkwargs" in variables and inspect.isclass(variables.get("cls")):
+                instance = object.__new__(variables["cls"])
+                vars(instance).update(variables["initkwargs"])
+                return instance
+        return None
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """The methods that the view may accept."""
+        allowed = [*wrappers.decorator_variables(self.view, "request_method_list")]
+        if self.instance:
+            names = self.instance.http_method_names
+            allowed.append([name.upper() for name in names if hasattr(self.instance, name)])
+        return [method for method in METHODS if all(method in each for each in allowed)]
+
+    @cached_property
+    def method(self) -> str:
+        """A view that can be read is only read, unless the declaration says otherwise."""
+        default = self.methods[0] if len(self.methods) == 1 else "GET"
+        return str(self.options.get("method", default)).upper()
+
+    @property
+    def handler(self) -> Any:
+        return getattr(self.instance, self.method.lower()) if self.instance else self.source
+
+    @property
+    def can_get(self) -> bool:
+        return "GET" in self.methods
+
+    @property
+    def only_adds(self) -> bool:
+        return isinstance(self.instance, BaseCreateView)
+
+    @property
+    def has_body(self) -> bool:
+        return self.method in ("POST", "PUT", "PATCH")
+
+    @property
+    def is_json(self) -> bool:
+        return self.options.get("json", self.method != "POST")
+
+    @property
+    def docstring(self) -> str:
+        """The nearest docstring that the project wrote. Django's describe only Django."""
+        owners = [self.handler, *getattr(self.source, "__mro__", [self.source])]
+        texts = (each.__doc__ for each in owners if not is_framework(each))
+        return inspect.cleandoc(next(filter(None, texts), ""))
+
+    @property
+    def model(self) -> Any:
+        queryset = inspect.getattr_static(self.instance, "queryset", None)
+        return getattr(queryset, "model", None) or getattr(self.instance, "model", None)
+
+    @cached_property
+    def form_class(self) -> type[forms.BaseForm] | None:
+        if "form" in self.options or not self.has_body:
+            return self.options.get("form")
+        view = self.instance
+        if getattr(view, "form_class", None) and view.form_class is not forms.Form:
+            return view.form_class  # type: ignore[no-any-return]
+        if isinstance(view, ModelFormMixin) and view.fields and self.model:
+            return forms.modelform_factory(self.model, fields=view.fields)
+        named = wrappers.classes_in(self.source, forms.BaseForm)
+        return named[0] if len(named) == 1 else None
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the form edits something, so that no field has to be given."""
+        if isinstance(self.instance, BaseCreateView | BaseUpdateView):
+            guess = isinstance(self.instance, BaseUpdateView)
+        else:
+            guess = not {"instance", "initial"}.isdisjoint(wrappers.keywords_in(self.source))
+        return self.options.get("partial", guess)
+
+    def get_path_arguments(self) -> dict[str, Argument]:
+        if self.routes:
+            return path_arguments(self.routes, self.handler)
+        arguments = list(signature_arguments(self.handler))
+        view = self.instance
+        if isinstance(view, SingleObjectMixin) and not isinstance(view, BaseCreateView):
+            key = view.pk_url_kwarg
+            arguments.append(
+                Argument(name=key, place="path", schema=self.key_schema, required=True)
+            )
+        return {argument.name: argument for argument in arguments}
+
+    @property
+    def key_schema(self) -> dict[str, Any]:
+        return key_schema(self.model and self.model._default_manager)
+
+    def get_declared_arguments(self) -> Iterator[Argument]:
+        place: Place = "body" if self.has_body else "query"
+        yield from typed_arguments(self.options.get("params", {}), place)
+        if self.form_class:
+            prefix = self.options.get("prefix", getattr(self.instance, "prefix", None))
+            for argument in field_arguments(
+                fields_of(self.form_class),
+                place,
+                prefix=prefix or self.form_class.prefix,
+                partial=self.has_body and self.is_partial,
+            ):
+                yield replace(argument, is_json=self.has_body and self.is_json)
+
+    def get_own_arguments(self) -> Iterator[Argument]:
+        view = self.instance
+        if self.method != "GET":
+            return
+        if getattr(view, "filterset_class", None) or getattr(view, "filterset_fields", None):
+            yield from filter_arguments(view, self.model)
+        if isinstance(view, MultipleObjectMixin) and (
+            view.paginate_by or not is_framework(view.get_paginate_by)
+        ):
+            schema = {"type": "integer", "minimum": 1, "description": "The page of the list."}
+            yield Argument(name=view.page_kwarg, place="query", schema=schema)
+
+    def fill_in(self, submission: Submission, watcher: FormWatcher, fetch: Fetch) -> None:
+        """Open the form's page first, as a browser does, if only the page has what was omitted."""
+        if self.method != "POST" or not self.shows_form:
+            return
+        is_complete = self.field_names <= {each.name for each in submission.given.values()}
+        if self.has_formsets or not (is_complete or self.binds_initial):
+            with fetch():
+                submission.body = watcher.remember_page() | submission.body
+
+    @cached_property
+    def field_names(self) -> set[str]:
+        return set(fields_of(self.form_class)) if self.form_class else set()
+
+    @cached_property
+    def shows_form(self) -> bool:
+        """Whether a GET is sure to show the form, and not to do what a POST does."""
+        if self.form_class is None or not self.can_get:
+            return False
+        return bool(self.instance) or "method" in wrappers.names_in(self.source)
+
+    @cached_property
+    def binds_initial(self) -> bool:
+        """Whether the submitted form is given the same initial values as the one shown."""
+        if isinstance(self.instance, FormMixin):
+            return True
+        is_model_form = issubclass(self.form_class or object, forms.BaseModelForm)
+        return is_model_form and "initial" not in wrappers.keywords_in(self.source)
+
+    @cached_property
+    def has_formsets(self) -> bool:
+        names = " ".join([*wrappers.names_in(self.source), *dir(self.instance)])
+        return re.search("formset|inlines", names, re.IGNORECASE) is not None
+
+    def keep_stored(self, names: list[str], submission: Submission, fetch: Fetch) -> None:
+        """Complete a PUT, which replaces a whole record, with what a GET says the record holds."""
+        if not names or not self.can_get:
+            return
+        with fetch() as response:
+            is_record = response.status_code == 200 and "json" in response.get("Content-Type", "")
+            stored = codec.decode(response.getvalue()) if is_record else {}
+        submission.body |= {name: stored[name] for name in names if name in stored}
+
+    def encode(self, body: dict[str, Any]) -> Body:
+        return json_body(body) if self.is_json else form_body(body)
+
+    def get_warnings(self) -> Iterator[tuple[str, str]]:
+        """Yield what may surprise the declaration's author, each with its mend."""
+        yield from ()
+
+
+def is_framework(code: Any) -> bool:
+    return (getattr(code, "__module__", None) or "builtins").partition(".")[0] in FRAMEWORKS

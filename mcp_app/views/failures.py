@@ -1,0 +1,127 @@
+"""Telling when a view refused or failed, and saying so without a debug page."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
+
+from django.conf import settings
+from django.core.exceptions import NON_FIELD_ERRORS
+from django.http import HttpResponseBase
+from django.shortcuts import resolve_url
+from django.urls import NoReverseMatch, Resolver404, resolve
+from django.utils.datastructures import MultiValueDictKeyError
+
+from mcp_app import codec
+from mcp_app.context import Call
+from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
+from mcp_app.host import status_for
+from mcp_app.views.requests import ViewRequest
+from mcp_app.views.responses import Content, messages_of
+
+MAX_DETAIL = 2000
+LOGIN_NAMES = ("login", "signin", "sign_in", "sign-in", "log_in", "log-in")
+WHOLE_FORM = (NON_FIELD_ERRORS, "non_field_errors")
+
+
+def check_exception(request: ViewRequest) -> None:
+    error = request.exception
+    if error is None:
+        return
+    if isinstance(error, MultiValueDictKeyError):
+        raise ToolError(f"The view needs a value for {quote(error.args[0])}.") from None
+    status = status_for(error)
+    if status == 500:
+        raise error  # For the core to log and mask.
+    raise error_for(status, request) from None
+
+
+def check_status(request: ViewRequest, response: HttpResponseBase, call: Call) -> None:
+    status = response.status_code
+    if status < 400:
+        return
+    # With DEBUG on, these bodies hold URL patterns, tracebacks and exception text.
+    if status == 404 or status >= 500:
+        raise error_for(status, request)
+    content = Content(response, call)
+    detail, fields = "", {}
+    if content.is_json:
+        with suppress(ValueError):
+            for name, message in flatten(codec.decode(content.buffer)):
+                fields.setdefault(name, []).append(message)
+        detail = " ".join(fields.pop("", []))
+    elif content.is_html:
+        is_page = b"<html" in content.buffer[:1000].lower()
+        is_debug = b'id="summary"' in content.buffer
+        detail = "" if is_debug or (is_page and status in (401, 403)) else content.as_markdown()
+    else:
+        detail = content.text or ""
+    if "Retry-After" in response:
+        detail += f" Retry after {response['Retry-After']} seconds."
+    raise error_for(status, request, detail.strip()[:MAX_DETAIL], fields)
+
+
+def error_for(
+    status: int, request: ViewRequest, detail: str = "", fields: dict[str, list[str]] | None = None
+) -> ToolError:
+    kind, text = ToolError, "The view refused the request"
+    if status in (401, 403):
+        kind, text = Forbidden, "You do not have permission to do this"
+    elif status in (404, 410):
+        kind, text = NotFound, "Not found. Check the arguments"
+    elif status == 405:
+        text = f"The view does not accept {request.method}"
+    elif status >= 500:
+        return ToolError(f"The view failed on the server (HTTP {status}).")
+    notes = [message["text"] for message in messages_of(request)]
+    return kind(" ".join(filter(None, [f"{text} (HTTP {status}).", detail, *notes])), fields=fields)
+
+
+def flatten(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Yield the field names and messages in an error from Django, REST framework or Ninja."""
+    match errors:
+        case {"loc": [_, *location], "msg": message}:
+            yield ".".join(map(str, location)), f"{message}."
+        case {"message": str(message), "code": _} if len(errors) == 2:
+            yield ".".join(path), message
+        case dict():
+            for key, value in errors.items():
+                is_wrapper = key in WHOLE_FORM or (
+                    not path and key in ("detail", "error", "errors")
+                )
+                yield from flatten(value, path if is_wrapper else (*path, key))
+        case list():
+            for index, item in enumerate(errors):
+                is_row = path and isinstance(item, dict) and "message" not in item
+                yield from flatten(item, (*path, str(index)) if is_row else path)
+        case _:
+            yield ".".join(path), str(errors)
+
+
+def check_redirect(request: ViewRequest, response: HttpResponseBase, *, accepted: bool) -> None:
+    """Raise if a redirect is a guard's. One after an accepted form, such as a sign-up, is not."""
+    if accepted:
+        return
+    target = urlsplit(urljoin(request.path, response.get("Location", "")))
+    returns_here = any(
+        "/" in value and unquote(urlsplit(value).path) == request.path
+        for _, value in parse_qsl(target.query)
+    )
+    path = unquote(target.path)
+    if path != request.path and (returns_here or is_login(path, request)):
+        notes = [message["text"] for message in messages_of(request)]
+        text = "You do not have permission to do this: the view redirected to a login page."
+        raise Forbidden(" ".join([text, *notes]))
+
+
+def is_login(path: str, request: ViewRequest) -> bool:
+    with suppress(NoReverseMatch):
+        login = urlsplit(resolve_url(settings.LOGIN_URL))
+        if path == login.path != "/":
+            return True
+    names = [path.rstrip("/").rpartition("/")[2]]
+    with suppress(Resolver404):
+        match = resolve(path.removeprefix(request.META["SCRIPT_NAME"].rstrip("/")))
+        bases = getattr(match.func, "view_class", object).__mro__
+        names += [match.url_name or "", *(base.__name__.removesuffix("View") for base in bases)]
+    return any(name.lower() in LOGIN_NAMES or name.endswith("_login") for name in names)

@@ -1,0 +1,159 @@
+"""Watching the forms that a view makes while it serves a tool call.
+
+A response does not say whether a form was invalid, and only the view knows a form's initial
+values. Django has no hook for either, so two methods of ``BaseForm`` are wrapped on first use.
+Outside a tool call the wrappers do nothing.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any
+
+from django import forms
+from django.core.exceptions import NON_FIELD_ERRORS
+from django.http import HttpRequest, QueryDict
+
+from mcp_app.exceptions import ToolError
+from mcp_app.form_schemas import choices_of, choices_schema
+from mcp_app.views.arguments import FieldArgument, Submission
+
+current: ContextVar["FormWatcher | None"] = ContextVar("form_watcher", default=None)
+
+
+@cache
+def install() -> None:
+    original_init, original_clean = forms.BaseForm.__init__, forms.BaseForm.full_clean
+
+    @wraps(original_init)
+    def __init__(self: forms.BaseForm, *args: Any, **kwargs: Any) -> None:
+        original_init(self, *args, **kwargs)
+        if (watcher := current.get()) and not self.is_bound:
+            watcher.unbound.append(self)
+
+    @wraps(original_clean)
+    def full_clean(self: forms.BaseForm) -> None:
+        if (watcher := current.get()) and watcher.is_submitted(self):
+            watcher.keep_omitted(self)
+            watcher.submitted.append(self)
+        original_clean(self)
+
+    forms.BaseForm.__init__ = __init__  # type: ignore[method-assign]
+    forms.BaseForm.full_clean = full_clean  # type: ignore[method-assign]
+
+
+class FormWatcher:
+    """The forms of one call: those that the view showed, and those that it validated."""
+
+    def __init__(self, form_class: type[forms.BaseForm] | None, submission: Submission):
+        self.form_class = form_class
+        # From the name of an input to the name of the argument that fills it.
+        self.given = {
+            argument.html_name if isinstance(argument, FieldArgument) else argument.name: name
+            for name, argument in submission.given.items()
+            if argument.place != "path"
+        }
+        self.fields = {n for n, each in submission.given.items() if isinstance(each, FieldArgument)}
+        self.unbound: list[forms.BaseForm] = []
+        self.submitted: list[forms.BaseForm] = []
+        self.shown: dict[str, forms.BoundField] = {}
+
+    @contextmanager
+    def watching(self, request: HttpRequest) -> Iterator[None]:
+        install()
+        self.request = request
+        self.unbound, self.submitted = [], []
+        token = current.set(self)
+        try:
+            yield
+        finally:
+            current.reset(token)
+
+    def remember_page(self) -> dict[str, Any]:
+        """Note the values that the page was filled in with, and return its hidden inputs."""
+        self.shown = {field.html_name: field for form in self.unbound for field in form}
+        return {
+            name: field.value()
+            for name, field in self.shown.items()
+            if field.is_hidden and name not in self.given and field.value() is not None
+        }
+
+    def is_submitted(self, form: forms.BaseForm) -> bool:
+        """Tell a form that takes the call's values from one that the view uses for other ends."""
+        if not form.is_bound:
+            return False
+        from_request = isinstance(form.data, QueryDict)
+        if self.request.method == "GET":
+            is_asked = any(form.add_prefix(name) in self.given for name in form.fields)
+            return self.is_declared(form) or (from_request and is_asked)
+        return (from_request or self.is_declared(form)) and form.data is not self.request.GET
+
+    def is_declared(self, form: forms.BaseForm) -> bool:
+        return self.form_class is not None and isinstance(form, self.form_class)
+
+    def keep_omitted(self, form: forms.BaseForm) -> None:
+        """Disable the fields that were left out, so that Django takes their initial values."""
+        for name, field in form.fields.items():
+            html_name = form.add_prefix(name)
+            if html_name in self.given or is_in_data(form, html_name, field.widget):
+                continue
+            # A browser never fills in a password, and a view would hash the stored hash again.
+            if not getattr(field.widget, "render_value", True):
+                continue
+            source = self.shown[html_name] if html_name in self.shown else form[name]
+            # Read past BoundField.initial, which drops microseconds.
+            initial = source.form.initial.get(name, source.field.initial)
+            if initial is not None:
+                field.disabled = True
+                form[name].initial = source.initial if callable(initial) else initial
+                if isinstance(field, forms.CharField):
+                    field.strip = False
+
+    @property
+    def accepted(self) -> bool:
+        return any(not form.errors for form in self.submitted)
+
+    def check(self, *, redirected: bool) -> None:
+        """Raise unless the view took all that was submitted."""
+        invalid = [form for form in self.submitted if form.errors]
+        if redirected and self.accepted:
+            # A page with several forms tries them in turn.
+            invalid = [form for form in invalid if self.is_declared(form)]
+        errors: dict[str, list[str]] = {}
+        for form in invalid:
+            for name in form.errors:
+                key = "form" if name == NON_FIELD_ERRORS else form.add_prefix(name)
+                errors.setdefault(self.given.get(key, key), []).extend(messages_for(form, name))
+        if errors:
+            raise ToolError("The form is not valid.", fields=errors)
+        if any(map(self.is_declared, self.submitted)):
+            self.check_nothing_ignored()
+
+    def check_nothing_ignored(self) -> None:
+        taken = {f.html_name for form in self.submitted for f in form if not f.field.disabled}
+        errors = {
+            name: ["This cannot be set here. Leave it out."]
+            for html_name, name in self.given.items()
+            if name in self.fields and html_name not in taken
+        }
+        if errors:
+            raise ToolError("The view's form does not take all of these fields.", fields=errors)
+
+
+def is_in_data(form: forms.BaseForm, html_name: str, widget: forms.Widget) -> bool:
+    """Whether the page or the view itself supplied a value."""
+    names = [html_name + suffix for suffix in getattr(widget, "widgets_names", [""])]
+    return any(name in form.data or name in form.files for name in names)
+
+
+def messages_for(form: forms.BaseForm, name: str) -> list[str]:
+    """Return a field's errors, with its choices, which a view may have set for this user."""
+    messages = [str(message) for message in form.errors[name]]
+    field = form.fields.get(name)
+    if isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField):
+        schema = choices_schema(choices_of(field))
+        if "enum" in schema:
+            choices = schema.get("description") or ", ".join(map(str, schema["enum"]))
+            messages.append(f"Choices: {choices}.")
+    return messages

@@ -1,0 +1,152 @@
+"""A page's main content as compact Markdown."""
+
+import re
+from typing import Any
+
+from bs4 import BeautifulSoup, Tag
+from markdownify import MarkdownConverter
+
+MAX_OPTIONS = 50
+MAIN_IDS = ("main", "main-content", "content")
+UNSEEN_TAGS = frozenset(
+    [
+        "head",
+        "title",
+        "script",
+        "style",
+        "template",
+        "noscript",
+        "svg",
+        "canvas",
+        "iframe",
+        "object",
+        "datalist",
+        "dialog",
+    ]
+)
+FRAME_ROLES = ("banner", "contentinfo")
+NAVIGATION_CLASSES = frozenset(["navbar", "breadcrumb", "breadcrumbs", "dropdown-menu"])
+HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+PAGINATION = re.compile("paginat|pager", re.IGNORECASE)
+DEAD_LINK = re.compile(r"\s*(#|javascript:|data:)|.*csrfmiddlewaretoken=", re.IGNORECASE)
+
+
+def to_markdown(html: str) -> str:
+    page = BeautifulSoup(html, "html.parser")
+    main = find_main(page)
+    prune(main or page, keep_frame=main is not None)
+    converter = Converter(
+        heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
+    )
+    text: str = converter.convert_soup(main or page)
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)).strip()
+
+
+def find_main(page: BeautifulSoup) -> Tag | None:
+    tags = page.find_all(True)
+    marked = [tag for tag in tags if tag.name == "main" or tag.get("role") == "main"]
+    marked += [
+        tag for name in MAIN_IDS for tag in tags if tag.name == "div" and tag.get("id") == name
+    ]
+    return next((tag for tag in marked if not is_hidden(tag) and tag.get_text(strip=True)), None)
+
+
+def prune(root: Tag, *, keep_frame: bool) -> None:
+    """Empty what a reader would not see or would skip. Inside an article a header is content."""
+    pending = [(root, keep_frame)]
+    while pending:
+        parent, keep_frame = pending.pop()
+        for tag in parent.children:
+            if not isinstance(tag, Tag):
+                continue
+            if is_hidden(tag) or is_navigation(tag) or (not keep_frame and is_frame(tag)):
+                # Taking a tag out would search its siblings, which is quadratic in a long table.
+                tag.clear()
+                tag.name = "span"
+            else:
+                pending.append((tag, keep_frame or tag.name in ("article", "section")))
+
+
+def is_hidden(tag: Tag) -> bool:
+    return (
+        tag.name in UNSEEN_TAGS
+        or tag.has_attr("hidden")
+        or tag.get("aria-hidden") == "true"
+        or (tag.name == "input" and str(tag.get("type")).lower() == "hidden")
+        or HIDDEN_STYLE.search(str(tag.get("style", ""))) is not None
+    )
+
+
+def is_navigation(tag: Tag) -> bool:
+    """Links to further pages of a list are not navigation: they say that there is more."""
+    classes = tag.get_attribute_list("class")
+    if (
+        tag.name != "nav"
+        and tag.get("role") != "navigation"
+        and NAVIGATION_CLASSES.isdisjoint(classes)
+    ):
+        return False
+    labels = f"{classes} {tag.get('aria-label')}"
+    has_pages = tag.find(class_=PAGINATION) or tag.find("a", href=re.compile(r"^\?.*page="))
+    return not (has_pages or PAGINATION.search(labels))
+
+
+def is_frame(tag: Tag) -> bool:
+    return tag.name in ("header", "footer", "aside") or tag.get("role") in FRAME_ROLES
+
+
+class Converter(MarkdownConverter):  # type: ignore[misc]
+    """Adds form controls, as ``[name: value]``, and keeps users' text from breaking a table."""
+
+    def convert_a(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
+        if DEAD_LINK.match(str(el.get("href", ""))):
+            return text
+        el.attrs.pop("title", None)
+        return super().convert_a(el, re.sub(r"\s+", " ", text), parent_tags)
+
+    def convert_img(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
+        if not el.get("alt") or DEAD_LINK.match(str(el.get("src", ""))):
+            return el.get("alt", "")
+        return super().convert_img(el, text, parent_tags)
+
+    def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
+        return super().convert_td(el, " ".join(text.replace("|", r"\|").split()), parent_tags)
+
+    convert_th = convert_td
+
+    def convert_input(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        kind, value = str(el.get("type", "")).lower(), str(el.get("value", ""))
+        if kind in ("submit", "button", "reset", "image"):
+            return ""
+        if kind in ("checkbox", "radio"):
+            value = f"{value} {'(on)' if el.has_attr('checked') else '(off)'}"
+        return control(el, "" if kind == "password" else value)
+
+    def convert_textarea(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return control(el, text)
+
+    def convert_select(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        options = [option for option in el.find_all("option") if option.get("value") != ""]
+        shown = [
+            describe_option(option)
+            for index, option in enumerate(options)
+            if index < MAX_OPTIONS or option.has_attr("selected")
+        ]
+        if len(options) > len(shown):
+            shown.append(f"and {len(options) - len(shown)} more")
+        return control(el, ", ".join(shown))
+
+    def convert_button(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return f" {text.strip()} "
+
+
+def control(el: Tag, value: str) -> str:
+    name, value = el.get("name") or "", value.strip()
+    return f" [{': '.join(filter(None, [str(name), value]))}] " if name or value else ""
+
+
+def describe_option(option: Tag) -> str:
+    label = option.get_text(strip=True)
+    value = option.get("value", label)
+    text = label if value == label else f"{value} = {label}"
+    return f"{text} (selected)" if option.has_attr("selected") else text

@@ -1,0 +1,29 @@
+"""The keyword arguments of ``mcp.view()``, ``mcp.views()`` and ``mcp.admin_action()``."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+from django.forms import BaseForm
+
+from mcp_app.components import ToolOptions
+
+
+class RequestOptions(TypedDict, total=False):
+    """What to send to a view, where its code does not show that."""
+
+    method: str
+    params: Mapping[str, Any]  # Names and types.
+    data: Mapping[str, Any]  # Sent with every call, such as the name of a submit button.
+    form: type[BaseForm]
+    prefix: str
+    partial: bool
+    json: bool
+
+
+class ViewOptions(ToolOptions, RequestOptions, total=False):
+    pass
+
+
+class NamespaceOptions(ToolOptions, total=False):
+    methods: Iterable[str]
+    exclude: Iterable[str]

@@ -1,0 +1,167 @@
+"""Making the request that a view gets, and sending it through the project's middleware."""
+
+import io
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib.sessions.backends.signed_cookies import SessionStore
+from django.core.files.uploadedfile import UploadedFile
+from django.core.handlers.wsgi import WSGIRequest
+from django.http import HttpResponseBase
+from django.urls import (
+    ResolverMatch,
+    get_script_prefix,
+    get_urlconf,
+    set_script_prefix,
+    set_urlconf,
+)
+from django.utils.crypto import salted_hmac
+
+from mcp_app import codec, host
+from mcp_app.form_schemas import as_text
+from mcp_app.request import MCPRequest, Messages
+
+ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
+# These are about the MCP exchange, or would change what the view is asked for.
+DROPPED_HEADERS = (
+    "CONTENT_",
+    "HTTP_ACCEPT_ENCODING",
+    "HTTP_AUTHORIZATION",
+    "HTTP_CONTENT_",
+    "HTTP_IF_",
+    "HTTP_LAST_EVENT_ID",
+    "HTTP_MCP_",
+    "HTTP_ORIGIN",
+    "HTTP_RANGE",
+    "HTTP_TRANSFER_ENCODING",
+    "HTTP_X_HTTP_METHOD",
+    "HTTP_X_METHOD",
+)
+
+
+@dataclass(frozen=True)
+class Body:
+    content: bytes = b""
+    content_type: str = ""
+
+
+def pairs(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return [
+        (name, item if isinstance(item, UploadedFile) else as_text(item))
+        for name, value in values.items()
+        for item in (value if isinstance(value, list) else [value])
+    ]
+
+
+def has_files(values: Mapping[str, Any]) -> bool:
+    return any(isinstance(item, UploadedFile) for _, item in pairs(values))
+
+
+def json_body(value: Any) -> Body:
+    return Body(codec.encode(value), "application/json")
+
+
+def form_body(values: Mapping[str, Any], *, multipart: bool = False) -> Body:
+    # Views write Form(request.POST or None), relying on a browser's POST never being empty.
+    items = pairs(values) or [("csrfmiddlewaretoken", "")]
+    if not multipart and not any(isinstance(item, UploadedFile) for _, item in items):
+        return Body(urlencode(items).encode(), "application/x-www-form-urlencoded")
+    boundary = secrets.token_hex(16)
+    parts = []
+    for name, item in items:
+        head = f'--{boundary}\r\nContent-Disposition: form-data; name="{escape(name)}"'
+        if isinstance(item, UploadedFile):
+            head += f'; filename="{escape(item.name or "")}"\r\nContent-Type: {item.content_type}'
+        content = item.read() if isinstance(item, UploadedFile) else item.encode()
+        parts += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
+    content = b"".join([*parts, f"--{boundary}--\r\n".encode()])
+    return Body(content, f"multipart/form-data; boundary={boundary}")
+
+
+def escape(name: str) -> str:
+    return name.replace('"', "%22").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def stand_in_credentials(origin: MCPRequest) -> dict[str, str]:
+    """Return headers that tell callers apart and prove nothing.
+
+    A view never sees the caller's token. With no header in its place, a cache that varies on
+    Cookie or Authorization would give one caller's page to the next.
+    """
+    caller = origin.caller
+    if not caller.id:
+        return {}
+    if stand_in_credentials not in caller.memo:
+        digest = salted_hmac(__name__, caller.id, algorithm="sha256").hexdigest()[:32]
+        headers = {"HTTP_COOKIE": f"mcp_caller={digest}", "HTTP_AUTHORIZATION": f"MCP {digest}"}
+        caller.memo[stand_in_credentials] = headers
+    return dict(caller.memo[stand_in_credentials])
+
+
+class ViewRequest(WSGIRequest):
+    """What a browser would have sent, had the caller been signed in with it."""
+
+    exception: Exception | None = None
+    # No cookie carries authority here, so there is nothing to forge.
+    _dont_enforce_csrf_checks = True
+
+    def __init__(
+        self,
+        origin: MCPRequest,
+        method: str,
+        path: str,
+        match: ResolverMatch,
+        query: Mapping[str, Any],
+        body: Body,
+    ):
+        environ = {k: v for k, v in origin.META.items() if not k.startswith(DROPPED_HEADERS)}
+        environ |= stand_in_credentials(origin)
+        environ |= {
+            "REQUEST_METHOD": method,
+            "SCRIPT_NAME": origin.script_name.encode().decode("latin-1"),
+            "PATH_INFO": path.encode().decode("latin-1"),
+            "QUERY_STRING": urlencode(pairs(query)),
+            "HTTP_ACCEPT": ACCEPT,
+            "wsgi.input": io.BytesIO(body.content),
+            "wsgi.url_scheme": origin.scheme,
+        }
+        if body.content_type:
+            environ |= {"CONTENT_TYPE": body.content_type, "CONTENT_LENGTH": str(len(body.content))}
+        super().__init__(environ)
+        self.mcp_request = origin
+        self.resolver_match = match
+        self.session = SessionStore()
+        self._messages = Messages(self)
+
+    def authenticate(self) -> None:
+        self.user = self.mcp_request.user
+
+    async def auser(self) -> Any:  # type: ignore[override]
+        return self.user
+
+    @property
+    def _force_auth_user(self) -> Any:
+        """Django REST framework takes this user in place of asking its authentication classes."""
+        return self.user if self.user.is_authenticated else None
+
+    @contextmanager
+    def exchange(self) -> Iterator[HttpResponseBase]:
+        """Get the response, and release what it and the request hold once it has been read."""
+        prefix, urlconf = get_script_prefix(), get_urlconf()
+        set_script_prefix(self.META["SCRIPT_NAME"])
+        set_urlconf(getattr(self.mcp_request, "urlconf", urlconf))
+        closers = [self.close]
+        try:
+            response: Any = host.get_handler().respond(self)
+            # response.close() would also send request_finished, and so end the transaction.
+            closers += response._resource_closers
+            yield response
+        finally:
+            set_script_prefix(prefix)
+            set_urlconf(urlconf)
+            for close in closers:
+                close()

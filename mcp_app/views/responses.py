@@ -1,0 +1,140 @@
+"""Turning a view's response into a result that a model can use."""
+
+import asyncio
+import math
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import msgspec
+from asgiref.sync import async_to_sync
+from django.contrib.messages import get_messages
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.html import strip_tags
+from django.utils.http import parse_header_parameters
+
+from mcp_app import codec
+from mcp_app.conf import conf
+from mcp_app.content import TEXT_TYPES, File, Result, text_block
+from mcp_app.context import Call
+from mcp_app.exceptions import ToolError
+
+HTML_TYPES = ("text/html", "application/xhtml+xml")
+SENDFILE_HEADERS = ("X-Accel-Redirect", "X-Sendfile")
+
+# Fractions pass through as they were written, digit for digit.
+decode_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+
+
+class Content:
+    """A response's body, read no further than the limit on results."""
+
+    def __init__(self, response: Any, call: Call):
+        self.response, self.call = response, call
+        self.mime_type = response.get("Content-Type", "").partition(";")[0].strip().lower()
+        self.buffer = bytearray()
+        if not response.streaming:
+            self.add(response.content)
+        elif response.is_async:
+            async_to_sync(self.add_async_stream)()
+        else:
+            for chunk in response:
+                self.add(chunk)
+
+    def add(self, chunk: bytes) -> None:
+        self.call.check_cancelled()
+        if len(self.buffer) + len(chunk) > conf.MAX_RESULT_BYTES:
+            raise ToolError(
+                f"The response is larger than the limit of {conf.MAX_RESULT_BYTES:,} bytes. "
+                "Ask for less at once."
+            )
+        self.buffer += chunk
+
+    async def add_async_stream(self) -> None:
+        remaining = self.call.deadline - monotonic()
+        try:
+            async with asyncio.timeout(None if math.isinf(remaining) else remaining):
+                async for chunk in self.response:
+                    self.add(chunk)
+        except TimeoutError:
+            self.call.check_cancelled()
+            raise
+
+    @property
+    def is_html(self) -> bool:
+        return self.mime_type in HTML_TYPES
+
+    @property
+    def is_json(self) -> bool:
+        return self.mime_type.endswith(("/json", "+json"))
+
+    @property
+    def is_attachment(self) -> bool:
+        return bool(self.response.get("Content-Disposition", "").lower().startswith("attachment"))
+
+    @property
+    def text(self) -> str | None:
+        """The body as text; None if it is not text in the encoding that it claims."""
+        if not self.mime_type.startswith(TEXT_TYPES) and not self.mime_type.endswith(
+            ("+xml", "json", "jsonl", "javascript")
+        ):
+            return None
+        try:
+            return self.buffer.decode(self.response.charset).removeprefix("\ufeff")
+        except (UnicodeError, LookupError):
+            return None
+
+    def as_markdown(self) -> str:
+        html = self.text or self.buffer.decode(errors="replace")
+        if "<" not in html and "&" not in html:
+            return html.strip()
+        from mcp_app.views.markdown import to_markdown  # Too heavy for a project's start-up.
+
+        return to_markdown(html)
+
+    def as_file(self, default_name: str) -> File:
+        _, parameters = parse_header_parameters(self.response.get("Content-Disposition", ""))
+        name = parameters.get("filename") or default_name
+        return File(self.text or bytes(self.buffer), name, mime_type=self.mime_type or None)
+
+
+def messages_of(request: HttpRequest) -> list[dict[str, str]]:
+    return [
+        {"level": message.level_tag, "text": text_of(message.message)}
+        for message in get_messages(request)
+    ]
+
+
+def text_of(message: Any) -> str:
+    return strip_tags(message) if hasattr(message, "__html__") else str(message)
+
+
+def to_result(request: HttpRequest, response: HttpResponseBase, call: Call) -> Result:
+    messages = messages_of(request)
+    if 300 <= response.status_code < 400:
+        # It is not followed, since the target is a view that nobody declared.
+        return Result.from_data({"redirect": response.get("Location"), "messages": messages})
+    content = Content(response, call)
+    if not content.buffer:
+        if any(header in response for header in SENDFILE_HEADERS):
+            raise ToolError("This file is sent by the web server, so a tool cannot return it.")
+        return Result.from_data({"status": response.status_code, "messages": messages})
+    result = content_result(content, call.component.name)
+    if messages:
+        text = result.text
+        unseen = [message for message in messages if message["text"] not in text]
+        result.content += [text_block(f"{each['level']}: {each['text']}") for each in unseen]
+    return result
+
+
+def content_result(content: Content, name: str) -> Result:
+    if content.is_json:
+        with suppress(ValueError):  # Python's encoder writes NaN, which leaves it mere text.
+            return Result.from_json(codec.encode(decode_exactly(content.text or "")))
+    if not content.is_attachment:
+        if content.is_html:
+            return Result.from_text(content.as_markdown() or "The page has no text.")
+        is_plain = content.is_json or content.mime_type in ("text/plain", "text/markdown")
+        if is_plain and (text := content.text):
+            return Result.from_text(text)
+    return Result([content.as_file(name).as_block()])

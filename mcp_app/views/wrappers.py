@@ -1,0 +1,150 @@
+"""Seeing through the decorators around a view."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from django.contrib.auth import mixins
+from django.core.exceptions import PermissionDenied
+
+DJANGO_TESTS = ("django.contrib.auth.decorators", "django.contrib.admin.views.decorators")
+
+
+def closure(function: Any) -> dict[str, Any]:
+    variables = {}
+    if inspect.isfunction(function):
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with suppress(ValueError):  # The cell is empty.
+                variables[name] = cell.cell_contents
+    return variables
+
+
+def layers(view: Any) -> list[Any]:
+    """Return a view and all that it wraps, outermost first."""
+    found = [view]
+    for layer in found:
+        found += [inner for inner in wrapped_by(layer) if not any(inner is seen for seen in found)]
+    return found
+
+
+def wrapped_by(view: Any) -> list[Any]:
+    if inspect.isclass(view):
+        # Django REST framework's @api_view makes a class whose handlers call the function.
+        is_made = view.__qualname__ == "WrappedAPIView"
+        return [vars(view)[m] for m in view.http_method_names if m in vars(view)] if is_made else []
+    variables = closure(view)
+    if inspect.isclass(variables.get("cls")) and hasattr(variables["cls"], "as_view"):
+        return [variables["cls"]]
+    if hasattr(view, "__wrapped__"):
+        return [view.__wrapped__]
+    if isinstance(view, functools.partial):
+        return [view.func]
+    # Not every decorator uses functools.wraps().
+    held = variables if inspect.isroutine(view) else getattr(view, "__dict__", {})
+    return [value for value in held.values() if inspect.isfunction(value)]
+
+
+def ninja_operations(view: Any) -> Any:
+    """Return the operations behind one of Django Ninja's views; None for any other view."""
+    owners = (closure(layer).get("self") for layer in layers(view))
+    return next((o.operations for o in owners if type(o).__module__ == "ninja.operation"), None)
+
+
+def innermost(view: Any) -> Any:
+    """Return the class or function that was written as the view."""
+    found = layers(view)
+    return next((layer for layer in found if not is_wrapper(layer)), found[-1])
+
+
+def is_wrapper(layer: Any) -> bool:
+    if inspect.isclass(layer) or not wrapped_by(layer):
+        return False
+    if hasattr(layer, "__wrapped__") or not inspect.isfunction(layer):
+        return True
+    return bool(layer.__code__.co_flags & inspect.CO_VARKEYWORDS)
+
+
+def as_published(view: Any) -> Any:
+    """Return a view with the decorators that were applied after ours, which may be its guards."""
+    published = getattr(inspect.getmodule(view), getattr(view, "__name__", ""), view)
+    return published if any(layer is view for layer in layers(published)) else view
+
+
+def decorator_variables(view: Any, name: str) -> Iterator[Any]:
+    """Yield what Django's own decorators around a view hold under ``name``."""
+    while inspect.isfunction(view):
+        variables = closure(view)
+        if name in variables and view.__globals__.get("__name__", "").startswith("django."):
+            yield variables[name]
+        view = getattr(view, "__wrapped__", None)
+
+
+def user_tests(view: Any, instance: Any) -> list[Callable[[Any], Any]]:
+    """Return those guards of a view that are Django's own and depend on the user alone."""
+    tests = [
+        test
+        for test in decorator_variables(view, "test_func")
+        if test.__module__ in DJANGO_TESTS and not inspect.iscoroutinefunction(test)
+    ]
+    if inherits(instance, mixins.LoginRequiredMixin, "dispatch"):
+        tests.append(lambda user: user.is_authenticated)
+    hooks = ("has_permission", "get_permission_required")
+    if inherits(instance, mixins.PermissionRequiredMixin, *hooks) and is_stock(
+        instance, "dispatch"
+    ):
+        required = inspect.getattr_static(instance, "permission_required")
+        if isinstance(required, str | list | tuple | set):
+            tests.append(lambda user: user.has_perms(instance.get_permission_required()))
+    return tests
+
+
+def inherits(instance: Any, mixin: type, *methods: str) -> bool:
+    return isinstance(instance, mixin) and all(is_stock(instance, name) for name in methods)
+
+
+def is_stock(instance: Any, method: str) -> bool:
+    return bool(getattr(instance, method).__module__.startswith("django.contrib.auth."))
+
+
+def passes(tests: list[Callable[[Any], Any]], user: Any) -> bool:
+    try:
+        return all(test(user) for test in tests)
+    except PermissionDenied:
+        return False
+
+
+def functions_of(view: Any) -> list[Any]:
+    """Return the project's own code in a view: the function, or the class's methods."""
+    if not inspect.isclass(view):
+        members = [getattr(view, "__func__", view)]
+    else:
+        bases = [base for base in view.__mro__ if not base.__module__.startswith("django.")]
+        members = [member for base in bases for member in vars(base).values()]
+    return [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+
+
+def names_in(view: Any) -> set[str]:
+    """Return the globals and attributes that a view's own code names."""
+    return {name for function in functions_of(view) for name in function.__code__.co_names}
+
+
+def keywords_in(view: Any) -> set[Any]:
+    """Return the keyword arguments that a view's own code passes, among other constants."""
+    constants = [each for function in functions_of(view) for each in function.__code__.co_consts]
+    return {name for each in constants if isinstance(each, tuple) for name in each}
+
+
+def classes_in(view: Any, base: type) -> list[Any]:
+    """Return the subclasses of ``base`` that a view's code names, alone or through a module."""
+    found = []
+    for function in functions_of(view):
+        names = function.__code__.co_names
+        values = [function.__globals__.get(name) for name in names]
+        modules = [vars(value) for value in values if inspect.ismodule(value)]
+        values += [module.get(name) for module in modules for name in names]
+        found += [value for value in values if inspect.isclass(value) and issubclass(value, base)]
+    return list(dict.fromkeys(found))
