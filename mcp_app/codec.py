@@ -2,32 +2,28 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from datetime import tzinfo
 from decimal import Decimal
+from ipaddress import IPv4Address, IPv6Address
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
-import pydantic_core
-from django.db.models import Model
 from django.utils.functional import Promise
 
 
 def plain(value: Any) -> Any:
     """Turn a value that JSON has no form for into one that it has."""
-    if isinstance(value, str | Promise | PurePath):
+    if isinstance(value, str | Promise | PurePath | IPv4Address | IPv6Address | tzinfo):
         # Joining drops subclasses such as SafeString, which str() keeps.
         return "".join([str(value), ""])
-    if hasattr(value, "__pydantic_serializer__"):
-        return value.__pydantic_serializer__.to_python(value, by_alias=True, fallback=identity)
+    if serializer := getattr(value, "__pydantic_serializer__", None):
+        return serializer.to_python(value, mode="json", by_alias=True, fallback=plain)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Iterable) and not isinstance(value, Model):
+    if isinstance(value, Iterable):
         return list(value)
-    return pydantic_core.to_jsonable_python(value)
-
-
-def identity(value: Any) -> Any:
-    return value
+    raise TypeError(f"{type(value).__name__} has no JSON form.")
 
 
 def read_number(text: str) -> float | Decimal:
@@ -47,3 +43,18 @@ def digest(*values: Any) -> str:
     """Return a fingerprint that does not depend on the order of keys."""
     text = msgspec.json.encode(values, enc_hook=plain, order="sorted")
     return hashlib.sha256(text).hexdigest()[:32]
+
+
+def is_deeper(value: Any, limit: int) -> bool:
+    """Whether lists and objects nest more than ``limit`` deep."""
+    level: list[Any] = [[value]]
+    for _ in range(limit + 1):
+        level = [
+            item
+            for parent in level
+            for item in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(item, dict | list)
+        ]
+        if not level:
+            return False
+    return True

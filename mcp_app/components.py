@@ -156,9 +156,12 @@ class Resource(Component):
     def template(self) -> URITemplate:
         return URITemplate(self.uri)
 
-    def can_watch(self, request: MCPRequest, arguments: Mapping[str, str]) -> bool:
-        """Whether this caller may hear, just now, that the resource changed."""
-        return True
+    def version(self, request: MCPRequest, arguments: Mapping[str, str]) -> str | None:
+        """A fingerprint of what this caller would read; they hear of a change only if it differs.
+
+        With None, they hear of every change.
+        """
+        return None
 
     def topic(self, uri: str, arguments: Mapping[str, str]) -> str:
         """The hub's topic on which changes of ``uri`` are published."""
@@ -184,6 +187,9 @@ class Gate(Protocol):
 
     def get(self, kind: str, name: str) -> Component | None:
         """Return the component, or None if it is unknown, switched off or not permitted."""
+
+    def declared(self, kind: str, name: str) -> Component | None:
+        """Return the component whether or not the caller may use it."""
 
     def visible(self, kind: str) -> list[Component]: ...
 

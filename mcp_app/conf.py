@@ -35,7 +35,7 @@ class Settings:
     MAX_JSON_DEPTH: int = 64
     MAX_BATCH: int = 50
     MAX_RESULT_BYTES: int = 4 * MEGABYTE
-    MAX_STREAM_BYTES: int = 32 * MEGABYTE
+    MAX_STREAM_BYTES: int = 16 * MEGABYTE
     MAX_STREAMS: int = 20_000
     MAX_STREAMS_PER_USER: int = 100
     MAX_SUBSCRIPTIONS: int = 1000

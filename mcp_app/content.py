@@ -41,7 +41,9 @@ class File:
 
     def as_block(self) -> Block:
         mime_type = self.get_mime_type()
-        contents = resource_contents(self.uri or f"file:///{quote(self.name)}", self.data, mime_type)
+        contents = resource_contents(
+            self.uri or f"file:///{quote(self.name)}", self.data, mime_type
+        )
         medium = mime_type.partition("/")[0]
         if medium in ("image", "audio") and "blob" in contents:
             return {"type": medium, "data": contents["blob"], "mimeType": mime_type}

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.contrib.messages.storage.base import BaseStorage
 from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.http import HttpRequest, QueryDict
 from django.utils.datastructures import MultiValueDict
+
+from mcp_app.conf import conf
 
 if TYPE_CHECKING:
     from mcp_app.components import Gate
@@ -108,6 +112,15 @@ class MCPRequest(HttpRequest):
     @classmethod
     def restore(cls, snapshot: Mapping[str, Any]) -> Self:
         return cls(**snapshot)
+
+    @classmethod
+    def local(cls, path: str, *, body: bytes = b"", headers: Mapping[str, str] = {}) -> Self:
+        """Return a request for work that did not come over HTTP, addressed to the public host."""
+        public = urlsplit(conf.PUBLIC_URL or "")
+        hosts = [host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*"]
+        header_map = {"host": public.netloc or next(iter(hosts), "localhost"), **headers}
+        scheme = public.scheme or ("https" if settings.SECURE_SSL_REDIRECT else "http")
+        return cls(path=path, header_map=header_map, scheme=scheme, body=body)
 
     def has_perm(self, name: str) -> bool:
         """Ask ``user.has_perm()``, once for as long as the caller is cached."""

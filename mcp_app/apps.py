@@ -1,0 +1,20 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+from django.utils.module_loading import autodiscover_modules
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.conf import conf
+
+
+class MCPConfig(AppConfig):
+    name = "mcp_app"
+    verbose_name = _("MCP")
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        conf.load()
+        # These register checks, receivers and chores.
+        for module in ("checks", "switches", "retention"):
+            import_module(f"mcp_app.{module}")
+        autodiscover_modules("mcp")

@@ -1,0 +1,65 @@
+"""``with_mcp()``: the one line for ``asgi.py``."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from django.conf import settings
+
+from mcp_app import background
+
+
+def with_mcp(application: Any) -> "Router":
+    """Serve every MCP server at its path, and pass all else to ``application``."""
+    return Router(application)
+
+
+class Router:
+    def __init__(self, application: Any):
+        # These need the apps loaded, which the call that made ``application`` has just done.
+        from mcp_app.registry import served
+        from mcp_app.transports import old_sse
+        from mcp_app.transports.consumer import MCPConsumer
+        from mcp_app.transports.http import HTTPExchange
+
+        self.application = application
+        self.script_name = (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
+        self.consumers = {
+            f"{server.path}{suffix}".rstrip("/"): MCPConsumer(server, exchange, self.script_name)
+            for server in served.values()
+            for suffix, exchange in (
+                ("", HTTPExchange),
+                (old_sse.STREAM_PATH, old_sse.StreamExchange),
+                (old_sse.MESSAGES_PATH, old_sse.MessageExchange),
+            )
+        }
+
+    def find(self, path: str, root_path: str = "") -> Any:
+        return self.consumers.get(path.removeprefix(self.script_name or root_path).rstrip("/"))
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        application = self.application
+        if scope["type"] == "http":
+            application = self.find(scope["path"], scope.get("root_path", "")) or application
+        elif scope["type"] == "lifespan":
+            application = self.lifespan
+        await application(scope, receive, send)
+
+    async def lifespan(self, scope: Any, receive: Any, send: Any) -> None:
+        """Start and flush our chores, whether or not the host's application has a lifespan."""
+        heard = []
+
+        async def listen() -> Any:
+            heard.append(message := await receive())
+            starting = message["type"] == "lifespan.startup"
+            await asyncio.to_thread(background.start if starting else background.stop)
+            return message
+
+        try:
+            await self.application(scope, listen, send)
+        except Exception:  # Refusing the scope before reading from it is how Django says no.
+            if heard:
+                raise
+        with suppress(asyncio.CancelledError):
+            for _ in range(0 if heard else 2):
+                await send({"type": f"{(await listen())['type']}.complete"})

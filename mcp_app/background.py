@@ -1,0 +1,184 @@
+"""Two threads for chores: one reads what other processes did, one writes our bookkeeping.
+
+Only a process that serves starts them. Elsewhere (a command, a test inside its transaction)
+nothing is cached and nothing is put off.
+"""
+
+import atexit
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Generic, TypeVar
+
+from django.db import connections
+from django.dispatch import Signal
+
+from mcp_app.exceptions import log_failure
+
+logger = logging.getLogger("mcp_app.background")
+
+T = TypeVar("T")
+
+started = Signal()
+running = False
+lock = threading.Lock()
+
+
+@dataclass
+class Chore:
+    work: Callable[[], object]
+    interval: float
+    due: float = 0
+    failing: bool = False
+
+    def run(self) -> None:
+        self.due = monotonic() + self.interval
+        try:
+            self.work()
+            self.failing = False
+        except Exception as error:
+            if not self.failing:  # One entry for an outage, however long.
+                log_failure(logger, self.work.__qualname__, error)
+            self.failing = True
+            connections.close_all()
+
+
+class Worker:
+    def __init__(self, name: str):
+        self.name = name
+        self.chores: list[Chore] = []
+        self.alarm = threading.Event()
+
+    def every(self, interval: float, work: Callable[[], object]) -> Chore:
+        self.chores.append(chore := Chore(work, interval))
+        self.alarm.set()
+        return chore
+
+    def hurry(self, chore: Chore) -> None:
+        chore.due = 0
+        if not self.alarm.is_set():
+            self.alarm.set()
+
+    def start(self) -> None:
+        self.alarm = threading.Event()
+        self.thread = threading.Thread(target=self.work, name=self.name, daemon=True)
+        self.thread.start()
+
+    def work(self) -> None:
+        while running:
+            self.alarm.clear()
+            for chore in self.chores:
+                if chore.due <= monotonic():
+                    chore.run()
+            for connection in connections.all(initialized_only=True):
+                if connection.settings_dict["OPTIONS"].get("pool"):
+                    connection.close()
+            self.alarm.wait(min((c.due - monotonic() for c in self.chores), default=None))
+        connections.close_all()
+
+
+reader = Worker("mcp_app.reader")
+writer = Worker("mcp_app.writer")
+batches: list["Batch[Any]"] = []
+
+
+class Batch(Generic[T]):
+    """Items written together off the request path, and kept (up to a limit) if that fails."""
+
+    def __init__(self, write: Callable[[list[T]], object], interval: float, limit: int = 50_000):
+        self.write = write
+        self.items: deque[T] = deque(maxlen=limit)
+        self.lock = threading.Lock()
+        self.chore = writer.every(interval, self.flush)
+        batches.append(self)
+
+    def add(self, item: T, *, urgent: bool = False) -> None:
+        if not running:
+            try:
+                self.write([item])
+            except Exception as error:
+                log_failure(logger, self.write.__qualname__, error)
+            return
+        self.items.append(item)
+        if urgent:
+            writer.hurry(self.chore)
+
+    def flush(self) -> None:
+        with self.lock:
+            items = [self.items.popleft() for _ in range(len(self.items))]
+            try:
+                if items:
+                    self.write(items)
+            except Exception:
+                self.items.extendleft(reversed(items))
+                raise
+
+
+class BriefCache(Generic[T]):
+    """Values that may be ``lifetime`` seconds stale, counted from before they were read."""
+
+    def __init__(self, lifetime: float, limit: int = 10_000):
+        self.lifetime = lifetime
+        self.limit = limit
+        self.entries: dict[Hashable, tuple[float, T]] = {}
+
+    def get(self, key: Hashable, load: Callable[..., T], *args: Any) -> T:
+        now = monotonic()
+        entries = self.entries
+        entry = entries.get(key)
+        if entry is not None and now < entry[0]:
+            return entry[1]
+        value = load(*args)
+        if running:
+            if len(entries) >= self.limit:
+                entries.clear()
+            entries[key] = (now + self.lifetime, value)
+        return value
+
+    def discard(self, key: Hashable) -> None:
+        self.entries.pop(key, None)
+
+    def clear(self, **kwargs: Any) -> None:
+        # A new dict, so that a load under way cannot put its stale value back.
+        self.entries = {}
+
+
+def start() -> None:
+    global running
+    with lock:
+        if running:
+            return
+        running = True
+        reader.start()
+        writer.start()
+    started.send(sender=None)
+
+
+@atexit.register
+def stop() -> None:
+    """End the threads and write what is waiting."""
+    global running
+    with lock:
+        if not running:
+            return
+        running = False
+    for worker in (reader, writer):
+        worker.alarm.set()
+        worker.thread.join(5)
+    for batch in batches:
+        batch.chore.run()
+
+
+def forget_threads() -> None:
+    global running, lock
+    running, lock = False, threading.Lock()
+    for batch in batches:
+        batch.items.clear()
+        batch.lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=forget_threads)

@@ -1,0 +1,191 @@
+"""Running one call that has passed the gate: its transaction, its errors and its record."""
+
+import logging
+from collections.abc import Awaitable, Coroutine, Generator
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Self
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.core.exceptions import (
+    NON_FIELD_ERRORS,
+    ObjectDoesNotExist,
+    PermissionDenied,
+    ValidationError,
+)
+from django.http import Http404
+from django.utils.functional import Promise
+
+from mcp_app import audit
+from mcp_app.conf import conf
+from mcp_app.content import Result
+from mcp_app.context import Call
+from mcp_app.exceptions import (
+    Cancelled,
+    Forbidden,
+    InternalError,
+    MissingCapability,
+    NotFound,
+    ProtocolError,
+    ToolError,
+    log_failure,
+)
+from mcp_app.models import AuditEntry
+from mcp_app.pool import LentThread
+from mcp_app.questions import InputRequired
+from mcp_app.registry import Registry
+from mcp_app.signals import call_finished, call_started
+from mcp_app.transactions import LazyTransaction
+
+logger = logging.getLogger("mcp_app.calls")
+
+Outcome = AuditEntry.Outcome
+
+
+@dataclass(slots=True)
+class Await:
+    """A pause: whoever drives the call runs ``coroutine`` on its event loop, as ``task``."""
+
+    coroutine: Coroutine[Any, Any, Any]
+    task: Any = None
+
+
+class ErrorResult(Exception):
+    """Carries a result that reports an error out of its transaction, undoing the writes."""
+
+    def __init__(self, result: Result):
+        self.result = result
+
+
+def run(server: Registry, call: Call) -> Result:
+    """Return the result, or raise ``ToolError``, ``ProtocolError``, ``MissingCapability`` or an
+    ``Interruption``. No other exception's text gets out, and only a success leaves writes.
+    """
+    with Attempt(server, call) as attempt, attempt.transaction:
+        attempt.conclude(call.component.run(call))
+    return attempt.result
+
+
+def run_detached(server: Registry, call: Call) -> Generator[Await, None, Result]:
+    """As ``run()``, for an async component, holding no thread while it waits."""
+    with Attempt(server, call) as attempt:
+        pause = Await(attempt.attend(call.component.start(call)))
+        yield pause
+        if pause.task.cancelled():
+            call.check_cancelled()
+            raise Cancelled("The call was cancelled.")
+        pause.task.result()
+    return attempt.result
+
+
+class Attempt:
+    """Watches one run of a call: explains what it raised, and records how it ended."""
+
+    result: Result
+
+    def __init__(self, server: Registry, call: Call):
+        self.server = server
+        self.call = call
+        self.transaction = LazyTransaction(enabled=call.component.atomic)
+        self.started = monotonic()
+
+    def __enter__(self) -> Self:
+        if call_started.receivers:
+            call_started.send(type(self.call.component), call=self.call)
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        explained = explain(error, self.call) if isinstance(error, Exception) else error
+        outcome = outcome_of(explained)
+        if error is not None or not self.transaction.wrote:
+            # A ToolError's text can repeat an argument, which may be a secret.
+            self.record(outcome, str(explained) if isinstance(explained, InternalError) else "")
+        if call_finished.receivers:
+            sender, duration = type(self.call.component), monotonic() - self.started
+            call_finished.send_robust(sender, call=self.call, outcome=outcome, duration=duration)
+        if explained is not None and explained is not error:
+            raise explained from None
+        return isinstance(error, ErrorResult)
+
+    def conclude(self, result: Result) -> None:
+        """The last steps inside the transaction; any of them may still undo it."""
+        self.result = result
+        if result.is_error:
+            raise ErrorResult(result)
+        if (size := result.size) > conf.MAX_RESULT_BYTES:
+            raise ToolError(
+                f"The result is {size} bytes, over the limit of {conf.MAX_RESULT_BYTES}. "
+                "Ask for less at once."
+            )
+        self.call.check_cancelled()
+        wrote = self.transaction.wrote
+        for hook in self.call.before_commit:
+            hook(wrote)
+        self.transaction.wrote = wrote
+        if wrote:
+            self.record(Outcome.OK, wrote=True)
+
+    async def attend(self, work: Awaitable[Result]) -> None:
+        thread = LentThread(self.transaction)
+        try:
+            async with ThreadSensitiveContext(executor=thread):
+                result = await work
+                if thread.queue is None and not self.call.before_commit:
+                    self.conclude(result)
+                else:
+                    await sync_to_async(self.conclude)(result)
+        except BaseException as error:
+            await thread.give_back(error)
+            raise
+        await thread.give_back(None)
+
+    def record(self, outcome: str, detail: str = "", *, wrote: bool = False) -> None:
+        call = self.call
+        audit.record(
+            call.request,
+            self.server.name,
+            outcome,
+            component=call.component.key,
+            arguments=call.arguments,
+            client=call.peer.name,
+            detail=detail,
+            duration=monotonic() - self.started,
+            wrote=wrote,
+        )
+
+
+def explain(error: Exception, call: Call) -> Exception:
+    """Return the exception that a client may see in the place of ``error``."""
+    written = error.args[0] if error.args and isinstance(error.args[0], str | Promise) else ""
+    match error:
+        case ToolError() | ProtocolError() | MissingCapability() | ErrorResult():
+            return error
+        case ValidationError() if hasattr(error, "error_dict"):
+            fields = error.message_dict
+            summary = " ".join(["Not valid.", *fields.pop(NON_FIELD_ERRORS, [])])
+            return ToolError(summary, fields=fields)
+        case ValidationError():
+            return ToolError(" ".join(error.messages))
+        case PermissionDenied():
+            return Forbidden(f"Permission denied. {written}".strip())
+        case Http404():
+            return NotFound(f"Not found. {written}".strip())
+        case ObjectDoesNotExist():
+            return NotFound("Not found. No record matches these arguments.")
+    reference = log_failure(logger, f"The {call.component}", error)
+    return InternalError(f"The {call.component} failed on the server (reference {reference}).")
+
+
+def outcome_of(error: BaseException | None) -> str:
+    match error:
+        case None:
+            return Outcome.OK
+        case InputRequired():
+            return Outcome.ASKED
+        case Forbidden():
+            return Outcome.REFUSED
+        case InternalError():
+            return Outcome.CRASHED
+        case Exception():
+            return Outcome.ERROR
+    return Outcome.CANCELLED

@@ -1,0 +1,79 @@
+"""Which resources anyone is subscribed to, so that a ``save()`` nobody watches costs nothing."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from datetime import timedelta
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from django.apps import apps
+from django.db import Error, connections, transaction
+from django.utils import timezone
+
+from mcp_app import background
+from mcp_app.transactions import bookkeeping
+
+if TYPE_CHECKING:
+    from mcp_app.models import Watch
+
+STALENESS = 0.25
+RENEWAL = 20
+
+
+def watch_model() -> "type[Watch]":
+    return apps.get_model("mcp_app", "Watch")
+
+
+def prefix_of(topic: str) -> str:
+    """Cut ``resource:django://shop/order/7`` to its model, so that the table stays small."""
+    return "/".join(topic.split("/", 4)[:4])[:200]
+
+
+class Watches:
+    def __init__(self, local_topics: Callable[[], list[str]]):
+        self.local_topics = local_topics
+        self.prefixes: frozenset[str] = frozenset()
+        self.read_at = -STALENESS
+        self.known_everywhere: dict[str, float] = {}
+        background.writer.every(RENEWAL, self.renew)
+
+    def covers(self, prefix: str) -> bool:
+        if monotonic() > self.read_at + STALENESS:
+            self.read()
+        return any(p.startswith(prefix) or prefix.startswith(p) for p in self.prefixes)
+
+    def read(self) -> None:
+        self.read_at = monotonic()
+        rows = watch_model().objects.filter(expires_at__gt=timezone.now())
+        # This runs inside the host's save(), whose transaction must survive our failure.
+        nested = connections[rows.db].in_atomic_block
+        try:
+            with transaction.atomic(rows.db) if nested else nullcontext():
+                self.prefixes = frozenset(rows.values_list("prefix", flat=True))
+        except Error:
+            self.prefixes = frozenset()
+
+    def announce(self, topics: list[str]) -> float:
+        """Record subscriptions, and return the seconds until every process knows of them."""
+        prefixes = set(map(prefix_of, topics))
+        known = self.known_everywhere if background.running else {}
+        if new := prefixes - known.keys():
+            self.write(new)
+            self.read_at = -STALENESS
+            known.update(dict.fromkeys(new, monotonic() + STALENESS))
+        if not background.running:
+            return 0
+        return max([0, *(known.get(prefix, 0) - monotonic() for prefix in prefixes)])
+
+    def renew(self) -> None:
+        prefixes = {prefix_of(t) for t in self.local_topics() if t.startswith("resource:")}
+        for prefix in self.known_everywhere.keys() - prefixes:
+            del self.known_everywhere[prefix]
+        if prefixes:
+            self.write(prefixes)
+
+    def write(self, prefixes: set[str]) -> None:
+        model = watch_model()
+        expires_at = timezone.now() + timedelta(seconds=3 * RENEWAL)
+        with bookkeeping(model):
+            model.objects.bulk_create(model(prefix=p, expires_at=expires_at) for p in prefixes)

@@ -1,0 +1,83 @@
+"""What functions return, as content."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+from django.core.files import File as DjangoFile
+from django.db.models import Manager, Model, QuerySet
+from django.utils.functional import Promise
+
+from mcp_app import codec, orm
+from mcp_app.content import Block, File, Link, Message, resource_contents, text_block
+from mcp_app.request import MCPRequest
+
+
+def plain(request: MCPRequest, value: Any) -> Any:
+    if isinstance(value, Model | QuerySet | Manager):
+        return orm.serialize(request, value.all() if isinstance(value, Manager) else value)
+    if serializer := getattr(value, "__pydantic_serializer__", None):
+        fallback = partial(plain, request)
+        return serializer.to_python(value, mode="json", by_alias=True, fallback=fallback)
+    return codec.plain(value)
+
+
+def encode(request: MCPRequest, value: Any) -> bytes:
+    """Encode as JSON, with rows held to the caller's data policy."""
+    return msgspec.json.encode(value, enc_hook=partial(plain, request))
+
+
+def is_plain(value: Any) -> bool:
+    """Whether encoding ``value`` is sure not to touch the database."""
+    try:
+        msgspec.json.encode(value)
+    except TypeError:
+        return False
+    return True
+
+
+def is_content(value: Any) -> bool:
+    return isinstance(value, File | Link | bytes | DjangoFile) or (
+        type(value).__module__.startswith("mcp_types") and hasattr(value, "type")
+    )
+
+
+def as_file(value: Any) -> Any:
+    if isinstance(value, DjangoFile):
+        with value.open("rb") as opened:
+            return File(opened.read(), (value.name or "file").rpartition("/")[2])
+    return File(value) if isinstance(value, bytes) else value
+
+
+def as_text(request: MCPRequest, value: Any) -> str:
+    return (
+        codec.plain(value) if isinstance(value, str | Promise) else encode(request, value).decode()
+    )
+
+
+def as_block(request: MCPRequest, value: Any) -> Block:
+    if not is_content(value):
+        return text_block(as_text(request, value))
+    value = as_file(value)
+    if isinstance(value, File | Link):
+        return value.as_block()
+    block: Block = value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return block
+
+
+def as_contents(request: MCPRequest, uri: str, mime_type: str | None, value: Any) -> Block:
+    value = as_file(value)
+    if isinstance(value, File):
+        chosen = value.mime_type or mime_type or value.get_mime_type()
+        return resource_contents(value.uri or uri, value.data, chosen)
+    default = "text/plain" if isinstance(value, str | Promise) else "application/json"
+    return resource_contents(uri, as_text(request, value), mime_type or default)
+
+
+def as_message(request: MCPRequest, value: Any) -> Block:
+    if isinstance(value, dict) and value.keys() == {"role", "content"}:
+        if isinstance(value["content"], dict):
+            return value
+        value = Message(value["content"], value["role"])
+    message = value if isinstance(value, Message) else Message(value)
+    return {"role": message.role, "content": as_block(request, message.content)}

@@ -1,0 +1,131 @@
+"""A function's signature and docstring, as schemas and validators.
+
+pydantic is slow to import, so this module is imported when a function is first listed or called.
+"""
+
+import inspect
+import operator
+from collections.abc import Callable
+from functools import cached_property, reduce
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import docstring_parser
+import pydantic
+from django.db.models import Manager, Model, QuerySet
+from django.http import HttpRequest
+from pydantic.fields import FieldInfo
+
+from mcp_app import orm
+from mcp_app.content import File, Link, Result
+from mcp_app.context import Call, Context
+from mcp_app.functions.hints import hints_of, is_a, leaves
+from mcp_app.schema import Schema, plain_schema, tidy_arguments
+from mcp_app.validation import validate, validate_json_schema
+
+CONFIG = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+# Results of these types are not described by their annotation.
+UNDESCRIBED = (Model, QuerySet, Manager, File, Link, Result, bytes)
+
+
+def keys_for_models(hint: Any) -> Any:
+    """Replace each model in a hint by its primary key, loaded within the caller's scope."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if is_a(hint, Model):
+        key = Annotated[  # type: ignore[valid-type]
+            orm.key_type(hint),
+            pydantic.Field(description=f"The primary key of a {hint._meta.label_lower}."),
+        ]
+        load = pydantic.AfterValidator(lambda pk, info: orm.load_instance(info.context, hint, pk))
+        return Annotated[key, load]
+    if not any(is_a(leaf, Model) for leaf in leaves(hint)) or origin is Literal:
+        return hint
+    if origin is Annotated:
+        return Annotated[keys_for_models(arguments[0]), *arguments[1:]]
+    replaced = tuple(map(keys_for_models, arguments))
+    return reduce(operator.or_, replaced) if origin in (Union, UnionType) else origin[replaced]
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any], raw_schema: Schema | None):
+        self.raw_schema = raw_schema
+        self.hints = hints_of(function)
+        self.docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        self.injected: dict[str, Callable[[Call], Any]] = {}
+        # Fields are numbered, since pydantic reserves names that a parameter may well have.
+        self.names: dict[str, str] = {}
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            hint = self.hints.get(name, Any)
+            if any(is_a(leaf, Context) for leaf in leaves(hint)):
+                self.injected[name] = Context
+            elif any(is_a(leaf, HttpRequest) for leaf in leaves(hint)):
+                self.injected[name] = operator.attrgetter("request")
+            elif raw_schema is None and parameter.kind is not parameter.VAR_KEYWORD:
+                self.names[field := f"field_{len(fields)}"] = name
+                fields[field] = self.as_field(parameter, hint)
+        self.model = pydantic.create_model("Arguments", __config__=CONFIG, **fields)
+
+    def as_field(self, parameter: inspect.Parameter, hint: Any) -> Any:
+        hint, default = keys_for_models(hint), parameter.default
+        if isinstance(default, FieldInfo):
+            return Annotated[hint, default, pydantic.Field(alias=parameter.name)]
+        described = {
+            "description": " ".join(documented.description.split())
+            for documented in self.docstring.params
+            if documented.arg_name == parameter.name and documented.description
+        }
+        field = pydantic.Field(alias=parameter.name, **described)  # type: ignore[call-overload]
+        return Annotated[hint, field], ... if default is parameter.empty else default
+
+    @cached_property
+    def description(self) -> str:
+        parts = [self.docstring.short_description, self.docstring.long_description]
+        if self.docstring.returns and self.docstring.returns.description:
+            parts.append(f"Returns: {self.docstring.returns.description}")
+        return "\n".join(filter(None, parts))
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        if self.raw_schema is not None:
+            return self.raw_schema
+        return plain_schema(self.model.model_json_schema()) | {"additionalProperties": False}
+
+    @cached_property
+    def returns(self) -> pydantic.TypeAdapter[Any] | None:
+        hint = self.hints.get("return", Any)
+        if hint in (Any, NoneType) or any(
+            is_a(leaf, UNDESCRIBED) or getattr(leaf, "__module__", "").startswith("mcp_types")
+            for leaf in leaves(hint)
+        ):
+            return None
+        try:
+            return pydantic.TypeAdapter(hint)
+        except pydantic.PydanticUserError:
+            return None
+
+    @cached_property
+    def result_schema(self) -> Schema | None:
+        """The schema of what the function returns, before any wrapping."""
+        return self.returns and plain_schema(self.returns.json_schema(mode="serialization"))
+
+    def bind(self, call: Call) -> dict[str, Any]:
+        if self.raw_schema is not None:
+            validate_json_schema(self.raw_schema, call.arguments)
+            arguments = dict(call.arguments)
+        else:
+            tidied = tidy_arguments(self.input_schema, call.arguments)
+            values = validate(self.model.__pydantic_validator__, tidied, call.request).__dict__
+            arguments = {name: values[field] for field, name in self.names.items()}
+        for name, inject in self.injected.items():
+            arguments[name] = inject(call)
+        return arguments
+
+    def conform(self, value: Any, as_json: Callable[[Any], Any]) -> Any:
+        """Make a result fit its annotation, which clients hold it to."""
+        if self.returns is None:
+            return value
+        try:
+            return self.returns.validator.validate_python(value)
+        except pydantic.ValidationError:  # It may hold lazy strings or rows.
+            return self.returns.validator.validate_python(as_json(value))

@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from mcp_app.management.base import Action, find_user
+from mcp_app.transports import stdio
+
+
+class Command(Action):
+    help = "Serve one user over standard input and output."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--user", required=True)
+
+    def execute(self, options: dict[str, Any]) -> None:
+        self.output = stdio.claim_stdout()
+        super().execute(options)
+
+    def handle(self, **options: Any) -> None:
+        stdio.serve(self.server, str(find_user(options["user"]).pk), self.output)

@@ -1,0 +1,28 @@
+from argparse import ArgumentParser
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from mcp_app.management.base import Action, find_user
+from mcp_app.models import Token
+
+
+class Command(Action):
+    help = "Create a token for a user, and print it. It cannot be shown again."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("username")
+        parser.add_argument("--name", default="", help="What the token is for.")
+        parser.add_argument("--days", type=float, help="Expire after this many days.")
+        parser.add_argument("--read-only", action="store_true")
+
+    def handle(self, **options: Any) -> None:
+        days = options["days"]
+        _, secret = Token.objects.issue(
+            find_user(options["username"]),
+            name=options["name"][:100],
+            read_only=options["read_only"],
+            expires_at=None if days is None else timezone.now() + timedelta(days=days),
+        )
+        self.stdout.write(secret)

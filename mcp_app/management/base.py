@@ -1,0 +1,55 @@
+"""What the actions of ``manage.py mcp`` share."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ValidationError
+from django.core.management.base import BaseCommand, CommandError
+
+from mcp_app.exceptions import did_you_mean
+from mcp_app.registry import Registry, served
+
+
+class Action:
+    help: str
+    server: Registry
+
+    def __init__(self, command: BaseCommand):
+        self.command = command
+        self.stdout = command.stdout
+        self.stderr = command.stderr
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        pass
+
+    def execute(self, options: dict[str, Any]) -> None:
+        name = options.pop("server")
+        if name not in served:
+            raise CommandError(f"There is no server {name!r}. Choose from {', '.join(served)}.")
+        self.server = served[name]
+        self.check()
+        self.handle(**options)
+
+    def check(self) -> None:
+        self.command.check(tags=["mcp"])
+
+    def handle(self, **options: Any) -> None:
+        raise NotImplementedError
+
+
+def find_user(name: str) -> Any:
+    model: Any = get_user_model()
+    users, field = model._default_manager.all(), model.USERNAME_FIELD
+    try:
+        found = list(users.filter(**{field: name})) or list(
+            users.filter(**{f"{field}__iexact": name.strip()})[:2]
+        )
+    except (ValueError, ValidationError):
+        found = []
+    if len(found) != 1:
+        hint = did_you_mean(name, map(str, users.values_list(field, flat=True)[:1000]))
+        raise CommandError(f"No user has the {field} {name!r}.{hint}")
+    if not found[0].is_active:
+        raise CommandError(f"The user {name!r} is inactive. Activate them first.")
+    return found[0]

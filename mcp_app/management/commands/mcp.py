@@ -1,0 +1,26 @@
+import pkgutil
+from argparse import ArgumentParser
+from importlib import import_module
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from mcp_app.management import actions
+from mcp_app.registry import DEFAULT
+
+
+class Command(BaseCommand):
+    help = "Manage and run this project's MCP servers."
+    # Run by each action, so that stdio can first protect its stream from what checks print.
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        subparsers = parser.add_subparsers(dest="action", required=True)
+        for module in pkgutil.iter_modules(actions.__path__):
+            action = import_module(f"{actions.__name__}.{module.name}").Command
+            subparser = subparsers.add_parser(module.name, help=action.help)
+            subparser.add_argument("--server", default=DEFAULT, help="The server's name.")
+            action(self).add_arguments(subparser)
+
+    def handle(self, *, action: str, **options: Any) -> None:
+        import_module(f"{actions.__name__}.{action}").Command(self).execute(options)

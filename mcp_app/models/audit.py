@@ -1,0 +1,41 @@
+from typing import ClassVar
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.models.base import PrimaryManager
+
+
+class AuditEntry(models.Model):
+    """One call, read or refusal. It names its user and token as text, and so outlives them."""
+
+    class Outcome(models.TextChoices):
+        OK = "ok", _("Succeeded")
+        ERROR = "error", _("Failed")
+        CRASHED = "crashed", _("Crashed")
+        REFUSED = "refused", _("Refused")
+        ASKED = "asked", _("Asked a question")
+        CANCELLED = "cancelled", _("Cancelled")
+
+    created_at = models.DateTimeField(_("time"), db_index=True)
+    server = models.CharField(_("server"), max_length=100)
+    user_id = models.CharField(_("user key"), max_length=255)
+    username = models.CharField(_("user"), max_length=255)
+    credential = models.CharField(_("token"), max_length=255)
+    client = models.CharField(_("client"), max_length=100)
+    component = models.CharField(_("component"), max_length=255)
+    arguments = models.TextField(_("arguments"))
+    outcome = models.CharField(_("outcome"), max_length=10, choices=Outcome)
+    detail = models.CharField(_("detail"), max_length=255)
+    wrote = models.BooleanField(_("changed data"))
+    duration = models.FloatField(_("duration in milliseconds"))
+
+    objects: ClassVar[PrimaryManager["AuditEntry"]] = PrimaryManager()
+
+    class Meta:
+        verbose_name = _("audit entry")
+        verbose_name_plural = _("audit log")
+        default_permissions = ("view",)
+
+    def __str__(self) -> str:
+        return f"{self.component} ({self.outcome})"

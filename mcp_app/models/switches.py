@@ -1,0 +1,31 @@
+from typing import ClassVar
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.models.base import PrimaryManager
+
+
+class Switch(models.Model):
+    """An operator's overrides for one component. The row outlives the component's code."""
+
+    # Switched off, this key makes the whole server read-only.
+    WRITES = "server:writes"
+
+    server = models.CharField(_("server"), max_length=100)
+    key = models.CharField(_("component"), max_length=255)
+    # Null leaves it as declared.
+    enabled = models.BooleanField(_("switched on"), null=True)
+    # Group keys and not a relation, so that deleting a group cannot lift the restriction.
+    groups = models.JSONField(_("only for groups"), default=list, blank=True)
+    description = models.TextField(_("description"), blank=True)
+
+    objects: ClassVar[PrimaryManager["Switch"]] = PrimaryManager()
+
+    class Meta:
+        verbose_name = _("component")
+        verbose_name_plural = _("components")
+        constraints = [models.UniqueConstraint(fields=["server", "key"], name="mcp_app_one_switch")]
+
+    def __str__(self) -> str:
+        return self.key

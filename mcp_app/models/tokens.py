@@ -1,0 +1,64 @@
+import hashlib
+import secrets
+from typing import Any, ClassVar
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.models.base import PrimaryManager
+
+PREFIX = "mcp_"
+
+
+def hash_secret(secret: str) -> str:
+    # The secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class TokenManager(PrimaryManager["Token"]):
+    def issue(self, user: Any, **fields: Any) -> tuple["Token", str]:
+        """Create a token and return it with its secret, which is not stored."""
+        token = self.model(user=user, **fields)
+        secret = token.make_secret()
+        token.save()
+        return token, secret
+
+    def usable(self) -> models.QuerySet["Token"]:
+        return self.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
+
+
+class Token(models.Model):
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="mcp_tokens", verbose_name=_("user")
+    )
+    name = models.CharField(_("name"), max_length=100, blank=True)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField(_("starts with"), max_length=12, editable=False)
+    read_only = models.BooleanField(_("read-only"), default=False)
+    # Component keys. An empty list leaves the token as wide as its user.
+    components = models.JSONField(_("limited to"), default=list, blank=True)
+    created_at = models.DateTimeField(_("created"), default=timezone.now, editable=False)
+    expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
+    revoked_at = models.DateTimeField(_("revoked"), null=True, editable=False)
+    last_used_at = models.DateTimeField(_("last used"), null=True, editable=False)
+
+    objects: ClassVar[TokenManager] = TokenManager()
+
+    class Meta:
+        verbose_name = _("token")
+        verbose_name_plural = _("tokens")
+
+    def __str__(self) -> str:
+        return self.name or f"{self.hint}…"
+
+    def make_secret(self) -> str:
+        secret = PREFIX + secrets.token_urlsafe(32)
+        self.digest = hash_secret(secret)
+        self.hint = secret[:8]
+        return secret
+
+    def revoke(self) -> None:
+        self.revoked_at = self.revoked_at or timezone.now()
+        self.save(update_fields=["revoked_at"])

@@ -1,0 +1,110 @@
+"""The bounded pool of threads on which all synchronous work runs."""
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager
+from queue import SimpleQueue
+from typing import Any
+
+from django.db import close_old_connections
+
+from mcp_app.conf import conf
+
+
+class Pool:
+    """Wakes one thread at a time, and each wakes the next only if work is left.
+
+    A burst of quick jobs thus costs one thread switch where ``ThreadPoolExecutor`` pays one for
+    each, while a job that blocks still delays no other. Jobs must not raise.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.jobs: deque[Callable[[], None]] = deque()
+        self.idle: list[threading.Lock] = []
+        self.lock = threading.Lock()
+        self.size = 0
+        self.waking = False
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.jobs) >= conf.MAX_QUEUE
+
+    def submit(self, job: Callable[[], None]) -> None:
+        self.jobs.append(job)
+        if not self.waking:
+            self.wake()
+
+    def wake(self) -> None:
+        with self.lock:
+            if self.waking or not (self.idle or self.size < conf.THREADS):
+                return
+            self.waking = True
+            if self.idle:
+                self.idle.pop().release()
+                return
+            self.size += 1
+        threading.Thread(target=self.work, name="mcp_app.pool", daemon=True).start()
+
+    def work(self) -> None:
+        sleep = threading.Lock()
+        sleep.acquire()
+        self.waking = False
+        while True:
+            with self.lock:
+                job = self.jobs.popleft() if self.jobs else None
+                if job is None:
+                    self.idle.append(sleep)
+            if job is None:
+                sleep.acquire()
+                self.waking = False
+                continue
+            if self.jobs and not self.waking:
+                self.wake()
+            job()
+
+
+pool = Pool()
+
+
+class LentThread(Executor):
+    """Runs a coroutine's ``sync_to_async`` calls on one pool thread, inside ``scope``.
+
+    The thread is borrowed at the first such call, so a coroutine that makes none holds none.
+    """
+
+    def __init__(self, scope: AbstractContextManager[Any]):
+        self.scope = scope
+        self.queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] | None = None
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        if self.queue is None:
+            self.queue = SimpleQueue()
+            self.queue.put((Future(), self.scope.__enter__))
+            pool.submit(self.serve)
+        future: Future[Any] = Future()
+        self.queue.put((future, lambda: fn(*args, **kwargs)))
+        return future
+
+    def serve(self) -> None:
+        assert self.queue is not None
+        for future, work in iter(self.queue.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except BaseException as error:
+                    future.set_exception(error)
+        close_old_connections()
+
+    async def give_back(self, error: BaseException | None) -> None:
+        if self.queue is not None:
+            left = self.submit(self.scope.__exit__, error and type(error), error, None)
+            self.queue.put(None)
+            await asyncio.shield(asyncio.wrap_future(left))

@@ -1,0 +1,1 @@
+"""JSON-RPC and the revisions of MCP. Nothing outside this package names a revision."""

@@ -1,0 +1,32 @@
+"""What a server says of itself. It follows registrations, and never switches or permissions."""
+
+from typing import Any
+
+from mcp_app.protocol.exchange import Exchange
+from mcp_app.registry import Registry
+from mcp_app.version import __version__
+
+
+def offers(server: Registry, *kinds: str) -> bool:
+    by_kind = server.index.by_kind
+    return any(by_kind[kind] for kind in kinds)
+
+
+def server_info(server: Registry) -> dict[str, str]:
+    return {"name": server.title, "version": __version__}
+
+
+def introduce(exchange: Exchange) -> dict[str, Any]:
+    """The members that ``initialize`` and ``server/discover`` have in common."""
+    server, live = exchange.server, exchange.can_listen
+    capabilities: dict[str, Any] = {"logging": {}}
+    if offers(server, "tool"):
+        capabilities["tools"] = {"listChanged": live}
+    if offers(server, "resource"):
+        capabilities["resources"] = {"listChanged": live, "subscribe": live}
+    if offers(server, "prompt"):
+        capabilities["prompts"] = {"listChanged": live}
+    if offers(server, "resource", "prompt") and "completions" in exchange.revision.features:
+        capabilities["completions"] = {}
+    instructions = {"instructions": server.instructions} if server.instructions else {}
+    return {"capabilities": capabilities, **instructions}

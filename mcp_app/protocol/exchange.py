@@ -1,0 +1,201 @@
+"""One thing that a client sent, and all that goes back for it.
+
+An exchange is a generator of synchronous steps. Each step runs inside the host's middleware, as
+a freshly checked caller. Between steps it holds no thread, connection or transaction: it has
+yielded a pause, and a transport's driver decides how to wait.
+"""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, TypeVar
+
+from django.db import InterfaceError, OperationalError
+from django.urls import set_script_prefix
+
+from mcp_app import auth, host
+from mcp_app.calls import Await
+from mcp_app.catalog import Catalog
+from mcp_app.conf import conf
+from mcp_app.events import hub
+from mcp_app.exceptions import INTERNAL_ERROR, Cancelled, ProtocolError, Refusal, log_failure
+from mcp_app.models import Session
+from mcp_app.protocol import jsonrpc
+from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS
+from mcp_app.registry import Registry
+from mcp_app.request import MCPRequest
+
+logger = logging.getLogger("mcp_app.protocol")
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Wait:
+    """A pause until something is posted to the exchange, or until ``until`` on the clock."""
+
+    until: float
+
+
+Steps = Generator[Await | Wait, None, T]
+
+
+class Exchange:
+    # What the transport offers.
+    can_stream = True  # Messages ahead of the reply.
+    can_listen = True  # Streams that stay open.
+    can_await = False  # An event loop.
+    headers: Mapping[str, str] | None = None  # The protocol's own HTTP headers, to be checked.
+    session_id: str | None = None
+
+    # What the protocol has found out.
+    revision = NEWEST_WITH_SESSIONS
+    session: Session | None = None
+    ends_on_disconnect = False
+    # When a running call is out of time, and what to reply if it does not notice.
+    deadline = math.inf
+    overdue: Callable[[], bytes]
+
+    pause: Await | Wait | None = None
+    cancelled = False
+    connected = True
+    wants_stream = False
+    finished = False
+    status = 200
+    reply: bytes | None = None
+    reply_headers: Mapping[str, str] = {}
+    bytes_sent = 0
+    steps: Steps[None] | None = None
+
+    def __init__(self, server: Registry, request: MCPRequest):
+        self.server = server
+        self.request = request
+        self.outbox: deque[bytes] = deque()
+        self.inbox: list[Any] = []
+        self.subscriptions: list[tuple[str, Callable[[Any], None]]] = []
+
+    def wake(self) -> None:
+        """Replaced by the driver. Any thread may call it."""
+
+    def admit(self) -> bool:
+        """Check what can be checked before anything runs. False: it has been answered."""
+        return True
+
+    def authenticate(self) -> None:
+        self.request.caller = auth.authenticate(self.server, self.request)
+
+    def converse(self) -> Steps[None]:
+        raise NotImplementedError
+
+    def advance(self) -> None:
+        """Run the next step, leaving either ``pause`` or ``finished`` set. It never raises."""
+        request = self.request
+        try:
+            if self.steps is not None:
+                vars(request).pop("user", None)
+            elif not self.admit():
+                return self.finish()
+            if request.script_name:
+                set_script_prefix(request.script_name)
+            self.pause = host.run(request, self.authenticate, self.step)
+        except Refusal as refusal:
+            self.refuse(refusal)
+        except Exception as error:
+            reference = log_failure(logger, "A request", error)
+            if isinstance(error, OperationalError | InterfaceError):
+                message = f"The database is not available (reference {reference}). Try again."
+                self.refuse(Refusal(503, message, headers={"Retry-After": "1"}))
+            else:
+                self.refuse(Refusal(500, f"The server failed (reference {reference})."))
+        if self.pause is None:
+            self.finish()
+
+    def step(self) -> Await | Wait | None:
+        self.request.catalog = Catalog(self.server, self.request)
+        self.steps = self.steps or self.converse()
+        return next(self.steps, None)
+
+    def refuse(self, refusal: Refusal) -> None:
+        self.pause = None
+        self.status, self.reply_headers = refusal.status, refusal.headers
+        # Codes outside JSON-RPC's reserved range are the application's, so ours are HTTP's.
+        code = INTERNAL_ERROR if refusal.status == 500 else refusal.status
+        request_id = jsonrpc.peek_id(self.request.body)
+        self.reply = jsonrpc.error(request_id, ProtocolError(str(refusal), code=code))
+
+    def finish(self) -> None:
+        if self.steps is not None:
+            self.steps.close()
+        while self.subscriptions:
+            hub.unsubscribe(*self.subscriptions.pop())
+        self.finished = True
+
+    def abandon(self) -> None:
+        """Answer for a step that is stuck past its deadline. It will be rolled back."""
+        self.reply = self.overdue()
+        self.finished = True
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the stream has carried its limit, which bounds what a stalled reader costs."""
+        return self.bytes_sent > conf.MAX_STREAM_BYTES
+
+    def send(self, message: bytes) -> None:
+        self.bytes_sent += len(message)
+        self.outbox.append(message)
+        self.wake()
+
+    def take_messages(self) -> list[bytes]:
+        return [self.outbox.popleft() for _ in range(len(self.outbox))]
+
+    def open_stream(self) -> None:
+        self.wants_stream = True
+        self.wake()
+
+    def close_stream(self) -> None:
+        """End the connection and go on, where the transport lets a client resume."""
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.wake()
+
+    def disconnect(self) -> None:
+        self.connected = False
+        self.wake()
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.cancelled or (self.ends_on_disconnect and not self.connected)
+
+    def subscribe(
+        self, topic: str, subscriber: Callable[[Any], None] | None = None, *, eager: bool = False
+    ) -> None:
+        """Hear a topic until the exchange ends; by default, through ``wait()``."""
+        self.subscriptions.append((topic, subscriber or self.post))
+        hub.subscribe(*self.subscriptions[-1], eager=eager)
+
+    def unsubscribe(self, topic: str, subscriber: Callable[[Any], None]) -> None:
+        self.subscriptions.remove((topic, subscriber))
+        hub.unsubscribe(topic, subscriber)
+
+    def post(self, event: Any = None) -> None:
+        self.inbox.append(event)
+        self.wake()
+
+    @property
+    def is_due(self) -> bool:
+        """Whether a ``Wait`` is over."""
+        assert isinstance(self.pause, Wait)
+        return bool(self.inbox) or self.is_cancelled or monotonic() >= self.pause.until
+
+    def wait(self, until: float = math.inf) -> Steps[list[Any]]:
+        """Pause, and return what was posted: nothing if the time ran out."""
+        yield Wait(until)
+        if self.is_cancelled:
+            raise Cancelled("The request was cancelled.")
+        events = self.inbox[:]
+        del self.inbox[: len(events)]
+        return events

@@ -1,0 +1,96 @@
+"""The four lists, and completions."""
+
+from functools import lru_cache
+from itertools import islice
+from typing import Any, cast
+
+import msgspec
+
+from mcp_app import codec
+from mcp_app.catalog import Catalog
+from mcp_app.components import Component, Resource
+from mcp_app.conf import conf
+from mcp_app.exceptions import ToolError, quote
+from mcp_app.protocol import shapes
+from mcp_app.protocol.invocations import find
+from mcp_app.protocol.revisions import Revision
+from mcp_app.protocol.rpc import RPC, invalid_params, member
+
+MAX_COMPLETIONS = 100
+
+
+def list_tools(rpc: RPC) -> dict[str, Any]:
+    return page(rpc, "tools", rpc.request.catalog.visible("tool"))
+
+
+def list_prompts(rpc: RPC) -> dict[str, Any]:
+    return page(rpc, "prompts", rpc.request.catalog.visible("prompt"))
+
+
+def list_resources(rpc: RPC) -> dict[str, Any]:
+    return page(rpc, "resources", [r for r in resources(rpc) if not r.template.variables])
+
+
+def list_templates(rpc: RPC) -> dict[str, Any]:
+    return page(rpc, "resourceTemplates", [r for r in resources(rpc) if r.template.variables])
+
+
+def resources(rpc: RPC) -> list[Resource]:
+    return cast(list[Resource], rpc.request.catalog.visible("resource"))
+
+
+def page(rpc: RPC, name: str, components: list[Any]) -> dict[str, Any]:
+    start = 0
+    if cursor := member(rpc.params, "cursor", str, ""):
+        prefix, _, number = cursor.partition(":")
+        if prefix != name or not (number.isascii() and number.isdigit() and len(number) < 10):
+            raise invalid_params("The cursor is not one of this list's. Start again without it.")
+        start = int(number)
+    end = start + conf.PAGE_SIZE
+    catalog = cast(Catalog, rpc.request.catalog)
+    key = (tuple(components[start:end]), rpc.exchange.revision, catalog.server, catalog.switches)
+    slot = page_slot(key)
+    if not slot:
+        slot.append(encode_page(catalog, key[0], key[1]))
+    # Some clients choke on a null cursor.
+    return {name: slot[0]} | ({"nextCursor": f"{name}:{end}"} if end < len(components) else {})
+
+
+@lru_cache(maxsize=64)
+def page_slot(key: Any) -> list[Any]:
+    """Callers who see the same components share one encoding of them."""
+    return []
+
+
+def encode_page(
+    catalog: Catalog, components: tuple[Component, ...], revision: Revision
+) -> msgspec.Raw:
+    definitions = [shapes.definition(c, catalog.describe(c), revision) for c in components]
+    return msgspec.Raw(codec.encode(definitions))
+
+
+def complete(rpc: RPC) -> dict[str, Any]:
+    argument = member(rpc.params, "argument", dict)
+    name, prefix = member(argument, "name", str), member(argument, "value", str, "")
+    others = member(member(rpc.params, "context", dict, {}), "arguments", dict, {})
+    component = referenced(rpc, member(rpc.params, "ref", dict))
+    try:
+        suggestions = component.complete(rpc.request, name, prefix, others)
+        values = list(islice(suggestions, MAX_COMPLETIONS + 1))
+    except ToolError as error:
+        raise invalid_params(str(error)) from None
+    more = len(values) > MAX_COMPLETIONS
+    counted = {} if more else {"total": len(values)}
+    return {"completion": {"values": values[:MAX_COMPLETIONS], "hasMore": more, **counted}}
+
+
+def referenced(rpc: RPC, reference: dict[str, Any]) -> Component:
+    if reference.get("type") == "ref/prompt":
+        return find(rpc, "prompt", member(reference, "name", str))
+    if reference.get("type") != "ref/resource":
+        raise invalid_params('The type of "ref" must be "ref/prompt" or "ref/resource".')
+    uri = member(reference, "uri", str)
+    for resource in resources(rpc):
+        if resource.uri == uri:
+            return resource
+    raise invalid_params(f"Unknown resource template {quote(uri)}. See resources/templates/list.")

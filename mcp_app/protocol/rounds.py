@@ -1,0 +1,139 @@
+"""Carrying a call's questions to the client, and its answers back, in either era."""
+
+import secrets
+from collections.abc import Mapping
+from time import monotonic
+from typing import Any
+
+from django.core import signing
+from django.db import IntegrityError, transaction
+
+from mcp_app import codec
+from mcp_app.conf import conf
+from mcp_app.context import Call
+from mcp_app.exceptions import ToolError
+from mcp_app.models import Receipt
+from mcp_app.protocol import jsonrpc
+from mcp_app.protocol.exchange import Steps
+from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
+from mcp_app.questions import Answers, InputRequired
+
+MAX_ANSWERS = 100
+REPLAYED = "This call has already been completed. To do it again, call without requestState."
+
+
+def start(rpc: RPC, call: Call) -> "Retries | Requests":
+    return Retries(rpc, call) if rpc.knows("stateless") else Requests(rpc, call)
+
+
+class Serializer:
+    dumps = staticmethod(codec.encode)
+    loads = staticmethod(codec.decode)
+
+
+def responses_of(rpc: RPC) -> dict[str, Any]:
+    responses: dict[str, Any] = member(rpc.params, "inputResponses", dict, {})
+    for key in responses:
+        member(responses, key, dict)
+    return responses
+
+
+class Retries:
+    """Stateless: the request ends with the questions, and comes again with a signed state."""
+
+    def __init__(self, rpc: RPC, call: Call):
+        self.rpc = rpc
+        self.call = call
+        self.nonce = ""
+        if "requestState" in rpc.params or "inputResponses" in rpc.params:
+            self.resume()
+
+    def signer(self) -> signing.TimestampSigner:
+        """The state verifies only for this server, user, component and arguments."""
+        call, server = self.call, self.rpc.exchange.server
+        bound = [server.name, call.request.caller.id, call.component.key, call.uri, call.arguments]
+        return signing.TimestampSigner(salt=f"mcp_app.rounds.{codec.digest(bound)}")
+
+    def resume(self) -> None:
+        responses = responses_of(self.rpc)
+        # Without the state there is no telling which question an answer was given to.
+        if not (token := member(self.rpc.params, "requestState", str, "")):
+            return
+        try:
+            self.nonce, recorded, digests = self.signer().unsign_object(
+                token,
+                serializer=Serializer,
+                max_age=conf.QUESTION_TIMEOUT,  # type: ignore[arg-type]
+            )
+        except signing.BadSignature:
+            raise invalid_params(
+                "requestState has expired, was altered, or is from another user or call. "
+                "Start again without it."
+            ) from None
+        if Receipt.objects.filter(pk=self.nonce).exists():
+            raise invalid_params(REPLAYED)
+        answered = {digests[key]: responses[key] for key in digests.keys() & responses.keys()}
+        self.call.answers = Answers(recorded | answered)
+        self.call.before_commit.append(self.leave_receipt)
+
+    def leave_receipt(self, wrote: bool) -> None:
+        """Of two copies of the last round, the second to get here is rolled back."""
+        try:
+            with transaction.atomic(Receipt.objects.all().db):
+                Receipt.objects.create(pk=self.nonce)
+        except IntegrityError:
+            raise invalid_params(REPLAYED) from None
+
+    def ask(self, stop: InputRequired) -> Steps[None]:
+        check_rounds(self.call)
+        state = [self.nonce or secrets.token_hex(16), self.call.answers.recorded, stop.digests]
+        token = self.signer().sign_object(state, serializer=Serializer)  # type: ignore[arg-type]
+        raise Interim(
+            {"resultType": "input_required", "inputRequests": stop.requests, "requestState": token}
+        )
+
+
+class Requests:
+    """With a session: each question is a request on the stream, answered through any process."""
+
+    def __init__(self, rpc: RPC, call: Call):
+        self.rpc = rpc
+        self.call = call
+
+    def ask(self, stop: InputRequired) -> Steps[None]:
+        check_rounds(self.call)
+        responses = yield from put_to_client(self.rpc, stop.requests)
+        answered = {stop.digests[key]: response for key, response in responses.items()}
+        self.call.answers = Answers({**self.call.answers.recorded, **answered})
+
+
+def check_rounds(call: Call) -> None:
+    if len(call.answers.recorded) >= MAX_ANSWERS:
+        raise ToolError(f"The call asked more than {MAX_ANSWERS} questions and was stopped.")
+
+
+def put_to_client(rpc: RPC, requests: Mapping[str, Any]) -> Steps[dict[str, Any]]:
+    """Send requests on a session's stream, and return their results by the same keys."""
+    exchange = rpc.exchange
+    keys = {secrets.token_hex(8): key for key in requests}
+    for request_id, key in keys.items():
+        exchange.subscribe(f"answer:{exchange.session_id}:{request_id}", eager=True)
+        params = spell(rpc, request_id, requests[key]["params"])
+        exchange.send(jsonrpc.request(request_id, requests[key]["method"], params))
+    responses: dict[str, Any] = {}
+    until = monotonic() + conf.QUESTION_TIMEOUT
+    while len(responses) < len(keys):
+        if monotonic() >= until:
+            raise ToolError("The question was not answered in time. Nothing was changed.")
+        for message in (yield from exchange.wait(until)):
+            if isinstance(message, dict) and message.get("id") in keys:
+                if not isinstance(message.get("result"), dict):
+                    raise ToolError("The client refused the question. Nothing was changed.")
+                responses[keys[message["id"]]] = message["result"]
+    return responses
+
+
+def spell(rpc: RPC, request_id: str, params: dict[str, Any]) -> dict[str, Any]:
+    if not rpc.knows("elicitation modes"):
+        return {name: value for name, value in params.items() if name != "mode"}
+    return params | {"elicitationId": request_id} if params.get("mode") == "url" else params

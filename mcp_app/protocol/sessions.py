@@ -1,0 +1,84 @@
+"""Sessions as rows, so that any process can serve any of a client's requests."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from mcp_app import background
+from mcp_app.conf import conf
+from mcp_app.events import hub
+from mcp_app.exceptions import Refusal
+from mcp_app.models import Session
+from mcp_app.protocol.exchange import Exchange
+from mcp_app.protocol.revisions import REVISIONS
+from mcp_app.transactions import bookkeeping
+
+STALENESS = 0.5
+
+cache: background.BriefCache[Session] = background.BriefCache(STALENESS)
+
+
+def create(exchange: Exchange, **fields: Any) -> Session:
+    """Start a session. Past the user's limit, their least recently used ones end."""
+    owner = {"server": exchange.server.name, "user_id": exchange.request.caller.id}
+    with bookkeeping(Session):
+        session = Session.objects.create(**owner, **fields)
+        newest_first = Session.objects.filter(**owner).order_by("-last_used_at")
+        if surplus := list(newest_first.values_list("pk", flat=True)[conf.MAX_SESSIONS_PER_USER :]):
+            Session.objects.filter(pk__in=surplus).delete()
+    exchange.session_id = session.pk
+    exchange.session = session
+    return session
+
+
+def load(exchange: Exchange, *, fresh: bool = False) -> Session:
+    """Attach the session that the request names. Another user's is as unknown as any."""
+    key = exchange.session_id
+    if key is None:
+        raise Refusal(400, "This needs a session. Send initialize, then its Mcp-Session-Id header.")
+    session = read(key) if fresh else cache.get(key, read, key)
+    if (session.server, session.user_id) != (exchange.server.name, exchange.request.caller.id):
+        raise unknown()
+    exchange.session = session
+    exchange.revision = REVISIONS.get(session.revision, exchange.revision)
+    return session
+
+
+def read(key: str) -> Session:
+    oldest = timezone.now() - timedelta(seconds=conf.SESSION_TIMEOUT)
+    sessions = Session.objects.filter(pk=key, last_used_at__gt=oldest)
+    session = sessions.first() if key.isascii() and key.isalnum() else None
+    if session is None:
+        raise unknown()
+    used.add(key)
+    return session
+
+
+def unknown() -> Refusal:
+    return Refusal(404, "The session is unknown or has ended. Send initialize for a new one.")
+
+
+def save(session: Session, **fields: Any) -> None:
+    with bookkeeping(Session):
+        Session.objects.filter(pk=session.pk).update(**fields)
+    changed(session)
+
+
+def end(session: Session) -> None:
+    with bookkeeping(Session):
+        Session.objects.filter(pk=session.pk).delete()
+    changed(session)
+
+
+def changed(session: Session) -> None:
+    cache.discard(session.pk)
+    hub.broadcast(session.topic)
+
+
+def record_use(keys: list[str]) -> None:
+    with bookkeeping(Session):
+        Session.objects.filter(pk__in=set(keys)).update(last_used_at=timezone.now())
+
+
+used = background.Batch(record_use, 5)

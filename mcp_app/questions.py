@@ -1,0 +1,225 @@
+"""What a call can ask of the client, and the answers that it has been given."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from django.forms import BaseForm
+
+from mcp_app import codec
+from mcp_app.content import Message, text_block
+from mcp_app.exceptions import Interruption, MissingCapability, ToolError
+from mcp_app.form_schemas import form_data, form_schema
+from mcp_app.schema import Schema, alternatives, plain_schema, tidy_arguments
+
+
+class Question:
+    method: ClassVar[str]
+    capability: ClassVar[str]
+    purpose: ClassVar[str]
+
+    def get_params(self) -> dict[str, Any]:
+        return {}
+
+    def requires(self) -> dict[str, Any]:
+        return {self.capability: {}}
+
+    def is_supported(self, capabilities: Mapping[str, Any]) -> bool:
+        declared = capabilities.get(self.capability)
+        return isinstance(declared, dict) and all(
+            part in declared for part in self.requires()[self.capability]
+        )
+
+    def read(self, response: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The user's reply. It is true if they accepted; ``data`` is what they filled in."""
+
+    action: str
+    data: Any = None
+
+    def __bool__(self) -> bool:
+        return self.action == "accept"
+
+    def __await__(self) -> Generator[None, None, Self]:
+        yield from ()
+        return self
+
+
+@dataclass(frozen=True)
+class Elicit(Question):
+    """``schema`` is a pydantic model, a Django form class or a JSON Schema; None just confirms."""
+
+    method = "elicitation/create"
+    capability = "elicitation"
+    purpose = "put a question to the user"
+
+    message: str
+    schema: Any = None
+    url: str | None = None
+
+    def requires(self) -> dict[str, Any]:
+        return {"elicitation": {"url" if self.url else "form": {}}}
+
+    def is_supported(self, capabilities: Mapping[str, Any]) -> bool:
+        # An empty capability is how clients said "form" before there were modes.
+        return (capabilities.get("elicitation") == {} and not self.url) or super().is_supported(
+            capabilities
+        )
+
+    def get_params(self) -> dict[str, Any]:
+        if self.url:
+            return {"mode": "url", "message": str(self.message), "url": self.url}
+        return {"mode": "form", "message": str(self.message), "requestedSchema": self.get_schema()}
+
+    def get_schema(self) -> Schema:
+        if self.schema is None or isinstance(self.schema, dict):
+            return self.schema or {"type": "object", "properties": {}}
+        if issubclass(self.schema, BaseForm):
+            return flat_schema(form_schema(self.schema))
+        return flat_schema(plain_schema(self.schema.model_json_schema()))
+
+    def read(self, response: Mapping[str, Any]) -> Answer:
+        action, content = response.get("action"), response.get("content") or {}
+        if action not in ("accept", "decline", "cancel") or not isinstance(content, dict):
+            raise ValueError
+        if action != "accept" or self.schema is None:
+            return Answer(action)
+        return Answer(action, self.clean(content))
+
+    def clean(self, content: dict[str, Any]) -> Any:
+        if isinstance(self.schema, dict):
+            from mcp_app.validation import validate_json_schema  # Slow to import.
+
+            validate_json_schema(self.schema, content)
+            return content
+        content = tidy_arguments(self.get_schema(), content)
+        if not issubclass(self.schema, BaseForm):
+            from mcp_app.validation import validate  # Slow to import.
+
+            return validate(self.schema.__pydantic_validator__, content)
+        form = self.schema(*form_data(self.schema(), content))
+        if not form.is_valid():
+            raise ToolError("The user's answer is not valid:", fields=form.errors)
+        return form.cleaned_data
+
+
+def flat_schema(schema: Schema) -> Schema:
+    """Keep to what a client's form can show: one plain type for each property."""
+    properties = {}
+    for name, declared in schema["properties"].items():
+        first = next(option for option in alternatives(declared) if option.get("type") != "null")
+        merged = {k: v for k, v in (first | declared).items() if k != "anyOf" and v is not None}
+        if isinstance(merged.get("type"), list):
+            merged["type"] = next(kind for kind in merged["type"] if kind != "null")
+        if merged.get("format") not in ("email", "uri", "date", "date-time"):
+            merged.pop("format", None)
+        if "enum" in merged:
+            merged["enum"] = [choice for choice in merged["enum"] if choice is not None]
+        properties[name] = {"type": "string"} | merged
+    return {"type": "object", "properties": properties, "required": schema.get("required", [])}
+
+
+class Sample(Question):
+    """Further keywords, such as ``temperature`` or ``tools``, go to the client in camel case."""
+
+    method = "sampling/createMessage"
+    capability = "sampling"
+    purpose = "ask the client's model"
+
+    def __init__(self, messages: str | Sequence[Any], *, max_tokens: int = 1024, **options: Any):
+        self.messages = [messages] if isinstance(messages, str) else messages
+        self.options = {"max_tokens": max_tokens, **options}
+
+    def requires(self) -> dict[str, Any]:
+        return {"sampling": {"tools": {}} if "tools" in self.options else {}}
+
+    def get_params(self) -> dict[str, Any]:
+        from pydantic.alias_generators import to_camel  # Slow to import.
+
+        options = {to_camel(name): value for name, value in self.options.items()}
+        return {"messages": [self.spell(message) for message in self.messages], **options}
+
+    def spell(self, message: str | Message | Mapping[str, Any]) -> Mapping[str, Any]:
+        if isinstance(message, Mapping):
+            return message
+        turn = message if isinstance(message, Message) else Message(message)
+        block = (
+            text_block(turn.content) if isinstance(turn.content, str) else turn.content.as_block()
+        )
+        return {"role": turn.role, "content": block}
+
+    def read(self, response: Mapping[str, Any]) -> Any:
+        import mcp_types  # Slow to import.
+
+        if "tools" in self.options:
+            return mcp_types.CreateMessageResultWithTools.model_validate(response)
+        return mcp_types.CreateMessageResult.model_validate(response)
+
+
+class Roots(Question):
+    method = "roots/list"
+    capability = "roots"
+    purpose = "ask for the client's folders"
+
+    def read(self, response: Mapping[str, Any]) -> Any:
+        import mcp_types  # Slow to import.
+
+        return mcp_types.ListRootsResult.model_validate(response).roots
+
+
+class InputRequired(Interruption):
+    """Stops a call until questions are answered.
+
+    ``requests`` holds each question's method and params by its key, and ``digests`` the
+    fingerprint under which its answer is to be recorded.
+    """
+
+    def __init__(self, requests: dict[str, dict[str, Any]], digests: dict[str, str]):
+        self.requests = requests
+        self.digests = digests
+
+
+class Answers:
+    """Responses by the fingerprint of their question, so that none answers a different one."""
+
+    def __init__(self, recorded: Mapping[str, Any] | None = None):
+        self.recorded = recorded or {}
+        self.asked = 0
+
+    def next_key(self) -> str:
+        self.asked += 1
+        return f"question_{self.asked}"
+
+    def get(
+        self, questions: Mapping[str, Question], capabilities: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        answers = {}
+        missing = InputRequired({}, {})
+        for key, question in questions.items():
+            request = {"method": question.method, "params": question.get_params()}
+            digest = codec.digest(key, request)
+            if digest in self.recorded:
+                answers[key] = self.read(question, self.recorded[digest])
+            elif question.is_supported(capabilities):
+                missing.requests[key] = codec.decode(codec.encode(request))
+                missing.digests[key] = digest
+            else:
+                raise MissingCapability(
+                    f"This call has to {question.purpose}, and this client cannot do that: it "
+                    f"did not declare the {question.capability} capability in the form needed. "
+                    "Nothing was changed. Use a client that supports it.",
+                    required=question.requires(),
+                )
+        if missing.requests:
+            raise missing
+        return answers
+
+    def read(self, question: Question, response: Mapping[str, Any]) -> Any:
+        try:
+            return question.read(response)
+        except ValueError:
+            raise ToolError(f"The client's answer is not a {question.method} result.") from None

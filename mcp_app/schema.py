@@ -1,0 +1,183 @@
+"""JSON Schemas that every client can read, and arguments tidied against them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, time
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from mcp_app import codec
+from mcp_app.conf import conf
+from mcp_app.dates import read_date
+from mcp_app.exceptions import ToolError, did_you_mean, quote
+
+Schema = dict[str, Any]
+Problems = dict[str, list[str]]
+
+MAX_PROBLEMS = 20
+ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not", "contains")
+MANY_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
+LOOK_AROUND = ("(?=", "(?!", "(?<=", "(?<!")
+
+
+def type_schema(annotation: Any) -> Schema:
+    import pydantic  # Slow to import, and not needed to start the host.
+
+    return plain_schema(pydantic.TypeAdapter(annotation).json_schema())
+
+
+def plain_schema(schema: Mapping[str, Any]) -> Schema:
+    """Inline ``$ref``, and drop what costs bytes or breaks clients: titles and look-aheads."""
+    definitions = schema.get("$defs", {})
+
+    def visit(node: Any, within: tuple[str, ...]) -> Any:
+        if not isinstance(node, Mapping):
+            return node
+        node = {k: v for k, v in node.items() if k not in ("$defs", "title", "discriminator")}
+        if reference := node.pop("$ref", None):
+            name = reference.rpartition("/")[2]
+            # A type that contains itself is spelled out once.
+            target = {"type": "object"} if name in within else definitions.get(name, {})
+            return visit(target, (*within, name)) | visit(node, within)
+        if any(mark in node.get("pattern", "") for mark in LOOK_AROUND):
+            del node["pattern"]
+        for key, value in node.items():
+            if key in ONE_SCHEMA:
+                node[key] = visit(value, within)
+            elif key in MANY_SCHEMAS:
+                node[key] = [visit(item, within) for item in value]
+            elif key in ("properties", "patternProperties"):
+                node[key] = {name: visit(item, within) for name, item in value.items()}
+        return node
+
+    plain: Schema = visit(schema, ())
+    return plain
+
+
+def invalid_arguments(problems: Problems) -> ToolError:
+    shown = dict(list(problems.items())[:MAX_PROBLEMS])
+    return ToolError("Invalid arguments. Mend these and call again:", fields=shown)
+
+
+def tidy_arguments(schema: Schema, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Read arguments as they were meant. Types are left for the caller to validate."""
+    problems: Problems = {}
+    tidied = tidy_object(schema, arguments, "", problems)
+    if problems:
+        raise invalid_arguments(problems)
+    return tidied
+
+
+def tidy_object(
+    schema: Schema, values: Mapping[str, Any], path: str, problems: Problems
+) -> dict[str, Any]:
+    properties = schema.get("properties", {})
+    required = schema.get("required", ())
+    others = schema.get("additionalProperties", bool(path) and not properties)
+    tidied = {}
+    for name, value in values.items():
+        if name not in properties and others is False:
+            meant = same_but_for_case(name, properties)
+            if meant not in properties or meant in values or meant in tidied:
+                if len(problems) < MAX_PROBLEMS:
+                    hint = did_you_mean(name, properties) or f" Known: {', '.join(properties)}."
+                    problems[path + name[:80]] = [f"Unknown.{hint if properties else ''}"]
+                continue
+            name = meant
+        inner = properties.get(name, others)
+        if not isinstance(inner, dict):
+            tidied[name] = value
+        elif value not in (None, "") or name in required or takes_blank(inner, value):
+            tidied[name] = tidy(inner, value, path + name, problems)
+        elif name not in properties:
+            tidied[name] = value
+    for name in required:
+        if name not in tidied:
+            problems[path + name] = ["This is required."]
+    return tidied
+
+
+def tidy(schema: Schema, value: Any, path: str, problems: Problems) -> Any:
+    if not isinstance(value, str | list | dict):
+        return value
+    options = alternatives(schema)
+    if isinstance(value, str):
+        if strings := [option for option in options if allows(option, "string")]:
+            return tidy_string(strings, value, path, problems)
+        value = decode_once(value)
+    kind = {list: "array", dict: "object"}.get(type(value))
+    fitting = [option for option in options if kind and allows(option, kind)]
+    if len(fitting) != 1:
+        return value
+    if isinstance(value, dict):
+        return tidy_object(fitting[0], value, f"{path}.", problems)
+    if isinstance(items := fitting[0].get("items"), dict) and items:
+        return [tidy(items, item, f"{path}.{n}", problems) for n, item in enumerate(value)]
+    return value
+
+
+def decode_once(text: str) -> Any:
+    """Read ``"[1,2]"`` as a list and ``"5"`` as a number, where a string is not allowed."""
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        value = codec.decode(text)
+        if not isinstance(value, str) and not codec.is_deeper(value, conf.MAX_JSON_DEPTH):
+            return value
+    return text
+
+
+def tidy_string(options: list[Schema], text: str, path: str, problems: Problems) -> Any:
+    if all("enum" in option or "const" in option for option in options):
+        choices = [c for option in options for c in option.get("enum", [option.get("const")])]
+        return same_but_for_case(text, choices)
+    if len(options) == 1 and options[0].get("format") in ("date", "date-time"):
+        try:
+            return spell_date(text, options[0]["format"])
+        except ValueError as error:
+            problems[path] = [str(error)]
+    return text
+
+
+def spell_date(text: str, format: str) -> str:
+    moment = read_date(text)
+    if format == "date":
+        if isinstance(moment, datetime) and moment.time() != time():
+            raise ValueError(f"{quote(text)} has a time. Give the date alone, as YYYY-MM-DD.")
+        return moment.isoformat()[:10]
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    if settings.USE_TZ and timezone.is_naive(moment):
+        moment = timezone.make_aware(moment)
+    return moment.isoformat()
+
+
+def same_but_for_case(text: str, choices: Any) -> Any:
+    """Return the one choice that ``text`` spells, letter case aside; else ``text`` itself."""
+    if text in choices:
+        return text
+    folded = text.strip().casefold()
+    matches = [choice for choice in choices if str(choice).casefold() == folded]
+    return matches[0] if len(matches) == 1 else text
+
+
+def alternatives(schema: Schema) -> list[Schema]:
+    if "type" not in schema and (options := schema.get("anyOf") or schema.get("oneOf")):
+        return [inner for o in options if isinstance(o, dict) for inner in alternatives(o)]
+    return [schema]
+
+
+def allows(schema: Schema, kind: str) -> bool:
+    declared = schema.get("type", kind)
+    return bool(declared == kind or (isinstance(declared, list) and kind in declared))
+
+
+def takes_blank(schema: Schema, value: str | None) -> bool:
+    """Whether null or ``""`` is a value in its own right here, and not a way to omit one."""
+    return any(
+        allows(option, "null" if value is None else "string")
+        and value in option.get("enum", [option.get("const", value)])
+        and (value is None or not (option.get("format") or option.get("minLength")))
+        and (value is None or "pattern" not in option)
+        for option in alternatives(schema)
+    )

@@ -1,0 +1,173 @@
+"""A client for tests. It takes the real path, on the test's own thread and transaction."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count
+from typing import Any
+
+from django.contrib.auth.models import AnonymousUser
+
+from mcp_app import auth, codec
+from mcp_app.content import Result
+from mcp_app.exceptions import ProtocolError
+from mcp_app.protocol import headers as mirrors
+from mcp_app.protocol import stateless_era
+from mcp_app.protocol.revisions import REVISIONS, STATELESS
+from mcp_app.registry import Registry
+from mcp_app.request import Caller, MCPRequest
+from mcp_app.server import mcp
+from mcp_app.transports.blocking import Driver
+from mcp_app.transports.http import HTTPExchange
+
+Script = Iterable[Any] | Callable[[dict[str, Any]], Any]
+
+
+class SignedIn(HTTPExchange):
+    user: Any = None
+
+    def authenticate(self) -> None:
+        if self.user is None:
+            return super().authenticate()
+        anonymous = isinstance(self.user, AnonymousUser)
+        self.request.caller = (
+            Caller(user=self.user) if anonymous else auth.caller_for(str(self.user.pk))
+        )
+
+
+class Client:
+    """Speaks to ``server`` as ``user``, or with ``token`` or other ``headers`` as a client would.
+
+    ``answers`` scripts the replies to questions, in order or as a function of the request: True
+    or False to accept or decline, a dict to fill in a form, a string for the model's reply, a
+    list for roots. A JSON-RPC error is raised as ``ProtocolError``.
+    """
+
+    def __init__(
+        self,
+        user: Any = None,
+        *,
+        token: str | None = None,
+        server: Registry = mcp,
+        revision: str = STATELESS.name,
+        headers: Mapping[str, str] | None = None,
+        answers: Script | None = None,
+        capabilities: Mapping[str, Any] | None = None,
+    ):
+        self.user = user
+        self.server = server
+        self.revision = REVISIONS[revision]
+        self.headers = {name.lower(): value for name, value in (headers or {}).items()}
+        if token:
+            self.headers["authorization"] = f"Bearer {token}"
+        self.answers = answers if answers is None or callable(answers) else iter(answers)
+        can_answer = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+        self.capabilities = capabilities or ({} if answers is None else can_answer)
+        self.notifications: list[dict[str, Any]] = []
+        self.questions: list[dict[str, Any]] = []
+        self.ids = count(1)
+
+    @property
+    def progress(self) -> list[dict[str, Any]]:
+        return [n["params"] for n in self.notifications if n["method"] == "notifications/progress"]
+
+    def call(self, name: str, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Result:
+        result = self.request("tools/call", name=name, arguments={**(arguments or {}), **more})
+        structured = result.get("structuredContent")
+        return Result(result["content"], structured, result["isError"], result.get("_meta"))
+
+    def read(self, uri: str) -> Result:
+        return Result(self.request("resources/read", uri=uri)["contents"])
+
+    def prompt(self, name: str, /, **arguments: Any) -> list[dict[str, Any]]:
+        return list(self.request("prompts/get", name=name, arguments=arguments)["messages"])
+
+    def tools(self) -> dict[str, dict[str, Any]]:
+        return {tool["name"]: tool for tool in self.list_all("tools/list", "tools")}
+
+    def resources(self) -> dict[str, dict[str, Any]]:
+        """Resources and templates, by their URI."""
+        templates = self.list_all("resources/templates/list", "resourceTemplates")
+        fixed = self.list_all("resources/list", "resources")
+        return {r["uri"]: r for r in fixed} | {t["uriTemplate"]: t for t in templates}
+
+    def prompts(self) -> dict[str, dict[str, Any]]:
+        return {prompt["name"]: prompt for prompt in self.list_all("prompts/list", "prompts")}
+
+    def complete(self, name_or_uri: str, argument: str, value: str = "") -> list[str]:
+        reference = {"type": "ref/prompt", "name": name_or_uri}
+        if ":" in name_or_uri:
+            reference = {"type": "ref/resource", "uri": name_or_uri}
+        asked = {"name": argument, "value": value}
+        result = self.request("completion/complete", ref=reference, argument=asked)
+        return list(result["completion"]["values"])
+
+    def list_all(self, method: str, member: str) -> Iterator[dict[str, Any]]:
+        page = self.request(method)
+        yield from page[member]
+        while "nextCursor" in page:
+            page = self.request(method, cursor=page["nextCursor"])
+            yield from page[member]
+
+    def request(self, method: str, /, **params: Any) -> dict[str, Any]:
+        """Send any request, answer its questions, and return its result."""
+        if self.revision is not STATELESS and "mcp-session-id" not in self.headers:
+            hello = {"protocolVersion": self.revision.name, "capabilities": self.capabilities}
+            self.exchange("initialize", hello | {"clientInfo": {"name": "test", "version": "1"}})
+        result = self.exchange(method, params)
+        while result.get("resultType") == "input_required":
+            responses = {key: self.answer(asked) for key, asked in result["inputRequests"].items()}
+            retry = {"inputResponses": responses, "requestState": result["requestState"]}
+            result = self.exchange(method, params | retry)
+        return result
+
+    def exchange(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        """Send one request, and return its result as it comes."""
+        request_id = next(self.ids)
+        meta, headers = {"progressToken": request_id, **params.get("_meta", {})}, {}
+        if self.revision is STATELESS:
+            meta[stateless_era.VERSION] = self.revision.name
+            meta[stateless_era.CAPABILITIES] = self.capabilities
+            meta.setdefault(stateless_era.LOG_LEVEL, "info")
+            headers = {"mcp-protocol-version": self.revision.name, "mcp-method": method}
+            if isinstance(name := params.get(mirrors.NAMED_BY.get(method, "")), str):
+                headers["mcp-name"] = mirrors.spell(name)
+        message = {"id": request_id, "method": method, "params": params | {"_meta": meta}}
+        reply: dict[str, Any] = {}
+        for received in self.post(message, headers):
+            if "method" not in received:
+                reply = received
+            elif "id" in received:
+                list(self.post({"id": received["id"], "result": self.answer(received)}, {}))
+            else:
+                self.notifications.append(received)
+        if error := reply.get("error"):
+            raise ProtocolError(error["message"], code=error["code"], data=error.get("data"))
+        return dict(reply["result"])
+
+    def post(self, message: dict[str, Any], headers: dict[str, str]) -> Iterator[dict[str, Any]]:
+        body = codec.encode({"jsonrpc": "2.0", **message})
+        path = self.server.path or "/"
+        request = MCPRequest.local(path, body=body, headers=headers | self.headers)
+        exchange = SignedIn(self.server, request)
+        exchange.user = self.user
+        for piece in Driver(exchange).pieces():
+            if "Mcp-Session-Id" in piece.headers:
+                self.headers["mcp-session-id"] = piece.headers["Mcp-Session-Id"]
+            for line in piece.body.split(b"\n"):
+                if line.startswith((b"{", b"data: {")):
+                    yield codec.decode(line.removeprefix(b"data: "))
+
+    def answer(self, question: dict[str, Any]) -> dict[str, Any]:
+        self.questions.append(question)
+        script: Any = self.answers
+        reply = script(question) if callable(script) else next(script, None)
+        match reply:
+            case bool():
+                return {"action": "accept" if reply else "decline"}
+            case dict():
+                return {"action": "accept", "content": reply}
+            case str():
+                content = {"type": "text", "text": reply}
+                return {"role": "assistant", "content": content, "model": "test"}
+            case list():
+                return {"roots": [{"uri": uri} for uri in reply]}
+        raise AssertionError(f"No answer is scripted for {question}.")

@@ -1,0 +1,74 @@
+"""Driving an exchange from a plain thread, as WSGI and the test client do."""
+
+import threading
+from collections.abc import Generator
+from contextvars import copy_context
+from time import monotonic
+
+from django.db import close_old_connections
+
+from mcp_app.conf import conf
+from mcp_app.pool import pool
+from mcp_app.protocol.exchange import Wait
+from mcp_app.transports.http import HTTPExchange, Piece
+
+
+class Driver:
+    """Steps run on the caller's thread, or with ``live`` on the pool, so that what a step
+    reports is sent while it still works.
+    """
+
+    def __init__(self, exchange: HTTPExchange, *, live: bool = False):
+        self.exchange = exchange
+        self.live = live
+        self.is_busy = False
+        self.woken = threading.Event()
+        exchange.wake = self.woken.set  # type: ignore[method-assign]
+
+    def pieces(self) -> Generator[Piece, None, None]:
+        pieces = self.follow()
+        try:
+            for piece in pieces:  # noqa: UP028 - closing this must not close that.
+                yield piece
+        finally:
+            # The client has gone. That cancels some exchanges, and others must run to their end.
+            self.exchange.disconnect()
+            for _ in pieces:
+                pass
+
+    def follow(self) -> Generator[Piece, None, None]:
+        exchange = self.exchange
+        keep_alive = False
+        while True:
+            self.woken.clear()
+            if not (self.is_busy or exchange.finished) and (not exchange.pause or exchange.is_due):
+                self.advance()
+            finished = exchange.finished
+            if piece := exchange.take_piece(keep_alive=keep_alive):
+                yield piece
+            if finished:
+                return
+            keep_alive = not self.woken.wait(self.patience())
+
+    def patience(self) -> float:
+        pause = self.exchange.pause
+        if self.is_busy or not isinstance(pause, Wait):
+            return conf.KEEP_ALIVE
+        return 0 if self.exchange.is_due else min(pause.until - monotonic(), conf.KEEP_ALIVE)
+
+    def advance(self) -> None:
+        # A copy, so that a language or time zone that middleware activates does not outlast it.
+        self.context = copy_context()
+        if self.live:
+            self.is_busy = True
+            pool.submit(self.step)
+        else:
+            self.context.run(self.exchange.advance)
+
+    def step(self) -> None:
+        try:
+            self.context.run(self.exchange.advance)
+            close_old_connections()
+        finally:
+            self.is_busy = False
+            self.woken.set()

@@ -1,0 +1,134 @@
+"""The Channels consumer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from channels.generic.http import AsyncHttpConsumer
+
+from mcp_app import background
+from mcp_app.conf import conf
+from mcp_app.registry import Registry
+from mcp_app.request import MCPRequest
+from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
+from mcp_app.transports.runner import Runner, spawn
+
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+
+STALLED_READER_SECONDS = 30
+
+
+class MCPConsumer(AsyncHttpConsumer):
+    """One instance serves every request to its path.
+
+    The stock ``__call__`` opens a layer channel for each request, is deaf to disconnects while it
+    works, and sends every message through one shared thread; so it is replaced.
+    """
+
+    def __init__(self, server: Registry, exchange_class: type[HTTPExchange], script_name: str):
+        self.server = server
+        self.exchange_class = exchange_class
+        self.script_name = script_name
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if not background.running:
+            background.start()
+        headers = {
+            name.decode("latin-1"): text.decode("latin-1") for name, text in scope["headers"]
+        }
+        try:
+            body = await read_body(receive, headers.get("content-length", ""))
+        except ConnectionError:
+            return
+        script_name = self.script_name or scope.get("root_path", "").rstrip("/")
+        request = MCPRequest(
+            method=scope["method"],
+            path=scope["path"].removeprefix(script_name),
+            header_map=headers,
+            scheme=scope.get("scheme", "http"),
+            script_name=script_name,
+            query_string=scope.get("query_string", b"").decode("latin-1"),
+            remote_addr=(scope.get("client") or ("",))[0],
+            body=body or b"",
+        )
+        exchange = self.exchange_class(self.server, request)
+        if body is None:
+            exchange.refuse(body_too_large())
+        await Connection(exchange, receive, send).run()
+
+
+async def read_body(receive: Receive, declared_length: str) -> bytes | None:
+    """Return the body, or None as soon as it is known to be over the limit."""
+    if declared_length.isdecimal() and int(declared_length[:20]) > conf.MAX_BODY_BYTES:
+        return None
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ConnectionError
+        chunks.append(chunk := message.get("body", b""))
+        size += len(chunk)
+        if size > conf.MAX_BODY_BYTES:
+            return None
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+class Connection(Runner):
+    exchange: HTTPExchange
+    watcher: asyncio.Task[None] | None = None
+    is_attached = True
+
+    def __init__(self, exchange: HTTPExchange, receive: Receive, send: Send):
+        super().__init__(exchange)
+        self.receive = receive
+        self.send = send
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        except asyncio.CancelledError:  # Some servers report a disconnect this way.
+            self.exchange.disconnect()
+            spawn(self.follow())
+            raise
+
+    def settle(self) -> None:
+        if self.is_attached:
+            self.watcher = self.loop.create_task(self.watch())
+        super().settle()
+
+    async def watch(self) -> None:
+        while (await self.receive())["type"] != "http.disconnect":
+            pass
+        self.exchange.disconnect()
+
+    async def flush(self, keep_alive: bool) -> bool:
+        exchange = self.exchange
+        piece = exchange.take_piece(keep_alive=keep_alive)
+        if not self.is_attached:
+            return True
+        if piece is not None and exchange.connected:
+            try:
+                await (self.write_in_time if exchange.is_streaming else self.write)(piece)
+            except OSError:
+                exchange.disconnect()
+        if exchange.is_released or not exchange.connected:
+            # Servers kill an application that outlives its connection.
+            self.is_attached = False
+            if self.watcher is not None:
+                self.watcher.cancel()
+        return self.is_attached
+
+    async def write_in_time(self, piece: Piece) -> None:
+        async with asyncio.timeout(STALLED_READER_SECONDS):
+            await self.write(piece)
+
+    async def write(self, piece: Piece) -> None:
+        status, headers, body, is_last = piece
+        if status is not None:
+            encoded = [(name.lower().encode(), text.encode()) for name, text in headers.items()]
+            if is_last and status != 204:
+                encoded.append((b"content-length", b"%d" % len(body)))
+            await self.send({"type": "http.response.start", "status": status, "headers": encoded})
+        await self.send({"type": "http.response.body", "body": body, "more_body": not is_last})

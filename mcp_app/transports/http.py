@@ -1,0 +1,187 @@
+"""Streamable HTTP, for ASGI and WSGI alike: plain JSON, until there is an event to send."""
+
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from time import monotonic
+from typing import NamedTuple
+
+from mcp_app import auth
+from mcp_app.conf import conf
+from mcp_app.events import hub
+from mcp_app.exceptions import Cancelled, Refusal
+from mcp_app.protocol import listening, methods, sessions
+from mcp_app.protocol.exchange import Exchange, Steps
+from mcp_app.registry import Registry
+from mcp_app.request import MCPRequest
+from mcp_app.transports import origins
+
+JSON_HEADERS = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+STREAM_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-store, no-transform",
+    "X-Accel-Buffering": "no",
+}
+LISTENING = "listen"  # The name of a session's own stream in event ids.
+RETRY_MILLISECONDS = 1000
+
+
+class Piece(NamedTuple):
+    """Part of a response. Only the first has a status and headers."""
+
+    status: int | None
+    headers: Mapping[str, str]
+    body: bytes
+    is_last: bool
+
+
+@lru_cache(maxsize=64)
+def accepted(accept: str) -> tuple[bool, bool]:
+    """Whether the client takes JSON, and whether it takes a stream."""
+    ranges = [part.lower().replace(" ", "").split(";") for part in accept.split(",")]
+    types = {media for media, *options in ranges if not {"q=0", "q=0.0"} & set(options)}
+    stream = bool(types & {"text/event-stream", "text/*", "*/*", ""})
+    return not stream or bool(types & {"application/json", "application/*", "*/*", ""}), stream
+
+
+def body_too_large() -> Refusal:
+    return Refusal(413, f"The body is over the limit of {conf.MAX_BODY_BYTES} bytes. Send less.")
+
+
+class HTTPExchange(Exchange):
+    cors_headers: Mapping[str, str] = {}
+    is_streaming = False
+    # Whether the response has ended, though the work may go on.
+    is_released = False
+    wants_release = False
+    # A session's streams have names and numbered events, and are recorded for resumption.
+    stream = ""
+    sequence = 0
+    is_recorded = False
+
+    def __init__(self, server: Registry, request: MCPRequest):
+        super().__init__(server, request)
+        self.headers = headers = request.header_map
+        self.session_id = headers.get("mcp-session-id")
+        self.takes_json, self.can_stream = accepted(headers.get("accept", ""))
+
+    def admit(self) -> bool:
+        self.cors_headers = origins.check(self.request)
+        if self.request.method != "OPTIONS":
+            return True
+        self.status, self.reply_headers = 204, origins.preflight_headers(self.request)
+        return False
+
+    def converse(self) -> Steps[None]:
+        if self.request.method == "POST":
+            return methods.respond(self)
+        return self.serve_session()
+
+    def serve_session(self) -> Steps[None]:
+        method, last_event = self.request.method, self.request.header_map.get("last-event-id", "")
+        stream, _, sequence = last_event.partition(".")
+        is_replay = stream.isalnum() and stream != LISTENING and sequence[:20].isdecimal()
+        allowed = method == "DELETE" or (method == "GET" and (self.can_listen or is_replay))
+        if not allowed or not self.session_id:
+            message = "Send JSON-RPC by POST. GET and DELETE are for a session's streams and end."
+            raise Refusal(405, message, headers={"Allow": "POST"})
+        auth.count_request(self.server.name, self.request)
+        session = sessions.load(self)
+        if method == "DELETE":
+            return sessions.end(session)
+        if not self.can_stream:
+            raise Refusal(406, "This answers with a stream. Add text/event-stream to Accept.")
+        if is_replay:
+            self.stream, self.sequence = stream, int(sequence[:20])
+            with listening.holding_stream(self), suppress(Cancelled):
+                yield from self.replay()
+        else:
+            self.stream = LISTENING
+            yield from listening.follow_session(self, resumed=stream == LISTENING)
+
+    @property
+    def topic(self) -> str:
+        return f"stream:{self.session_id}:{self.stream}"
+
+    def replay(self) -> Steps[None]:
+        """Send what a stream carried after the client's last event, and follow it to its end."""
+        self.subscribe(self.topic, lambda event: self.post(), eager=True)
+        seen, row = self.sequence, 0
+        while True:
+            for row, (first, messages, is_last) in hub.history(self.topic, after=row):  # noqa: B020
+                if first > seen + 1:
+                    raise Refusal(410, "The stream's events have expired. Send the request again.")
+                for message in messages[seen + 1 - first :]:
+                    self.send(message.encode())
+                    seen += 1
+                if is_last:
+                    self.status = 204
+                    return
+            self.open_stream()
+            if not (yield from self.wait(monotonic() + conf.QUESTION_TIMEOUT)):
+                return
+
+    def close_stream(self) -> None:
+        if self.session and self.can_stream and "priming" in self.revision.features:
+            self.wants_release = True
+            self.open_stream()
+
+    def take_piece(self, *, keep_alive: bool = False) -> Piece | None:
+        """Return what is ready to be written, if anything."""
+        finished = self.finished  # Read first: messages may be added until it is set.
+        if not self.is_streaming:
+            is_quiet = not (self.outbox or self.wants_stream)
+            if finished and is_quiet and self.has_plain_reply():
+                self.is_released = True
+                headers = {**(JSON_HEADERS if self.reply else {}), **self.all_headers()}
+                return Piece(self.status, headers, self.reply or b"", True)
+            if not finished and is_quiet and not (keep_alive and self.prefers_stream()):
+                return None
+        is_first = not self.is_streaming
+        body = self.begin_stream() if is_first else b""
+        body += self.frame(self.take_messages(), self.reply if finished else None, finished)
+        if self.is_released or not (body or finished or keep_alive or self.wants_release):
+            return None
+        self.is_released = finished or self.wants_release
+        if is_first:
+            return Piece(200, STREAM_HEADERS | self.all_headers(), body, self.is_released)
+        return Piece(None, {}, body or (b"" if self.is_released else b":\n\n"), self.is_released)
+
+    def all_headers(self) -> dict[str, str]:
+        return {**self.cors_headers, **self.reply_headers}
+
+    def has_plain_reply(self) -> bool:
+        if self.status != 200 or not self.can_stream:
+            return True
+        if self.reply is None:  # A cancelled request gets a stream that holds no response.
+            return self.request.method != "POST"
+        return self.takes_json
+
+    def prefers_stream(self) -> bool:
+        return "text/event-stream" in self.request.header_map.get("accept", "")
+
+    def begin_stream(self) -> bytes:
+        """Some servers send no headers until there is a body, so this is never empty."""
+        self.is_streaming = True
+        if self.session and not self.stream and not self.is_cancelled:
+            self.stream, self.is_recorded = secrets.token_hex(8), True
+        if (self.is_recorded or self.stream == LISTENING) and "priming" in self.revision.features:
+            return b"id: %b.0\nretry: %d\ndata:\n\n" % (self.stream.encode(), RETRY_MILLISECONDS)
+        return b":\n\n"
+
+    def frame(self, messages: list[bytes], reply: bytes | None, is_last: bool) -> bytes:
+        # A GET has no request for a reply to answer; its stream just ends.
+        if reply is not None and self.request.method == "POST":
+            messages.append(reply)
+        first = self.sequence + 1
+        self.sequence += len(messages)
+        if self.is_recorded and (messages or is_last):
+            hub.broadcast(self.topic, [first, [m.decode() for m in messages], is_last])
+        if not self.stream:
+            return b"".join([b"event: message\ndata: %b\n\n" % message for message in messages])
+        stream = self.stream.encode()
+        return b"".join(
+            b"id: %b.%d\nevent: message\ndata: %b\n\n" % (stream, number, message)
+            for number, message in enumerate(messages, first)
+        )

@@ -1,0 +1,192 @@
+"""Driving an exchange from an event loop: steps on the pool, pauses on the loop."""
+
+import asyncio
+import math
+import os
+from collections import deque
+from collections.abc import Coroutine
+from contextvars import Context, copy_context
+from time import monotonic
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from asgiref.sync import SyncToAsync
+from django.db import close_old_connections
+
+from mcp_app.calls import Await
+from mcp_app.conf import conf
+from mcp_app.exceptions import Refusal
+from mcp_app.pool import pool
+from mcp_app.protocol.exchange import Exchange, Wait
+
+SETTLING_TIME = 0.05
+# A call that notices its deadline gets this long to say so itself.
+GRACE = 1
+
+tasks: set[asyncio.Task[Any]] = set()
+
+
+def spawn(coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    task = asyncio.create_task(coroutine)
+    tasks.add(task)  # The loop keeps only a weak reference.
+    task.add_done_callback(tasks.discard)
+    return task
+
+
+class Dispatcher:
+    """What one loop's runners share, so that a quick request needs no timer or task of its own."""
+
+    def __init__(self) -> None:
+        self.woken: deque[Runner] = deque()
+        self.is_called = False
+        self.young: set[Runner] = set()
+        self.is_ticking = False
+
+    def wake(self, runner: "Runner") -> None:
+        self.woken.append(runner)
+        if not self.is_called and not runner.loop.is_closed():
+            self.is_called = True
+            runner.loop.call_soon_threadsafe(self.resume_all)
+
+    def resume_all(self) -> None:
+        self.is_called = False
+        while self.woken:
+            self.woken.popleft().resume()
+
+    def add(self, runner: "Runner") -> None:
+        self.young.add(runner)
+        if not self.is_ticking:
+            self.is_ticking = True
+            runner.loop.call_later(SETTLING_TIME, self.settle_all, context=Context())
+
+    def settle_all(self) -> None:
+        self.is_ticking = False
+        while self.young:
+            self.young.pop().settle()
+
+
+dispatchers: WeakKeyDictionary[asyncio.AbstractEventLoop, Dispatcher] = WeakKeyDictionary()
+
+
+class Runner:
+    """Subclasses say in ``flush()`` where the exchange's messages go."""
+
+    is_woken = False
+    is_busy = False
+    is_settled = False
+    waiter: asyncio.Future[None] | None = None
+    task: asyncio.Task[Any] | None = None
+    keep_alive_at = math.inf
+
+    def __init__(self, exchange: Exchange):
+        self.exchange = exchange
+        self.loop = loop = asyncio.get_running_loop()
+        self.dispatcher = dispatchers.get(loop) or dispatchers.setdefault(loop, Dispatcher())
+        exchange.wake = self.wake  # type: ignore[method-assign]
+        exchange.can_await = True
+
+    async def flush(self, keep_alive: bool) -> bool:
+        """Write what is ready. Return False to leave the rest of the run to a task of its own."""
+        raise NotImplementedError
+
+    def settle(self) -> None:
+        """The request is not a quick one after all."""
+        self.is_settled = True
+        self.keep_alive_at = monotonic() + conf.KEEP_ALIVE
+        self.resume()
+
+    async def run(self) -> None:
+        if pool.is_full:
+            message = "The server is busy. Try again in a moment."
+            self.exchange.refuse(Refusal(503, message, headers={"Retry-After": "1"}))
+        if self.exchange.reply:
+            self.exchange.finish()
+        else:
+            self.dispatcher.add(self)
+            self.advance()
+            await self.sleep()
+        await self.follow()
+
+    async def follow(self) -> None:
+        exchange = self.exchange
+        while True:
+            self.is_woken = False
+            finished = exchange.finished
+            if keep_alive := self.is_settled and monotonic() >= self.keep_alive_at:
+                self.keep_alive_at = monotonic() + conf.KEEP_ALIVE
+            if not await self.flush(keep_alive) and not finished:
+                spawn(self.follow())
+                return
+            if finished:
+                self.dispatcher.young.discard(self)
+                del exchange.wake  # Ends a cycle, so that memory is freed without the collector.
+                return
+            self.proceed()
+            await self.sleep()
+
+    def proceed(self) -> None:
+        exchange = self.exchange
+        if self.is_busy:
+            is_late = monotonic() >= exchange.deadline
+            if self.task and (is_late or exchange.is_cancelled) and not self.task.cancelling():
+                self.task.cancel()
+            if monotonic() >= exchange.deadline + GRACE:
+                exchange.abandon()
+                self.is_woken = True
+        elif exchange.finished:
+            self.is_woken = True
+        elif isinstance(exchange.pause, Await):
+            self.is_busy = True
+            self.task = exchange.pause.task = self.loop.create_task(exchange.pause.coroutine)
+            self.task.add_done_callback(self.advance)
+        elif exchange.is_due:
+            self.advance()
+
+    def advance(self, finished_task: object = None) -> None:
+        self.is_busy, self.task = True, None
+        self.context = copy_context()
+        pool.submit(self.step)
+
+    def step(self) -> None:
+        # As sync_to_async does, so that async_to_sync finds its way back to this loop.
+        vars(SyncToAsync.threadlocal).update(
+            main_event_loop=self.loop, main_event_loop_pid=os.getpid()
+        )
+        try:
+            self.context.run(self.exchange.advance)
+            close_old_connections()
+        finally:
+            self.is_busy = False
+            self.wake()
+
+    def wake(self) -> None:
+        if not self.is_woken:
+            self.is_woken = True
+            self.dispatcher.wake(self)
+
+    def resume(self) -> None:
+        self.is_woken = True
+        if self.waiter is not None and not self.waiter.done():
+            self.waiter.set_result(None)
+
+    async def sleep(self) -> None:
+        if self.is_woken:
+            return
+        self.waiter = self.loop.create_future()
+        if not self.is_settled:
+            return await self.waiter
+        timer = self.loop.call_later(self.patience(), self.resume)
+        try:
+            await self.waiter
+        finally:
+            timer.cancel()
+
+    def patience(self) -> float:
+        """The seconds until something is due that no one will wake us for."""
+        exchange, now = self.exchange, monotonic()
+        if self.is_busy:  # A step may set its deadline at any moment.
+            due = exchange.deadline if now < exchange.deadline else exchange.deadline + GRACE
+            due = min(due, now + GRACE)
+        else:
+            due = exchange.pause.until if isinstance(exchange.pause, Wait) else now
+        return max(min(due, self.keep_alive_at) - now, 0.001)

@@ -1,0 +1,74 @@
+"""The endpoint as a Django view, for WSGI."""
+
+from collections.abc import Generator, Iterator
+
+from django.conf import settings
+from django.core.handlers.asgi import ASGIRequest
+from django.db import connections, router
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+
+from mcp_app import background
+from mcp_app.conf import conf
+from mcp_app.models import Token
+from mcp_app.registry import Registry
+from mcp_app.request import MCPRequest
+from mcp_app.transports.blocking import Driver
+from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
+
+
+def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
+    # Only a test is in a transaction here, and other threads would not see its rows.
+    if not background.running and not connections[router.db_for_write(Token)].in_atomic_block:
+        background.start()
+    body = request.read(conf.MAX_BODY_BYTES + 1)
+    exchange = HTTPExchange(server, rebuild(request, body))
+    exchange.can_listen = False
+    if isinstance(request, ASGIRequest):  # Its handler would hold a stream back until the end.
+        exchange.can_stream = False
+    if len(body) > conf.MAX_BODY_BYTES:
+        exchange.refuse(body_too_large())
+        exchange.finish()
+    live = background.running and (b'"progressToken"' in body or b'/logLevel"' in body)
+    pieces = Driver(exchange, live=live).pieces()
+    first = next(pieces)
+    if first.is_last and exchange.finished:
+        pieces.close()
+        return HttpResponse(first.body, status=first.status, headers=first.headers)
+    # Naming an encoding keeps GZipMiddleware from holding events back.
+    headers = {**first.headers, "Content-Encoding": "identity"}
+    return StreamingHttpResponse(stream(first, pieces), status=first.status, headers=headers)
+
+
+# The bearer token stands in for CSRF and login, and each call has a transaction of its own.
+vars(endpoint).update(
+    csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
+)
+
+
+def stream(first: Piece, pieces: Generator[Piece, None, None]) -> Iterator[bytes]:
+    try:
+        yield first.body
+        for piece in pieces:
+            yield piece.body
+    finally:
+        pieces.close()
+
+
+def rebuild(request: HttpRequest, body: bytes) -> MCPRequest:
+    """The host's middleware saw this request before its caller was known, so it sees a new one."""
+    meta = request.META
+    return MCPRequest(
+        method=request.method or "",
+        path=request.path_info,
+        header_map={
+            name[5:].lower().replace("_", "-"): value
+            for name, value in meta.items()
+            if name.startswith("HTTP_")
+        }
+        | ({} if "HTTP_HOST" in meta else {"host": request.get_host()}),
+        scheme=request.scheme or "http",
+        script_name=request.path.removesuffix(request.path_info),
+        query_string=meta.get("QUERY_STRING", ""),
+        remote_addr=meta.get("REMOTE_ADDR", ""),
+        body=body,
+    )

@@ -1,0 +1,38 @@
+"""Validation by pydantic and by JSON Schema, with errors that a model can act on.
+
+Both libraries are slow to import, so this module is imported at first use.
+"""
+
+from itertools import islice
+from typing import Any
+
+import jsonschema
+import pydantic
+import referencing
+
+from mcp_app.exceptions import quote
+from mcp_app.schema import MAX_PROBLEMS, Problems, Schema, invalid_arguments
+
+
+def validate(validator: Any, values: Any, context: Any = None) -> Any:
+    try:
+        return validator.validate_python(values, context=context)
+    except pydantic.ValidationError as error:
+        problems: Problems = {}
+        for detail in error.errors(include_url=False, include_context=False)[:MAX_PROBLEMS]:
+            given = "" if detail["type"] == "missing" else f"; got {quote(detail['input'])}"
+            path = ".".join(map(str, detail["loc"]))[:200] or "arguments"
+            problems.setdefault(path, []).append(f"{detail['msg']}{given}.")
+        raise invalid_arguments(problems) from None
+
+
+def validate_json_schema(schema: Schema, values: Any) -> None:
+    dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    # An empty registry keeps a $ref from being fetched over the network.
+    errors = dialect(schema, registry=referencing.Registry()).iter_errors(values)
+    problems: Problems = {}
+    for error in islice(errors, MAX_PROBLEMS):
+        path = ".".join(map(str, error.absolute_path))[:200] or "arguments"
+        problems.setdefault(path, []).append(f"{error.message[-200:]}.")
+    if problems:
+        raise invalid_arguments(problems)

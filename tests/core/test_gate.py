@@ -1,0 +1,114 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import Group
+from django.utils import timezone
+
+from mcp_app import Context, ProtocolError
+from mcp_app.models import AuditEntry, Switch, Token
+from mcp_app.switches import set_switches
+from mcp_app.testing import Client
+
+
+@pytest.fixture(autouse=True)
+def tools(server):
+    def who(ctx: Context) -> str:
+        return ctx.user.get_username()
+
+    server.tool(who, read_only=True)
+    server.tool(who, name="write")
+    server.tool(who, name="named", permission=["auth.view_group"], read_only=True)
+    server.tool(who, name="staff", permission=lambda request: request.user.is_staff)
+
+
+def refusal(client, name):
+    with pytest.raises(ProtocolError) as caught:
+        client.call(name)
+    return caught.value.code, str(caught.value).replace(name, "NAME")
+
+
+def test_lists_are_per_user(mcp_client, user, grant):
+    assert list(mcp_client.tools()) == ["who", "write"]
+    grant(user, "auth.view_group")
+    user.is_staff = True
+    user.save()
+    assert list(mcp_client.tools()) == ["who", "write", "named", "staff"]
+    assert mcp_client.call("staff").text == "clerk"
+
+
+def test_forbidden_and_switched_off_look_the_same_as_unknown(mcp_client, server):
+    set_switches(server.name, ["tool:write"], enabled=False)
+    assert {refusal(mcp_client, name) for name in ("named", "staff", "write", "absent")} == {
+        (-32602, "Unknown tool 'NAME'. See tools/list.")
+    }
+    assert "named" not in refusal(mcp_client, "nameb")[1]
+    assert AuditEntry.objects.filter(outcome="refused", username="clerk").count() == 5
+
+
+def test_a_group_restriction_outlives_its_group(mcp_client, server, user):
+    group = Group.objects.create(name="sales")
+    set_switches(server.name, ["tool:who"], groups=[group.pk])
+    assert "who" not in mcp_client.tools()
+    user.groups.add(group)
+    assert "who" in mcp_client.tools()
+    group.delete()
+    assert "who" not in mcp_client.tools()
+
+
+def test_the_operator_can_reword_and_make_the_server_read_only(mcp_client, server):
+    set_switches(server.name, ["tool:who"], description="Reworded.")
+    set_switches(server.name, [Switch.WRITES], enabled=False)
+    assert {n: tool["description"] for n, tool in mcp_client.tools().items()} == {
+        "who": "Reworded."
+    }
+
+
+@pytest.mark.parametrize(
+    ("limits", "listed"),
+    [({"read_only": True}, ["who"]), ({"components": ["tool:write", "tool:staff"]}, ["write"])],
+)
+def test_a_token_narrows_its_user_and_never_widens(server, user, limits, listed):
+    _, secret = Token.objects.issue(user, **limits)
+    assert list(Client(token=secret, server=server).tools()) == listed
+
+
+def test_a_token_is_stored_hashed_and_records_its_use(server, user):
+    _, secret = Token.objects.issue(user)
+    assert Client(token=secret, server=server).call("who").text == "clerk"
+    assert secret[8:] not in str(Token.objects.values())
+    assert Token.objects.get().last_used_at
+
+
+@pytest.mark.parametrize("ending", ["revoked", "expired", "inactive", "unknown", "absent"])
+def test_only_a_live_token_of_an_active_user_is_accepted(server, user, ending):
+    expires_at = timezone.now() + timedelta(seconds=-1 if ending == "expired" else 60)
+    token, secret = Token.objects.issue(user, expires_at=expires_at)
+    if ending == "revoked":
+        token.revoke()
+    user.is_active = ending != "inactive"
+    user.save()
+    secret = {"unknown": secret + "x", "absent": None}.get(ending, secret)
+    assert refusal(Client(token=secret, server=server), "who")[0] == 401
+
+
+def test_capabilities_follow_registrations_and_not_switches(mcp_client, server):
+    set_switches(server.name, [component.key for component in server.index], enabled=False)
+    assert set(mcp_client.request("server/discover")["capabilities"]) == {"tools", "logging"}
+    server.prompt(lambda: "Hello", name="hello")
+    assert "prompts" in mcp_client.request("server/discover")["capabilities"]
+
+
+def test_tools_come_and_go_at_run_time(mcp_client, server):
+    server.remove_tool("write")
+    server.add_tool(lambda: "new", name="who")
+    assert list(mcp_client.tools()) == ["who"]
+    assert mcp_client.call("who").text == "new"
+    assert not server.index.conflicts
+
+
+def test_the_audit_log_redacts_secrets_and_caps_size(mcp_client, server):
+    server.tool(lambda **given: None, name="login", input_schema={"type": "object"})
+    nested = {"API_KEY": "hunter3", "text": '{"password": "hunter4"}'}
+    mcp_client.call("login", password="hunter2", nested=nested, long="x" * 10_000)
+    arguments = AuditEntry.objects.get().arguments
+    assert "hunter" not in arguments and len(arguments) < 500
