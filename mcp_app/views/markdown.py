@@ -8,22 +8,8 @@ from markdownify import MarkdownConverter
 
 MAX_OPTIONS = 50
 MAIN_IDS = ("main", "main-content", "content")
-UNSEEN_TAGS = frozenset(
-    [
-        "head",
-        "title",
-        "script",
-        "style",
-        "template",
-        "noscript",
-        "svg",
-        "canvas",
-        "iframe",
-        "object",
-        "datalist",
-        "dialog",
-    ]
-)
+UNSEEN_TAGS = {"head", "title", "script", "style", "template", "noscript", "datalist", "dialog"}
+UNSEEN_TAGS |= {"svg", "canvas", "iframe", "object"}
 FRAME_ROLES = ("banner", "contentinfo")
 NAVIGATION_CLASSES = frozenset(["navbar", "breadcrumb", "breadcrumbs", "dropdown-menu"])
 HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import docstring_parser
 from django.core import checks
 from django.http import HttpResponseBase
 from django.urls import ResolverMatch
@@ -16,7 +17,7 @@ from mcp_app.content import Result
 from mcp_app.context import Call
 from mcp_app.request import MCPRequest
 from mcp_app.schema import tidy_arguments
-from mcp_app.views import failures, wrappers
+from mcp_app.views import failures, guards
 from mcp_app.views.arguments import Argument, Submission, TypedArgument, by_name, object_schema
 from mcp_app.views.endpoints import Endpoint
 from mcp_app.views.forms import FormWatcher
@@ -31,8 +32,6 @@ class ViewTool(Tool):
 
     @cached_property
     def docstring(self) -> Any:
-        import docstring_parser  # Kept out of a project's start-up.
-
         return docstring_parser.parse(self.endpoint.docstring)
 
     def get_description(self) -> str:
@@ -67,18 +66,18 @@ class ViewTool(Tool):
         return self.input_schema | {"required": required}
 
     @cached_property
-    def user_tests(self) -> list[Any]:
+    def user_tests(self) -> list[guards.UserTest]:
         # Routes to one view can differ in their guards.
         if len({id(route.view) for route in self.endpoint.routes}) > 1:
             return []
-        return wrappers.user_tests(self.endpoint.view, self.endpoint.instance)
+        return guards.user_tests(self.endpoint.view, self.endpoint.instance)
 
     def is_available(self, request: MCPRequest) -> bool:
         if not self.user_tests:
             return True
         memo = request.caller.memo
         if self not in memo:
-            memo[self] = wrappers.passes(self.user_tests, request.user)
+            memo[self] = guards.passes(self.user_tests, request.user)
         return bool(memo[self])
 
     def check(self) -> Iterable[checks.CheckMessage]:

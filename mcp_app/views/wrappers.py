@@ -2,14 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
-
-from django.contrib.auth import mixins
-from django.core.exceptions import PermissionDenied
-
-DJANGO_TESTS = ("django.contrib.auth.decorators", "django.contrib.admin.views.decorators")
 
 
 def closure(function: Any) -> dict[str, Any]:
@@ -81,40 +76,6 @@ def decorator_variables(view: Any, name: str) -> Iterator[Any]:
         if name in variables and view.__globals__.get("__name__", "").startswith("django."):
             yield variables[name]
         view = getattr(view, "__wrapped__", None)
-
-
-def user_tests(view: Any, instance: Any) -> list[Callable[[Any], Any]]:
-    """Return those guards of a view that are Django's own and depend on the user alone."""
-    tests = [
-        test
-        for test in decorator_variables(view, "test_func")
-        if test.__module__ in DJANGO_TESTS and not inspect.iscoroutinefunction(test)
-    ]
-    if inherits(instance, mixins.LoginRequiredMixin, "dispatch"):
-        tests.append(lambda user: user.is_authenticated)
-    hooks = ("has_permission", "get_permission_required")
-    if inherits(instance, mixins.PermissionRequiredMixin, *hooks) and is_stock(
-        instance, "dispatch"
-    ):
-        required = inspect.getattr_static(instance, "permission_required")
-        if isinstance(required, str | list | tuple | set):
-            tests.append(lambda user: user.has_perms(instance.get_permission_required()))
-    return tests
-
-
-def inherits(instance: Any, mixin: type, *methods: str) -> bool:
-    return isinstance(instance, mixin) and all(is_stock(instance, name) for name in methods)
-
-
-def is_stock(instance: Any, method: str) -> bool:
-    return bool(getattr(instance, method).__module__.startswith("django.contrib.auth."))
-
-
-def passes(tests: list[Callable[[Any], Any]], user: Any) -> bool:
-    try:
-        return all(test(user) for test in tests)
-    except PermissionDenied:
-        return False
 
 
 def functions_of(view: Any) -> list[Any]:
