@@ -1,14 +1,17 @@
 """Running one call that has passed the gate: its transaction, its errors and its record."""
 
 import logging
-from collections.abc import Awaitable, Coroutine, Generator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Self
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core.exceptions import (
     NON_FIELD_ERRORS,
+    MiddlewareNotUsed,
     ObjectDoesNotExist,
     PermissionDenied,
     ValidationError,
@@ -16,7 +19,7 @@ from django.core.exceptions import (
 from django.http import Http404
 from django.utils.functional import Promise
 
-from mcp_app import audit
+from mcp_app import audit, host
 from mcp_app.conf import conf
 from mcp_app.content import Result
 from mcp_app.context import Call
@@ -62,8 +65,50 @@ def run(server: Registry, call: Call) -> Result:
     ``Interruption``. No other exception's text gets out, and only a success leaves writes.
     """
     with Attempt(server, call) as attempt, attempt.transaction:
-        attempt.conclude(call.component.run(call))
+        if handler := middleware_for(server, call):
+            # A copy, since a call that asks a question is run again from its first arguments.
+            attempt.conclude(handler(replace(call, arguments=deepcopy(call.arguments))))
+        else:
+            attempt.conclude(call.component.run(call))
     return attempt.result
+
+
+def run_component(call: Call) -> Result:
+    return call.component.run(call)
+
+
+def middleware_for(server: Registry, call: Call) -> Callable[[Call], Result] | None:
+    """Return the chain of the server's middleware, then that of any it mounts the call from."""
+    origins = call.request.catalog.origins(call.component) if server.mounts else ()
+    key = tuple([origin for origin, _ in origins])
+    if key not in server.handlers:
+        factories = server.get_middleware()
+        for origin in reversed(key):
+            factories += origin.get_middleware(mounted=True)
+        handler: Any = run_component
+        for factory in reversed(factories):
+            with suppress(MiddlewareNotUsed):
+                handler = factory(handler)
+        server.handlers[key] = None if handler is run_component else handler
+    found: Callable[[Call], Result] | None = server.handlers[key]
+    return found
+
+
+def can_detach(server: Registry, call: Call) -> bool:
+    # Middleware may keep its state on the thread, so under any even an async call stays there.
+    return (
+        call.component.is_async and host.get_handler().is_empty and not middleware_for(server, call)
+    )
+
+
+def resolve(server: Registry, call: Call) -> None:
+    """Follow aliases and bridges to the real component. Raises as ``run()`` does."""
+    try:
+        while call.component.forwards:
+            call.component.forward(call)
+    except Exception:
+        with Attempt(server, call):
+            raise
 
 
 def run_detached(server: Registry, call: Call) -> Generator[Await, None, Result]:

@@ -6,6 +6,7 @@ from typing import Any
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.components import Component, Resource
+from mcp_app.index import Index, Origin
 from mcp_app.models import Switch
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
@@ -16,14 +17,15 @@ SERVER_READ_ONLY = _("It may write, and the server is read-only.")
 TOKEN_READ_ONLY = _("It may write, and the token is read-only.")
 NOT_IN_TOKEN = _("The token is limited to other components.")
 NOT_IN_GROUP = _("It is restricted to groups that the user is not in.")
+NOT_SIGNED_IN = _("It is mounted from a server that anonymous callers may not use.")
 NO_PERMISSION = _("The user lacks its permission.")
 UNAVAILABLE = _("It has nothing to offer this user.")
 
 
 def lineage(component: Component | None) -> Iterator[Component]:
     while component is not None:
-        yield component
-        component = component.parent
+        yield component.real
+        component = component.real.parent
 
 
 def has_conditions(component: Component) -> bool:
@@ -39,44 +41,66 @@ class Catalog:
         self.request = request
         self.index = server.index
         self.switches = switchboard.current()
+        # What providers gave for this request, by kind.
+        self.provided: dict[str, Index] = {}
         # Rules depend only on these and the caller, so their verdicts last as long as they do.
-        self.verdicts: dict[Any, Any] = request.caller.memo.setdefault(
-            (self.index, self.switches), {}
-        )
+        memo = request.caller.memo
+        self.verdicts: dict[Any, Any] = memo.setdefault((self.index, self.switches), {})
 
     def allows(self, component: Component) -> bool:
         return self.why_hidden(component) is None
 
     def get(self, kind: str, name: str) -> Component | None:
-        component = self.index.by_kind[kind].get(name)
-        return component if component and self.why_hidden(component) is None else None
+        found = self.index.shown[kind].get(name) or self.provide(kind).shown[kind].get(name)
+        return found if found and self.why_hidden(found) is None else None
 
     def declared(self, kind: str, name: str) -> Component | None:
-        return self.index.by_kind[kind].get(name)
+        return self.index.by_kind[kind].get(name) or self.provide(kind).by_kind[kind].get(name)
 
     def visible(self, kind: str) -> list[Component]:
+        fixed = self.index.shown[kind]
         if kind not in self.verdicts:
-            passing = [c for c in self.index.by_kind[kind].values() if not self.broken_rule(c)]
+            passing = [c for c in fixed.values() if self.broken_rule(c) is None]
             self.verdicts[kind] = passing, [c for c in passing if has_conditions(c)]
         passing, conditional = self.verdicts[kind]
-        hidden = {c for c in conditional if self.unmet_condition(c)}
-        return [c for c in passing if c not in hidden] if hidden else list(passing)
+        hidden = {c for c in conditional if self.unmet_condition(c) is not None}
+        provided = self.provide(kind).shown[kind].values()
+        return [
+            *([c for c in passing if c not in hidden] if hidden else passing),
+            *(c for c in provided if c.name not in fixed and self.allows(c)),
+        ]
+
+    def listed_tools(self) -> list[Component]:
+        """In search mode the rest are found by searching, and can still be called."""
+        tools: list[Any] = self.visible("tool")
+        return [tool for tool in tools if tool.pinned] if self.server.searches else tools
 
     def find_resource(self, uri: str) -> tuple[Resource, dict[str, str]] | None:
-        """Return the resource that ``uri`` names, a fixed one first, and its variables."""
-        found = None
-        for resource in self.index.by_kind["resource"].values():
-            assert isinstance(resource, Resource)
-            arguments = resource.template.match(uri)
-            if arguments is not None and not (found and arguments) and self.allows(resource):
-                found = resource, arguments
-                if not arguments:
-                    break
-        return found
+        return self.match(self.index, uri) or self.match(self.provide("resource"), uri)
+
+    def match(self, index: Index, uri: str) -> tuple[Resource, dict[str, str]] | None:
+        return next((found for found in index.match(uri) if self.allows(found[0])), None)
+
+    def provide(self, kind: str) -> Index:
+        if not (self.server.providers or self.server.mounts):
+            return NOTHING
+        if kind not in self.provided:
+            self.provided[kind] = Index(self.server.provide(self.request, kind))
+        return self.provided[kind]
+
+    def origins(self, component: Component) -> tuple[Origin, ...]:
+        """The servers that a real component is mounted from, innermost first."""
+        provided = self.provided.get(component.kind, NOTHING)
+        return self.index.origins.get(component) or provided.origins.get(component, ())
+
+    def homes(self, component: Component) -> list[tuple[str, str]]:
+        """Each server whose switch bears on a real component, with its key there."""
+        mounted = [(server.name, key) for server, key in reversed(self.origins(component))]
+        return [(self.server.name, component.key), *mounted]
 
     def describe(self, component: Component) -> str:
-        reworded = self.switches.get(self.server.name, component.key).description
-        return reworded or component.get_description()
+        reworded = (self.switches.get(*home).description for home in self.homes(component.real))
+        return next(filter(None, reworded), "") or component.get_description()
 
     def why_hidden(self, component: Component) -> Any:
         """Return the reason, which is for operators and never for the caller; or None."""
@@ -88,29 +112,41 @@ class Catalog:
         return self.unmet_condition(component) if conditional else None
 
     def broken_rule(self, component: Component) -> Any:
-        caller = self.request.caller
-        family = list(lineage(component))
+        caller, family = self.request.caller, list(lineage(component))
+        real = family[0]
         for member in family:
-            if not self.switches.is_on(self.server.name, member):
-                return SWITCHED_OFF
-            groups = self.switches.get(self.server.name, member.key).groups
-            if groups and self.get_groups().isdisjoint(map(str, groups)):
-                return NOT_IN_GROUP
-            if member.permission and not callable(member.permission):
-                names = member.permission
-                if not all(
-                    map(self.request.has_perm, [names] if isinstance(names, str) else names)
-                ):
-                    return NO_PERMISSION
-        if not component.read_only:
-            if self.switches.get(self.server.name, Switch.WRITES).enabled is False:
+            for rule in (self.operators_rule, self.declared_rule):
+                if (reason := rule(member)) is not None:
+                    return reason
+        if not real.read_only and not real.forwards:
+            servers = (server for server, _ in self.homes(real))
+            if any(self.switches.get(server, Switch.WRITES).enabled is False for server in servers):
                 return SERVER_READ_ONLY
             if caller.read_only:
                 return TOKEN_READ_ONLY
-        limited = caller.components is not None and not component.builtin
-        if limited and not any(member.key in (caller.components or ()) for member in family):
-            return NOT_IN_TOKEN
+        if caller.components is None or real.builtin:
+            return None
+        return None if any(member.key in caller.components for member in family) else NOT_IN_TOKEN
+
+    def operators_rule(self, component: Component) -> Any:
+        settings = [self.switches.get(*home) for home in self.homes(component)]
+        states = [setting.enabled for setting in settings if setting.enabled is not None]
+        if not all(states or [component.enabled]):
+            return SWITCHED_OFF
+        for setting in settings:
+            if setting.groups and self.get_groups().isdisjoint(map(str, setting.groups)):
+                return NOT_IN_GROUP
         return None
+
+    def declared_rule(self, component: Component) -> Any:
+        is_anonymous = not self.request.caller.id
+        if is_anonymous and not all(s.allow_anonymous for s, _ in self.origins(component)):
+            return NOT_SIGNED_IN
+        names = component.permission
+        if not names or callable(names):
+            return None
+        names = [names] if isinstance(names, str) else names
+        return None if all(map(self.request.has_perm, names)) else NO_PERMISSION
 
     def unmet_condition(self, component: Component) -> Any:
         for member in lineage(component):
@@ -127,3 +163,6 @@ class Catalog:
             self.verdicts["groups"] = set(map(str, keys))
         found: set[str] = self.verdicts["groups"]
         return found
+
+
+NOTHING = Index(())

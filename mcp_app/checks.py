@@ -17,6 +17,8 @@ from mcp_app.conf import Settings, conf
 from mcp_app.exceptions import did_you_mean
 from mcp_app.registry import Registry, served
 
+MOST_TOOLS = 100
+
 
 @register("mcp")
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
@@ -63,10 +65,16 @@ def check_servers(**kwargs: Any) -> list[CheckMessage]:
 
 def check_server(server: Registry) -> Iterator[CheckMessage]:
     index = server.index
-    for first, _ in index.conflicts:
-        if first.parent is None:
-            mend = "Remove one declaration, or give it a name of its own with name=."
-            yield Error("It is declared twice.", mend, obj=first, id="mcp_app.E004")
+    for component in index.conflicts:
+        mend = "Remove one declaration, or give it a name of its own with name=."
+        yield Error("Two components have this name.", mend, obj=component, id="mcp_app.E004")
+    listed = sum(tool.enabled for tool in index.by_kind["tool"].values())
+    if listed > MOST_TOOLS and not server.searches:
+        yield Warning(
+            f"The server {server.name!r} lists {listed} tools; clients cap them at 40 to 128.",
+            "Set MCP['SEARCH'] = True, or Server(search=True), and pin the few that matter most.",
+            id="mcp_app.W003",
+        )
     uris = Counter(c.uri for c in index if isinstance(c, Resource))
     for uri in (uri for uri, count in uris.items() if count > 1):
         yield Error(f"Two resources have the URI {uri!r}.", "Change one.", id="mcp_app.E005")
@@ -74,6 +82,9 @@ def check_server(server: Registry) -> Iterator[CheckMessage]:
     for component in index:
         yield from check_permission(component, permissions)
         yield from component.check()
+    for shown in index.shown["tool"].values():
+        if shown.name != shown.real.name:
+            yield from shown.check()
 
 
 def known_permissions() -> set[str]:

@@ -50,6 +50,8 @@ class Component:
     """Something that can be listed, switched on and off, and permitted."""
 
     kind: ClassVar[str]
+    # Whether it only leads to another component: see ``forward()``.
+    forwards: ClassVar[bool] = False
 
     name: str
     title: str = ""
@@ -69,6 +71,10 @@ class Component:
     # Serves other components, so a token limited to some of those still reaches it.
     builtin: bool = False
 
+    def __post_init__(self) -> None:
+        tags = [self.tags] if isinstance(self.tags, str) else self.tags
+        object.__setattr__(self, "tags", tuple(sorted(tags)))
+
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
 
@@ -76,6 +82,11 @@ class Component:
     def key(self) -> str:
         """What switches, tokens and the audit log know this component by."""
         return f"{self.kind}:{self.name}"
+
+    @property
+    def real(self) -> "Component":
+        """The component behind an alias."""
+        return self
 
     @property
     def is_async(self) -> bool:
@@ -90,6 +101,10 @@ class Component:
         return True
 
     def run(self, call: "Call") -> Result:
+        raise NotImplementedError
+
+    def forward(self, call: "Call") -> None:
+        """Point the call at the component that does the work."""
         raise NotImplementedError
 
     def start(self, call: "Call") -> Any:
@@ -183,15 +198,26 @@ class Prompt(Component):
 class Gate(Protocol):
     """What one request may reach: ``request.catalog``."""
 
+    @property
+    def switches(self) -> object:
+        """A value that changes whenever a switch does, for keying caches."""
+
     def allows(self, component: Component) -> bool: ...
 
     def get(self, kind: str, name: str) -> Component | None:
-        """Return the component, or None if it is unknown, switched off or not permitted."""
+        """Return the component that clients know by this name, unless the gate hides it."""
 
     def declared(self, kind: str, name: str) -> Component | None:
-        """Return the component whether or not the caller may use it."""
+        """Return the real component of this name, whether or not the caller may use it."""
 
     def visible(self, kind: str) -> list[Component]: ...
+
+    def listed_tools(self) -> list[Component]: ...
+
+    def find_resource(self, uri: str) -> tuple[Resource, dict[str, str]] | None:
+        """Return the resource that ``uri`` names, a fixed one first, and its variables."""
+
+    def origins(self, component: Component) -> tuple[tuple[Any, str], ...]: ...
 
     def describe(self, component: Component) -> str:
         """Return the description, as the operator may have reworded it."""

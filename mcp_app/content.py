@@ -3,7 +3,7 @@
 import base64
 import mimetypes
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
@@ -24,6 +24,15 @@ def resource_contents(uri: str, data: str | bytes, mime_type: str) -> Block:
     if isinstance(data, str):
         return {"uri": uri, "mimeType": mime_type, "text": data}
     return {"uri": uri, "mimeType": mime_type, "blob": base64.b64encode(data).decode()}
+
+
+def as_tool_block(item: Block) -> Block:
+    if "uri" in item and "type" not in item:
+        return (
+            text_block(item["text"]) if "text" in item else {"type": "resource", "resource": item}
+        )
+    block: Block = item["content"] if "role" in item else item
+    return block
 
 
 @dataclass(frozen=True)
@@ -116,6 +125,10 @@ class Result:
     @property
     def text(self) -> str:
         return "\n".join(block["text"] for block in self.content if "text" in block)
+
+    def for_tool(self) -> Self:
+        """Respell a resource's contents, or a prompt's messages, as a tool's blocks."""
+        return replace(self, content=list(map(as_tool_block, self.content)))
 
     @property
     def size(self) -> int:

@@ -1,37 +1,32 @@
 """``Server``: the declarations that users write."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
-from django.apps import apps
 from django.db.models import Model
 
 from mcp_app import orm
-from mcp_app.components import Component, Options, Schema, ToolOptions
+from mcp_app.components import Component
 from mcp_app.events import hub
-from mcp_app.functions import FunctionPrompt, FunctionResource, FunctionTool
-from mcp_app.functions.components import Completer
-from mcp_app.registry import DEFAULT, Registry
+from mcp_app.functions import (
+    FunctionToolOptions,
+    PromptOptions,
+    ResourceOptions,
+    make_prompt,
+    make_resource,
+    make_tool,
+)
+from mcp_app.registry import DEFAULT, LISTS, Provider, Registry, Transform, topics_for
 
 if TYPE_CHECKING:
     from mcp_app.views import NamespaceOptions, ViewOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R", bound=type[orm.ModelResource])
-
-
-class FunctionToolOptions(ToolOptions, total=False):
-    input_schema: Schema
-
-
-class PromptOptions(Options, total=False):
-    completions: Mapping[str, Completer]
-
-
-class ResourceOptions(PromptOptions, total=False):
-    mime_type: str
+P = TypeVar("P", bound=Provider)
+Kind = Literal["tool", "resource", "prompt"]
 
 
 def views() -> Any:
@@ -42,12 +37,11 @@ def views() -> Any:
 class Server(Registry):
     """One MCP endpoint. Its decorators return what they decorate unchanged."""
 
-    def declare(self, kind: type[Component], function: F | None, options: Mapping[str, Any]) -> Any:
+    bridged: frozenset[str] = frozenset()
+
+    def declare(self, make: Callable[..., Component], function: Any, options: Any) -> Any:
         def decorator(function: F) -> F:
-            if not callable(function):
-                raise TypeError(f"Pass a function, or a name by keyword: name={function!r}.")
-            named = {"name": getattr(function, "__name__", type(function).__name__), **options}
-            self.add(kind(source=function, **named))
+            self.add(make(function, **options))
             return function
 
         return decorator if function is None else decorator(function)
@@ -58,26 +52,27 @@ class Server(Registry):
     def tool(self, **options: Unpack[FunctionToolOptions]) -> Callable[[F], F]: ...
     def tool(self, function: Any = None, /, **options: Any) -> Any:
         """Offer a function as a tool."""
-        raw_schema = options.pop("input_schema", None)
-        return self.declare(FunctionTool, function, {"raw_schema": raw_schema, **options})
+        return self.declare(make_tool, function, options)
 
     def add_tool(self, function: F, **options: Unpack[FunctionToolOptions]) -> F:
         """Offer a tool in this process from now on, in the place of any of the same name."""
+        tool = make_tool(function, **options)
         with self.lock:
-            name = options.get("name") or function.__name__
-            # While apps load, reading the index would import the URLconf too early.
-            if apps.ready and name in self.index.by_kind["tool"]:
-                self.remove("tool", name)
-            return self.tool(function, **options)
+            self.discard("tool", tool.name)
+            self.add(tool)
+        return function
 
     def remove_tool(self, name: str) -> None:
-        self.remove("tool", name)
+        if name not in self.index.by_kind["tool"]:
+            raise KeyError(f"{self!r} has no tool named {name!r}.")
+        self.discard("tool", name)
+        self.changed(["tool"])
 
     def resource(self, uri: str, /, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
         """Offer a function as a resource; ``{variables}`` in the URI become its arguments."""
         if not isinstance(uri, str):
             raise TypeError('A resource needs its URI: @mcp.resource("notes://{name}").')
-        decorator: Callable[[F], F] = self.declare(FunctionResource, None, {"uri": uri, **options})
+        decorator: Callable[[F], F] = self.declare(partial(make_resource, uri), None, options)
         return decorator
 
     def resource_updated(self, uri: str) -> None:
@@ -90,7 +85,7 @@ class Server(Registry):
     def prompt(self, **options: Unpack[PromptOptions]) -> Callable[[F], F]: ...
     def prompt(self, function: Any = None, /, **options: Any) -> Any:
         """Offer a function as a prompt."""
-        return self.declare(FunctionPrompt, function, options)
+        return self.declare(make_prompt, function, options)
 
     def model(self, model: type[Model], /, **options: Any) -> Callable[[R], R]:
         """Expose a model's rows. Call it with ``fields``, or decorate a ``ModelResource``."""
@@ -138,6 +133,51 @@ class Server(Registry):
         self.add_source(
             lambda: views().admin_action_tools(model, action, **options), kinds=["tool"]
         )
+
+    def middleware(self, factory: F) -> F:
+        """Wrap every call: ``factory(get_response)`` returns a function of the call."""
+        self.own_middleware.append(factory)
+        self.forget()
+        return factory
+
+    def provider(self, kind: Kind) -> Callable[[P], P]:
+        """Decorate a function of the request that yields components of one kind."""
+        if kind not in ("tool", "resource", "prompt"):
+            raise TypeError('Say what it provides: @mcp.provider("tool"), "resource" or "prompt".')
+
+        def decorator(provider: P) -> P:
+            self.providers.append((kind, provider))
+            self.changed([kind])
+            return provider
+
+        return decorator
+
+    def list_changed(self, kind: Kind) -> None:
+        """Tell clients, in every process, to list again once the transaction commits."""
+        for topic in topics_for(self.name, [kind]):
+            hub.publish(topic)
+
+    def transform(self, *transforms: Transform) -> None:
+        """Change how components appear, whether they are declared before this or after."""
+        self.transforms += transforms
+        self.changed(LISTS)
+
+    def offer_as_tools(self, *kinds: Literal["resource", "prompt"]) -> None:
+        """Add tools that list and fetch resources or prompts; by default, both."""
+        self.bridged = self.bridged.union(kinds or ["resource", "prompt"])
+        self.changed(["tool"])
+
+    def mount(self, server: Registry, *, prefix: str) -> None:
+        """Offer another server's components here too, their names starting with ``prefix_``."""
+        if server is self or self.is_mounted_in(server):
+            raise ValueError(f"{server!r} cannot be mounted inside itself.")
+        self.mounts.append((server, f"{prefix.rstrip('_')}_" if prefix else ""))
+        server.mounted_in.add(self)
+        self.changed(LISTS)
+
+    def get_builtins(self) -> Iterable[Component]:
+        for name in sorted(self.bridged | ({"search"} if self.searches else set())):
+            yield from import_module("mcp_app.extensions.bridges").BRIDGES[name]
 
 
 mcp = Server(DEFAULT)
