@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mcp_app.views import NamespaceOptions, ViewOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
-R = TypeVar("R", bound=type[orm.ModelResource])
+R = TypeVar("R", bound="type[orm.ModelResource]")
 P = TypeVar("P", bound=Provider)
 Kind = Literal["tool", "resource", "prompt"]
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -12,8 +13,9 @@ from django.dispatch import receiver
 
 from mcp_app import background
 from mcp_app.components import Component
+from mcp_app.events import hub
 from mcp_app.models import Switch
-from mcp_app.registry import announce
+from mcp_app.registry import topics_for
 from mcp_app.transactions import atomic_as
 
 STALENESS = 0.2
@@ -47,6 +49,7 @@ class Switchboard:
         self.cache: background.BriefCache[Snapshot] = background.BriefCache(STALENESS)
         self.latest: Snapshot | None = None
         self.announced: Snapshot | None = None
+        self.announced_at: dict[str, float] = {}
         self.seen: deque[tuple[float, Snapshot]] = deque()
         background.reader.every(STALENESS / 2, self.watch)
 
@@ -76,17 +79,25 @@ class Switchboard:
         before, self.announced = self.announced, snapshot
         if before is None or before is snapshot:
             return
-        changed: dict[str, set[str]] = {}
-        for server, key in before.settings.keys() | snapshot.settings.keys():
-            if before.get(server, key) != snapshot.get(server, key):
-                changed.setdefault(server, set()).add(key.partition(":")[0])
-        for server, kinds in changed.items():
-            announce(server, kinds)
+        homes = before.settings.keys() | snapshot.settings.keys()
+        changed = [home for home in homes if before.get(*home) != snapshot.get(*home)]
+        for topic in sorted(topics_of(changed)):
+            hub.deliver(topic)
 
-    def changed(self) -> None:
+    def committed(self, home: tuple[str, str], saved_at: float) -> None:
         self.cache.clear()
-        if not background.running:
-            self.announce(self.current())
+        if background.running:
+            return
+        # Nothing polls here, as in a test. One announcement covers all that was saved before it.
+        for topic in sorted(topics_of([home])):
+            if saved_at > self.announced_at.get(topic, 0):
+                self.announced_at[topic] = monotonic()
+                hub.deliver(topic)
+
+
+def topics_of(homes: Iterable[tuple[str, str]]) -> set[str]:
+    kinds = {(server, key.partition(":")[0]) for server, key in homes}
+    return {topic for server, kind in kinds for topic in topics_for(server, [kind])}
 
 
 switchboard = Switchboard()
@@ -99,5 +110,6 @@ def set_switches(server: str, keys: Iterable[str], **values: Any) -> list[Switch
 
 
 @receiver([post_save, post_delete], sender=Switch)
-def notice_change(*, using: str, **kwargs: Any) -> None:
-    transaction.on_commit(switchboard.changed, using)
+def notice_change(*, instance: Switch, using: str, **kwargs: Any) -> None:
+    home = (instance.server, instance.key)
+    transaction.on_commit(partial(switchboard.committed, home, monotonic()), using)

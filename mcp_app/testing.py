@@ -1,10 +1,13 @@
 """A client for tests. It takes the real path, on the test's own thread and transaction."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import count
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
+from django.db import connections
 
 from mcp_app import auth, codec
 from mcp_app.content import Result
@@ -16,7 +19,7 @@ from mcp_app.registry import Registry
 from mcp_app.request import Caller, MCPRequest
 from mcp_app.server import mcp
 from mcp_app.transports.blocking import Driver
-from mcp_app.transports.http import HTTPExchange
+from mcp_app.transports.http import HTTPExchange, Piece
 
 Script = Iterable[Any] | Callable[[dict[str, Any]], Any]
 
@@ -31,6 +34,39 @@ class SignedIn(HTTPExchange):
         self.request.caller = (
             Caller(user=self.user) if anonymous else auth.caller_for(str(self.user.pk))
         )
+
+
+def messages_in(piece: Piece | None) -> list[dict[str, Any]]:
+    lines = piece.body.split(b"\n") if piece else []
+    texts = (line.removeprefix(b"data: ") for line in lines)
+    return [codec.decode(text) for text in texts if text.startswith(b"{")]
+
+
+def result_of(reply: dict[str, Any]) -> dict[str, Any]:
+    if error := reply.get("error"):
+        raise ProtocolError(error["message"], code=error["code"], data=error.get("data"))
+    return dict(reply.get("result", {}))
+
+
+def pump(stream: HTTPExchange) -> list[dict[str, Any]]:
+    """Let a stream do all that it can without waiting, and return what it sent."""
+    while not stream.finished and (stream.pause is None or stream.is_due):
+        copy_context().run(stream.advance)
+    return messages_in(stream.take_piece())
+
+
+@contextmanager
+def committing() -> Iterator[None]:
+    """Run the block's ``on_commit()`` callbacks, for which a test's transaction never commits."""
+    starts: list[tuple[Any, int]] = [
+        (connection, len(connection.run_on_commit))
+        for connection in connections.all(initialized_only=True)
+        if connection.atomic_blocks and connection.atomic_blocks[-1]._from_testcase
+    ]
+    yield
+    for connection, start in starts:
+        while len(connection.run_on_commit) > start:
+            connection.run_on_commit.pop(start)[1]()
 
 
 class Client:
@@ -109,9 +145,7 @@ class Client:
 
     def request(self, method: str, /, **params: Any) -> dict[str, Any]:
         """Send any request, answer its questions, and return its result."""
-        if self.revision is not STATELESS and "mcp-session-id" not in self.headers:
-            hello = {"protocolVersion": self.revision.name, "capabilities": self.capabilities}
-            self.exchange("initialize", hello | {"clientInfo": {"name": "test", "version": "1"}})
+        self.initialize()
         result = self.exchange(method, params)
         while result.get("resultType") == "input_required":
             responses = {key: self.answer(asked) for key, asked in result["inputRequests"].items()}
@@ -119,8 +153,49 @@ class Client:
             result = self.exchange(method, params | retry)
         return result
 
+    @contextmanager
+    def listen(self, *uris: str) -> Iterator[list[dict[str, Any]]]:
+        """Collect the list changes, and updates of ``uris``, that happen inside the block."""
+        if self.revision is STATELESS:
+            wanted = {f"{kind}sListChanged": True for kind in ("tool", "resource", "prompt")}
+            params = {"notifications": {**wanted, "resourceSubscriptions": uris}}
+            stream = self.open(*self.spell("subscriptions/listen", params))
+        else:
+            self.initialize()
+            for uri in uris:
+                self.request("resources/subscribe", uri=uri)
+            stream = self.open(None, {})
+        heard: list[dict[str, Any]] = []
+        try:
+            for message in pump(stream):
+                result_of(message)
+            with committing():
+                yield heard
+            heard += pump(stream)
+        finally:
+            stream.disconnect()
+            pump(stream)
+
+    def initialize(self) -> None:
+        if self.revision is not STATELESS and "mcp-session-id" not in self.headers:
+            hello = {"protocolVersion": self.revision.name, "capabilities": self.capabilities}
+            self.exchange("initialize", hello | {"clientInfo": {"name": "test", "version": "1"}})
+
     def exchange(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         """Send one request, and return its result as it comes."""
+        reply: dict[str, Any] = {}
+        with committing():
+            for received in self.post(*self.spell(method, params)):
+                if "method" not in received:
+                    reply = received
+                elif "id" in received:
+                    list(self.post({"id": received["id"], "result": self.answer(received)}, {}))
+                else:
+                    self.notifications.append(received)
+        return result_of(reply)
+
+    def spell(self, method: str, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+        """Return a request, and the headers that its revision requires."""
         request_id = next(self.ids)
         meta, headers = {"progressToken": request_id, **params.get("_meta", {})}, {}
         if self.revision is STATELESS:
@@ -130,31 +205,32 @@ class Client:
             headers = {"mcp-protocol-version": self.revision.name, "mcp-method": method}
             if isinstance(name := params.get(mirrors.NAMED_BY.get(method, "")), str):
                 headers["mcp-name"] = mirrors.spell(name)
-        message = {"id": request_id, "method": method, "params": params | {"_meta": meta}}
-        reply: dict[str, Any] = {}
-        for received in self.post(message, headers):
-            if "method" not in received:
-                reply = received
-            elif "id" in received:
-                list(self.post({"id": received["id"], "result": self.answer(received)}, {}))
-            else:
-                self.notifications.append(received)
-        if error := reply.get("error"):
-            raise ProtocolError(error["message"], code=error["code"], data=error.get("data"))
-        return dict(reply["result"])
+            if method == "tools/call":
+                headers |= self.mirror_arguments(params)
+        return {"id": request_id, "method": method, "params": params | {"_meta": meta}}, headers
 
-    def post(self, message: dict[str, Any], headers: dict[str, str]) -> Iterator[dict[str, Any]]:
-        body = codec.encode({"jsonrpc": "2.0", **message})
+    def mirror_arguments(self, params: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        tool: Any = self.server.index.shown["tool"].get(params.get("name", ""))
+        for header, path in mirrors.mirrored(tool) if tool else ():
+            value = mirrors.value_at(params.get("arguments"), path)
+            if value is not None:
+                text = value if isinstance(value, str) else codec.encode(value).decode()
+                yield header.lower(), mirrors.spell(text)
+
+    def open(self, message: dict[str, Any] | None, headers: dict[str, str]) -> SignedIn:
+        body = codec.encode({"jsonrpc": "2.0", **message}) if message else b""
         path = self.server.path or "/"
         request = MCPRequest.local(path, body=body, headers=headers | self.headers)
+        request.method = "POST" if message else "GET"
         exchange = SignedIn(self.server, request)
         exchange.user = self.user
-        for piece in Driver(exchange).pieces():
+        return exchange
+
+    def post(self, message: dict[str, Any], headers: dict[str, str]) -> Iterator[dict[str, Any]]:
+        for piece in Driver(self.open(message, headers)).pieces():
             if "Mcp-Session-Id" in piece.headers:
                 self.headers["mcp-session-id"] = piece.headers["Mcp-Session-Id"]
-            for line in piece.body.split(b"\n"):
-                if line.startswith((b"{", b"data: {")):
-                    yield codec.decode(line.removeprefix(b"data: "))
+            yield from messages_in(piece)
 
     def answer(self, question: dict[str, Any]) -> dict[str, Any]:
         self.questions.append(question)

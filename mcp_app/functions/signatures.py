@@ -70,12 +70,10 @@ class Signature:
         hint, default = keys_for_models(hint), parameter.default
         if isinstance(default, FieldInfo):
             return Annotated[hint, default, pydantic.Field(alias=parameter.name)]
-        described = {
-            "description": " ".join(documented.description.split())
-            for documented in self.docstring.params
-            if documented.arg_name == parameter.name and documented.description
-        }
-        field = pydantic.Field(alias=parameter.name, **described)  # type: ignore[call-overload]
+        documented = {param.arg_name: param.description for param in self.docstring.params}
+        field = pydantic.Field(alias=parameter.name)
+        if description := documented.get(parameter.name):
+            field = pydantic.Field(alias=parameter.name, description=" ".join(description.split()))
         return Annotated[hint, field], ... if default is parameter.empty else default
 
     @cached_property
