@@ -219,11 +219,12 @@ def signature_arguments(handler: Any) -> Iterator[Argument]:
     """Describe the parameters of a view that has no URL."""
     for name, parameter in parameters_of(handler).items():
         has_default = parameter.default is not parameter.empty
+        is_plain = isinstance(parameter.default, str | int | float)
         annotation = parameter.annotation
         if annotation is parameter.empty:
-            annotation = type(parameter.default) if has_default and parameter.default else str
+            annotation = type(parameter.default) if is_plain else str
         schema = type_schema(annotation)
-        if isinstance(parameter.default, str | int | float):
+        if is_plain:
             schema = schema | {"default": parameter.default}
         yield TypedArgument(
             name=name, place="path", schema=schema, required=not has_default, annotation=annotation

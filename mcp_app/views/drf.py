@@ -1,8 +1,9 @@
 """Django REST framework's views. Imported only once a project turns out to have one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
@@ -97,27 +98,24 @@ class RestEndpoint(Endpoint):
         view.request = Request(HttpRequest())
         view.request.method, view.request.user = self.method, AnonymousUser()
         vars(view).update(action=self.action, args=(), kwargs={}, format_kwarg=None)
+        # The project's code may need a real request or the database, which a schema lacks.
         for make in self.serializer_makers():
-            # The project's code may need a real request or the database, which a schema lacks.
-            try:
-                with no_queries():
-                    return writable(make())
-            except Exception:
-                continue
+            with suppress(Exception), no_queries():
+                return writable(make())
         return {}
 
-    def serializer_makers(self) -> Iterator[Any]:
+    def serializer_makers(self) -> Iterator[Callable[[], Any]]:
+        """Yield ways to get the serializer, from the most faithful to the least demanding."""
         view = self.instance
-        named = wrappers.classes_in(self.handler, serializers.Serializer)
-        yield from named[:1]
+        for named in wrappers.classes_in(self.handler, serializers.Serializer)[:1]:
+            yield named
+            yield partial(as_declared, named)
+        is_used = "get_serializer" in wrappers.names_in(self.handler)
         is_extra_action = hasattr(self.handler, "mapping")
-        is_used = "get_serializer" in wrappers.names_in(self.handler) or "serializer_class" in vars(
-            view
-        )
-        if is_used or not is_extra_action:
+        if is_used or not is_extra_action or "serializer_class" in vars(view):
             yield lambda: view.get_serializer()
-            yield lambda: view.get_serializer_class()()
-            yield lambda: view.serializer_class()
+            yield lambda: as_declared(view.get_serializer_class())
+            yield lambda: as_declared(view.serializer_class)
 
     def get_path_arguments(self) -> dict[str, Argument]:
         arguments = super().get_path_arguments()
@@ -127,15 +125,15 @@ class RestEndpoint(Endpoint):
 
     def get_own_arguments(self) -> Iterator[Argument]:
         is_update = self.method == "PATCH" or (self.method == "PUT" and self.can_get)
-        partial = self.options.get("partial", is_update)
+        is_partial = self.options.get("partial", is_update)
         for name, field in self.fields.items():
             schema = field_schema(name, field)
-            if partial:
+            if is_partial:
                 schema.pop("default", None)
             is_file = isinstance(getattr(field, "child", field), serializers.FileField)
             kind = FileArgument if is_file else Argument
             yield kind(
-                name=name, place="body", schema=schema, required=field.required and not partial
+                name=name, place="body", schema=schema, required=field.required and not is_partial
             )
         if self.method == "GET":
             yield from self.get_list_arguments()
@@ -217,6 +215,13 @@ def helper_arguments(helper: Any, view: Any) -> Iterator[Argument]:
         yield Argument(
             name=name, place="query", schema=schema, required=parameter.get("required", False)
         )
+
+
+def as_declared(serializer_class: Any) -> Any:
+    """Make a serializer without running the project's ``__init__``."""
+    serializer = object.__new__(serializer_class)
+    serializers.Serializer.__init__(serializer)
+    return serializer
 
 
 def writable(serializer: Any) -> dict[str, Any]:

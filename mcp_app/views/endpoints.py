@@ -131,7 +131,7 @@ class Endpoint:
         if isinstance(self.instance, BaseCreateView | BaseUpdateView):
             guess = isinstance(self.instance, BaseUpdateView)
         else:
-            guess = not {"instance", "initial"}.isdisjoint(wrappers.keywords_in(self.source))
+            guess = not {"instance", "initial"}.isdisjoint(wrappers.constants_in(self.source))
         return self.options.get("partial", guess)
 
     def get_path_arguments(self) -> dict[str, Argument]:
@@ -193,7 +193,10 @@ class Endpoint:
         """Whether a GET is sure to show the form, and not to do what a POST does."""
         if self.form_class is None or not self.can_get:
             return False
-        return bool(self.instance) or "method" in wrappers.names_in(self.source)
+        if self.instance:
+            return True
+        names, constants = wrappers.names_in(self.source), wrappers.constants_in(self.source)
+        return "method" in names and not constants.isdisjoint(["GET", "POST"])
 
     @cached_property
     def binds_initial(self) -> bool:
@@ -201,7 +204,7 @@ class Endpoint:
         if isinstance(self.instance, FormMixin):
             return True
         is_model_form = issubclass(self.form_class or object, forms.BaseModelForm)
-        return is_model_form and "initial" not in wrappers.keywords_in(self.source)
+        return is_model_form and "initial" not in wrappers.constants_in(self.source)
 
     @cached_property
     def has_formsets(self) -> bool:

@@ -29,8 +29,8 @@ def install() -> None:
     @wraps(original_init)
     def __init__(self: forms.BaseForm, *args: Any, **kwargs: Any) -> None:
         original_init(self, *args, **kwargs)
-        if (watcher := current.get()) and not self.is_bound:
-            watcher.unbound.append(self)
+        if (watcher := current.get()) and not isinstance(self.data, QueryDict):
+            watcher.filled.append(self)
 
     @wraps(original_clean)
     def full_clean(self: forms.BaseForm) -> None:
@@ -55,15 +55,15 @@ class FormWatcher:
             if argument.place != "path"
         }
         self.fields = {n for n, each in submission.given.items() if isinstance(each, FieldArgument)}
-        self.unbound: list[forms.BaseForm] = []
+        self.filled: list[forms.BaseForm] = []
         self.submitted: list[forms.BaseForm] = []
-        self.shown: dict[str, forms.BoundField] = {}
+        self.shown: dict[str, Any] = {}
 
     @contextmanager
     def watching(self, request: HttpRequest) -> Iterator[None]:
         install()
         self.request = request
-        self.unbound, self.submitted = [], []
+        self.filled, self.submitted = [], []
         token = current.set(self)
         try:
             yield
@@ -72,11 +72,12 @@ class FormWatcher:
 
     def remember_page(self) -> dict[str, Any]:
         """Note the values that the page was filled in with, and return its hidden inputs."""
-        self.shown = {field.html_name: field for form in self.unbound for field in form}
+        fields = [field for form in self.filled for field in form]
+        self.shown = {f.html_name: f.data if f.form.is_bound else initial_of(f) for f in fields}
         return {
-            name: field.value()
-            for name, field in self.shown.items()
-            if field.is_hidden and name not in self.given and field.value() is not None
+            field.html_name: field.value()
+            for field in fields
+            if field.is_hidden and field.html_name not in self.given and field.value() is not None
         }
 
     def is_submitted(self, form: forms.BaseForm) -> bool:
@@ -98,15 +99,14 @@ class FormWatcher:
             html_name = form.add_prefix(name)
             if html_name in self.given or is_in_data(form, html_name, field.widget):
                 continue
-            # A browser never fills in a password, and a view would hash the stored hash again.
-            if not getattr(field.widget, "render_value", True):
+            # Django keeps a file by itself. A view would hash a password's stored hash again.
+            is_password = not getattr(field.widget, "render_value", True)
+            if is_password or isinstance(field, forms.FileField):
                 continue
-            source = self.shown[html_name] if html_name in self.shown else form[name]
-            # Read past BoundField.initial, which drops microseconds.
-            initial = source.form.initial.get(name, source.field.initial)
+            initial = self.shown.get(html_name, initial_of(form[name]))
             if initial is not None:
                 field.disabled = True
-                form[name].initial = source.initial if callable(initial) else initial
+                form[name].initial = initial
                 if isinstance(field, forms.CharField):
                     field.strip = False
 
@@ -139,6 +139,12 @@ class FormWatcher:
         }
         if errors:
             raise ToolError("The view's form does not take all of these fields.", fields=errors)
+
+
+def initial_of(field: forms.BoundField) -> Any:
+    """Return ``field.initial``, but with the microseconds that it drops for display."""
+    initial = field.form.initial.get(field.name, field.field.initial)
+    return field.initial if callable(initial) else initial
 
 
 def is_in_data(form: forms.BaseForm, html_name: str, widget: forms.Widget) -> bool:

@@ -17,14 +17,46 @@ PAGINATION = re.compile("paginat|pager", re.IGNORECASE)
 DEAD_LINK = re.compile(r"\s*(#|javascript:|data:)|.*csrfmiddlewaretoken=", re.IGNORECASE)
 
 
+# Start tags that end an open element: which elements, and within which containers.
+IMPLIED_ENDS = {
+    tag: (ends.split(), containers.split())
+    for tags, ends, containers in [
+        ("li", "li", "ul ol menu"),
+        ("dt dd", "dt dd", "dl"),
+        ("td th", "td th", "tr table"),
+        ("tr", "tr", "table"),
+        ("tbody tfoot", "thead tbody", "table"),
+        ("option", "option", "select"),
+        ("p", "p", "td th li div"),
+        ("body", "head", "html"),
+    ]
+    for tag in tags.split()
+}
+
+
+class Page(BeautifulSoup):
+    """Supplies the end tags that HTML lets authors omit, which Python's parser does not."""
+
+    def handle_starttag(self, name: str, *args: Any, **kwargs: Any) -> Tag | None:
+        if name in IMPLIED_ENDS:
+            ends, containers = IMPLIED_ENDS[name]
+            stops = (tag.name for tag in reversed(self.tagStack) if tag.name in ends + containers)
+            if (nearest := next(stops, "")) in ends:
+                self.handle_endtag(nearest)
+        return super().handle_starttag(name, *args, **kwargs)
+
+
 def to_markdown(html: str) -> str:
-    page = BeautifulSoup(html, "html.parser")
+    page = Page(html, "html.parser")
     main = find_main(page)
     prune(main or page, keep_frame=main is not None)
     converter = Converter(
         heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
     )
-    text: str = converter.convert_soup(main or page)
+    try:
+        text: str = converter.convert_soup(main or page)
+    except RecursionError:  # A template's loop opens a tag and never closes it.
+        text = (main or page).get_text("\n", strip=True)
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)).strip()
 
 

@@ -80,10 +80,10 @@ class Route:
 @lru_cache(maxsize=4096)
 def shapes(regex: str) -> dict[frozenset[str], tuple[str, list[str]]]:
     """Map each set of groups that a pattern can take to a format string and the groups in order."""
-    try:
-        return {frozenset(names): (text, names) for text, names in normalize(regex)}
-    except NotImplementedError:  # It has a "|" outside its groups.
+    found = normalize(regex)
+    if found == [("", [])] and "|" in regex:  # How it gives up on a "|" outside the groups.
         return {}
+    return {frozenset(names): (text, names) for text, names in found}
 
 
 def walk(patterns: Iterable[Any], includes: tuple[URLResolver, ...] = ()) -> Iterator[Route]:

@@ -93,10 +93,10 @@ def names_in(view: Any) -> set[str]:
     return {name for function in functions_of(view) for name in function.__code__.co_names}
 
 
-def keywords_in(view: Any) -> set[Any]:
-    """Return the keyword arguments that a view's own code passes, among other constants."""
+def constants_in(view: Any) -> set[Any]:
+    """Return the literals in a view's own code, and the names of the keywords that it passes."""
     constants = [each for function in functions_of(view) for each in function.__code__.co_consts]
-    return {name for each in constants if isinstance(each, tuple) for name in each}
+    return {item for each in constants for item in (each if isinstance(each, tuple) else [each])}
 
 
 def classes_in(view: Any, base: type) -> list[Any]:

@@ -1,0 +1,68 @@
+import pytest
+
+from mcp_app.checks import check_server
+from mcp_app.testing import Client
+from tests.views.depot.admin import site
+from tests.views.depot.models import Carrier, Item, Parcel
+
+
+@pytest.fixture
+def admin(server, admin_user):
+    server.admin_action(Parcel, "enlarge", site=site)
+    server.admin_action(Parcel, "scrap", site=site)
+    server.admin_action(Parcel, "scrap", site=site, name="scrap_now", data={"sure": "1"})
+    server.admin_action(Carrier, "delete_selected", site=site)
+    return Client(admin_user, server=server)
+
+
+def test_action_runs_on_the_selection_and_reports_its_message(admin):
+    first, _ = (Parcel.objects.create(code=code) for code in "ab")
+    tool = admin.tools()["depot_parcel_enlarge"]
+    assert tool["description"] == "Enlarge selected parcels"
+    assert list(tool["inputSchema"]["properties"]) == ["pks", "note"]
+    result = admin.call("depot_parcel_enlarge", pks=[first.pk], note="big")
+    assert result.data["messages"] == [{"level": "info", "text": "Enlarged 1."}]
+    assert list(Parcel.objects.values_list("size", "note")) == [(2, "big"), (1, "")]
+
+
+def test_bad_selection_changes_nothing(admin):
+    shown, hidden = (Parcel.objects.create(code=code).pk for code in ("a", "secret"))
+    for arguments, message in [
+        ({"pks": [shown, hidden]}, f"found no parcel for '{hidden}'"),
+        ({"pks": []}, "list of 1 to"),
+        ({"pks": ["x"]}, "must be an integer"),
+        ({"pks": [shown], "note": "far too long a note"}, "note: Ensure"),
+    ]:
+        result = admin.call("depot_parcel_enlarge", arguments)
+        assert result.is_error
+        assert message in result.text
+    assert not Parcel.objects.filter(size=2).exists()
+
+
+def test_needs_staff_and_the_actions_permission(admin, mcp_client, user, grant):
+    grant(user, "depot.view_parcel")
+    assert not mcp_client.tools()
+    user.is_staff = True
+    user.save()
+    assert set(mcp_client.tools()) == {"depot_parcel_scrap", "scrap_now"}
+
+
+def test_confirmation_page_is_not_success(admin, parcel):
+    assert "not carried out" in admin.call("depot_parcel_scrap", pks=[parcel.pk]).text
+    assert not admin.call("scrap_now", pks=[parcel.pk]).is_error
+    assert not Parcel.objects.exists()
+
+
+def test_delete_selected_deletes_unless_protected(admin, parcel):
+    spare = Carrier.objects.create(name="Spare")
+    assert "protected" in admin.call("depot_carrier_delete_selected", pks=[parcel.carrier_id]).text
+    assert "deleted 1" in admin.call("depot_carrier_delete_selected", pks=[spare.pk]).text
+    assert Carrier.objects.get() == parcel.carrier
+
+
+def test_wrong_declarations_are_reported(server):
+    server.admin_action(Item, "delete_selected", site=site)
+    server.admin_action(Parcel, "enlarg", site=site)
+    unregistered, unknown = check_server(server)
+    assert unregistered.id == unknown.id == "mcp_app.E305"
+    assert "Did you mean 'enlarge'?" in unknown.hint

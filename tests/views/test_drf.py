@@ -1,0 +1,96 @@
+import json
+
+import pytest
+
+from mcp_app.testing import Client
+from tests.views.depot import rest
+from tests.views.depot.models import Parcel
+
+
+@pytest.fixture
+def api(server, admin_user):
+    server.views("api", methods=["GET", "POST", "PUT", "PATCH", "DELETE"], enabled=True)
+    return Client(admin_user, server=server)
+
+
+def test_list_has_filters_search_ordering_and_pages(api, parcel):
+    for code in ("p-2", "p-3"):
+        Parcel.objects.create(code=code, weight=9, insured=False)
+    tool = api.tools()["api_parcel_list"]
+    assert tool["description"] == "The depot's parcels."
+    assert set(tool["inputSchema"]["properties"]) == {
+        *("insured", "carrier", "weight_min", "weight_max", "code"),
+        *("search", "ordering", "page"),
+    }
+    assert "p-1" not in json.dumps(tool)
+
+    def codes(**arguments):
+        return [row["code"] for row in api.call("api_parcel_list", arguments).data["results"]]
+
+    assert codes(page=2) == ["p-3"]
+    assert codes(ordering="-code", weight_min=5) == ["p-3", "p-2"]
+    assert codes(search="dry") == codes(insured=True) == codes(carrier=parcel.carrier_id) == ["p-1"]
+    assert codes(insured=False) == ["p-2", "p-3"]
+    assert "weight" in api.call("api_parcel_list", weight_min="heavy").text
+
+
+def test_create_has_the_serializers_schema_and_errors(api):
+    schema = api.tools()["api_parcel_list_post"]["inputSchema"]
+    assert schema["required"] == ["code"]
+    assert "id" not in schema["properties"]
+    assert schema["properties"]["size"]["enum"] == [1, 2]
+    assert schema["properties"]["weight"] == {"type": ["number", "null"], "maximum": 30}
+    refused = api.call("api_parcel_list_post", weight=31)
+    assert "- code: This field is required.\n- weight: Ensure" in refused.text
+    assert api.call("api_parcel_list_post", code="a", weight=1.25).data["weight"] == "1.25"
+
+
+@pytest.mark.parametrize("file", [{}, {"label": {"filename": "a.txt", "content": "aGk="}}])
+@pytest.mark.parametrize("method", ["put", "patch"])
+def test_update_leaves_omitted_fields(api, parcel, method, file):
+    Parcel.objects.update(note="Keep dry")
+    before = Parcel.objects.values().get()
+    result = api.call(f"api_parcel_detail_{method}", pk=parcel.pk, weight=None, **file)
+    assert not result.is_error, result.text
+    changed = {"weight": None} | ({"label": "a.txt"} if file else {})
+    assert Parcel.objects.values().get() == before | changed
+
+
+def test_upload_keeps_the_models_defaults(api):
+    api.call("api_parcel_list_post", code="a", label={"filename": "b.txt", "content": "aGk="})
+    made = Parcel.objects.get()
+    assert (made.insured, made.label.read()) == (True, b"hi")
+
+
+def test_delete_and_not_found(api, parcel):
+    assert api.tools()["api_parcel_detail_delete"]["annotations"]["destructiveHint"] is True
+    assert api.call("api_parcel_detail_delete", pk=parcel.pk).data["status"] == 204
+    assert "Not found" in api.call("api_parcel_detail", pk=parcel.pk).text
+
+
+def test_extra_action_and_function_view_use_the_serializer_they_name(api, parcel):
+    tools = api.tools()
+    assert tools["api_parcel_weigh"]["description"] == "Record a weight."
+    assert tools["api_weigh"]["description"] == "Weigh anything."
+    assert tools["api_weigh"]["inputSchema"]["required"] == ["grams"]
+    assert "For one of" not in json.dumps(tools)
+    assert api.call("api_parcel_weigh", pk=parcel.pk, grams=5).data == {"code": "p-1", "grams": 5}
+    assert "grams: Ensure" in api.call("api_weigh", grams=0).text
+
+
+def test_permissions_and_throttles_apply(offer):
+    assert "HTTP 403" in offer("api:parcel-list", method="POST")(code="a").text
+    assert not Parcel.objects.exists()
+    ping = offer("api:ping")
+    assert ping().data == {"result": "pong"}
+    assert "HTTP 429" in ping().text
+
+
+def test_page_cached_by_authorization_is_not_shared(offer, admin_user):
+    assert offer("api:me")().data == {"user": "clerk"}
+    assert offer("api:me", admin_user)().data == {"user": "admin"}
+
+
+def test_decorated_view_set_offers_its_reads(server, mcp_client):
+    assert server.view(rest.ParcelViewSet) is rest.ParcelViewSet
+    assert set(mcp_client.tools()) == {"api_parcel_list", "api_parcel_detail"}
