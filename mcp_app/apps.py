@@ -4,7 +4,10 @@ from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
+from mcp_app import pipes
 from mcp_app.conf import conf
+
+pipes.claim_if_serving()
 
 
 class MCPConfig(AppConfig):

@@ -1,6 +1,7 @@
 """Running one call that has passed the gate: its transaction, its errors and its record."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import suppress
 from copy import deepcopy
@@ -140,7 +141,9 @@ class Attempt:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
-        explained = explain(error, self.call) if isinstance(error, Exception) else error
+        explained = (
+            explain(error, self.call) if isinstance(error, Exception | SystemExit) else error
+        )
         outcome = outcome_of(explained)
         if error is not None or not self.transaction.wrote:
             # A ToolError's text can repeat an argument, which may be a secret.
@@ -163,6 +166,7 @@ class Attempt:
                 "Ask for less at once."
             )
         self.call.check_cancelled()
+        self.call.deadline = math.inf  # It will commit now, so it must not be reported as undone.
         wrote = self.transaction.wrote
         for hook in self.call.before_commit:
             hook(wrote)
@@ -181,6 +185,8 @@ class Attempt:
                     await sync_to_async(self.conclude)(result)
         except BaseException as error:
             await thread.give_back(error)
+            if isinstance(error, SystemExit):  # It would stop the server's event loop.
+                raise RuntimeError from error
             raise
         await thread.give_back(None)
 
@@ -199,7 +205,7 @@ class Attempt:
         )
 
 
-def explain(error: Exception, call: Call) -> Exception:
+def explain(error: Exception | SystemExit, call: Call) -> Exception:
     """Return the exception that a client may see in the place of ``error``."""
     written = error.args[0] if error.args and isinstance(error.args[0], str | Promise) else ""
     match error:

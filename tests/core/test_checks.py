@@ -76,5 +76,7 @@ print([name for name in "pydantic mcp_types celery bs4 jsonschema twisted".split
         "LIVE_SETTINGS": "{}",
         "LIVE_DATABASE_URL": "sqlite://:memory:",
     }
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
     assert done.stdout.splitlines() == ["System check identified no issues (0 silenced).", "[]"]

@@ -29,7 +29,9 @@ def manage(server, user):
 def test_token_prints_only_a_token_that_works(manage, server):
     (token,) = manage("token", "Clerk").splitlines()
     assert list(Client(token=token, server=server).tools()) == ["add"]
-    assert Client(token=manage("token", "clerk", "--read-only").strip(), server=server).tools() == {}
+    assert (
+        Client(token=manage("token", "clerk", "--read-only").strip(), server=server).tools() == {}
+    )
 
 
 def test_call_obeys_the_switches(manage):
@@ -56,7 +58,9 @@ def test_mistakes_name_their_cause(manage, arguments, words):
         manage(*arguments)
 
 
-@pytest.mark.parametrize("public_url", ["https://example.com/shop/", "https://example.com/shop/mcp"])
+@pytest.mark.parametrize(
+    "public_url", ["https://example.com/shop/", "https://example.com/shop/mcp"]
+)
 def test_config_names_the_public_url(manage, configure, public_url):
     configure(PUBLIC_URL=public_url)
     entry = json.loads(manage("config", "cursor"))["mcpServers"]["commands"]

@@ -39,7 +39,17 @@ def test_offsets_keep_their_sign(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "2026", "March 2026", "4 March", "1/2/26", "2026-02-30", "2026-13-01", "1 May 2026 9:00 CST"]
+    "text",
+    [
+        "",
+        "2026",
+        "March 2026",
+        "4 March",
+        "1/2/26",
+        "2026-02-30",
+        "2026-13-01",
+        "1 May 2026 9:00 CST",
+    ],
 )
 def test_what_is_not_one_whole_date_is_refused(text):
     with pytest.raises(ValueError, match="YYYY-MM-DD"):

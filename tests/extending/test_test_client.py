@@ -30,13 +30,18 @@ class InADjangoTestCase(TestCase):
 @ERAS
 def test_progress_and_logs_are_collected(server, user, revision):
     @server.tool
-    def work(region: Annotated[str, pydantic.Field(json_schema_extra={"x-mcp-header": "R"})], ctx: Context):
+    def work(
+        region: Annotated[str, pydantic.Field(json_schema_extra={"x-mcp-header": "R"})],
+        ctx: Context,
+    ):
         ctx.progress(1, total=2, message=region)
         ctx.log("Half way.")
 
     client = Client(user, server=server, revision=revision)
     client.call("work", region="Zürich")
-    assert [(p["progress"], p["total"], p["message"]) for p in client.progress] == [(1, 2, "Zürich")]
+    assert [(p["progress"], p["total"], p["message"]) for p in client.progress] == [
+        (1, 2, "Zürich")
+    ]
     assert client.notifications[1]["params"] == {"level": "info", "data": "Half way."}
 
 
