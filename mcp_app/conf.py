@@ -22,6 +22,9 @@ class Settings:
     ALLOW_ANONYMOUS: bool = False
     ALLOWED_ORIGINS: Sequence[str] = ()
     AUTHENTICATORS: Sequence[Any] | None = None
+    OAUTH: bool = False
+    OAUTH_TOKEN_LIFETIME: float = 3600
+    OAUTH_IDLE_LIFETIME: float = 30 * 24 * 3600
     MIDDLEWARE: Sequence[Any] = ()
     SKIP_HOST_MIDDLEWARE: Sequence[str] = ()
     SEARCH: bool = False

@@ -16,6 +16,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "mcp_app",
+    "oauth2_provider",
     *(f"tests.{p.parent.parent.name}.{p.parent.name}" for p in sorted(TESTS.glob("*/*/apps.py"))),
 ]
 MIDDLEWARE = [
