@@ -1,7 +1,10 @@
 """``with_mcp()``: the one line for ``asgi.py``."""
 
 import asyncio
+import signal
+import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -52,6 +55,8 @@ class Router:
         async def listen() -> Any:
             heard.append(message := await receive())
             starting = message["type"] == "lifespan.startup"
+            if starting:
+                end_streams_on_signals()
             await asyncio.to_thread(background.start if starting else background.stop)
             return message
 
@@ -63,3 +68,25 @@ class Router:
         with suppress(asyncio.CancelledError):
             for _ in range(0 if heard else 2):
                 await send({"type": f"{(await listen())['type']}.complete"})
+
+
+def end_streams_on_signals() -> None:
+    """A server that drains would wait for ever on streams, and tells us only afterwards."""
+    from mcp_app.protocol.listening import open_streams
+
+    def end_streams() -> None:
+        for exchange in list(open_streams):
+            exchange.cancel()
+        loop.call_later(0.5, end_streams)  # Some were still opening.
+
+    def handle(servers_own: Any, *details: Any) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(end_streams)
+        servers_own(*details)
+
+    loop = asyncio.get_running_loop()
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handler = signal.getsignal(number)
+            if callable(handler) and handler is not signal.default_int_handler:
+                signal.signal(number, partial(handle, handler))

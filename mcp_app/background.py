@@ -10,11 +10,12 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
-from django.db import connections
+from django.db import DataError, Error, IntegrityError, connections
 from django.dispatch import Signal
 
 from mcp_app.exceptions import log_failure
@@ -23,15 +24,24 @@ logger = logging.getLogger("mcp_app.background")
 
 T = TypeVar("T")
 
+RETRY = 1
+CHUNK = 5000
+
 started = Signal()
+stopped = Signal()
 running = False
 lock = threading.Lock()
+
+
+def name_of(work: Any) -> str:
+    return f"{work.__module__}.{work.__qualname__}"
 
 
 @dataclass
 class Chore:
     work: Callable[[], object]
     interval: float
+    name: str
     due: float = 0
     failing: bool = False
 
@@ -39,12 +49,17 @@ class Chore:
         self.due = monotonic() + self.interval
         try:
             self.work()
-            self.failing = False
         except Exception as error:
             if not self.failing:  # One entry for an outage, however long.
-                log_failure(logger, self.work.__qualname__, error)
+                log_failure(logger, self.name, error)
             self.failing = True
-            connections.close_all()
+            self.due = min(self.due, monotonic() + RETRY)
+            with suppress(Error):
+                connections.close_all()
+        else:
+            if self.failing:
+                logger.warning("%s works again.", self.name)
+            self.failing = False
 
 
 class Worker:
@@ -53,8 +68,8 @@ class Worker:
         self.chores: list[Chore] = []
         self.alarm = threading.Event()
 
-    def every(self, interval: float, work: Callable[[], object]) -> Chore:
-        self.chores.append(chore := Chore(work, interval))
+    def every(self, interval: float, work: Callable[[], object], name: str = "") -> Chore:
+        self.chores.append(chore := Chore(work, interval, name or name_of(work)))
         self.alarm.set()
         return chore
 
@@ -69,15 +84,18 @@ class Worker:
         self.thread.start()
 
     def work(self) -> None:
-        while running:
+        # One that was stuck while the process stopped and started again has been replaced.
+        while running and self.thread is threading.current_thread():
             self.alarm.clear()
             for chore in self.chores:
                 if chore.due <= monotonic():
                     chore.run()
             for connection in connections.all(initialized_only=True):
                 if connection.settings_dict["OPTIONS"].get("pool"):
-                    connection.close()
-            self.alarm.wait(min((c.due - monotonic() for c in self.chores), default=None))
+                    with suppress(Error):
+                        connection.close()
+            if running:
+                self.alarm.wait(min((c.due - monotonic() for c in self.chores), default=None))
         connections.close_all()
 
 
@@ -92,8 +110,9 @@ class Batch(Generic[T]):
     def __init__(self, write: Callable[[list[T]], object], interval: float, limit: int = 50_000):
         self.write = write
         self.items: deque[T] = deque(maxlen=limit)
+        self.dropped = 0
         self.lock = threading.Lock()
-        self.chore = writer.every(interval, self.flush)
+        self.chore = writer.every(interval, self.flush, name_of(write))
         batches.append(self)
 
     def add(self, item: T, *, urgent: bool = False) -> None:
@@ -101,21 +120,39 @@ class Batch(Generic[T]):
             try:
                 self.write([item])
             except Exception as error:
-                log_failure(logger, self.write.__qualname__, error)
+                log_failure(logger, self.chore.name, error)
             return
+        if len(self.items) == self.items.maxlen:
+            self.dropped += 1
         self.items.append(item)
         if urgent:
             writer.hurry(self.chore)
 
     def flush(self) -> None:
         with self.lock:
-            items = [self.items.popleft() for _ in range(len(self.items))]
-            try:
-                if items:
-                    self.write(items)
-            except Exception:
-                self.items.extendleft(reversed(items))
-                raise
+            waiting = len(self.items)
+            while waiting > 0:  # In parts, so that SQLite's lock is never held for long.
+                self.write_next(min(waiting, CHUNK))
+                waiting -= CHUNK
+            if self.dropped:
+                name, dropped, self.dropped = self.chore.name, self.dropped, 0
+                logger.error("%s dropped %d items that it could not write in time.", name, dropped)
+
+    def write_next(self, count: int) -> None:
+        items = [self.items.popleft() for _ in range(count)]
+        try:
+            self.write(items)
+        except (DataError, IntegrityError, ValueError) as error:
+            # An item that can never be written must not hold up the rest.
+            if count == 1:
+                log_failure(logger, self.chore.name, error)
+                return
+            self.items.extendleft(reversed(items))
+            self.write_next(count // 2)
+            self.write_next(count - count // 2)
+        except Exception:
+            self.items.extendleft(reversed(items))
+            raise
 
 
 class BriefCache(Generic[T]):
@@ -171,6 +208,7 @@ def stop() -> None:
         worker.thread.join(5)
     for batch in batches:
         batch.chore.run()
+    stopped.send(sender=None)
 
 
 def forget_threads() -> None:

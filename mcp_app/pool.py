@@ -1,6 +1,7 @@
 """The bounded pool of threads on which all synchronous work runs."""
 
 import asyncio
+import logging
 import os
 import threading
 from collections import deque
@@ -13,13 +14,19 @@ from typing import Any
 from django.db import close_old_connections
 
 from mcp_app.conf import conf
+from mcp_app.exceptions import Refusal, ToolError, log_failure
+from mcp_app.turns import Turn, turns
+
+logger = logging.getLogger("mcp_app.pool")
+
+Job = Callable[[], None]
 
 
 class Pool:
     """Wakes one thread at a time, and each wakes the next only if work is left.
 
     A burst of quick jobs thus costs one thread switch where ``ThreadPoolExecutor`` pays one for
-    each, while a job that blocks still delays no other. Jobs must not raise.
+    each, while a job that blocks still delays no other.
     """
 
     def __init__(self) -> None:
@@ -27,7 +34,9 @@ class Pool:
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.jobs: deque[Callable[[], None]] = deque()
+        self.jobs: deque[Job] = deque()
+        self.backlog: deque[Job] = deque()
+        self.backlog_is_next = False
         self.idle: list[threading.Lock] = []
         self.lock = threading.Lock()
         self.size = 0
@@ -37,8 +46,11 @@ class Pool:
     def is_full(self) -> bool:
         return len(self.jobs) >= conf.MAX_QUEUE
 
-    def submit(self, job: Callable[[], None]) -> None:
-        self.jobs.append(job)
+    def submit(self, job: Job, *, backlog: bool = False) -> None:
+        """The ``backlog`` alternates with other jobs, so that a call never queues behind the
+        thousands of streams that one change can wake.
+        """
+        (self.backlog if backlog else self.jobs).append(job)
         if not self.waking:
             self.wake()
 
@@ -51,7 +63,22 @@ class Pool:
                 self.idle.pop().release()
                 return
             self.size += 1
-        threading.Thread(target=self.work, name="mcp_app.pool", daemon=True).start()
+        try:
+            threading.Thread(target=self.work, name="mcp_app.pool", daemon=True).start()
+        except RuntimeError as error:  # The system's limit. The threads that exist will do the job.
+            log_failure(logger, "Starting a thread", error)
+            with self.lock:
+                self.size -= 1
+                self.waking = False
+            if self.idle:
+                self.wake()
+
+    def next_job(self) -> Job | None:
+        if self.backlog:
+            self.backlog_is_next = not self.backlog_is_next
+            if self.backlog_is_next or not self.jobs:
+                return self.backlog.popleft()
+        return self.jobs.popleft() if self.jobs else None
 
     def work(self) -> None:
         sleep = threading.Lock()
@@ -59,16 +86,19 @@ class Pool:
         self.waking = False
         while True:
             with self.lock:
-                job = self.jobs.popleft() if self.jobs else None
+                job = self.next_job()
                 if job is None:
                     self.idle.append(sleep)
             if job is None:
                 sleep.acquire()
                 self.waking = False
                 continue
-            if self.jobs and not self.waking:
+            if (self.jobs or self.backlog) and not self.waking:
                 self.wake()
-            job()
+            try:
+                job()
+            except BaseException as error:  # Even sys.exit() must not cost the pool a thread.
+                log_failure(logger, "A step", error)
 
 
 pool = Pool()
@@ -80,18 +110,28 @@ class LentThread(Executor):
     The thread is borrowed at the first such call, so a coroutine that makes none holds none.
     """
 
-    def __init__(self, scope: AbstractContextManager[Any]):
+    def __init__(self, scope: AbstractContextManager[Any], user: str = "", component: Any = None):
         self.scope = scope
+        self.turn = Turn(user, component, lambda: pool.submit(self.serve))
         self.queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] | None = None
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         if self.queue is None:
-            self.queue = SimpleQueue()
-            self.queue.put((Future(), self.scope.__enter__))
-            pool.submit(self.serve)
+            self.borrow()
+        assert self.queue is not None
         future: Future[Any] = Future()
         self.queue.put((future, lambda: fn(*args, **kwargs)))
         return future
+
+    def borrow(self) -> None:
+        self.queue = SimpleQueue()
+        self.queue.put((Future(), self.scope.__enter__))
+        try:
+            if turns.take(self.turn):
+                self.turn.start()
+        except Refusal as refusal:
+            self.queue = None
+            raise ToolError(str(refusal)) from None
 
     def serve(self) -> None:
         assert self.queue is not None
@@ -101,6 +141,7 @@ class LentThread(Executor):
                     future.set_result(work())
                 except BaseException as error:
                     future.set_exception(error)
+        turns.end(self.turn)
         close_old_connections()
 
     async def give_back(self, error: BaseException | None) -> None:

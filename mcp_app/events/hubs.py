@@ -1,5 +1,6 @@
 """The process's one hub: topics, their local subscribers, and the poll for others' events."""
 
+import logging
 import os
 import secrets
 import threading
@@ -10,23 +11,25 @@ from typing import TYPE_CHECKING, Any
 
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.db.models import Max, Q
+from django.db.models import Max
 
 from mcp_app import background, codec
+from mcp_app.events.cursors import Cursor
 from mcp_app.events.layer import Doorbell
 from mcp_app.events.watches import Watches
+from mcp_app.exceptions import log_failure
 from mcp_app.transactions import bookkeeping
 
 if TYPE_CHECKING:
     from mcp_app.models import Event
 
+logger = logging.getLogger("mcp_app.events")
+
 Subscriber = Callable[[Any], None]
 
 POLL_INTERVAL = 0.2
 EAGER_POLL_INTERVAL = 0.04
-# Rows commit out of order, so an id that was skipped is looked for again for a while.
-GAP_SECONDS = 10
-MAX_GAP = 200
+REWIND_INTERVAL = 5
 
 
 def event_model() -> "type[Event]":
@@ -34,13 +37,19 @@ def event_model() -> "type[Event]":
     return apps.get_model("mcp_app", "Event")
 
 
+def last_id() -> int | None:
+    last: int | None = event_model().objects.aggregate(last=Max("pk"))["last"]
+    return last
+
+
 class Hub:
-    """Subscribers are called on any thread, and must neither block nor raise."""
+    """Subscribers are called on any thread, and must not block."""
 
     def __init__(self) -> None:
         self.watches = Watches(lambda: list(self.subscribers))
         self.outgoing: background.Batch[tuple[str, bytes]] = background.Batch(self.write, 1)
         self.polling = background.reader.every(POLL_INTERVAL, self.poll)
+        background.reader.every(REWIND_INTERVAL, self.rewind)
         self.doorbell = Doorbell(partial(background.reader.hurry, self.polling))
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
@@ -50,15 +59,18 @@ class Hub:
         self.lock = threading.Lock()
         self.subscribers: dict[str, set[Subscriber]] = {}
         self.eager: set[Subscriber] = set()
-        self.cursor: int | None = None
-        self.gaps: dict[int, float] = {}
+        self.topics: dict[str, str] = {}  # By the fingerprint that rows have.
+        self.cursor: Cursor | None = None
 
     def subscribe(self, topic: str, subscriber: Subscriber, *, eager: bool = False) -> None:
         """``eager`` polls more often, for as long as someone is waiting on this."""
         if self.cursor is None and background.running:
             self.find_end()
         with self.lock:
-            self.subscribers.setdefault(topic, set()).add(subscriber)
+            if topic not in self.subscribers:
+                self.subscribers[topic] = set()
+                self.topics[codec.digest(topic)] = topic
+            self.subscribers[topic].add(subscriber)
             if eager:
                 self.eager.add(subscriber)
         if eager and self.polling.interval != EAGER_POLL_INTERVAL:
@@ -69,8 +81,8 @@ class Hub:
             self.eager.discard(subscriber)
             subscribers = self.subscribers.get(topic, set())
             subscribers.discard(subscriber)
-            if not subscribers:
-                self.subscribers.pop(topic, None)
+            if not subscribers and topic in self.subscribers:
+                del self.subscribers[topic], self.topics[codec.digest(topic)]
 
     def is_watched(self, prefix: str) -> bool:
         """Whether any process may have a subscriber to a resource topic under ``prefix``."""
@@ -80,7 +92,10 @@ class Hub:
         """Tell this process's subscribers, and return whether it has any."""
         subscribers = tuple(self.subscribers.get(topic, ()))
         for subscriber in subscribers:
-            subscriber(payload)
+            try:
+                subscriber(payload)
+            except Exception as error:  # Neither the publisher's fault nor the next subscriber's.
+                log_failure(logger, "A subscriber", error)
         return bool(subscribers)
 
     def broadcast(self, topic: str, payload: Any = None) -> None:
@@ -118,9 +133,14 @@ class Hub:
         self.doorbell.ring()
 
     def find_end(self) -> None:
-        last = event_model().objects.aggregate(last=Max("pk"))["last"] or 0
+        last = last_id() or 0
         if self.cursor is None:
-            self.cursor = last
+            self.cursor = Cursor(last)
+
+    def rewind(self) -> None:
+        """Ids start lower again in a database that was restored, or that failed over."""
+        if self.cursor and (last := last_id()) is not None and last < self.cursor.last:
+            self.cursor = Cursor(last)
 
     def poll(self) -> None:
         self.polling.interval = EAGER_POLL_INTERVAL if self.eager else POLL_INTERVAL
@@ -128,21 +148,14 @@ class Hub:
         if self.cursor is None:
             return self.find_end()
         events = event_model().objects.order_by("pk")
-        unseen = events.filter(Q(pk__gt=self.cursor) | Q(pk__in=list(self.gaps)))
-        rows = list(unseen.values_list("pk", "topic", "origin"))
-        foreign = [(pk, topic) for pk, topic, origin in rows if origin != self.origin]
-        if foreign:
-            topics = {codec.digest(topic): topic for topic in list(self.subscribers)}
-            wanted = [pk for pk, topic in foreign if topic in topics]
-            for _, event in sorted(events.in_bulk(wanted).items()):
-                self.deliver(topics[event.topic], codec.decode(event.payload))
-        now = monotonic()
-        for pk, _, _ in rows:
-            self.gaps.pop(pk, None)
-            skipped = range(max(self.cursor + 1, pk - MAX_GAP), pk)
-            self.gaps.update(dict.fromkeys(skipped, now + GAP_SECONDS))
-            self.cursor = max(self.cursor, pk)
-        self.gaps = {pk: until for pk, until in self.gaps.items() if until > now}
+        rows = list(events.filter(self.cursor.unseen()).values_list("pk", "topic", "origin"))
+        wanted = [
+            pk for pk, topic, origin in rows if origin != self.origin and topic in self.topics
+        ]
+        for _, event in sorted(events.in_bulk(wanted).items()):
+            if topic := self.topics.get(event.topic):
+                self.deliver(topic, codec.decode(event.payload))
+        self.cursor.advance(pk for pk, _, _ in rows)
 
 
 hub = Hub()

@@ -2,69 +2,111 @@
 
 import asyncio
 import logging
+import secrets
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 from channels import DEFAULT_CHANNEL_LAYER
 from channels.layers import InMemoryChannelLayer, channel_layers
 
 from mcp_app import background
+from mcp_app.exceptions import log_failure
 
 logger = logging.getLogger("mcp_app.events")
 
 GROUP = "mcp_app"
 PAUSE = 0.005  # Rings that come closer together are heard as one.
-RETRY = 0.5
+RETRY = 1
+REJOIN = 30  # Membership lapses, and a restart of Redis forgets it.
+
+
+def shared_layer() -> Any:
+    """Return a layer that reaches other processes, if the host has one.
+
+    It is a new instance, since a layer serves one event loop at a time.
+    """
+    if DEFAULT_CHANNEL_LAYER not in channel_layers:
+        return None
+    layer = channel_layers.make_backend(DEFAULT_CHANNEL_LAYER)
+    return None if isinstance(layer, InMemoryChannelLayer) else layer
 
 
 class Doorbell:
     def __init__(self, on_ring: Callable[[], None]):
         self.on_ring = on_ring
-        self.loop: asyncio.AbstractEventLoop | None = None
+        self.wire: Wire | None = None
         background.started.connect(self.start)
+        background.stopped.connect(self.stop)
 
     def start(self, **kwargs: Any) -> None:
-        self.loop = None
-        if DEFAULT_CHANNEL_LAYER not in channel_layers:
-            return
-        # Our own instance, since a layer serves one event loop at a time.
-        layer = channel_layers.make_backend(DEFAULT_CHANNEL_LAYER)
-        if not isinstance(layer, InMemoryChannelLayer):
-            run = asyncio.run
-            threading.Thread(target=run, args=[self.serve(layer)], name=GROUP, daemon=True).start()
+        self.wire = None
+        try:
+            if layer := shared_layer():
+                self.wire = Wire(layer, self.on_ring)
+        except Exception as error:
+            log_failure(logger, "Loading the channel layer", error)
+
+    def stop(self, **kwargs: Any) -> None:
+        wire, self.wire = self.wire, None
+        if wire:
+            wire.set(wire.cut)
 
     def ring(self) -> None:
-        if self.loop and background.running:
-            self.loop.call_soon_threadsafe(self.pressed.set)
+        if (wire := self.wire) and background.running:
+            wire.set(wire.pressed)
 
-    async def serve(self, layer: Any) -> None:
-        self.pressed = asyncio.Event()
-        self.loop = asyncio.get_running_loop()
-        await asyncio.gather(self.keep(self.speak, layer), self.keep(self.listen, layer))
 
-    async def keep(self, work: Callable[[Any], Any], layer: Any) -> None:
-        while True:
+class Wire:
+    """A thread with its own loop, which sends our rings and listens for others'."""
+
+    def __init__(self, layer: Any, on_ring: Callable[[], None]):
+        self.layer = layer
+        self.on_ring = on_ring
+        self.name = secrets.token_hex(8)
+        self.pressed, self.cut = asyncio.Event(), asyncio.Event()
+        self.loop = asyncio.new_event_loop()
+        threading.Thread(target=self.run, name="mcp_app.doorbell", daemon=True).start()
+
+    def set(self, event: asyncio.Event) -> None:
+        with suppress(RuntimeError):  # The loop has just closed.
+            self.loop.call_soon_threadsafe(event.set)
+
+    def run(self) -> None:
+        # Closing tells the layer's server goodbye, which fails if that is down.
+        with suppress(Exception), asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+            runner.run(self.serve())
+
+    async def serve(self) -> None:
+        tasks = [asyncio.create_task(self.keep(work)) for work in (self.speak, self.listen)]
+        await self.cut.wait()
+        for task in tasks:
+            task.cancel()
+
+    async def keep(self, work: Callable[[], Awaitable[None]]) -> None:
+        while not self.cut.is_set():
+            began = monotonic()
             try:
-                await work(layer)
+                await work()
             except Exception as error:  # Some layers raise whenever they have been idle.
                 logger.debug("The channel layer raised %s.", type(error).__name__)
-                await asyncio.sleep(RETRY)
+                await asyncio.sleep(began + RETRY - monotonic())
 
-    async def speak(self, layer: Any) -> None:
+    async def speak(self) -> None:
         await self.pressed.wait()
         self.pressed.clear()
-        await layer.group_send(GROUP, {"type": "ring"})
+        await self.layer.group_send(GROUP, {"type": "ring", "from": self.name})
         await asyncio.sleep(PAUSE)
 
-    async def listen(self, layer: Any) -> None:
-        channel = await layer.new_channel()
-        await layer.group_add(GROUP, channel)
+    async def listen(self) -> None:
+        channel = await self.layer.new_channel()
+        await self.layer.group_add(GROUP, channel)
         try:
-            # Membership lapses, and a restart of Redis forgets it, so join anew now and then.
-            async with asyncio.timeout(60):
+            async with asyncio.timeout(REJOIN):
                 while True:
-                    await layer.receive(channel)
-                    self.on_ring()
+                    if (await self.layer.receive(channel)).get("from") != self.name:
+                        self.on_ring()
         finally:
-            await layer.group_discard(GROUP, channel)
+            await self.layer.group_discard(GROUP, channel)

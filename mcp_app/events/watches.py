@@ -43,15 +43,17 @@ class Watches:
         return any(p.startswith(prefix) or prefix.startswith(p) for p in self.prefixes)
 
     def read(self) -> None:
-        self.read_at = monotonic()
+        started = monotonic()
         rows = watch_model().objects.filter(expires_at__gt=timezone.now())
         # This runs inside the host's save(), whose transaction must survive our failure.
         nested = connections[rows.db].in_atomic_block
         try:
             with transaction.atomic(rows.db) if nested else nullcontext():
-                self.prefixes = frozenset(rows.values_list("prefix", flat=True))
+                self.prefixes = frozenset(rows.values_list("prefix", flat=True).distinct())
         except Error:
             self.prefixes = frozenset()
+        # Only now, or another thread would trust the old prefixes while these are being read.
+        self.read_at = started
 
     def announce(self, topics: list[str]) -> float:
         """Record subscriptions, and return the seconds until every process knows of them."""

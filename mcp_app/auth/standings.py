@@ -1,0 +1,83 @@
+"""What callers' rights rest on, as fingerprints that are cheap to read for thousands at once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db import router
+from django.db.models import Field, ManyToManyField, Model, QuerySet, TextField
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import Cast
+
+from mcp_app.models import Token
+
+USER = "user"
+FLAGS = ("is_staff", "is_superuser")
+CHUNK = 900
+
+Prints = dict[Any, int]
+
+# For each kind of credential (the "token" of "token:12") that is a row: the usable ones, as
+# values that begin with the primary key.
+credentials: dict[str, Callable[[], QuerySet[Any, Any]]] = {
+    "token": lambda: Token.objects.usable().values_list(
+        "pk", "user_id", Cast("read_only", TextField()), Cast("components", TextField())
+    )
+}
+
+
+def read(kind: str, keys: Collection[Any]) -> Prints:
+    """Return a number for each key that is still good. It changes when the rights may have."""
+    if kind == USER:
+        return read_users(keys)
+    return {row[0]: hash(row) for row in among(credentials[kind](), "pk", keys)}
+
+
+def read_users(keys: Collection[Any]) -> Prints:
+    model = get_user_model()
+    users = primary(model).values_list("pk", *(f for f in FLAGS if field_of(model, f)))
+    if field_of(model, "is_active"):
+        users = users.filter(is_active=True)
+    prints = {row[0]: hash(row) for row in among(users, "pk", keys)}
+    memberships, group_prints = list(links(model, "groups", prints)), defaultdict[Any, int](int)
+    if memberships:
+        group: Any = model._meta.get_field("groups").related_model
+        for row in links(group, "permissions", {key for _, key in memberships}):
+            group_prints[row[0]] += hash(row)
+    for user, key in memberships:
+        prints[user] += hash(("group", key, group_prints[key]))
+    for row in links(model, "user_permissions", prints):
+        prints[row[0]] += hash(row)
+    return prints
+
+
+def field_of(model: type[Model], name: str) -> "Field[Any, Any] | None":
+    fields = (*model._meta.concrete_fields, *model._meta.many_to_many)
+    return next((field for field in fields if field.name == name), None)
+
+
+def links(model: type[Model], name: str, keys: Collection[Any]) -> Iterable[tuple[Any, Any]]:
+    """Return the pairs of keys in a many-to-many field, if the model has it."""
+    field: Any = field_of(model, name)
+    if not isinstance(field, ManyToManyField):
+        return ()
+    relation: Any = field
+    source, target = relation.m2m_field_name(), relation.m2m_reverse_field_name()
+    return among(primary(relation.remote_field.through).values_list(source, target), source, keys)
+
+
+def primary(model: type[Model]) -> QuerySet[Any]:
+    return model._base_manager.using(router.db_for_write(model))
+
+
+def among(rows: QuerySet[Any, Any], field: str, keys: Collection[Any]) -> Iterator[Any]:
+    parts: list[Any]
+    if keys and all(type(key) is int for key in keys):
+        # Preparing thousands of parameters would cost ten times as much as the query.
+        parts = [RawSQL(",".join(map(str, keys)), [])]
+    else:
+        listed = list(keys)
+        parts = [listed[start : start + CHUNK] for start in range(0, len(listed), CHUNK)]
+    for part in parts:
+        yield from rows.filter(**{f"{field}__in": part}).order_by()

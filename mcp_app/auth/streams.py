@@ -1,0 +1,151 @@
+"""Noticing that the caller of an idle stream has lost or gained rights.
+
+A stream authenticates again whenever it resumes, so all that is needed is to wake the right ones.
+Signals would miss ``update()``, raw SQL and other programs; so the rows are read, in bulk.
+"""
+
+import os
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from time import monotonic
+from typing import Any, Protocol
+
+from django.contrib.auth import get_user_model
+
+from mcp_app import background
+from mcp_app.auth import standings
+from mcp_app.auth.callers import STALENESS, callers
+from mcp_app.registry import list_topic
+from mcp_app.request import Caller, MCPRequest
+
+INTERVAL = 0.3
+# With thousands of users the reading takes time, and is done less often.
+MAX_INTERVAL = 0.7
+MAX_LOAD = 0.1
+# Only its authenticator can judge any other credential. So many such streams resume each round.
+OPAQUE_PER_ROUND = 40
+RECHECK = "recheck"
+
+
+class Stream(Protocol):
+    request: MCPRequest
+    server: Any
+    subscriptions: list[tuple[str, Callable[[Any], None]]]
+
+    def post(self, event: Any = None) -> None: ...
+
+
+@dataclass(slots=True)
+class Subject:
+    """A user or a credential, with the streams that rest on it."""
+
+    fingerprint: int | None
+    streams: set[Stream]
+
+
+def subjects_of(caller: Caller) -> tuple[list[tuple[str, Any]], bool]:
+    """Return the kinds and keys of the rows that a caller rests on, and whether that is all."""
+    if not caller.user.is_authenticated:
+        return [], True
+    model = get_user_model()
+    if not isinstance(caller.user, model) or caller.user.pk is None:
+        return [], False
+    subjects = [(standings.USER, caller.user.pk)]
+    kind, _, key = caller.credential.partition(":")
+    if kind not in standings.credentials:
+        return subjects, False
+    subjects.append((kind, standings.credentials[kind]().model._meta.pk.to_python(key)))
+    return subjects, standings.field_of(model, "is_active") is not None
+
+
+class Sentry:
+    def __init__(self) -> None:
+        self.chore = background.reader.every(INTERVAL, self.patrol)
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.subjects: dict[str, dict[Any, Subject]] = defaultdict(dict)
+        self.opaque: dict[Stream, None] = {}
+        self.news: deque[tuple[float, set[Stream]]] = deque()
+
+    @contextmanager
+    def guarding(self, stream: Stream) -> Iterator[None]:
+        subjects, is_all = subjects_of(stream.request.caller)
+        try:
+            for kind, key in subjects:
+                self.add(stream, kind, key)
+            if not is_all:
+                with self.lock:
+                    self.opaque[stream] = None
+            yield
+        finally:
+            self.remove(stream, subjects)
+
+    def add(self, stream: Stream, kind: str, key: Any) -> None:
+        known = self.subjects[kind].get(key)
+        fingerprint = known.fingerprint if known else standings.read(kind, [key]).get(key)
+        with self.lock:
+            self.subjects[kind].setdefault(key, Subject(fingerprint, set())).streams.add(stream)
+        if fingerprint is None:  # It was lost since the caller was cached.
+            callers.clear()
+            stream.post(RECHECK)
+
+    def remove(self, stream: Stream, subjects: list[tuple[str, Any]]) -> None:
+        with self.lock:
+            self.opaque.pop(stream, None)
+            for kind, key in subjects:
+                if subject := self.subjects[kind].get(key):
+                    subject.streams.discard(stream)
+                    if not subject.streams:
+                        del self.subjects[kind][key]
+
+    def patrol(self) -> None:
+        began = monotonic()
+        while self.news and self.news[0][0] <= began:
+            for stream in self.news.popleft()[1]:
+                tell_of_lists(stream)
+        for kind in list(self.subjects):
+            self.compare(kind)
+        with self.lock:
+            due = list(islice(self.opaque, OPAQUE_PER_ROUND))
+            for stream in due:
+                self.opaque[stream] = self.opaque.pop(stream)
+        for stream in due:
+            stream.post(RECHECK)
+        pause = min(max((monotonic() - began) / MAX_LOAD, INTERVAL), MAX_INTERVAL)
+        self.chore.due = min(began + pause, self.news[0][0]) if self.news else began + pause
+
+    def compare(self, kind: str) -> None:
+        with self.lock:
+            subjects = self.subjects[kind].copy()
+        if not subjects:
+            return
+        prints = standings.read(kind, subjects)
+        changed: set[Stream] = set()
+        for key, subject in subjects.items():
+            if (fingerprint := prints.get(key)) != subject.fingerprint:
+                subject.fingerprint = fingerprint
+                with self.lock:
+                    changed |= subject.streams
+        if changed:
+            callers.clear()
+            for stream in changed:
+                stream.post(RECHECK)
+            # A client lists again at once, so it is told when no process can have the old rights.
+            self.news.append((monotonic() + STALENESS, changed))
+
+
+def tell_of_lists(stream: Stream) -> None:
+    prefix = list_topic(stream.server.name, "")
+    for topic, subscriber in list(stream.subscriptions):
+        if topic.startswith(prefix):
+            subscriber(None)
+
+
+sentry = Sentry()

@@ -1,0 +1,105 @@
+"""What ``manage.py check --deploy`` says of the endpoints. None of it connects to anything."""
+
+from collections.abc import Iterator
+from ipaddress import ip_network
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.checks import CheckMessage, Error, Warning, register
+from django.db import connections, router
+from django.http.request import split_domain_port, validate_host
+
+from mcp_app.conf import conf
+from mcp_app.models import Token
+from mcp_app.registry import served
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+OTHER_THREADS = 4  # Our chores, and a page or two of the host's.
+
+
+@register("mcp")
+def check_proxies(**kwargs: Any) -> list[CheckMessage]:
+    proxies = getattr(conf, "TRUSTED_PROXIES", ())
+    try:
+        for proxy in proxies if isinstance(proxies, list | tuple) else ():
+            ip_network(proxy.strip(), strict=False)
+    except (ValueError, AttributeError):
+        message = "MCP['TRUSTED_PROXIES'] has an entry that is not an address."
+        return [Error(message, "Write each as '10.0.0.5' or '10.0.0.0/8'.", id="mcp_app.E601")]
+    return []
+
+
+@register("mcp", deploy=True)
+def check_deployment(**kwargs: Any) -> list[CheckMessage]:
+    return [*check_address(), *check_limits(), *check_database()]
+
+
+def check_address() -> Iterator[CheckMessage]:
+    if not isinstance(conf.PUBLIC_URL, str) or not conf.PUBLIC_URL:
+        yield Warning(
+            "MCP['PUBLIC_URL'] is not set, so the endpoint's address is taken from each request.",
+            "Set it to the URL that clients are given, such as 'https://example.com/mcp'.",
+            id="mcp_app.W601",
+        )
+        return
+    url = urlsplit(conf.PUBLIC_URL)
+    if url.scheme == "http" and url.hostname not in LOOPBACK:
+        message = "MCP['PUBLIC_URL'] is not HTTPS, so tokens cross the network in the clear."
+        yield Warning(
+            message, "Serve it over TLS, and begin it with 'https://'.", id="mcp_app.W602"
+        )
+    host = split_domain_port(url.netloc)[0]
+    if settings.ALLOWED_HOSTS and not validate_host(host, settings.ALLOWED_HOSTS):
+        message = "The host of MCP['PUBLIC_URL'] is not allowed, so every request is refused."
+        yield Error(message, f"Add {host!r} to ALLOWED_HOSTS.", id="mcp_app.E602")
+
+
+def check_limits() -> Iterator[CheckMessage]:
+    for key in ("RATE_LIMIT", "SIGN_IN_RATE_LIMIT"):
+        if getattr(conf, key) is None:
+            mend = "Remove the key to get the default, or set a rate such as '600/minute'."
+            yield Warning(f"MCP[{key!r}] is switched off.", mend, id="mcp_app.W603")
+    for server in served.values():
+        if server.allow_anonymous:
+            yield Warning(
+                f"Anyone may use {server.path} without signing in.",
+                "If that is meant, add 'mcp_app.W604' to SILENCED_SYSTEM_CHECKS.",
+                id="mcp_app.W604",
+            )
+    if settings.SECURE_PROXY_SSL_HEADER and not getattr(conf, "TRUSTED_PROXIES", ()):
+        yield Warning(
+            "Behind a proxy, all clients that have not signed in count as one address.",
+            "List the proxy's address in MCP['TRUSTED_PROXIES'].",
+            id="mcp_app.W605",
+        )
+
+
+def check_database() -> Iterator[CheckMessage]:
+    connection = connections[router.db_for_write(Token)]
+    database, options = connection.settings_dict, connection.settings_dict["OPTIONS"]
+    name = f"DATABASES[{connection.alias!r}]"
+    if connection.vendor == "sqlite":
+        if str(options.get("transaction_mode")).upper() not in ("IMMEDIATE", "EXCLUSIVE"):
+            yield Warning(
+                "With SQLite's defaults, two transactions that write at once fail as 'locked'.",
+                f"Set {name}['OPTIONS']['transaction_mode'] to 'IMMEDIATE'.",
+                id="mcp_app.W606",
+            )
+    elif pool := options.get("pool"):
+        sizes = pool if isinstance(pool, dict) else {}
+        size = sizes.get("max_size") or sizes.get("min_size", 4)
+        if isinstance(conf.THREADS, int) and size < conf.THREADS + OTHER_THREADS:
+            yield Warning(
+                f"The pool's {size} connections are too few for {conf.THREADS} threads, so slow "
+                "calls can make all others wait.",
+                f"Set {name}['OPTIONS']['pool'] to {{'max_size': {conf.THREADS + OTHER_THREADS}}}"
+                ", or lower MCP['THREADS'].",
+                id="mcp_app.W607",
+            )
+    elif connection.vendor == "postgresql" and database["CONN_MAX_AGE"] == 0:
+        yield Warning(
+            "Every call opens its own database connection, which takes longer than most calls.",
+            f"Set {name}['OPTIONS']['pool'] to {{'max_size': 40}}.",
+            id="mcp_app.W608",
+        )
