@@ -20,7 +20,7 @@ from django.core.exceptions import (
 from django.http import Http404
 from django.utils.functional import Promise
 
-from mcp_app import audit, host
+from mcp_app import audit, host, tracing
 from mcp_app.conf import conf
 from mcp_app.content import Result
 from mcp_app.context import Call
@@ -65,7 +65,7 @@ def run(server: Registry, call: Call) -> Result:
     """Return the result, or raise ``ToolError``, ``ProtocolError``, ``MissingCapability`` or an
     ``Interruption``. No other exception's text gets out, and only a success leaves writes.
     """
-    with Attempt(server, call) as attempt, attempt.transaction:
+    with Attempt(server, call) as attempt, tracing.span(call), attempt.transaction:
         if handler := middleware_for(server, call):
             # A copy, since a call that asks a question is run again from its first arguments.
             attempt.conclude(handler(replace(call, arguments=deepcopy(call.arguments))))
@@ -175,11 +175,13 @@ class Attempt:
             self.record(Outcome.OK, wrote=True)
 
     async def attend(self, work: Awaitable[Result]) -> None:
-        thread = LentThread(self.transaction)
+        call = self.call
+        thread = LentThread(self.transaction, call.request.caller.id, call.component)
         try:
             async with ThreadSensitiveContext(executor=thread):
-                result = await work
-                if thread.queue is None and not self.call.before_commit:
+                with tracing.span(call):
+                    result = await work
+                if thread.queue is None and not call.before_commit:
                     self.conclude(result)
                 else:
                     await sync_to_async(self.conclude)(result)

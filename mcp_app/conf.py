@@ -21,6 +21,7 @@ class Settings:
     PUBLIC_URL: str | None = None
     ALLOW_ANONYMOUS: bool = False
     ALLOWED_ORIGINS: Sequence[str] = ()
+    TRUSTED_PROXIES: Sequence[str] = ()
     AUTHENTICATORS: Sequence[Any] | None = None
     OAUTH: bool = False
     OAUTH_TOKEN_LIFETIME: float = 3600
