@@ -1,14 +1,14 @@
 """One use of a component, and the handle on it that users' functions get."""
 
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, Literal
 
 from mcp_app.components import Component
 from mcp_app.exceptions import Cancelled, MissingCapability
-from mcp_app.questions import Answer, Answers, Elicit, Question, Roots, Sample
+from mcp_app.questions import Answer, Answers, Elicit, Question, Ready, Roots, Sample
 from mcp_app.request import MCPRequest
 
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
@@ -48,20 +48,18 @@ class Call:
         if self.peer.cancelled:
             raise Cancelled("The call was cancelled.")
         if monotonic() > self.deadline:
-            raise Cancelled("The call ran out of time and was undone. Ask for less at once.")
+            raise Cancelled(self.describe_timeout())
 
-
-class Sent:
-    """Sending never waits, so ``await`` on it is allowed and optional."""
-
-    def __await__(self) -> Generator[None, None, None]:
-        yield from ()
+    def describe_timeout(self) -> str:
+        fate = "was undone" if self.component.atomic else "may be partly done"
+        return f"The call ran out of time and {fate}. Ask for less at once."
 
 
 class Context:
     """Annotate a parameter with this to reach the caller and their client.
 
-    Every method raises once the call is cancelled or out of time.
+    Reporting and asking raise once the call is cancelled or out of time. In an ``async def``
+    they may be awaited, and need not be.
     """
 
     def __init__(self, call: Call):
@@ -88,15 +86,15 @@ class Context:
 
     def progress(
         self, progress: float, total: float | None = None, message: str | None = None
-    ) -> Sent:
+    ) -> Ready:
         self.call.check_cancelled()
         self.call.peer.progress(progress, total, message)
-        return Sent()
+        return Ready()
 
-    def log(self, data: Any, level: LogLevel = "info", *, logger: str | None = None) -> Sent:
+    def log(self, data: Any, level: LogLevel = "info", *, logger: str | None = None) -> Ready:
         self.call.check_cancelled()
         self.call.peer.log(level, data, logger)
-        return Sent()
+        return Ready()
 
     def close_stream(self) -> None:
         """Let go of the connection while the call goes on, if the client can resume it."""

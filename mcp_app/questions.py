@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Self
 
 from django.forms import BaseForm
@@ -11,6 +12,19 @@ from mcp_app.content import Message, text_block
 from mcp_app.exceptions import Interruption, MissingCapability, ToolError
 from mcp_app.form_schemas import form_data, form_schema
 from mcp_app.schema import Schema, alternatives, plain_schema, tidy_arguments
+
+
+class Ready:
+    """Nothing waits for this, so ``await`` on it is allowed and optional."""
+
+    def __await__(self) -> Generator[None, None, Self]:
+        yield from ()
+        return self
+
+
+@cache
+def awaitable(kind: type) -> Any:
+    return type(kind.__name__, (Ready, kind), {"__module__": __name__})
 
 
 class Question:
@@ -35,7 +49,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Answer(Ready):
     """The user's reply. It is true if they accepted; ``data`` is what they filled in."""
 
     action: str
@@ -43,10 +57,6 @@ class Answer:
 
     def __bool__(self) -> bool:
         return self.action == "accept"
-
-    def __await__(self) -> Generator[None, None, Self]:
-        yield from ()
-        return self
 
 
 @dataclass(frozen=True)
@@ -66,9 +76,9 @@ class Elicit(Question):
 
     def is_supported(self, capabilities: Mapping[str, Any]) -> bool:
         # An empty capability is how clients said "form" before there were modes.
-        return (capabilities.get("elicitation") == {} and not self.url) or super().is_supported(
-            capabilities
-        )
+        if capabilities.get("elicitation") == {}:
+            return not self.url
+        return super().is_supported(capabilities)
 
     def get_params(self) -> dict[str, Any]:
         if self.url:
@@ -108,19 +118,27 @@ class Elicit(Question):
 
 
 def flat_schema(schema: Schema) -> Schema:
-    """Keep to what a client's form can show: one plain type for each property."""
-    properties = {}
-    for name, declared in schema["properties"].items():
-        first = next(option for option in alternatives(declared) if option.get("type") != "null")
-        merged = {k: v for k, v in (first | declared).items() if k != "anyOf" and v is not None}
-        if isinstance(merged.get("type"), list):
-            merged["type"] = next(kind for kind in merged["type"] if kind != "null")
-        if merged.get("format") not in ("email", "uri", "date", "date-time"):
-            merged.pop("format", None)
-        if "enum" in merged:
-            merged["enum"] = [choice for choice in merged["enum"] if choice is not None]
-        properties[name] = {"type": "string"} | merged
+    properties = {name: flat_field(name, field) for name, field in schema["properties"].items()}
     return {"type": "object", "properties": properties, "required": schema.get("required", [])}
+
+
+def flat_field(name: str, declared: Schema) -> Schema:
+    """Keep to what a client's form can show: one plain type, or a choice of strings."""
+    first = next(option for option in alternatives(declared) if option.get("type") != "null")
+    field = {k: v for k, v in (first | declared).items() if k != "anyOf" and v is not None}
+    kinds = field.get("type", "string")
+    field["type"] = kinds if isinstance(kinds, str) else next(k for k in kinds if k != "null")
+    if field.get("format") not in ("email", "uri", "date", "date-time"):
+        field.pop("format", None)
+    if "enum" in field:
+        field["enum"] = [choice for choice in field["enum"] if choice is not None]
+    if field["type"] == "number" and "default" in field:  # A Decimal's is a string.
+        field["default"] = float(field["default"])
+    if field["type"] == "array" and "enum" in field.get("items", {}):
+        field["items"] = {"type": "string", "enum": list(map(str, field["items"]["enum"]))}
+    elif field["type"] in ("array", "object"):
+        raise TypeError(f"A client's form cannot show {name!r}. Use a plain value or choices.")
+    return field
 
 
 class Sample(Question):
@@ -156,8 +174,8 @@ class Sample(Question):
         import mcp_types  # Slow to import.
 
         if "tools" in self.options:
-            return mcp_types.CreateMessageResultWithTools.model_validate(response)
-        return mcp_types.CreateMessageResult.model_validate(response)
+            return awaitable(mcp_types.CreateMessageResultWithTools).model_validate(response)
+        return awaitable(mcp_types.CreateMessageResult).model_validate(response)
 
 
 class Roots(Question):
@@ -168,7 +186,7 @@ class Roots(Question):
     def read(self, response: Mapping[str, Any]) -> Any:
         import mcp_types  # Slow to import.
 
-        return mcp_types.ListRootsResult.model_validate(response).roots
+        return awaitable(list)(mcp_types.ListRootsResult.model_validate(response).roots)
 
 
 class InputRequired(Interruption):
@@ -184,11 +202,14 @@ class InputRequired(Interruption):
 
 
 class Answers:
-    """Responses by the fingerprint of their question, so that none answers a different one."""
+    """Responses by the fingerprint of their question and of all that was asked and answered
+    before it, so that a yes to "Sure?" counts only after the "Pay 10?" that it followed.
+    """
 
     def __init__(self, recorded: Mapping[str, Any] | None = None):
         self.recorded = recorded or {}
         self.asked = 0
+        self.trail = ""
 
     def next_key(self) -> str:
         self.asked += 1
@@ -197,13 +218,14 @@ class Answers:
     def get(
         self, questions: Mapping[str, Question], capabilities: Mapping[str, Any]
     ) -> dict[str, Any]:
-        answers = {}
+        answers, heard = {}, {}
         missing = InputRequired({}, {})
         for key, question in questions.items():
             request = {"method": question.method, "params": question.get_params()}
-            digest = codec.digest(key, request)
+            digest = codec.digest(self.trail, key, request)
             if digest in self.recorded:
-                answers[key] = self.read(question, self.recorded[digest])
+                heard[digest] = self.recorded[digest]
+                answers[key] = self.read(question, heard[digest])
             elif question.is_supported(capabilities):
                 missing.requests[key] = codec.decode(codec.encode(request))
                 missing.digests[key] = digest
@@ -216,7 +238,8 @@ class Answers:
                 )
         if missing.requests:
             raise missing
-        return answers
+        self.trail = codec.digest(self.trail, heard)
+        return awaitable(dict)(answers)  # type: ignore[no-any-return]
 
     def read(self, question: Question, response: Mapping[str, Any]) -> Any:
         try:

@@ -21,7 +21,7 @@ class Session(models.Model):
     client = models.CharField(max_length=100, blank=True)
     capabilities = models.JSONField(default=dict)
     log_level = models.CharField(max_length=10, default="info")
-    # Each URI, with the version of it that the client last knew.
+    # Each URI, with its version or else its latest event when the client subscribed.
     subscriptions = models.JSONField(default=dict)
     # The one stream that carries this session's notifications.
     listener = models.CharField(max_length=32, blank=True)

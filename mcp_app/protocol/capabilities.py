@@ -8,8 +8,7 @@ from mcp_app.version import __version__
 
 
 def offers(server: Registry, *kinds: str) -> bool:
-    by_kind = server.index.by_kind
-    return any(by_kind[kind] for kind in kinds)
+    return not server.index.kinds.isdisjoint(kinds)
 
 
 def server_info(server: Registry) -> dict[str, str]:

@@ -20,6 +20,7 @@ from mcp_app import auth, host
 from mcp_app.calls import Await
 from mcp_app.catalog import Catalog
 from mcp_app.conf import conf
+from mcp_app.context import Call
 from mcp_app.events import hub
 from mcp_app.exceptions import INTERNAL_ERROR, Cancelled, ProtocolError, Refusal, log_failure
 from mcp_app.models import Session
@@ -31,6 +32,8 @@ from mcp_app.request import MCPRequest
 logger = logging.getLogger("mcp_app.protocol")
 
 T = TypeVar("T")
+
+DATABASE_DOWN = (OperationalError, InterfaceError)
 
 
 @dataclass(slots=True)
@@ -48,6 +51,7 @@ class Exchange:
     can_stream = True  # Messages ahead of the reply.
     can_listen = True  # Streams that stay open.
     can_await = False  # An event loop.
+    can_ask = True  # Taking another request, with an answer, while this one waits.
     headers: Mapping[str, str] | None = None  # The protocol's own HTTP headers, to be checked.
     session_id: str | None = None
 
@@ -55,9 +59,10 @@ class Exchange:
     revision = NEWEST_WITH_SESSIONS
     session: Session | None = None
     ends_on_disconnect = False
-    # When a running call is out of time, and what to reply if it does not notice.
-    deadline = math.inf
-    overdue: Callable[[], bytes]
+    is_batch = False
+    # The call that is running, and its request's id.
+    call: Call | None = None
+    call_id: jsonrpc.RequestId | None = None
 
     pause: Await | Wait | None = None
     cancelled = False
@@ -103,9 +108,11 @@ class Exchange:
             self.pause = host.run(request, self.authenticate, self.step)
         except Refusal as refusal:
             self.refuse(refusal)
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Also SystemExit, which would end a thread of the pool.
             reference = log_failure(logger, "A request", error)
-            if isinstance(error, OperationalError | InterfaceError):
+            if isinstance(error, DATABASE_DOWN):
                 message = f"The database is not available (reference {reference}). Try again."
                 self.refuse(Refusal(503, message, headers={"Retry-After": "1"}))
             else:
@@ -123,20 +130,30 @@ class Exchange:
         self.status, self.reply_headers = refusal.status, refusal.headers
         # Codes outside JSON-RPC's reserved range are the application's, so ours are HTTP's.
         code = INTERNAL_ERROR if refusal.status == 500 else refusal.status
-        request_id = jsonrpc.peek_id(self.request.body)
+        request_id = jsonrpc.id_of(jsonrpc.peek(self.request.body))
         self.reply = jsonrpc.error(request_id, ProtocolError(str(refusal), code=code))
 
     def finish(self) -> None:
         if self.steps is not None:
-            self.steps.close()
+            try:
+                self.steps.close()
+            except Exception as error:
+                log_failure(logger, "Cleaning up after a request", error)
         while self.subscriptions:
             hub.unsubscribe(*self.subscriptions.pop())
         self.finished = True
 
+    @property
+    def deadline(self) -> float:
+        call = self.call
+        return math.inf if call is None else call.deadline
+
     def abandon(self) -> None:
         """Answer for a step that is stuck past its deadline. It will be rolled back."""
-        self.reply = self.overdue()
-        self.finished = True
+        # A batch has one reply for all its calls, and some of them may be done.
+        if (call := self.call) and not self.is_batch:
+            self.reply = jsonrpc.error(self.call_id, ProtocolError(call.describe_timeout()))
+            self.finished = True
 
     @property
     def is_spent(self) -> bool:
@@ -199,3 +216,11 @@ class Exchange:
         events = self.inbox[:]
         del self.inbox[: len(events)]
         return events
+
+    def sleep(self, seconds: float) -> Steps[None]:
+        """Pause, keeping what is posted meanwhile for the next ``wait()``."""
+        until = monotonic() + seconds
+        heard = []
+        while monotonic() < until:
+            heard += yield from self.wait(until)
+        self.inbox[:0] = heard

@@ -32,7 +32,7 @@ def read(headers: Mapping[str, str], name: str) -> str | None:
     if value is None:
         return None
     value = value.strip(" \t")
-    if not value.isascii():
+    if not (value.isascii() and value.replace("\t", " ").isprintable()):
         raise mismatch(name)
     if value.startswith("=?base64?") and value.endswith("?="):
         try:

@@ -1,10 +1,12 @@
 """Calling a tool, reading a resource and getting a prompt: one path for all three."""
 
-import math
+import re
+from functools import partial
 from time import monotonic
 from typing import Any, cast
 
-from mcp_app import audit, calls, host
+from mcp_app import audit, calls
+from mcp_app.auth.limits import who
 from mcp_app.components import Component, Resource, Tool
 from mcp_app.conf import conf
 from mcp_app.content import Result
@@ -17,18 +19,23 @@ from mcp_app.exceptions import (
     MissingCapability,
     NotFound,
     ProtocolError,
+    Refusal,
     ToolError,
     did_you_mean,
     quote,
 )
-from mcp_app.protocol import headers, jsonrpc, rounds, shapes
-from mcp_app.protocol.exchange import Steps
+from mcp_app.protocol import headers, rounds, shapes
+from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 from mcp_app.questions import InputRequired
+from mcp_app.request import MCPRequest
 from mcp_app.schema import decode_once
+from mcp_app.turns import Turn, turns
 
 RESOURCE_NOT_FOUND = -32002  # Of the session era only.
 MAX_URI = 8192
+TURN = "turn"
+PARENT_FOLDER = re.compile(r"(?<![^/\\])\.\.(?![^/\\])")
 
 
 def find(rpc: RPC, kind: str, name: str) -> Component:
@@ -41,13 +48,25 @@ def find(rpc: RPC, kind: str, name: str) -> Component:
     return component
 
 
+def locate(request: MCPRequest, uri: str) -> tuple[Resource, dict[str, str]] | None:
+    """Find a resource, unless a variable could lead its function out of a folder."""
+    found = request.catalog.find_resource(uri) if len(uri) <= MAX_URI and "\0" not in uri else None
+    if found is None:
+        return None
+    is_under_folder = found[0].template.prefix.startswith("file:///")
+    for value in found[1].values():
+        is_absolute = is_under_folder and value.startswith(("/", "\\"))
+        if is_absolute or "\0" in value or PARENT_FOLDER.search(value):
+            return None
+    return found
+
+
 def find_resource(rpc: RPC, uri: str) -> tuple[Resource, dict[str, str]]:
-    is_uri = len(uri) <= MAX_URI and "\0" not in uri
-    found = cast(Any, rpc.request.catalog).find_resource(uri) if is_uri else None
+    found = locate(rpc.request, uri)
     if found is None:
         record_refusal(rpc, f"resource:{uri.partition('?')[0]}")
         raise no_resource(rpc, uri, f"Unknown resource {quote(uri)}. See resources/list.")
-    return cast(tuple[Resource, dict[str, str]], found)
+    return found
 
 
 def no_resource(rpc: RPC, uri: str, message: str) -> ProtocolError:
@@ -84,7 +103,7 @@ def call_tool(rpc: RPC) -> Steps[dict[str, Any]]:
         result = yield from invoke(rpc, tool, arguments)
     except ToolError as error:
         result = Result.from_text(str(error), is_error=True)
-    return shapes.tool_result(result, exchange.revision)
+    return shapes.tool_result(result.for_tool() if tool.forwards else result, exchange.revision)
 
 
 def read_resource(rpc: RPC) -> Steps[dict[str, Any]]:
@@ -125,6 +144,8 @@ def invoke(
         meta=rpc.meta,
         peer=rpc,
     )
+    if component.forwards:  # An alias, or a tool that leads to another component.
+        calls.resolve(rpc.exchange.server, call)
     asking = rounds.start(rpc, call)
     while True:
         try:
@@ -135,31 +156,44 @@ def invoke(
             if rpc.knows("stateless"):
                 raise
             raise ToolError(str(missing)) from None
-        # The user may have thought for minutes.
-        if not rpc.request.catalog.allows(component):
-            raise invalid_params(f"Unknown {component}.")
+        check_still_allowed(call)
+
+
+def check_still_allowed(call: Call) -> None:
+    """After a pause, which may have lasted minutes."""
+    if not call.request.catalog.allows(call.component):
+        raise invalid_params(f"Unknown {call.component}.")
 
 
 def attempt(rpc: RPC, call: Call) -> Steps[Result]:
-    exchange, component = rpc.exchange, call.component
-    timeout = component.timeout or conf.CALL_TIMEOUT
-    exchange.overdue = lambda: jsonrpc.error(rpc.id, ProtocolError(str(overdue(timeout))))
-    exchange.deadline = call.deadline = monotonic() + timeout
+    exchange = rpc.exchange
+    call.deadline = monotonic() + (call.component.timeout or conf.CALL_TIMEOUT)
+    exchange.call, exchange.call_id = call, rpc.id
     try:
-        # Middleware keeps its state on the thread, so under it even an async call stays there.
-        if component.is_async and exchange.can_await and host.get_handler().is_empty:
+        if not exchange.can_await:  # The thread is the WSGI server's own.
+            return calls.run(exchange.server, call)
+        if calls.can_detach(exchange.server, call):
             return (yield from calls.run_detached(exchange.server, call))
-        return calls.run(exchange.server, call)
+        return (yield from run_in_turn(exchange, call))
     except Cancelled:
         if rpc.cancelled:
             raise
-        raise overdue(timeout) from None
+        raise ToolError(call.describe_timeout()) from None
     finally:
-        exchange.deadline = math.inf
+        exchange.call = None
 
 
-def overdue(timeout: float) -> ToolError:
-    return ToolError(
-        f"The call took more than its limit of {timeout:g} seconds and was undone. "
-        "Ask for less at once."
-    )
+def run_in_turn(exchange: Exchange, call: Call) -> Steps[Result]:
+    """Run a call within its user's and its component's share of the pool."""
+    request = call.request
+    turn = Turn(who(request), call.component, partial(exchange.post, TURN), len(request.body))
+    try:
+        if not turns.take(turn):
+            while TURN not in (yield from exchange.wait(call.deadline)):
+                if monotonic() >= call.deadline:
+                    message = "The server is busy, and the call did not start. Try again."
+                    raise Refusal(503, message, headers={"Retry-After": "5"})
+            check_still_allowed(call)
+        return calls.run(exchange.server, call)
+    finally:
+        turns.end(turn)

@@ -39,10 +39,10 @@ def id_of(message: Any) -> RequestId | None:
     return found if type(found) in (int, str) else None
 
 
-def peek_id(body: bytes) -> RequestId | None:
-    """Return the id of a request that is being refused unread, if that is cheap."""
+def peek(body: bytes) -> Any:
+    """Return the message of a request that is not being served yet, if that is cheap."""
     with suppress(ProtocolError):
-        return id_of(decode(body)) if len(body) <= PEEK_BYTES else None
+        return decode(body) if len(body) <= PEEK_BYTES else None
     return None
 
 

@@ -8,21 +8,27 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any, cast
+from typing import Any
 
-from mcp_app.catalog import Catalog
+from mcp_app.auth.limits import who
+from mcp_app.auth.streams import sentry
+from mcp_app.components import Resource
 from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import jsonrpc, sessions
 from mcp_app.protocol.capabilities import offers
 from mcp_app.protocol.exchange import Exchange, Steps
+from mcp_app.protocol.invocations import locate
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 from mcp_app.registry import list_topic
 
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 KINDS = ("tool", "resource", "prompt")
 SESSION_CHECK = 3600  # An open stream keeps its session from expiring.
+
+# How a resource stood: its version or, if it has none, the id of its latest event.
+Mark = str | int
 
 open_streams: set[Exchange] = set()
 streams_by_user: Counter[str] = Counter()
@@ -32,8 +38,7 @@ lock = threading.Lock()
 @contextmanager
 def holding_stream(exchange: Exchange) -> Iterator[None]:
     """Count a long-lived stream against this process's limits, until it disconnects."""
-    request = exchange.request
-    user = request.caller.id or f"from {request.remote_addr}"
+    user = who(exchange.request)
     with lock:
         if len(open_streams) >= conf.MAX_STREAMS:
             raise Refusal(
@@ -46,7 +51,8 @@ def holding_stream(exchange: Exchange) -> Iterator[None]:
         streams_by_user[user] += 1
     exchange.ends_on_disconnect = True
     try:
-        yield
+        with sentry.guarding(exchange):
+            yield
     finally:
         with lock:
             open_streams.discard(exchange)
@@ -62,11 +68,11 @@ def check_subscriptions(uris: list[Any]) -> None:
 
 def announce(exchange: Exchange, topics: list[str]) -> Steps[None]:
     """Return once every process knows to publish these topics, so that no change is missed."""
-    until = monotonic() + hub.watches.announce(topics)
-    heard = []
-    while monotonic() < until:
-        heard += yield from exchange.wait(until)
-    exchange.inbox += heard
+    return exchange.sleep(hub.watches.announce(topics))
+
+
+def last_event(topic: str) -> int:
+    return max((pk for pk, _ in hub.history(topic)), default=0)
 
 
 @dataclass
@@ -82,6 +88,8 @@ class Listener:
         self.params = params  # Part of every notification.
         self.watched: dict[str, Watched] = {}
         self.touched: set[str] = set()
+        self.changed_lists: set[str] = set()
+        self.is_open = False
 
     def notify(self, method: str, **params: Any) -> None:
         if self.exchange.is_spent:
@@ -91,7 +99,16 @@ class Listener:
 
     def list_changed(self, kind: str, event: Any = None) -> None:
         # This needs no step of its own, so that thousands of streams hear it at once.
-        self.notify(f"notifications/{kind}s/list_changed")
+        self.changed_lists.add(kind)
+        if self.is_open:
+            self.open()
+
+    def open(self) -> None:
+        """Report changes to lists from now on, and any that were heard before."""
+        self.is_open = True
+        with suppress(KeyError):  # Other threads add and pop too.
+            while True:
+                self.notify(f"notifications/{self.changed_lists.pop()}s/list_changed")
 
     def hear_lists(self, kinds: Iterable[str]) -> None:
         for kind in kinds:
@@ -103,30 +120,33 @@ class Listener:
             self.touched.add(uri)
             self.exchange.post(uri)
 
-    def find(self, uri: str) -> Any:
-        return cast(Catalog, self.exchange.request.catalog).find_resource(uri)
-
-    def watch(self, uris: Iterable[str], known: Mapping[str, str | None]) -> Steps[None]:
-        """Watch just these URIs. ``known`` has the versions that the client last saw."""
+    def watch(self, uris: Iterable[str], marks: Mapping[str, Mark]) -> Steps[None]:
+        """Watch just these URIs. ``marks`` says how they stood when the client subscribed."""
         wanted = dict.fromkeys(uris)
         for uri in self.watched.keys() - wanted.keys():
             dropped = self.watched.pop(uri)
             self.exchange.unsubscribe(dropped.topic, dropped.subscriber)
         for uri in wanted:
-            if uri not in self.watched and (found := self.find(uri)):
-                resource, arguments = found
-                version = known.get(uri) or resource.version(self.exchange.request, arguments)
-                topic = resource.topic(uri, arguments)
-                self.watched[uri] = watched = Watched(topic, partial(self.touch, uri), version)
-                self.exchange.subscribe(topic, watched.subscriber)
-                if version is not None:
-                    self.touch(uri)
+            if uri not in self.watched and (found := locate(self.exchange.request, uri)):
+                self.add(uri, *found, marks.get(uri))
         yield from announce(self.exchange, [watched.topic for watched in self.watched.values()])
+
+    def add(
+        self, uri: str, resource: Resource, arguments: dict[str, str], mark: Mark | None
+    ) -> None:
+        topic = resource.topic(uri, arguments)
+        version = mark if isinstance(mark, str) else None
+        if mark is None:
+            version = resource.version(self.exchange.request, arguments)
+        self.watched[uri] = watched = Watched(topic, partial(self.touch, uri), version)
+        self.exchange.subscribe(topic, watched.subscriber)
+        if version is not None or (isinstance(mark, int) and hub.history(topic, after=mark)):
+            self.touch(uri)
 
     def report_resources(self) -> None:
         while self.touched:
             uri = self.touched.pop()
-            if uri in self.watched and (found := self.find(uri)):
+            if uri in self.watched and (found := locate(self.exchange.request, uri)):
                 version = found[0].version(self.exchange.request, found[1])
                 if version is None or version != self.watched[uri].version:
                     self.watched[uri].version = version
@@ -147,11 +167,17 @@ def listen(rpc: RPC) -> Steps[dict[str, Any]]:
         agreed: dict[str, Any] = {f"{kind}sListChanged": True for kind in kinds}
         if listener.watched:
             agreed["resourceSubscriptions"] = list(listener.watched)
-        listener.notify("notifications/subscriptions/acknowledged", notifications=agreed)
         listener.hear_lists(kinds)
-        while not exchange.is_spent:
-            listener.report_resources()
-            yield from exchange.wait()
+        listener.notify("notifications/subscriptions/acknowledged", notifications=agreed)
+        listener.open()
+        try:
+            while not exchange.is_spent:
+                listener.report_resources()
+                yield from exchange.wait()
+        except Cancelled:
+            # Over HTTP a client cancels by leaving, so this is the server closing down.
+            if exchange.headers is None or not exchange.connected:
+                raise
     return listener.params
 
 
@@ -159,29 +185,25 @@ def follow_session(exchange: Exchange, *, resumed: bool = False) -> Steps[None]:
     """Carry a session's notifications, until it ends or opens another stream for them."""
     session = sessions.load(exchange)
     listener = Listener(exchange, {})
-    kinds = [kind for kind in KINDS if offers(exchange.server, kind)]
     with holding_stream(exchange), suppress(Cancelled):
         sessions.save(session, listener=(name := secrets.token_hex(8)))
         exchange.subscribe(session.topic)
-        exchange.open_stream()
-        if session.revision:
-            listener.hear_lists(kinds)
+        listener.hear_lists(KINDS)
         if resumed:  # What was missed is not kept, since listing again says all of it.
-            for kind in kinds:
-                listener.list_changed(kind)
+            listener.changed_lists.update(kind for kind in KINDS if offers(exchange.server, kind))
             listener.touched.update(session.subscriptions)
+        exchange.open_stream()
         events: list[Any] = []
         while not exchange.is_spent:
-            if not events or None in events:
-                was_initialized = bool(session.revision)
+            if not events or None in events:  # No other event is about the session.
                 try:
                     session = sessions.load(exchange, fresh=True)
                 except Refusal:
                     return
                 if session.listener != name:
                     return
-                if session.revision and not was_initialized:
-                    listener.hear_lists(kinds)
+                if session.revision:  # Before initialize, a client has asked for nothing.
+                    listener.open()
                 yield from listener.watch(session.subscriptions, session.subscriptions)
             listener.report_resources()
             events = yield from exchange.wait(monotonic() + SESSION_CHECK)

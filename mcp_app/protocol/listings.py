@@ -1,26 +1,28 @@
 """The four lists, and completions."""
 
-from functools import lru_cache
+from collections.abc import Hashable
 from itertools import islice
 from typing import Any, cast
 
 import msgspec
+from django.utils.translation import get_language
 
 from mcp_app import codec
-from mcp_app.catalog import Catalog
 from mcp_app.components import Component, Resource
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.protocol import shapes
 from mcp_app.protocol.invocations import find
-from mcp_app.protocol.revisions import Revision
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 
 MAX_COMPLETIONS = 100
+MAX_PAGES = 64
+
+pages: dict[Hashable, msgspec.Raw] = {}
 
 
 def list_tools(rpc: RPC) -> dict[str, Any]:
-    return page(rpc, "tools", rpc.request.catalog.visible("tool"))
+    return page(rpc, "tools", rpc.request.catalog.listed_tools())
 
 
 def list_prompts(rpc: RPC) -> dict[str, Any]:
@@ -47,32 +49,29 @@ def page(rpc: RPC, name: str, components: list[Any]) -> dict[str, Any]:
             raise invalid_params("The cursor is not one of this list's. Start again without it.")
         start = int(number)
     end = start + conf.PAGE_SIZE
-    catalog = cast(Catalog, rpc.request.catalog)
-    key = (tuple(components[start:end]), rpc.exchange.revision, catalog.server, catalog.switches)
-    slot = page_slot(key)
-    if not slot:
-        slot.append(encode_page(catalog, key[0], key[1]))
+    encoded = encode_page(rpc, tuple(components[start:end]))
     # Some clients choke on a null cursor.
-    return {name: slot[0]} | ({"nextCursor": f"{name}:{end}"} if end < len(components) else {})
+    return {name: encoded} | ({"nextCursor": f"{name}:{end}"} if end < len(components) else {})
 
 
-@lru_cache(maxsize=64)
-def page_slot(key: Any) -> list[Any]:
-    """Callers who see the same components share one encoding of them."""
-    return []
-
-
-def encode_page(
-    catalog: Catalog, components: tuple[Component, ...], revision: Revision
-) -> msgspec.Raw:
-    definitions = [shapes.definition(c, catalog.describe(c), revision) for c in components]
-    return msgspec.Raw(codec.encode(definitions))
+def encode_page(rpc: RPC, components: tuple[Component, ...]) -> msgspec.Raw:
+    """Callers who see the same components, in the same words, share one encoding of them."""
+    catalog, revision = rpc.request.catalog, rpc.exchange.revision
+    key = (components, revision, rpc.exchange.server, catalog.switches, get_language())
+    if (encoded := pages.get(key)) is None:
+        definitions = [shapes.definition(c, catalog.describe(c), revision) for c in components]
+        if len(pages) >= MAX_PAGES:
+            pages.clear()
+        encoded = pages[key] = msgspec.Raw(codec.encode(definitions))
+    return encoded
 
 
 def complete(rpc: RPC) -> dict[str, Any]:
     argument = member(rpc.params, "argument", dict)
     name, prefix = member(argument, "name", str), member(argument, "value", str, "")
     others = member(member(rpc.params, "context", dict, {}), "arguments", dict, {})
+    if not all(isinstance(text, str) and "\0" not in text for text in [prefix, *others.values()]):
+        raise invalid_params("The values of arguments must be strings, without NUL characters.")
     component = referenced(rpc, member(rpc.params, "ref", dict))
     try:
         suggestions = component.complete(rpc.request, name, prefix, others)

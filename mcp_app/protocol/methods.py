@@ -1,13 +1,14 @@
 """The method table, and the way from a body to its reply."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any
 
 from mcp_app import auth
+from mcp_app.catalog import Catalog
 from mcp_app.exceptions import (
-    INTERNAL_ERROR,
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
@@ -15,14 +16,26 @@ from mcp_app.exceptions import (
     Cancelled,
     MissingCapability,
     ProtocolError,
+    Refusal,
     did_you_mean,
+    log_failure,
     quote,
 )
-from mcp_app.protocol import invocations, jsonrpc, listening, listings, session_era, stateless_era
+from mcp_app.protocol import (
+    invocations,
+    jsonrpc,
+    listening,
+    listings,
+    session_era,
+    sessions,
+    stateless_era,
+)
 from mcp_app.protocol.capabilities import offers
-from mcp_app.protocol.exchange import Exchange, Steps
+from mcp_app.protocol.exchange import DATABASE_DOWN, Exchange, Steps
 from mcp_app.protocol.headers import HEADER_MISMATCH
 from mcp_app.protocol.rpc import RPC, Interim
+
+logger = logging.getLogger("mcp_app.protocol")
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,11 @@ STATELESS_ERA = BOTH_ERAS | {
     "subscriptions/listen": Method(listening.listen, listens=True),
 }
 SESSION_ERA = BOTH_ERAS | {
+    # A session keeps the capabilities that it was told of, when the last of a kind is removed.
+    "tools/list": Method(listings.list_tools),
+    "resources/list": Method(listings.list_resources),
+    "resources/templates/list": Method(listings.list_templates),
+    "prompts/list": Method(listings.list_prompts),
     "initialize": Method(session_era.initialize),
     "ping": Method(session_era.ping),
     "logging/setLevel": Method(session_era.set_log_level),
@@ -65,7 +83,6 @@ STATUSES = {PARSE_ERROR: 400, INVALID_REQUEST: 400}
 STATELESS_STATUSES = STATUSES | {
     METHOD_NOT_FOUND: 404,
     INVALID_PARAMS: 400,
-    INTERNAL_ERROR: 200,
     HEADER_MISMATCH: 400,
     stateless_era.MISSING_CAPABILITY: 400,
     stateless_era.UNSUPPORTED_VERSION: 400,
@@ -82,16 +99,27 @@ def respond(exchange: Exchange) -> Steps[None]:
         auth.count_request(exchange.server.name, exchange.request)
         exchange.status, exchange.reply = 400, jsonrpc.error(None, error)
         return
-    for _ in message if isinstance(message, list) else [message]:
+    if isinstance(message, list):
+        yield from answer_batch(exchange, message)
+    else:
         auth.count_request(exchange.server.name, exchange.request)
-    if not isinstance(message, list):
         exchange.reply = yield from answer(exchange, message)
-        return
+
+
+def answer_batch(exchange: Exchange, messages: list[Any]) -> Steps[None]:
+    for _ in messages:
+        auth.count_request(exchange.server.name, exchange.request)
+    exchange.is_batch = True
     replies = []
-    for item in message:
+    for message in messages:
+        try:
+            if reply := (yield from answer(exchange, message)):
+                replies.append(reply)
+        except Refusal as refusal:  # The replies to calls that were done must not be lost.
+            error = ProtocolError(str(refusal), code=refusal.status)
+            replies.append(jsonrpc.error(jsonrpc.id_of(message), error))
         exchange.cancelled = False
-        if reply := (yield from answer(exchange, item)):
-            replies.append(reply)
+        exchange.request.catalog = Catalog(exchange.server, exchange.request)
     exchange.status = 200 if replies else 202
     exchange.reply = b"[%b]" % b",".join(replies) if replies else None
 
@@ -101,10 +129,7 @@ def answer(exchange: Exchange, message: Any) -> Steps[bytes | None]:
         jsonrpc.check(message)
         if "method" in message and "id" in message:
             return jsonrpc.result(message["id"], (yield from serve(RPC(exchange, message))))
-        if "method" in message:
-            session_era.accept_notification(exchange, message)
-        else:
-            session_era.accept_response(exchange, message)
+        session_era.accept(exchange, message)
         exchange.status = 202
         return None
     except Cancelled:
@@ -114,6 +139,11 @@ def answer(exchange: Exchange, message: Any) -> Steps[bytes | None]:
         error = ProtocolError(str(missing), code=stateless_era.MISSING_CAPABILITY, data=data)
     except ProtocolError as raised:
         error = raised
+    except (Refusal, *DATABASE_DOWN):
+        raise
+    except Exception as failure:  # Such as from a completer; to a client a 500 is a dead server.
+        reference = log_failure(logger, "A request", failure)
+        error = ProtocolError(f"The request failed on the server (reference {reference}).")
     is_stateless = "stateless" in exchange.revision.features
     exchange.status = (STATELESS_STATUSES if is_stateless else STATUSES).get(error.code, 200)
     return jsonrpc.error(jsonrpc.id_of(message), error)
@@ -133,10 +163,11 @@ def serve(rpc: RPC) -> Steps[dict[str, Any]]:
         result: Any = method.handler(rpc)
         if isinstance(result, GeneratorType):
             # A stateless request over HTTP is cancelled by its connection alone.
-            if exchange.session_id and not (is_stateless and exchange.headers):
-                topic = f"cancel:{exchange.session_id}:{rpc.id!r}"
-                exchange.subscribe(topic, lambda event: exchange.cancel())
-            result = yield from result
+            if exchange.session_id and not exchange.ends_on_disconnect:
+                with sessions.cancellable(exchange, rpc.id):
+                    result = yield from result
+            else:
+                result = yield from result
     except Interim as interim:
         result, cacheable = interim.result, False
     shaped: dict[str, Any] = result

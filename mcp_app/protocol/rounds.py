@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from datetime import timedelta
 from time import monotonic
 from typing import Any
 
@@ -26,9 +27,12 @@ def start(rpc: RPC, call: Call) -> "Retries | Requests":
     return Retries(rpc, call) if rpc.knows("stateless") else Requests(rpc, call)
 
 
-class Serializer:
-    dumps = staticmethod(codec.encode)
-    loads = staticmethod(codec.decode)
+class Serializer(signing.JSONSerializer):
+    def dumps(self, obj: Any) -> bytes:
+        return codec.encode(obj)
+
+    def loads(self, data: bytes) -> Any:
+        return codec.decode(data)
 
 
 def responses_of(rpc: RPC) -> dict[str, Any]:
@@ -61,9 +65,7 @@ class Retries:
             return
         try:
             self.nonce, recorded, digests = self.signer().unsign_object(
-                token,
-                serializer=Serializer,
-                max_age=conf.QUESTION_TIMEOUT,  # type: ignore[arg-type]
+                token, serializer=Serializer, max_age=timedelta(seconds=conf.QUESTION_TIMEOUT)
             )
         except signing.BadSignature:
             raise invalid_params(
@@ -87,7 +89,7 @@ class Retries:
     def ask(self, stop: InputRequired) -> Steps[None]:
         check_rounds(self.call)
         state = [self.nonce or secrets.token_hex(16), self.call.answers.recorded, stop.digests]
-        token = self.signer().sign_object(state, serializer=Serializer)  # type: ignore[arg-type]
+        token = self.signer().sign_object(state, serializer=Serializer)
         raise Interim(
             {"resultType": "input_required", "inputRequests": stop.requests, "requestState": token}
         )
@@ -116,14 +118,16 @@ def put_to_client(rpc: RPC, requests: Mapping[str, Any]) -> Steps[dict[str, Any]
     """Send requests on a session's stream, and return their results by the same keys."""
     exchange = rpc.exchange
     keys = {secrets.token_hex(8): key for key in requests}
+    spelled = {name: spell(rpc, name, requests[key]["params"]) for name, key in keys.items()}
     for request_id, key in keys.items():
         exchange.subscribe(f"answer:{exchange.session_id}:{request_id}", eager=True)
-        params = spell(rpc, request_id, requests[key]["params"])
-        exchange.send(jsonrpc.request(request_id, requests[key]["method"], params))
+        exchange.send(jsonrpc.request(request_id, requests[key]["method"], spelled[request_id]))
     responses: dict[str, Any] = {}
     until = monotonic() + conf.QUESTION_TIMEOUT
     while len(responses) < len(keys):
         if monotonic() >= until:
+            for request_id in [name for name, key in keys.items() if key not in responses]:
+                rpc.notify("notifications/cancelled", {"requestId": request_id})
             raise ToolError("The question was not answered in time. Nothing was changed.")
         for message in (yield from exchange.wait(until)):
             if isinstance(message, dict) and message.get("id") in keys:
@@ -134,6 +138,24 @@ def put_to_client(rpc: RPC, requests: Mapping[str, Any]) -> Steps[dict[str, Any]
 
 
 def spell(rpc: RPC, request_id: str, params: dict[str, Any]) -> dict[str, Any]:
-    if not rpc.knows("elicitation modes"):
-        return {name: value for name, value in params.items() if name != "mode"}
-    return params | {"elicitationId": request_id} if params.get("mode") == "url" else params
+    if "mode" not in params:
+        return params
+    if rpc.knows("elicitation modes"):
+        return params | {"elicitationId": request_id} if params["mode"] == "url" else params
+    schema = params["requestedSchema"]
+    fields = {name: older_field(name, field) for name, field in schema["properties"].items()}
+    return {"message": params["message"], "requestedSchema": schema | {"properties": fields}}
+
+
+def older_field(name: str, field: dict[str, Any]) -> dict[str, Any]:
+    if field.get("type") == "array":
+        raise ToolError(
+            f"This call has to offer a multiple choice ({name}), and this client's revision of "
+            "the protocol has none. Nothing was changed. Use a newer client."
+        )
+    if "oneOf" not in field:
+        return field
+    return {keyword: value for keyword, value in field.items() if keyword != "oneOf"} | {
+        "enum": [choice["const"] for choice in field["oneOf"]],
+        "enumNames": [choice["title"] for choice in field["oneOf"]],
+    }

@@ -53,7 +53,9 @@ class RPC(Peer):
         self.id: jsonrpc.RequestId | None = message.get("id")
         self.method: str = message["method"]
         self.params: dict[str, Any] = message.get("params") or {}
-        self.meta: dict[str, Any] = member(self.params, "_meta", dict, {})
+        # A malformed one is refused by the era, once it is known which that is.
+        meta = self.params.get("_meta")
+        self.meta: dict[str, Any] = meta if isinstance(meta, dict) else {}
 
     def knows(self, feature: str) -> bool:
         return feature in self.exchange.revision.features
@@ -70,11 +72,11 @@ class RPC(Peer):
     def progress(self, progress: float, total: float | None, message: str | None) -> None:
         token = self.meta.get("progressToken")
         # The protocol requires each value to be greater than the last.
-        if not isinstance(token, str | int) or not self.last_progress < progress < math.inf:
+        if type(token) not in (str, int) or not self.last_progress < progress < math.inf:
             return
         self.last_progress = progress
         params: dict[str, Any] = {"progressToken": token, "progress": float(progress)}
-        if total is not None:
+        if total is not None and math.isfinite(total):
             params["total"] = float(total)
         if message and self.knows("progress messages"):
             params["message"] = str(message)

@@ -13,41 +13,56 @@ from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.invocations import find_resource
 from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS, REVISIONS, STATELESS
 from mcp_app.protocol.rpc import RPC, invalid_params, member, read_log_level
+from mcp_app.protocol.stateless_era import unsupported
 from mcp_app.transactions import bookkeeping
 
 MAX_CAPABILITIES_BYTES = 16384
+UNBATCHED = ("initialize", "subscriptions/listen")
 
 
 def prepare(rpc: RPC, version: str | None) -> None:
     """Settle the revision and the client: from the session, or else from the header."""
     exchange = rpc.exchange
     exchange.revision = REVISIONS.get(version or "", NEWEST_WITH_SESSIONS)
+    if "_meta" in rpc.params:
+        member(rpc.params, "_meta", dict, {})
     if exchange.session_id is not None and rpc.method != "initialize":
         session = sessions.load(exchange)
-        if not session.revision:  # It was cached before its initialize, by another process.
-            session = sessions.load(exchange, fresh=True)
         rpc.name, rpc.log_level = session.client, session.log_level
-        if exchange.can_stream:
+        if exchange.can_stream and exchange.can_ask:
             rpc.capabilities = session.capabilities
+
+
+def check_version(exchange: Exchange) -> None:
+    """For what is not a request: a notification, a response, a GET or a DELETE."""
+    version = (exchange.headers or {}).get("mcp-protocol-version")
+    if version is not None and version not in REVISIONS:
+        raise Refusal(400, str(unsupported(version)))
+
+
+def read_capabilities(rpc: RPC) -> dict[str, Any]:
+    """Return what the client declared, as far as its revision lets us use it."""
+    encoded = codec.encode(member(rpc.params, "capabilities", dict, {}))
+    if len(encoded) > MAX_CAPABILITIES_BYTES or b"\\u0000" in encoded:
+        raise invalid_params(f'"capabilities" must be under {MAX_CAPABILITIES_BYTES} bytes.')
+    capabilities: dict[str, Any] = codec.decode(encoded)
+    if not rpc.knows("elicitation modes"):
+        for name in capabilities.keys() & {"elicitation", "sampling"}:
+            capabilities[name] = {}
+    if not rpc.knows("elicitation"):
+        capabilities.pop("elicitation", None)
+    return capabilities
 
 
 def initialize(rpc: RPC) -> dict[str, Any]:
     exchange = rpc.exchange
     revision = REVISIONS.get(member(rpc.params, "protocolVersion", str), NEWEST_WITH_SESSIONS)
     exchange.revision = revision = NEWEST_WITH_SESSIONS if revision is STATELESS else revision
-    capabilities: dict[str, Any] = dict(member(rpc.params, "capabilities", dict, {}))
-    encoded = codec.encode(capabilities)
-    if len(encoded) > MAX_CAPABILITIES_BYTES or b"\\u0000" in encoded:
-        raise invalid_params(
-            f'"capabilities" must be under {MAX_CAPABILITIES_BYTES} bytes of text.'
-        )
-    if not rpc.knows("elicitation"):
-        capabilities.pop("elicitation", None)
     client = str(member(rpc.params, "clientInfo", dict, {}).get("name", ""))
     fields = {
         "revision": revision.name,
         "client": client.replace("\0", "")[:100],
-        "capabilities": codec.decode(codec.encode(capabilities)),
+        "capabilities": read_capabilities(rpc),
     }
     if exchange.headers is None and exchange.session_id:  # The connection has made its own.
         sessions.save(sessions.load(exchange), **fields)
@@ -64,9 +79,10 @@ def ping(rpc: RPC) -> dict[str, Any]:
     return {}
 
 
-def set_log_level(rpc: RPC) -> dict[str, Any]:
+def set_log_level(rpc: RPC) -> Steps[dict[str, Any]]:
     level = read_log_level(rpc.params.get("level"))
     sessions.save(sessions.load(rpc.exchange), log_level=level)
+    yield from sessions.settle(rpc.exchange)
     return {}
 
 
@@ -74,9 +90,10 @@ def subscribe(rpc: RPC) -> Steps[dict[str, Any]]:
     uri = member(rpc.params, "uri", str)
     resource, arguments = find_resource(rpc, uri)
     # Recorded now, so that a change before the stream hears of this subscription is not missed.
-    version = resource.version(rpc.request, arguments)
-    change_subscriptions(rpc.exchange, uri, {uri: version})
-    yield from listening.announce(rpc.exchange, [resource.topic(uri, arguments)])
+    topic = resource.topic(uri, arguments)
+    mark = resource.version(rpc.request, arguments) or listening.last_event(topic)
+    change_subscriptions(rpc.exchange, uri, {uri: mark})
+    yield from listening.announce(rpc.exchange, [topic])
     return {}
 
 
@@ -85,7 +102,7 @@ def unsubscribe(rpc: RPC) -> dict[str, Any]:
     return {}
 
 
-def change_subscriptions(exchange: Exchange, uri: str, added: dict[str, str | None]) -> None:
+def change_subscriptions(exchange: Exchange, uri: str, added: dict[str, listening.Mark]) -> None:
     session = sessions.load(exchange)
     with bookkeeping(Session):
         row = Session.objects.select_for_update().filter(pk=session.pk)
@@ -96,19 +113,19 @@ def change_subscriptions(exchange: Exchange, uri: str, added: dict[str, str | No
     sessions.changed(session)
 
 
-def accept_response(exchange: Exchange, message: dict[str, Any]) -> None:
-    """Pass the answer to a question on to the call that asked, in whichever process it waits."""
+def accept(exchange: Exchange, message: dict[str, Any]) -> None:
+    """Pass a notification, or the answer to a question, to the call that it concerns."""
+    check_version(exchange)
+    is_answer = "method" not in message
     if exchange.session_id is None:
-        raise jsonrpc.invalid("This is a response, and no request awaits one outside a session.")
-    hub.send(f"answer:{sessions.load(exchange).pk}:{jsonrpc.id_of(message)}", message)
-
-
-def accept_notification(exchange: Exchange, message: dict[str, Any]) -> None:
-    if exchange.session_id is not None:
-        session = sessions.load(exchange)
-        if message["method"] == "notifications/cancelled":
-            request_id = (message.get("params") or {}).get("requestId")
-            hub.send(f"cancel:{session.pk}:{request_id!r}")
+        if is_answer:
+            raise jsonrpc.invalid("This is a response, and none is awaited outside a session.")
+        return
+    session = sessions.load(exchange)
+    if is_answer:
+        hub.send(f"answer:{session.pk}:{jsonrpc.id_of(message)}", message)
+    elif message["method"] == "notifications/cancelled":
+        sessions.cancel(session, (message.get("params") or {}).get("requestId"))
 
 
 def check_batch(exchange: Exchange, messages: list[Any]) -> None:
@@ -124,6 +141,3 @@ def check_batch(exchange: Exchange, messages: list[Any]) -> None:
         raise Refusal(413, f"A batch may hold {conf.MAX_BATCH} messages. Split it.")
     if any(isinstance(m, dict) and m.get("method") in UNBATCHED for m in messages):
         raise jsonrpc.invalid(f"Send {' and '.join(UNBATCHED)} outside any batch.")
-
-
-UNBATCHED = ("initialize", "subscriptions/listen")

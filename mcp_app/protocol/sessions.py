@@ -1,20 +1,22 @@
 """Sessions as rows, so that any process can serve any of a client's requests."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
 
-from mcp_app import background
+from mcp_app import background, codec
 from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Session
-from mcp_app.protocol.exchange import Exchange
+from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.revisions import REVISIONS
 from mcp_app.transactions import bookkeeping
 
-STALENESS = 0.5
+STALENESS = 0.1
 
 cache: background.BriefCache[Session] = background.BriefCache(STALENESS)
 
@@ -37,7 +39,10 @@ def load(exchange: Exchange, *, fresh: bool = False) -> Session:
     key = exchange.session_id
     if key is None:
         raise Refusal(400, "This needs a session. Send initialize, then its Mcp-Session-Id header.")
-    session = read(key) if fresh else cache.get(key, read, key)
+    session = None if fresh else cache.get(key, read, key)
+    # Without a revision, it may have been cached before its initialize in another process.
+    if session is None or not session.revision:
+        session = read(key)
     if (session.server, session.user_id) != (exchange.server.name, exchange.request.caller.id):
         raise unknown()
     exchange.session = session
@@ -69,11 +74,37 @@ def end(session: Session) -> None:
     with bookkeeping(Session):
         Session.objects.filter(pk=session.pk).delete()
     changed(session)
+    hub.broadcast(f"cancel:{session.pk}")
 
 
 def changed(session: Session) -> None:
     cache.discard(session.pk)
     hub.broadcast(session.topic)
+
+
+def settle(exchange: Exchange) -> Steps[None]:
+    """Outwait every process's cache, so that the client's next request sees a change."""
+    return exchange.sleep(STALENESS if background.running else 0)
+
+
+def cancel(session: Session, request_id: Any) -> None:
+    hub.broadcast(f"cancel:{session.pk}", codec.digest(request_id))
+
+
+@contextmanager
+def cancellable(exchange: Exchange, request_id: Any) -> Iterator[None]:
+    """Let any process cancel a request, by naming it or by ending its session."""
+
+    def hear(named: str | None) -> None:
+        if named in (None, codec.digest(request_id)):
+            exchange.cancel()
+
+    topic = f"cancel:{exchange.session_id}"
+    exchange.subscribe(topic, hear)
+    try:
+        yield
+    finally:
+        exchange.unsubscribe(topic, hear)
 
 
 def record_use(keys: list[str]) -> None:

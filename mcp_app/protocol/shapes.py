@@ -14,6 +14,7 @@ MEMBERS = {
     "outputSchema": "structured content",
     "annotations": "annotations",
 }
+NEWER_IN_BLOCKS = ("icons", "_meta")
 
 
 def known(members: dict[str, Any], revision: Revision) -> dict[str, Any]:
@@ -71,14 +72,17 @@ def block_for(block: Block, revision: Revision) -> Block:
         return {"type": "resource", "resource": contents}
     if kind == "resource_link" and kind not in revision.features:
         return text_block(f"{block['name']}: {block['uri']}")
-    return block
+    if block.keys().isdisjoint(NEWER_IN_BLOCKS):
+        return block
+    unknown = [name for name in NEWER_IN_BLOCKS if MEMBERS[name] not in revision.features]
+    return {name: value for name, value in block.items() if name not in unknown}
 
 
 def tool_result(result: Result, revision: Revision) -> dict[str, Any]:
     shaped: dict[str, Any] = {"content": result.content, "isError": result.is_error}
-    if "structured content" not in revision.features:
+    if "icons" not in revision.features:  # No kind or member of a block is newer.
         shaped["content"] = [block_for(block, revision) for block in result.content]
-    elif result.structured is not None:
+    if result.structured is not None and "structured content" in revision.features:
         shaped["structuredContent"] = result.structured
     return with_meta(shaped, result)
 

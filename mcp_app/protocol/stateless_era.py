@@ -6,7 +6,7 @@ from mcp_app.exceptions import ProtocolError, quote
 from mcp_app.protocol import headers
 from mcp_app.protocol.capabilities import introduce, server_info
 from mcp_app.protocol.revisions import REVISIONS, STATELESS
-from mcp_app.protocol.rpc import RPC, member, read_log_level
+from mcp_app.protocol.rpc import RPC, invalid_params, member, read_log_level
 
 VERSION = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
@@ -37,11 +37,15 @@ def is_session_era(version: Any) -> bool:
 def prepare(rpc: RPC, header: str | None) -> None:
     exchange, meta = rpc.exchange, rpc.meta
     exchange.revision = STATELESS
-    exchange.ends_on_disconnect = True
+    exchange.ends_on_disconnect = exchange.headers is not None
     if VERSION not in meta and header is not None and header not in REVISIONS:
         raise unsupported(header)
-    version = member(meta, VERSION, str)
-    rpc.capabilities = member(meta, CAPABILITIES, dict)
+    version, capabilities = meta.get(VERSION), meta.get(CAPABILITIES)
+    if not (isinstance(version, str) and isinstance(capabilities, dict)):
+        raise invalid_params(
+            f'"params._meta" needs "{VERSION}", a string, and "{CAPABILITIES}", an object.'
+        )
+    rpc.capabilities = capabilities
     if exchange.headers is not None and header != version:
         raise headers.mismatch("MCP-Protocol-Version", version)
     if version != STATELESS.name:

@@ -7,10 +7,13 @@ from time import monotonic
 
 from django.db import close_old_connections
 
+from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.pool import pool
 from mcp_app.protocol.exchange import Wait
 from mcp_app.transports.http import HTTPExchange, Piece
+
+ORPHAN_SECONDS = 60  # How long a call may hold a thread waiting, once its client has gone.
 
 
 class Driver:
@@ -33,8 +36,10 @@ class Driver:
         finally:
             # The client has gone. That cancels some exchanges, and others must run to their end.
             self.exchange.disconnect()
+            until = monotonic() + ORPHAN_SECONDS
             for _ in pieces:
-                pass
+                if not self.is_busy and monotonic() > until:
+                    self.exchange.cancel()
 
     def follow(self) -> Generator[Piece, None, None]:
         exchange = self.exchange
@@ -64,6 +69,8 @@ class Driver:
             pool.submit(self.step)
         else:
             self.context.run(self.exchange.advance)
+            if background.running and not self.exchange.finished:
+                close_old_connections()
 
     def step(self) -> None:
         try:

@@ -1,7 +1,8 @@
 """The Channels consumer."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from channels.generic.http import AsyncHttpConsumer
@@ -34,9 +35,7 @@ class MCPConsumer(AsyncHttpConsumer):
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if not background.running:
             background.start()
-        headers = {
-            name.decode("latin-1"): text.decode("latin-1") for name, text in scope["headers"]
-        }
+        headers = read_headers(scope["headers"])
         try:
             body = await read_body(receive, headers.get("content-length", ""))
         except ConnectionError:
@@ -56,6 +55,17 @@ class MCPConsumer(AsyncHttpConsumer):
         if body is None:
             exchange.refuse(body_too_large())
         await Connection(exchange, receive, send).run()
+
+
+def read_headers(pairs: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:
+    headers = {name.decode("latin-1"): text.decode("latin-1") for name, text in pairs}
+    if len(headers) == len(pairs):
+        return headers
+    # Repeats are joined, as under WSGI. Choosing one might not choose as a proxy did.
+    repeated = defaultdict(list)
+    for name, text in pairs:
+        repeated[name.decode("latin-1")].append(text.decode("latin-1"))
+    return {name: ",".join(texts) for name, texts in repeated.items()}
 
 
 async def read_body(receive: Receive, declared_length: str) -> bytes | None:
@@ -88,7 +98,7 @@ class Connection(Runner):
     async def run(self) -> None:
         try:
             await super().run()
-        except asyncio.CancelledError:  # Some servers report a disconnect this way.
+        except BaseException:  # Some servers report a disconnect by cancelling, or by raising.
             self.exchange.disconnect()
             spawn(self.follow())
             raise

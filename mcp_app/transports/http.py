@@ -11,7 +11,7 @@ from mcp_app import auth
 from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
-from mcp_app.protocol import listening, methods, sessions
+from mcp_app.protocol import listening, methods, session_era, sessions
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
@@ -25,6 +25,7 @@ STREAM_HEADERS = {
 }
 LISTENING = "listen"  # The name of a session's own stream in event ids.
 RETRY_MILLISECONDS = 1000
+RECORDING_LAG = 2  # How long another process may take to record a stream's first event.
 
 
 class Piece(NamedTuple):
@@ -47,6 +48,10 @@ def accepted(accept: str) -> tuple[bool, bool]:
 
 def body_too_large() -> Refusal:
     return Refusal(413, f"The body is over the limit of {conf.MAX_BODY_BYTES} bytes. Send less.")
+
+
+def expired() -> Refusal:
+    return Refusal(410, "The stream is unknown, or its events have expired. Send a new request.")
 
 
 class HTTPExchange(Exchange):
@@ -84,12 +89,16 @@ class HTTPExchange(Exchange):
         is_replay = stream.isalnum() and stream != LISTENING and sequence[:20].isdecimal()
         allowed = method == "DELETE" or (method == "GET" and (self.can_listen or is_replay))
         if not allowed or not self.session_id:
-            message = "Send JSON-RPC by POST. GET and DELETE are for a session's streams and end."
+            message = "Send JSON-RPC by POST. GET and DELETE need an Mcp-Session-Id."
+            if self.can_listen:
+                message += f" Clients of the older HTTP+SSE transport use {self.server.path}/sse."
             raise Refusal(405, message, headers={"Allow": "POST"})
         auth.count_request(self.server.name, self.request)
+        session_era.check_version(self)
         session = sessions.load(self)
         if method == "DELETE":
-            return sessions.end(session)
+            sessions.end(session)
+            return (yield from sessions.settle(self))
         if not self.can_stream:
             raise Refusal(406, "This answers with a stream. Add text/event-stream to Accept.")
         if is_replay:
@@ -107,23 +116,28 @@ class HTTPExchange(Exchange):
     def replay(self) -> Steps[None]:
         """Send what a stream carried after the client's last event, and follow it to its end."""
         self.subscribe(self.topic, lambda event: self.post(), eager=True)
-        seen, row = self.sequence, 0
+        seen, row, until = self.sequence, 0, monotonic() + RECORDING_LAG
         while True:
-            for row, (first, messages, is_last) in hub.history(self.topic, after=row):  # noqa: B020
+            for pk, (first, messages, is_last) in hub.history(self.topic, after=row):
+                # A call that is still alive records its keep-alives too.
+                row, until = pk, monotonic() + RECORDING_LAG + 3 * conf.KEEP_ALIVE
                 if first > seen + 1:
-                    raise Refusal(410, "The stream's events have expired. Send the request again.")
+                    raise expired()
                 for message in messages[seen + 1 - first :]:
                     self.send(message.encode())
                     seen += 1
                 if is_last:
-                    self.status = 204
+                    self.status = 204  # If there was nothing to send, this says not to come again.
                     return
-            self.open_stream()
-            if not (yield from self.wait(monotonic() + conf.QUESTION_TIMEOUT)):
-                return
+            if monotonic() >= until:
+                raise expired()
+            if row:
+                self.open_stream()
+            yield from self.wait(until)
 
     def close_stream(self) -> None:
-        if self.session and self.can_stream and "priming" in self.revision.features:
+        can_resume = self.session and "priming" in self.revision.features
+        if can_resume and self.can_stream and self.can_listen:
             self.wants_release = True
             self.open_stream()
 
@@ -140,7 +154,13 @@ class HTTPExchange(Exchange):
                 return None
         is_first = not self.is_streaming
         body = self.begin_stream() if is_first else b""
-        body += self.frame(self.take_messages(), self.reply if finished else None, finished)
+        messages = self.take_messages()
+        # A GET has no request for a reply to answer; its stream just ends.
+        if finished and self.reply and self.request.method == "POST":
+            messages.append(self.reply)
+        if self.is_recorded and (messages or finished or is_first or keep_alive):
+            hub.broadcast(self.topic, [self.sequence + 1, [m.decode() for m in messages], finished])
+        body += self.frame(messages)
         if self.is_released or not (body or finished or keep_alive or self.wants_release):
             return None
         self.is_released = finished or self.wants_release
@@ -170,14 +190,9 @@ class HTTPExchange(Exchange):
             return b"id: %b.0\nretry: %d\ndata:\n\n" % (self.stream.encode(), RETRY_MILLISECONDS)
         return b":\n\n"
 
-    def frame(self, messages: list[bytes], reply: bytes | None, is_last: bool) -> bytes:
-        # A GET has no request for a reply to answer; its stream just ends.
-        if reply is not None and self.request.method == "POST":
-            messages.append(reply)
+    def frame(self, messages: list[bytes]) -> bytes:
         first = self.sequence + 1
         self.sequence += len(messages)
-        if self.is_recorded and (messages or is_last):
-            hub.broadcast(self.topic, [first, [m.decode() for m in messages], is_last])
         if not self.stream:
             return b"".join([b"event: message\ndata: %b\n\n" % message for message in messages])
         stream = self.stream.encode()

@@ -1,6 +1,6 @@
 """The first HTTP transport: one GET carries every reply, and each POST is only acknowledged."""
 
-from typing import Any
+from django.utils.encoding import iri_to_uri
 
 from mcp_app import auth
 from mcp_app.events import hub
@@ -31,15 +31,16 @@ class StreamExchange(HTTPExchange):
             sessions.end(session)
 
     def forward(self, messages: list[str]) -> None:
-        if self.is_spent:
-            return self.post()
         for message in messages:
             self.send(message.encode())
+        if self.is_spent:
+            self.post()
 
     def begin_stream(self) -> bytes:
         self.is_streaming = True
         base = f"{self.request.script_name}{self.server.path}".rstrip("/")
-        return f"event: endpoint\ndata: {base}{MESSAGES_PATH}?session_id={self.session_id}\n\n".encode()
+        endpoint = f"{iri_to_uri(base)}{MESSAGES_PATH}?session_id={self.session_id}"
+        return f"event: endpoint\ndata: {endpoint}\n\n".encode()
 
 
 class MessageExchange(HTTPExchange):
@@ -57,7 +58,10 @@ class MessageExchange(HTTPExchange):
     def close_stream(self) -> None:
         pass
 
-    def take_piece(self, **options: Any) -> Piece | None:
+    def disconnect(self) -> None:
+        """The request's own connection says nothing of the client, whose stream is another."""
+
+    def take_piece(self, *, keep_alive: bool = False) -> Piece | None:
         finished = self.finished
         if not self.is_accepted:
             return super().take_piece() if finished else None

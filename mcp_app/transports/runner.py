@@ -132,12 +132,14 @@ class Runner:
                 self.task.cancel()
             if monotonic() >= exchange.deadline + GRACE:
                 exchange.abandon()
-                self.is_woken = True
+                if exchange.finished:
+                    self.is_woken = True
         elif exchange.finished:
             self.is_woken = True
         elif isinstance(exchange.pause, Await):
             self.is_busy = True
-            self.task = exchange.pause.task = self.loop.create_task(exchange.pause.coroutine)
+            self.task = self.loop.create_task(exchange.pause.coroutine, context=self.context.copy())
+            exchange.pause.task = self.task
             self.task.add_done_callback(self.advance)
         elif exchange.is_due:
             self.advance()
@@ -145,7 +147,7 @@ class Runner:
     def advance(self, finished_task: object = None) -> None:
         self.is_busy, self.task = True, None
         self.context = copy_context()
-        pool.submit(self.step)
+        pool.submit(self.step, backlog=isinstance(self.exchange.pause, Wait))
 
     def step(self) -> None:
         # As sync_to_async does, so that async_to_sync finds its way back to this loop.
@@ -185,8 +187,8 @@ class Runner:
         """The seconds until something is due that no one will wake us for."""
         exchange, now = self.exchange, monotonic()
         if self.is_busy:  # A step may set its deadline at any moment.
-            due = exchange.deadline if now < exchange.deadline else exchange.deadline + GRACE
-            due = min(due, now + GRACE)
+            moments = (exchange.deadline, exchange.deadline + GRACE, now + GRACE)
+            due = min(moment for moment in moments if moment > now)
         else:
             due = exchange.pause.until if isinstance(exchange.pause, Wait) else now
         return max(min(due, self.keep_alive_at) - now, 0.001)

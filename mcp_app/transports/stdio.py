@@ -1,24 +1,29 @@
 """Standard input and output: one message a line, for one user."""
 
 import asyncio
-import os
-import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
-from mcp_app import background
+from django.db import connections
+
+from mcp_app import background, pipes
 from mcp_app.auth.callers import caller_for, callers
 from mcp_app.conf import conf
 from mcp_app.models import Session
-from mcp_app.protocol import listening, methods, sessions
+from mcp_app.protocol import jsonrpc, listening, methods, sessions
 from mcp_app.protocol.exchange import Exchange, Steps, Wait
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
+from mcp_app.transactions import bookkeeping
 from mcp_app.transports.http import body_too_large
 from mcp_app.transports.runner import Runner
 
 CLOSING_SECONDS = 5
+MAX_UNDER_WAY = 200  # Beyond that the writer is kept waiting, where HTTP would refuse it.
+# A script writes its next line without waiting for these, and still expects them to apply.
+IN_ORDER = ("initialize", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 
 
 class LineExchange(Exchange):
@@ -31,7 +36,12 @@ class LineExchange(Exchange):
         self.request.caller = callers.get(self.user_id, caller_for, self.user_id, "stdio")
 
     def converse(self) -> Steps[None]:
-        return methods.respond(self) if self.request.body else listening.follow_session(self)
+        return methods.respond(self)
+
+
+class ListeningExchange(LineExchange):
+    def converse(self) -> Steps[None]:
+        return listening.follow_session(self)
 
 
 class Writer(Runner):
@@ -41,46 +51,46 @@ class Writer(Runner):
 
     async def flush(self, keep_alive: bool) -> bool:
         exchange = self.exchange
-        reply = exchange.reply if exchange.finished and exchange.request.body else None
-        if messages := exchange.take_messages() + ([reply] if reply else []):
+        finished = exchange.finished  # Read first: messages may be added until it is set.
+        messages = exchange.take_messages()
+        if finished and exchange.reply and not isinstance(exchange, ListeningExchange):
+            messages.append(exchange.reply)
+        if messages and not exchange.cancelled:
             exchange.bytes_sent = 0  # A full pipe blocks, so nothing piles up.
-            self.output.write(b"\n".join(messages) + b"\n")
-            self.output.flush()
+            with suppress(BrokenPipeError):  # The client has gone, and our input will end too.
+                self.output.write(b"\n".join(messages) + b"\n")
+                self.output.flush()
         return True
 
 
-def claim_stdout() -> BinaryIO:
-    """Keep the real standard output for messages, and send all else that is printed to stderr."""
-    output = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    return output
-
-
 def read_lines(source: BinaryIO) -> Iterator[bytes | None]:
-    """Yield each line, or None for one that is over the limit."""
+    """Yield each line that is not blank, or None for one that is over the limit."""
     while line := source.readline(conf.MAX_BODY_BYTES + 1):
-        if len(line) <= conf.MAX_BODY_BYTES:
-            yield line.strip()
-            continue
-        while line and not line.endswith(b"\n"):
-            line = source.readline(conf.MAX_BODY_BYTES)
-        yield None
+        if len(line) > conf.MAX_BODY_BYTES:
+            while line and not line.endswith(b"\n"):
+                line = source.readline(conf.MAX_BODY_BYTES)
+            yield None
+        elif line := line.strip():
+            yield line
 
 
-def serve(server: Registry, user_id: str, output: BinaryIO) -> None:
-    session = Session.objects.create(server=server.name, user_id=user_id)
+def serve(server: Registry, user_id: str) -> None:
+    with bookkeeping(Session):
+        session = Session.objects.create(server=server.name, user_id=user_id)
+    connections.close_all()
     background.start()
     try:
-        asyncio.run(Pipe(server, session, output).run())
+        with suppress(KeyboardInterrupt):
+            asyncio.run(Pipe(server, session, *pipes.claim()).run())
     finally:
         sessions.end(session)
 
 
 class Pipe:
-    def __init__(self, server: Registry, session: Session, output: BinaryIO):
+    def __init__(self, server: Registry, session: Session, source: BinaryIO, output: BinaryIO):
         self.server = server
         self.session = session
+        self.source = source
         self.output = output
         self.running: dict[asyncio.Task[None], Exchange] = {}
 
@@ -89,30 +99,41 @@ class Pipe:
         closed = asyncio.Event()
 
         def read() -> None:
-            for line in read_lines(os.fdopen(os.dup(0), "rb")):
-                if line != b"":
-                    loop.call_soon_threadsafe(self.start, line)
-            loop.call_soon_threadsafe(closed.set)
+            try:
+                for line in read_lines(self.source):
+                    asyncio.run_coroutine_threadsafe(self.take(line), loop).result()
+            finally:
+                loop.call_soon_threadsafe(closed.set)
 
-        self.start(b"")
+        self.start(ListeningExchange(self.server, self.session, b""))
         threading.Thread(target=read, name="mcp_app.stdio", daemon=True).start()
         await closed.wait()
         await self.close()
 
-    def start(self, line: bytes | None) -> None:
-        exchange = LineExchange(self.server, self.session, b"{}" if line is None else line)
+    async def take(self, line: bytes | None) -> None:
+        """Start on a line, and return when the next may be read."""
+        while len(self.running) >= MAX_UNDER_WAY:
+            await asyncio.wait(self.running, return_when=asyncio.FIRST_COMPLETED)
+        exchange = LineExchange(self.server, self.session, line or b"")
         if line is None:
             exchange.refuse(body_too_large())
+        task = self.start(exchange)
+        message = jsonrpc.peek(exchange.request.body)
+        if isinstance(message, dict) and message.get("method") in IN_ORDER:
+            await task
+
+    def start(self, exchange: Exchange) -> asyncio.Task[None]:
         task = asyncio.create_task(Writer(exchange, self.output).run())
         self.running[task] = exchange
         task.add_done_callback(self.running.pop)
+        return task
 
     async def close(self) -> None:
         """Let calls that are under way finish, since a script may close its end at once."""
         for _ in range(CLOSING_SECONDS * 20):
             for exchange in self.running.values():
-                if exchange in listening.open_streams and isinstance(exchange.pause, Wait):
-                    exchange.cancel()
+                if exchange.ends_on_disconnect and isinstance(exchange.pause, Wait):
+                    exchange.disconnect()
             if not self.running:
                 return
             await asyncio.wait(self.running, timeout=0.05)

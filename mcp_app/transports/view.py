@@ -23,6 +23,8 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
     body = request.read(conf.MAX_BODY_BYTES + 1)
     exchange = HTTPExchange(server, rebuild(request, body))
     exchange.can_listen = False
+    # With one thread in one process, the answer would queue behind its own question.
+    exchange.can_ask = any(request.META.get(f"wsgi.multi{kind}") for kind in ("thread", "process"))
     if isinstance(request, ASGIRequest):  # Its handler would hold a stream back until the end.
         exchange.can_stream = False
     if len(body) > conf.MAX_BODY_BYTES:
@@ -33,7 +35,10 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
     first = next(pieces)
     if first.is_last and exchange.finished:
         pieces.close()
-        return HttpResponse(first.body, status=first.status, headers=first.headers)
+        response = HttpResponse(first.body, status=first.status, headers=first.headers)
+        if not first.body:
+            del response["Content-Type"]
+        return response
     # Naming an encoding keeps GZipMiddleware from holding events back.
     headers = {**first.headers, "Content-Encoding": "identity"}
     return StreamingHttpResponse(stream(first, pieces), status=first.status, headers=headers)

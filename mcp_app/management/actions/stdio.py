@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from mcp_app import pipes
 from mcp_app.management.base import Action, find_user
 from mcp_app.transports import stdio
 
@@ -12,8 +13,8 @@ class Command(Action):
         parser.add_argument("--user", required=True)
 
     def execute(self, options: dict[str, Any]) -> None:
-        self.output = stdio.claim_stdout()
+        pipes.claim()
         super().execute(options)
 
     def handle(self, **options: Any) -> None:
-        stdio.serve(self.server, str(find_user(options["user"]).pk), self.output)
+        stdio.serve(self.server, str(find_user(options["user"]).pk))
