@@ -5,7 +5,7 @@ import binascii
 import datetime
 import mimetypes
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +25,7 @@ from mcp_app.dates import read_date
 from mcp_app.exceptions import ToolError, quote
 
 MAX_CHOICES = 300
+COLUMN_RANGE = 2**31 - 1  # Limits this far out come from the database, and tell nothing.
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
@@ -82,7 +83,7 @@ def fields_of(form: forms.BaseForm | type[forms.BaseForm]) -> dict[str, forms.Fi
             with no_queries():
                 fields = form().fields
         except Exception:
-            fields = form.base_fields
+            fields = form.base_fields  # type: ignore[attr-defined]
     return {name: field for name, field in fields.items() if not field.disabled}
 
 
@@ -110,9 +111,22 @@ def field_schema(name: str, field: forms.Field, initial: Any = None) -> Schema:
     hint = schema.pop("description", "")
     if takes_many(field):
         schema = {"type": "array", "items": schema}
-    if isinstance(initial, str | int | float | Decimal) and initial != "":
-        schema["default"] = as_number(initial) if isinstance(initial, Decimal) else initial
+    if (default := default_for(schema, initial)) is not None:
+        schema["default"] = default
     return described(schema, name, field.label, field.help_text, hint)
+
+
+def default_for(schema: Schema, initial: Any) -> Any:
+    """Return an initial value as the schema's type, which a form does not insist on."""
+    if not isinstance(initial, str | int | float | Decimal) or initial == "":
+        return None
+    kind = schema.get("type")
+    with suppress(ArithmeticError, ValueError):
+        if kind in ("integer", "number"):
+            return as_number(Decimal(str(initial)))
+        if kind == "boolean":
+            return read_boolean(initial)
+    return str(initial) if kind == "string" else None
 
 
 def described(schema: Schema, name: str, label: Any, *sentences: Any) -> Schema:
@@ -126,7 +140,7 @@ def described(schema: Schema, name: str, label: Any, *sentences: Any) -> Schema:
 
 
 def takes_many(field: forms.Field) -> bool:
-    many = forms.MultipleChoiceField | forms.ModelMultipleChoiceField
+    many = (forms.MultipleChoiceField, forms.ModelMultipleChoiceField)
     return isinstance(field, many) or getattr(field.widget, "allow_multiple_selected", False)
 
 
@@ -147,9 +161,10 @@ def choices_of(field: Any) -> list[tuple[Any, Any]]:
     """Return a field's choices; none if they are rows."""
     try:
         with no_queries():
-            return [pair for pair in flatten_choices(field.choices) if pair[0] not in ("", None)]
+            choices: list[tuple[Any, Any]] = list(flatten_choices(field.choices))
     except Exception:
         return []
+    return [(key, label) for key, label in choices if key not in ("", None)]
 
 
 def choices_schema(choices: list[tuple[Any, Any]]) -> Schema:
@@ -169,7 +184,7 @@ def limits(field_validators: Iterable[Any]) -> Schema:
         for validator in field_validators
         if type(validator) in LIMITS
         and isinstance(validator.limit_value, int | float | Decimal)
-        and abs(validator.limit_value) < 2**31 - 1  # Beyond that it is only the column's range.
+        and -COLUMN_RANGE < validator.limit_value < COLUMN_RANGE
     }
 
 
@@ -213,7 +228,7 @@ def field_data(field: forms.Field, name: str, value: Any) -> dict[str, list[Any]
     if isinstance(widget, forms.MultiWidget):
         if value and isinstance(field, forms.SplitDateTimeField):
             value = split_moment(field, value)
-        suffixes = widget.widgets_names
+        suffixes = widget.widgets_names  # type: ignore[attr-defined]
         parts = value or [None] * len(suffixes)
         if not isinstance(parts, list) or len(parts) != len(suffixes):
             raise ValueError(f"Give a list of {len(suffixes)} values.")
@@ -283,7 +298,7 @@ def read_choice(choices: list[tuple[Any, Any]], text: str) -> str:
     return text
 
 
-def read_file(value: Any, name: str) -> UploadedFile:
+def read_file(value: Any, name: str) -> SimpleUploadedFile:
     """Read ``{"filename": ..., "content": base64}``, or base64 or a data URL alone."""
     given = value if isinstance(value, dict) else {"content": value}
     content, mime_type = given.get("content"), None

@@ -18,7 +18,7 @@ from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
 from mcp_app.form_schemas import fields_of, key_schema
 from mcp_app.request import MCPRequest
 from mcp_app.views.arguments import Argument, Submission, field_arguments
-from mcp_app.views.declarations import check_options, split_options
+from mcp_app.views.declarations import check_options, check_types, split_options
 from mcp_app.views.endpoints import Endpoint
 from mcp_app.views.options import ViewOptions
 from mcp_app.views.requests import ViewRequest
@@ -31,27 +31,31 @@ MAX_SELECTION = 900  # Under Django's default limit on the fields in a request.
 
 def admin_action_tools(model: Any, action: Any, **options: Any) -> Iterable[Tool]:
     action = getattr(action, "__name__", action)
-    name = f"{model._meta.app_label}_{model._meta.model_name}_{action}"
+    name = options.pop("name", f"{model._meta.app_label}_{model._meta.model_name}_{action}")
     try:
         check_options(options, ViewOptions.__annotations__.keys() - {"method", "json"} | {"site"})
         model_admin = find_model_admin(model, options.pop("site", None))
-        function = find_action(model_admin, action)
-        url_name = f"{model._meta.app_label}_{model._meta.model_name}_changelist"
-        routes = routes_named(f"{model_admin.admin_site.name}:{url_name}")
-        if not routes:
-            hint = 'Add path("admin/", admin.site.urls) to the URLconf.'
-            raise DeclarationError("E305", "The model's admin site has no URLs.", hint)
+        request_options, tool_options = split_options({"destructive": True} | options)
+        endpoint = make_endpoint(model_admin, action, request_options)
+        check_types(endpoint)
     except DeclarationError as problem:
-        return [Misdeclared(name=options.get("name", name), problem=problem)]
-    # Django's own action asks "Are you sure?", which a client does for a destructive tool.
-    fixed = {"action": action, "index": "0"} | (
-        {"post": "yes"} if action == "delete_selected" else {}
-    )
-    request_options, tool_options = split_options(options)
-    request_options |= {"method": "POST", "data": {**options.get("data", {}), **fixed}}
-    endpoint = ActionEndpoint(routes[0].view, routes, request_options, model_admin, function)
-    tool_options = {"name": name, "destructive": True} | tool_options
-    return [ActionTool(**tool_options, endpoint=endpoint, source=function, action=action)]
+        return [Misdeclared(name=name, problem=problem)]
+    source = endpoint.function
+    return [ActionTool(name=name, **tool_options, endpoint=endpoint, source=source, action=action)]
+
+
+def make_endpoint(model_admin: Any, action: str, options: Any) -> "ActionEndpoint":
+    function = find_action(model_admin, action)
+    site, model = model_admin.admin_site, model_admin.opts
+    routes = routes_named(f"{site.name}:{model.app_label}_{model.model_name}_changelist")
+    if not routes:
+        hint = 'Add path("admin/", admin.site.urls) to the URLconf.'
+        raise DeclarationError("E305", "The model's admin site has no URLs.", hint)
+    data = {**options.get("data", {}), "action": action, "index": "0"}
+    if action == "delete_selected":
+        data["post"] = "yes"  # It asks "Are you sure?", as clients do for a destructive tool.
+    options |= {"method": "POST", "data": data}
+    return ActionEndpoint(routes[0].view, routes, options, model_admin, function)
 
 
 def find_model_admin(model: Any, site: Any) -> Any:

@@ -9,11 +9,13 @@ from functools import cached_property
 from typing import Any, Literal
 
 from django import forms
+from django.db.models import Model
 from django.urls import converters
 
 from mcp_app.components import Schema
 from mcp_app.exceptions import quote
 from mcp_app.form_schemas import as_text, field_data, field_schema, read_file
+from mcp_app.functions.hints import is_a, is_ordinary, leaves
 from mcp_app.schema import invalid_arguments, type_schema
 from mcp_app.views.routes import Route
 
@@ -157,11 +159,26 @@ def nullable(schema: Schema) -> Schema:
     return schema | {"type": [schema["type"], "null"]} | choices
 
 
+def bare(annotation: Any) -> Any:
+    is_marked = typing.get_origin(annotation) is typing.Required
+    return typing.get_args(annotation)[0] if is_marked else annotation
+
+
+def has_schema(annotation: Any) -> bool:
+    annotation = bare(annotation)
+    if any(isinstance(leaf, str) or is_a(leaf, Model) for leaf in leaves(annotation)):
+        return False
+    try:
+        # Only an unusual type is worth importing pydantic for.
+        return is_ordinary(annotation) or isinstance(type_schema(annotation), dict)
+    except (TypeError, RuntimeError):
+        return False
+
+
 def typed_arguments(types: Mapping[str, Any], place: Place) -> Iterator[Argument]:
     for name, annotation in types.items():
         required = typing.get_origin(annotation) is typing.Required
-        if required:
-            (annotation,) = typing.get_args(annotation)
+        annotation = bare(annotation)
         schema = type_schema(annotation)
         yield TypedArgument(
             name=name, place=place, schema=schema, required=required, annotation=annotation
@@ -199,12 +216,12 @@ def is_emptied_without_null(form_field: forms.Field, schema: Schema) -> bool:
 
 def parameters_of(handler: Any) -> dict[str, inspect.Parameter]:
     """Return the named parameters after the request, with their annotations evaluated."""
-    _, *parameters = [*inspect.signature(handler).parameters.values()] or [None]
+    parameters = list(inspect.signature(handler).parameters.values())[1:]
     namespace = getattr(inspect.unwrap(handler), "__globals__", {})
     return {
         parameter.name: parameter.replace(annotation=evaluate(parameter.annotation, namespace))
         for parameter in parameters
-        if parameter and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
 
 
@@ -260,6 +277,6 @@ def group_schema(route: Route, group: str, parameter: inspect.Parameter | None) 
     is_plain = converter is None or type(converter) is converters.StringConverter
     if annotation is int and is_plain:
         return {"type": "integer"}
-    if typing.get_origin(annotation) in (typing.Annotated, Literal):
+    if typing.get_origin(annotation) in (typing.Annotated, Literal) and has_schema(annotation):
         return type_schema(annotation)
     return schema

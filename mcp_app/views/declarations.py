@@ -12,6 +12,7 @@ from mcp_app.components import Tool
 from mcp_app.exceptions import did_you_mean
 from mcp_app.views import routes as urlconf
 from mcp_app.views import wrappers
+from mcp_app.views.arguments import has_schema, parameters_of
 from mcp_app.views.endpoints import METHODS, Endpoint
 from mcp_app.views.options import NamespaceOptions, RequestOptions, ViewOptions
 from mcp_app.views.routes import Route
@@ -82,6 +83,16 @@ def split_options(options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     return own, {name: value for name, value in options.items() if name not in own}
 
 
+def check_types(endpoint: Endpoint) -> None:
+    types = dict(endpoint.options.get("params", {}))
+    if not endpoint.routes:
+        types |= {name: each.annotation for name, each in parameters_of(endpoint.handler).items()}
+    for name, annotation in types.items():
+        if annotation is not inspect.Parameter.empty and not has_schema(annotation):
+            hint = "Use a type such as str, int, date, Decimal, an enum, or a list of one."
+            raise DeclarationError("E306", f"No schema can be made for {name!r}.", hint)
+
+
 def routes_for(target: Any) -> list[Route]:
     if not isinstance(target, str):
         return urlconf.routes_to(target)
@@ -98,7 +109,7 @@ def view_for(target: Any) -> Any:
         hint = "Give a URL name, a view function or a class-based view."
         raise DeclarationError("E301", f"{target!r} is not a view.", hint)
     view = wrappers.as_published(target)
-    return view.as_view() if inspect.isclass(view) else view
+    return view.as_view() if hasattr(view, "as_view") else view
 
 
 def make_endpoint(view: Any, routes: list[Route], options: Mapping[str, Any]) -> Endpoint:
@@ -123,14 +134,16 @@ def make_tool(name: str, endpoint: Endpoint, options: Mapping[str, Any]) -> View
     if not all(route.shapes for route in endpoint.routes):
         hint = "Move the '|' in its pattern into a named group, or split the pattern in two."
         raise DeclarationError("E304", "No URL can be made from the view's pattern.", hint)
-    hints = {
+    check_types(endpoint)
+    hints: dict[str, Any] = {
+        "name": name,
         "read_only": method == "GET",
         # A POST can do anything, unless it is known only to add.
         "destructive": method != "GET" and not endpoint.only_adds,
         "idempotent": method in ("GET", "PUT", "DELETE"),
     }
     _, own = split_options(options)
-    return ViewTool(**{"name": name} | hints | own, endpoint=endpoint, source=endpoint.source)
+    return ViewTool(**hints | own, endpoint=endpoint, source=endpoint.source)
 
 
 def view_set_tools(routes: list[Route], options: dict[str, Any]) -> list[Tool]:
@@ -141,8 +154,9 @@ def view_set_tools(routes: list[Route], options: dict[str, Any]) -> list[Tool]:
 
 
 def route_tools(routes: list[Route], methods: list[str], options: dict[str, Any]) -> Iterator[Tool]:
+    methods = [method.upper() for method in methods]
     for method in methods:
-        if method.upper() not in METHODS:
+        if method not in METHODS:
             hint = f"Choose from {', '.join(METHODS)}."
             raise DeclarationError("E303", f"{method!r} is not a method that a tool can use.", hint)
     named: dict[str, list[Route]] = {}
@@ -152,7 +166,7 @@ def route_tools(routes: list[Route], methods: list[str], options: dict[str, Any]
     for name, group in named.items():
         group = urlconf.one_view(group)
         endpoint = make_endpoint(group[-1].view, group, options)
-        for method in filter(endpoint.methods.__contains__, map(str.upper, methods)):
+        for method in [each for each in endpoint.evident_methods if each in methods]:
             suffix = "" if method == "GET" or endpoint.methods == [method] else f"_{method.lower()}"
             chosen = replace(endpoint, options=endpoint.options | {"method": method})
             yield make_tool(tool_name(name) + suffix, chosen, options)

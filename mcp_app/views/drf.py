@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 from rest_framework import ISO_8601, serializers
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
@@ -166,12 +166,8 @@ class RestEndpoint(Endpoint):
             if name not in submission.body and not isinstance(field, serializers.FileField)
         }
         if self.method == "PUT":
-            reset = [
-                name
-                for name, field in omitted.items()
-                if is_html or field.required or field.default is not serializers.empty
-            ]
-            self.keep_stored(reset, submission, fetch)
+            lost = [name for name, field in omitted.items() if is_lost(field, is_html=is_html)]
+            self.keep_stored(lost, submission, fetch)
         elif self.method == "POST" and is_html:
             for name, field in omitted.items():
                 if isinstance(field, serializers.BooleanField) and default_of(field) is True:
@@ -180,11 +176,18 @@ class RestEndpoint(Endpoint):
     def encode(self, body: dict[str, Any]) -> Body:
         if self.is_json and not has_files(body):
             return json_body(body)
-        inputs = {}
+        inputs: dict[str, Any] = {}
         for name, value in body.items():
             is_json = isinstance(self.fields.get(name), serializers.JSONField)
             inputs |= {name: codec.encode(value).decode()} if is_json else html_inputs(name, value)
         return form_body(inputs, multipart=self.can_parse("multipart"))
+
+
+def is_lost(field: Any, *, is_html: bool) -> bool:
+    """Whether a PUT without this field fails, or resets it."""
+    if field.required or field.default is not serializers.empty:
+        return True
+    return is_html and field.get_value(QueryDict()) is not serializers.empty
 
 
 def html_inputs(name: str, value: Any) -> dict[str, Any]:
@@ -202,7 +205,7 @@ def helper_arguments(helper: Any, view: Any) -> Iterator[Argument]:
     """Describe a paginator's or a filter backend's parameters, as they do for OpenAPI."""
     if hasattr(helper, "search_param") and not getattr(view, "search_fields", None):
         return
-    describe = getattr(helper, "get_schema_operation_parameters", lambda view: [])
+    describe: Any = getattr(helper, "get_schema_operation_parameters", lambda view: [])
     for parameter in describe(view):
         name, hint = parameter["name"], ""
         ordering = getattr(view, "ordering_fields", None)
@@ -234,7 +237,7 @@ def writable(serializer: Any) -> dict[str, Any]:
 
 def field_schema(name: str, field: Any, depth: int = 0) -> Schema:
     schema = value_schema(field, depth)
-    if isinstance(default := default_of(field), str | int | float) and default != "":
+    if (default := form_schemas.default_for(schema, default_of(field))) is not None:
         schema["default"] = default
     hint = schema.pop("description", "")
     schema = described(schema, name, field.label, field.help_text, hint)

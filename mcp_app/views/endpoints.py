@@ -10,10 +10,17 @@ from typing import Any
 
 from django import forms
 from django.views.generic.detail import SingleObjectMixin
-from django.views.generic.edit import BaseCreateView, BaseUpdateView, FormMixin, ModelFormMixin
+from django.views.generic.edit import (
+    BaseCreateView,
+    BaseUpdateView,
+    FormMixin,
+    ModelFormMixin,
+    ProcessFormView,
+)
 from django.views.generic.list import MultipleObjectMixin
 
 from mcp_app import codec
+from mcp_app.exceptions import ToolError
 from mcp_app.form_schemas import fields_of, key_schema
 from mcp_app.views import wrappers
 from mcp_app.views.arguments import (
@@ -69,11 +76,21 @@ class Endpoint:
     @cached_property
     def methods(self) -> list[str]:
         """The methods that the view may accept."""
-        allowed = [*wrappers.decorator_variables(self.view, "request_method_list")]
+        allowed = [each for _, each in wrappers.django_decorators(self.view, "request_method_list")]
         if self.instance:
             names = self.instance.http_method_names
             allowed.append([name.upper() for name in names if hasattr(self.instance, name)])
+        if isinstance(self.instance, ProcessFormView) and is_framework(self.instance.put):
+            allowed.append(set(METHODS) - {"PUT"})  # It has put(), but never reads a PUT's body.
         return [method for method in METHODS if all(method in each for each in allowed)]
+
+    @property
+    def evident_methods(self) -> list[str]:
+        """The methods that the view was written for. A bare function lets any through."""
+        if len(self.methods) < len(METHODS) or self.instance:
+            return self.methods
+        named = {"GET", "POST"} | wrappers.constants_in(self.source)
+        return [method for method in METHODS if method in named]
 
     @cached_property
     def method(self) -> str:
@@ -213,11 +230,21 @@ class Endpoint:
 
     def keep_stored(self, names: list[str], submission: Submission, fetch: Fetch) -> None:
         """Complete a PUT, which replaces a whole record, with what a GET says the record holds."""
-        if not names or not self.can_get:
+        if not names or self.options.get("partial") is False:
             return
-        with fetch() as response:
-            is_record = response.status_code == 200 and "json" in response.get("Content-Type", "")
-            stored = codec.decode(response.getvalue()) if is_record else {}
+        stored, status = {}, 405
+        if self.can_get:
+            with fetch() as response:
+                status = response.status_code
+                if status == 200 and "json" in response.get("Content-Type", ""):
+                    stored = codec.decode(response.getvalue())
+        unknown = [name for name in names if name not in stored]
+        if unknown and status != 404:
+            hint = ["Give this too, since its present value cannot be read."]
+            message = "This replaces the whole record" + (
+                "." if status in (200, 405) else f", and reading it gave HTTP {status}."
+            )
+            raise ToolError(message, fields=dict.fromkeys(unknown, hint))
         submission.body |= {name: stored[name] for name in names if name in stored}
 
     def encode(self, body: dict[str, Any]) -> Body:

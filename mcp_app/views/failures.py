@@ -6,7 +6,12 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from django.conf import settings
-from django.core.exceptions import NON_FIELD_ERRORS
+from django.core.exceptions import (
+    NON_FIELD_ERRORS,
+    RequestDataTooBig,
+    TooManyFieldsSent,
+    TooManyFilesSent,
+)
 from django.http import HttpResponseBase
 from django.shortcuts import resolve_url
 from django.urls import NoReverseMatch, Resolver404, resolve
@@ -30,6 +35,8 @@ def check_exception(request: ViewRequest) -> None:
         return
     if isinstance(error, MultiValueDictKeyError):
         raise ToolError(f"The view needs a value for {quote(error.args[0])}.") from None
+    if isinstance(error, RequestDataTooBig | TooManyFieldsSent | TooManyFilesSent):
+        raise ToolError("The arguments are over the project's limit on a request's size.") from None
     status = status_for(error)
     if status == 500:
         raise error  # For the core to log and mask.
@@ -44,7 +51,8 @@ def check_status(request: ViewRequest, response: HttpResponseBase, call: Call) -
     if status == 404 or status >= 500:
         raise error_for(status, request)
     content = Content(response, call)
-    detail, fields = "", {}
+    detail = ""
+    fields: dict[str, list[str]] = {}
     if content.is_json:
         with suppress(ValueError):
             for name, message in flatten(codec.decode(content.buffer)):
@@ -99,16 +107,15 @@ def flatten(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]
 
 
 def check_redirect(request: ViewRequest, response: HttpResponseBase, *, accepted: bool) -> None:
-    """Raise if a redirect is a guard's. One after an accepted form, such as a sign-up, is not."""
-    if accepted:
-        return
+    """Raise if a redirect is a guard's. A sign-up form may lead to the login page as well."""
     target = urlsplit(urljoin(request.path, response.get("Location", "")))
     returns_here = any(
         "/" in value and unquote(urlsplit(value).path) == request.path
         for _, value in parse_qsl(target.query)
     )
     path = unquote(target.path)
-    if path != request.path and (returns_here or is_login(path, request)):
+    signs = [returns_here, is_login(path, request)]
+    if path != request.path and (all(signs) if accepted else any(signs)):
         notes = [message["text"] for message in messages_of(request)]
         text = "You do not have permission to do this: the view redirected to a login page."
         raise Forbidden(" ".join([text, *notes]))

@@ -1,4 +1,4 @@
-"""Those guards of a view that are Django's own and depend on the user alone.
+"""Those guards of a view that are known to depend on the user alone.
 
 They only decide whether a tool is listed. The view applies them again, with all its others.
 """
@@ -9,7 +9,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 
-from mcp_app.views.wrappers import decorator_variables
+from mcp_app.views.wrappers import django_decorators
 
 UserTest = Callable[[Any], Any]
 
@@ -20,8 +20,10 @@ MIXINS = "django.contrib.auth.mixins"  # Importing it would need the app registr
 def user_tests(view: Any, instance: Any) -> list[UserTest]:
     tests = [
         test
-        for test in decorator_variables(view, "test_func")
-        if test.__module__ in DECORATORS and not inspect.iscoroutinefunction(test)
+        for wrapper, test in django_decorators(view, "test_func")
+        # A project's own test is run only if its refusal, a bare redirect, would pass for success.
+        if test.__module__ in DECORATORS or not getattr(wrapper, "redirect_field_name", True)
+        if not inspect.iscoroutinefunction(test)
     ]
     if not is_inherited(instance, "dispatch"):
         return tests

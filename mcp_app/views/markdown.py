@@ -6,12 +6,16 @@ from typing import Any
 from bs4 import BeautifulSoup, Tag
 from markdownify import MarkdownConverter
 
+BaseConverter: Any = MarkdownConverter  # Its stubs lack the methods to override.
+
 MAX_OPTIONS = 50
 MAIN_IDS = ("main", "main-content", "content")
 UNSEEN_TAGS = {"head", "title", "script", "style", "template", "noscript", "datalist", "dialog"}
 UNSEEN_TAGS |= {"svg", "canvas", "iframe", "object"}
 FRAME_ROLES = ("banner", "contentinfo")
-NAVIGATION_CLASSES = frozenset(["navbar", "breadcrumb", "breadcrumbs", "dropdown-menu"])
+NAVIGATION_CLASSES = frozenset(
+    ["navbar", "navbar-nav", "breadcrumb", "breadcrumbs", "dropdown-menu"]
+)
 HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 PAGINATION = re.compile("paginat|pager", re.IGNORECASE)
 DEAD_LINK = re.compile(r"\s*(#|javascript:|data:)|.*csrfmiddlewaretoken=", re.IGNORECASE)
@@ -113,7 +117,7 @@ def is_frame(tag: Tag) -> bool:
     return tag.name in ("header", "footer", "aside") or tag.get("role") in FRAME_ROLES
 
 
-class Converter(MarkdownConverter):  # type: ignore[misc]
+class Converter(BaseConverter):  # type: ignore[misc]
     """Adds form controls, as ``[name: value]``, and keeps users' text from breaking a table."""
 
     def convert_a(self, el: Tag, text: str, parent_tags: set[str]) -> Any:

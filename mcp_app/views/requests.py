@@ -132,6 +132,8 @@ class ViewRequest(WSGIRequest):
         if body.content_type:
             environ |= {"CONTENT_TYPE": body.content_type, "CONTENT_LENGTH": str(len(body.content))}
         super().__init__(environ)
+        if method != "GET":  # Views send the browser back to the page that it came from.
+            self.META["HTTP_REFERER"] = self.build_absolute_uri()
         self.mcp_request = origin
         self.resolver_match = match
         self.session = SessionStore()
@@ -140,7 +142,7 @@ class ViewRequest(WSGIRequest):
     def authenticate(self) -> None:
         self.user = self.mcp_request.user
 
-    async def auser(self) -> Any:  # type: ignore[override]
+    async def auser(self) -> Any:
         return self.user
 
     @property

@@ -31,7 +31,7 @@ class Content:
 
     def __init__(self, response: Any, call: Call):
         self.response, self.call = response, call
-        self.mime_type = response.get("Content-Type", "").partition(";")[0].strip().lower()
+        self.mime_type: str = response.get("Content-Type", "").partition(";")[0].strip().lower()
         self.buffer = bytearray()
         if not response.streaming:
             self.add(response.content)

@@ -12,6 +12,7 @@ from django.utils.regex_helper import normalize
 from mcp_app.exceptions import NotFound, ToolError, quote
 from mcp_app.views.wrappers import innermost, layers, ninja_operations
 
+MAX_PATH = 8000
 UNSAFE_PATH = re.compile(r"(^|/)\.\.?(/|$)|[\x00-\x1f\x7f]")
 
 
@@ -121,13 +122,18 @@ def routes_named(name: str) -> list[Route]:
 
 
 def routes_to(view: Any) -> list[Route]:
-    return [route for route in all_routes() if any(each is view for each in route.layers)]
+    routes = [route for route in all_routes() if any(each is view for each in route.layers)]
+    return without_suffixes(routes)
+
+
+def without_suffixes(routes: list[Route]) -> list[Route]:
+    """Django REST framework repeats each route with a suffix such as ``.json``."""
+    return [route for route in routes if "(?P<format>" not in route.regex] or routes
 
 
 def one_view(routes: list[Route]) -> list[Route]:
     """Of routes that share a name, keep those to the view that ``reverse()`` prefers."""
-    # Django REST framework repeats each route with a suffix such as ".json".
-    routes = [route for route in routes if "(?P<format>" not in route.regex] or routes
+    routes = without_suffixes(routes)
     if routes and ninja_operations(routes[-1].view):
         return [route for route in routes if route.regex == routes[-1].regex]
     return [route for route in routes if innermost(route.view) is innermost(routes[-1].view)]
@@ -145,6 +151,8 @@ def locate(
     template, _ = route.shapes[given]
     # A literal "%" in a pattern is not doubled in its template, so "%" cannot fill it in.
     path = "/" + re.sub(r"%\((\w+)\)s", lambda group: values[group[1]], template)
+    if len(path) > MAX_PATH:
+        raise ToolError(f"The arguments make a URL of more than {MAX_PATH} characters.")
     try:
         match = get_resolver(urlconf).resolve(path)
     except Resolver404:

@@ -29,8 +29,8 @@ def layers(view: Any) -> list[Any]:
 def wrapped_by(view: Any) -> list[Any]:
     if inspect.isclass(view):
         # Django REST framework's @api_view makes a class whose handlers call the function.
-        is_made = view.__qualname__ == "WrappedAPIView"
-        return [vars(view)[m] for m in view.http_method_names if m in vars(view)] if is_made else []
+        members = vars(view) if view.__qualname__ == "WrappedAPIView" else {}
+        return [members[name] for name in members.get("http_method_names", ()) if name in members]
     variables = closure(view)
     if inspect.isclass(variables.get("cls")) and hasattr(variables["cls"], "as_view"):
         return [variables["cls"]]
@@ -45,7 +45,7 @@ def wrapped_by(view: Any) -> list[Any]:
 
 def ninja_operations(view: Any) -> Any:
     """Return the operations behind one of Django Ninja's views; None for any other view."""
-    owners = (closure(layer).get("self") for layer in layers(view))
+    owners: Iterator[Any] = (closure(layer).get("self") for layer in layers(view))
     return next((o.operations for o in owners if type(o).__module__ == "ninja.operation"), None)
 
 
@@ -69,12 +69,12 @@ def as_published(view: Any) -> Any:
     return published if any(layer is view for layer in layers(published)) else view
 
 
-def decorator_variables(view: Any, name: str) -> Iterator[Any]:
-    """Yield what Django's own decorators around a view hold under ``name``."""
+def django_decorators(view: Any, name: str) -> Iterator[tuple[Any, Any]]:
+    """Yield each of Django's own wrappers around a view that holds ``name``, with that value."""
     while inspect.isfunction(view):
         variables = closure(view)
         if name in variables and view.__globals__.get("__name__", "").startswith("django."):
-            yield variables[name]
+            yield view, variables[name]
         view = getattr(view, "__wrapped__", None)
 
 

@@ -3,6 +3,7 @@ from django.urls import include, path, re_path
 
 from mcp_app.checks import check_server
 from tests.views.depot import views
+from tests.views.depot.models import Parcel
 
 
 def test_name_description_and_hints(server, mcp_client):
@@ -32,9 +33,9 @@ def test_namespace_is_switched_off_and_only_reads(server, mcp_client):
 
 
 def test_namespace_writes_when_told(server, mcp_client):
-    server.views("depot", methods=["get", "post"], enabled=True)
+    server.views("depot", methods=["get", "post", "put"], enabled=True)
     assert {"depot_create", "depot_create_post"} < set(mcp_client.tools())
-    assert "depot_list_post" not in mcp_client.tools()
+    assert not {"depot_list_post", "depot_create_put", "depot_claim_put"} & set(mcp_client.tools())
 
 
 def test_every_view_of_the_admin_can_be_described(server, admin_user, mcp_client, parcel):
@@ -59,6 +60,9 @@ def test_application_namespace_names_its_instance(offer, mount):
         ("depot:list", {"parms": {}}, "E302", "Did you mean 'params'"),
         ("depot:list", {"params": ["q"]}, "E302", "params={"),
         ("depot:list", {"form": dict}, "E302", "form=YourForm"),
+        ("depot:list", {"params": {"q": "text"}}, "E306", "such as str"),
+        ("depot:list", {"params": {"q": Parcel}}, "E306", "such as str"),
+        ("depot:list", {"params": {"q": views.Home}}, "E306", "such as str"),
         ("depot:list", {"method": "POST"}, "E303", "one of GET"),
         ("depot:insure", {"method": "GET"}, "E303", "one of POST"),
     ],

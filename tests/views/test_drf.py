@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from django.urls import path
+from rest_framework.generics import UpdateAPIView
 
 from mcp_app.testing import Client
 from tests.views.depot import rest
@@ -54,6 +56,14 @@ def test_update_leaves_omitted_fields(api, parcel, method, file):
     assert not result.is_error, result.text
     changed = {"weight": None} | ({"label": "a.txt"} if file else {})
     assert Parcel.objects.values().get() == before | changed
+
+
+def test_put_asks_for_what_it_would_reset_and_cannot_read(offer, mount, parcel):
+    view = UpdateAPIView.as_view(queryset=Parcel.objects, serializer_class=rest.ParcelSerializer)
+    mount(path("<int:pk>/", view, name="put"))
+    put = offer("put", method="PUT")
+    assert "note: Give this too" in put(pk=parcel.pk, code="p-2").text
+    assert put(pk=parcel.pk, code="p-2", note="Wet").data["size"] == parcel.size
 
 
 def test_upload_keeps_the_models_defaults(api):

@@ -50,7 +50,7 @@ def test_staff_list_and_open_tickets(staff):
     assert "Printer jams" in text(staff.call("helpdesk_dashboard"))
     page = text(staff.call("helpdesk_view", ticket_id=1))
     assert "Tray 2, daily." in page
-    assert not re.search("csrf|<script|function ?\\(", page)
+    assert not re.search("Kanban Board|csrf|<script|function ?\\(", page)
 
 
 def test_ticket_is_submitted_through_the_form_view(staff):
@@ -78,7 +78,8 @@ def test_edit_keeps_what_is_omitted(staff):
 
 def test_rest_api(staff):
     assert "queue: This field is required" in text(staff.call("helpdesk_ticket_list_post"))
-    made = staff.call("helpdesk_ticket_list_post", queue=1, title="No heat", description="Hall")
+    ticket = {"queue": 1, "title": "No heat", "description": "Hall", "priority": 3}
+    made = staff.call("helpdesk_ticket_list_post", **ticket)
     assert not made.is_error, text(made)
     staff.call("helpdesk_ticket_detail_patch", pk=made.structured_content["id"], priority=1)
     tickets = staff.call("helpdesk_ticket_list", page_size=10).structured_content["results"]

@@ -75,6 +75,19 @@ def test_view_sees_an_ordinary_request_without_the_token(mount, user):
         assert secret not in str(seen["headers"])
 
 
+def test_read_only_token_cannot_write_through_a_get(server, user, parcel):
+    @server.view
+    def scrap(request):
+        Parcel.objects.all().delete()
+        return HttpResponse()
+
+    reader = Client(token=Token.objects.issue(user, read_only=True)[1], server=server)
+    assert "may only read" in reader.call("scrap").text
+    assert Parcel.objects.exists()
+    assert not Client(user, server=server).call("scrap").is_error
+    assert not Parcel.objects.exists()
+
+
 def test_script_prefix_reaches_the_path_and_reverse(offer, mount, monkeypatch):
     def where(request):
         return JsonResponse([request.path, request.path_info, reverse("where")], safe=False)
@@ -164,6 +177,14 @@ def test_arguments_reach_their_own_view_whole_or_not_at_all(offer, mount, first,
         assert (result.data["view"], result.data["get"]) == ("echo", {})
         assert result.data["kwargs"] == {"first": first, "rest": rest}
         assert "/../" not in result.data["url"]
+
+
+def test_oversized_arguments_are_refused(offer, mount, settings):
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 100
+    mount(path("<path:rest>", echo, name="echo"))
+    assert "8000 characters" in offer("echo")(rest="a" * 9000).text
+    tool = offer("echo", method="POST", params={"text": str})
+    assert "limit on a request's size" in tool(rest="a", text="a" * 200).text
 
 
 def test_params_and_fixed_data_of_a_post(offer, mount):

@@ -5,7 +5,8 @@ import itertools
 
 import pytest
 from django.contrib import messages
-from django.contrib.auth.views import LoginView
+from django.contrib.auth.decorators import user_passes_test
+from django.contrib.auth.views import LoginView, redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import (
     FileResponse,
@@ -128,6 +129,21 @@ def test_redirect_to_login_after_an_accepted_form_is_success(offer):
         return HttpResponseRedirect("/accounts/login/")
 
     assert offer(sign_up, method="POST")(note="x").data["redirect"] == "/accounts/login/"
+
+
+def test_guard_after_an_accepted_form_is_still_an_error(offer):
+    def late_guard(request):
+        NoteForm(request.POST).is_valid()
+        return redirect_to_login(request.path)
+
+    assert offer(late_guard, method="POST")(note="x").is_error
+
+
+def test_guard_that_redirects_without_a_trace_hides_the_tool(offer, admin_user):
+    guard = user_passes_test(lambda user: user.is_staff, "/", redirect_field_name=None)
+    view = guard(lambda request: HttpResponseRedirect(request.headers["Referer"]))
+    assert offer(view, method="POST").listed is None
+    assert offer(view, admin_user, method="POST")().data["redirect"].startswith("http://localhost/")
 
 
 def test_redirect_is_not_followed(answer):
