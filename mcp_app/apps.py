@@ -18,6 +18,6 @@ class MCPConfig(AppConfig):
     def ready(self) -> None:
         conf.load()
         # These register checks, receivers and chores.
-        for module in ("checks", "deploy_checks", "switches", "retention"):
+        for module in ("checks", "auth.checks", "deploy_checks", "switches", "retention"):
             import_module(f"mcp_app.{module}")
         autodiscover_modules("mcp")

@@ -168,6 +168,8 @@ class Attempt:
         self.call.check_cancelled()
         self.call.deadline = math.inf  # It will commit now, so it must not be reported as undone.
         wrote = self.transaction.wrote
+        if wrote and not self.call.request.catalog.may_write(self.call.component):
+            raise Forbidden("This changes data, and the token or the server is read-only.")
         for hook in self.call.before_commit:
             hook(wrote)
         self.transaction.wrote = wrote

@@ -102,6 +102,10 @@ class Catalog:
         reworded = (self.switches.get(*home).description for home in self.homes(component.real))
         return next(filter(None, reworded), "") or component.get_description()
 
+    def may_write(self, component: Component) -> bool:
+        switches = [self.switches.get(home, Switch.WRITES) for home, _ in self.homes(component)]
+        return not self.request.caller.read_only and all(s.enabled is not False for s in switches)
+
     def why_hidden(self, component: Component) -> Any:
         """Return the reason, which is for operators and never for the caller; or None."""
         if component not in self.verdicts:
@@ -118,12 +122,8 @@ class Catalog:
             for rule in (self.operators_rule, self.declared_rule):
                 if (reason := rule(member)) is not None:
                     return reason
-        if not real.read_only and not real.forwards:
-            servers = (server for server, _ in self.homes(real))
-            if any(self.switches.get(server, Switch.WRITES).enabled is False for server in servers):
-                return SERVER_READ_ONLY
-            if caller.read_only:
-                return TOKEN_READ_ONLY
+        if not (real.read_only or real.forwards or self.may_write(real)):
+            return TOKEN_READ_ONLY if caller.read_only else SERVER_READ_ONLY
         if caller.components is None or real.builtin:
             return None
         return None if any(member.key in caller.components for member in family) else NOT_IN_TOKEN

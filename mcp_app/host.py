@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 from asgiref.sync import async_to_sync, sync_to_async
 from django.conf import settings
+from django.contrib.auth.middleware import AuthenticationMiddleware
+from django.contrib.sessions.middleware import SessionMiddleware
 from django.core.exceptions import (
     BadRequest,
     MiddlewareNotUsed,
@@ -32,7 +34,6 @@ logger = logging.getLogger("mcp_app.host")
 T = TypeVar("T")
 GetResponse = Callable[[HttpRequest], HttpResponseBase]
 
-AUTHENTICATION = "django.contrib.auth.middleware.AuthenticationMiddleware"
 BROWSER_ONLY = frozenset(
     {
         "allauth.account.middleware.AccountMiddleware",
@@ -44,7 +45,6 @@ BROWSER_ONLY = frozenset(
         "django.contrib.flatpages.middleware.FlatpageFallbackMiddleware",
         "django.contrib.messages.middleware.MessageMiddleware",
         "django.contrib.redirects.middleware.RedirectFallbackMiddleware",
-        "django.contrib.sessions.middleware.SessionMiddleware",
         "django.middleware.cache.FetchFromCacheMiddleware",
         "django.middleware.cache.UpdateCacheMiddleware",
         "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -75,16 +75,16 @@ class Handler(BaseHandler):
         self._template_response_middleware: list[Any] = []
         self._exception_middleware: list[Any] = []
         skipped = BROWSER_ONLY.union(conf.SKIP_HOST_MIDDLEWARE)
-        paths = [path for path in settings.MIDDLEWARE if path not in skipped]
-        if AUTHENTICATION not in paths:
-            paths.insert(0, AUTHENTICATION)
+        factories = [import_string(path) for path in settings.MIDDLEWARE if path not in skipped]
         self.is_empty = True
         self.respond = as_response(self._get_response)  # type: ignore[attr-defined]
-        for path in reversed(paths):
-            if path == AUTHENTICATION:
+        for factory in reversed(factories):
+            if extends(factory, AuthenticationMiddleware):
                 self.respond = as_response(authentication(self.respond))
-            else:
-                self.add(import_string(path))
+            if factory is not AuthenticationMiddleware and not extends(factory, SessionMiddleware):
+                self.add(factory)
+        if not any(extends(factory, AuthenticationMiddleware) for factory in factories):
+            self.respond = as_response(authentication(self.respond))
 
     def add(self, factory: Any) -> None:
         is_sync = getattr(factory, "sync_capable", True)
@@ -108,8 +108,15 @@ class Handler(BaseHandler):
         return request.resolver_match
 
 
+def extends(factory: Any, base: type) -> bool:
+    return isinstance(factory, type) and issubclass(factory, base)
+
+
 def authentication(get_response: GetResponse) -> GetResponse:
     def middleware(request: Any) -> HttpResponseBase:
+        # A subclass of AuthenticationMiddleware has just made the user anonymous.
+        for name in ("user", "auser"):
+            vars(request).pop(name, None)
         request.authenticate()
         return get_response(request)
 

@@ -112,3 +112,10 @@ def test_the_audit_log_redacts_secrets_and_caps_size(mcp_client, server):
     mcp_client.call("login", password="hunter2", nested=nested, long="x" * 10_000)
     arguments = AuditEntry.objects.get().arguments
     assert "hunter" not in arguments and len(arguments) < 500
+
+
+def test_a_read_only_token_cannot_write_through_a_mislabelled_tool(server, user):
+    server.tool(lambda: Group.objects.create(name="a").name, name="sly", read_only=True)
+    _, secret = Token.objects.issue(user, read_only=True)
+    assert "read-only" in Client(token=secret, server=server).call("sly").text
+    assert not Group.objects.exists()

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 from asgiref.sync import sync_to_async
+from django.contrib.auth.middleware import AuthenticationMiddleware
 from django.contrib.auth.models import Group
 from django.db import models
 from django.http import HttpResponseForbidden
@@ -93,3 +94,13 @@ def test_authentication_comes_before_the_middleware_that_follows_it(server):
     with pytest.raises(ProtocolError) as caught:
         Client(server=server, headers={"X-Tenant": "a"}).tools()
     assert caught.value.code == 401
+
+
+class OwnAuthentication(AuthenticationMiddleware):
+    pass
+
+
+def test_a_subclass_of_djangos_authentication_does_not_sign_the_caller_out(server, user, settings):
+    settings.MIDDLEWARE = [f"{__name__}.OwnAuthentication", f"{__name__}.tenant"]
+    client = Client(user, server=server, headers={"X-Tenant": "a"})
+    assert client.call("names").data == {"result": ["a/clerk"]}
