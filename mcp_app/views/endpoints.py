@@ -196,7 +196,8 @@ class Endpoint:
         """Open the form's page first, as a browser does, if only the page has what was omitted."""
         if self.method != "POST" or not self.shows_form:
             return
-        is_complete = self.field_names <= {each.name for each in submission.given.values()}
+        given = {argument.name for argument in submission.given.values()}
+        is_complete = self.form_class is not None and self.field_names <= given
         if self.has_formsets or not (is_complete or self.binds_initial):
             with fetch():
                 submission.body = watcher.remember_page() | submission.body
@@ -208,12 +209,17 @@ class Endpoint:
     @cached_property
     def shows_form(self) -> bool:
         """Whether a GET is sure to show the form, and not to do what a POST does."""
-        if self.form_class is None or not self.can_get:
+        has_forms = self.form_class or wrappers.classes_in(self.source, forms.BaseForm)
+        if not self.can_get or not (has_forms or self.has_formsets):
             return False
-        if self.instance:
+        if self.instance or self.is_admin_page:
             return True
         names, constants = wrappers.names_in(self.source), wrappers.constants_in(self.source)
         return "method" in names and not constants.isdisjoint(["GET", "POST"])
+
+    @property
+    def is_admin_page(self) -> bool:
+        return hasattr(self.view, "model_admin")
 
     @cached_property
     def binds_initial(self) -> bool:
@@ -226,7 +232,7 @@ class Endpoint:
     @cached_property
     def has_formsets(self) -> bool:
         names = " ".join([*wrappers.names_in(self.source), *dir(self.instance)])
-        return re.search("formset|inlines", names, re.IGNORECASE) is not None
+        return self.is_admin_page or bool(re.search("formset|inlines", names, re.IGNORECASE))
 
     def keep_stored(self, names: list[str], submission: Submission, fetch: Fetch) -> None:
         """Complete a PUT, which replaces a whole record, with what a GET says the record holds."""

@@ -144,7 +144,17 @@ class FormWatcher:
 def initial_of(field: forms.BoundField) -> Any:
     """Return ``field.initial``, but with the microseconds that it drops for display."""
     initial = field.form.initial.get(field.name, field.field.initial)
-    return field.initial if callable(initial) else initial
+    initial = field.initial if callable(initial) else initial
+    if initial is None or not reads_only_text(field.field):
+        return initial
+    return field.field.widget.format_value(field.field.prepare_value(initial))
+
+
+def reads_only_text(field: forms.Field) -> bool:
+    """A project's own text field, such as one for tags, may not take back its Python value."""
+    stock = next(base for base in type(field).__mro__ if base.__module__.startswith("django."))
+    is_text = isinstance(field.widget, forms.TextInput | forms.Textarea)
+    return is_text and stock is not type(field) and stock in (forms.CharField, forms.Field)
 
 
 def is_in_data(form: forms.BaseForm, html_name: str, widget: forms.Widget) -> bool:

@@ -1,6 +1,9 @@
 """A page's main content as compact Markdown."""
 
+import copy
+import itertools
 import re
+from collections import deque
 from typing import Any
 
 from bs4 import BeautifulSoup, Tag
@@ -9,6 +12,7 @@ from markdownify import MarkdownConverter
 BaseConverter: Any = MarkdownConverter  # Its stubs lack the methods to override.
 
 MAX_OPTIONS = 50
+CELLS = ("td", "th")
 MAIN_IDS = ("main", "main-content", "content")
 UNSEEN_TAGS = {"head", "title", "script", "style", "template", "noscript", "datalist", "dialog"}
 UNSEEN_TAGS |= {"svg", "canvas", "iframe", "object"}
@@ -18,6 +22,7 @@ NAVIGATION_CLASSES = frozenset(
 )
 HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 PAGINATION = re.compile("paginat|pager", re.IGNORECASE)
+MARKUP = re.compile(r"(?<=\])\(|<(?=[A-Za-z/!])|(?m:^)#(?=#* )")
 DEAD_LINK = re.compile(r"\s*(#|javascript:|data:)|.*csrfmiddlewaretoken=", re.IGNORECASE)
 
 
@@ -54,9 +59,13 @@ def to_markdown(html: str) -> str:
     page = Page(html, "html.parser")
     main = find_main(page)
     prune(main or page, keep_frame=main is not None)
-    converter = Converter(
-        heading_style="atx", bullets="-", escape_underscores=False, escape_asterisks=False
-    )
+    if "rowspan" in html:
+        for section in (main or page).find_all(["table", "thead", "tbody"]):
+            repeat_spanning_cells(section)
+    for numbered in (main or page).find_all("ol"):
+        # Numbered here, since markdownify counts each item's elder siblings, which is quadratic.
+        numbered.name, numbered["data-first"] = "ul", str(number(numbered, "start"))
+    converter = Converter(heading_style="atx", bullets="-")
     try:
         text: str = converter.convert_soup(main or page)
     except RecursionError:  # A template's loop opens a tag and never closes it.
@@ -84,7 +93,7 @@ def prune(root: Tag, *, keep_frame: bool) -> None:
             if is_hidden(tag) or is_navigation(tag) or (not keep_frame and is_frame(tag)):
                 # Taking a tag out would search its siblings, which is quadratic in a long table.
                 tag.clear()
-                tag.name = "span"
+                tag.name = tag.name if tag.name in CELLS else "span"
             else:
                 pending.append((tag, keep_frame or tag.name in ("article", "section")))
 
@@ -117,8 +126,34 @@ def is_frame(tag: Tag) -> bool:
     return tag.name in ("header", "footer", "aside") or tag.get("role") in FRAME_ROLES
 
 
+def repeat_spanning_cells(section: Tag) -> None:
+    """Markdown has no rowspan, and without the cell the rest of a row would shift left."""
+    above: dict[int, Tag] = {}
+    for row in section.find_all("tr", recursive=False):
+        cells, column = deque(row.find_all(CELLS, recursive=False)), 0
+        while cells or column in above:
+            if column in above:
+                cell = above.pop(column)
+                row.insert(row.index(cells[0]) if cells else len(row), cell)
+            else:
+                cell = cells.popleft()
+            if number(cell, "rowspan") > 1:
+                above[column] = copy.copy(cell)
+                above[column]["rowspan"] = str(number(cell, "rowspan") - 1)
+            column += number(cell, "colspan")
+
+
+def number(tag: Tag, name: str) -> int:
+    value = str(tag.get(name))
+    return max(1, int(value[:9])) if value.isdecimal() else 1
+
+
 class Converter(BaseConverter):  # type: ignore[misc]
-    """Adds form controls, as ``[name: value]``, and keeps users' text from breaking a table."""
+    """Adds form controls, as ``[name: value]``, and keeps users' text from acting as markup."""
+
+    def escape(self, text: str, parent_tags: set[str]) -> str:
+        """Escape only what would pose as a link, a tag or a heading. More would cost tokens."""
+        return MARKUP.sub(r"\\\g<0>", text)
 
     def convert_a(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
         if DEAD_LINK.match(str(el.get("href", ""))):
@@ -130,6 +165,12 @@ class Converter(BaseConverter):  # type: ignore[misc]
         if not el.get("alt") or DEAD_LINK.match(str(el.get("src", ""))):
             return el.get("alt", "")
         return super().convert_img(el, text, parent_tags)
+
+    def convert_ul(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
+        if el.has_attr("data-first"):
+            numbers = itertools.count(number(el, "data-first"))
+            text = re.sub(r"(?m)^- ", lambda bullet: f"{next(numbers)}. ", text)
+        return super().convert_ul(el, text, parent_tags)
 
     def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
         return super().convert_td(el, " ".join(text.replace("|", r"\|").split()), parent_tags)

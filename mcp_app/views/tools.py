@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -15,7 +15,6 @@ from django.urls import ResolverMatch
 from mcp_app.components import Schema, Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
-from mcp_app.exceptions import Forbidden
 from mcp_app.request import MCPRequest
 from mcp_app.schema import tidy_arguments
 from mcp_app.views import failures, guards
@@ -88,8 +87,6 @@ class ViewTool(Tool):
 
     def run(self, call: Call) -> Result:
         endpoint = self.endpoint
-        if self.read_only:
-            call.before_commit.append(partial(self.check_writes, call.request))
         submission = self.read_arguments(call)
         path, match = self.locate(call.request, submission)
         watcher = FormWatcher(endpoint.form_class, submission)
@@ -112,11 +109,6 @@ class ViewTool(Tool):
             if redirected:
                 failures.check_redirect(request, response, accepted=watcher.accepted)
             return self.to_result(request, response, call)
-
-    def check_writes(self, request: MCPRequest, wrote: bool) -> None:
-        """A GET should change nothing, but views that delete on one are common."""
-        if wrote and request.caller.read_only:
-            raise Forbidden("This view changes data, and you may only read.")
 
     def read_arguments(self, call: Call) -> Submission:
         values = tidy_arguments(self.accepted_schema, call.arguments)

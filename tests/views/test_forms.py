@@ -133,6 +133,35 @@ def test_update_keeps_values_that_the_page_binds_its_form_to(offer):
     assert offer(edit, method="POST")(insured=True).data == {"note": "old", "insured": True}
 
 
+def test_custom_field_gets_its_omitted_value_as_text(offer):
+    class TagsField(forms.CharField):
+        def prepare_value(self, value):
+            return ", ".join(value)
+
+        def clean(self, value):
+            return super().clean(value).split(", ")
+
+    class Tagged(forms.Form):
+        tags = TagsField()
+
+    def edit(request):
+        form = Tagged(request.POST, initial={"tags": ["a", "b"]})
+        return JsonResponse(form.cleaned_data if form.is_valid() else {})
+
+    assert offer(edit, method="POST", form=Tagged)().data == {"tags": ["a", "b"]}
+
+
+def test_admin_change_page_with_inlines_keeps_what_is_omitted(offer, parcel, admin_user):
+    parcel.items.create(name="Lamp")
+    before = stored(parcel)
+    change = offer(
+        "depot_admin:depot_parcel_change", admin_user, method="POST", params={"code": str}
+    )
+    assert "changed successfully" in change(object_id=parcel.pk, code="p-2").text
+    assert stored(parcel) == before | {"code": "p-2"}
+    assert [item.name for item in parcel.items.all()] == ["Lamp"]
+
+
 def test_view_that_ignores_the_method_runs_once(offer):
     calls = []
 

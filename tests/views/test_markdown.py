@@ -18,6 +18,12 @@ from mcp_app.views.markdown import to_markdown
         ("<img src='data:image/png;base64,AAAA' alt='Chart'><img src='/x.png'>", "Chart"),
         ("<nav><ul class='pagination'><li><a href='/2'>2</a></ul></nav>", "- [2](/2)"),
         ("<p>snake_case &amp; 2 * 3</p>", "snake_case & 2 * 3"),
+        ("<p># [a](/b) &lt;i&gt; #1 &lt; 2</p>", r"\# [a]\(/b) \<i> #1 < 2"),
+        (
+            "<table><tr><th>a<th>b<tr><td rowspan=2>1<td>2<tr><td>3<tr><td hidden>4<td>5</table>",
+            "| a | b |\n| --- | --- |\n| 1 | 2 |\n| 1 | 3 |\n|  | 5 |",
+        ),
+        ("<ol start=3><li>a<ul><li>b</ul><li>c</ol>", "3. a\n  - b\n4. c"),
         ("<ul><li>a<li>b</ul><p>c<p>d", "- a\n- b\n\nc\n\nd"),
         (
             "<table><tr><th>a<th>b<tr><td>1<br>2<td>3</table>",

@@ -1,14 +1,17 @@
 import uuid
 from datetime import date
+from functools import partial
 from typing import Annotated, Literal, Required
 
 import pytest
 from django.conf.urls.i18n import i18n_patterns
-from django.contrib.auth.decorators import user_passes_test
+from django.contrib.auth.decorators import login_not_required, user_passes_test
+from django.contrib.auth.models import AnonymousUser
 from django.db import connection
 from django.http import HttpResponse, HttpResponseForbidden, JsonResponse
 from django.urls import include, path, re_path, reverse
 from django.utils import translation
+from django.views import View
 from django.views.decorators.cache import cache_page
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.vary import vary_on_cookie
@@ -82,7 +85,7 @@ def test_read_only_token_cannot_write_through_a_get(server, user, parcel):
         return HttpResponse()
 
     reader = Client(token=Token.objects.issue(user, read_only=True)[1], server=server)
-    assert "may only read" in reader.call("scrap").text
+    assert "read-only" in reader.call("scrap").text
     assert Parcel.objects.exists()
     assert not Client(user, server=server).call("scrap").is_error
     assert not Parcel.objects.exists()
@@ -253,6 +256,34 @@ def test_class_without_a_url(offer, mount, parcel, admin_user):
 
 def test_async_view(offer, parcel):
     assert offer("depot:count")().data == {"parcels": 1, "user": "clerk"}
+
+
+def test_async_class_under_a_guard(offer, admin_user):
+    class Greet(View):
+        async def post(self, request):
+            """Greet someone."""
+            return JsonResponse({"hello": request.POST["to"]})
+
+    view = user_passes_test(lambda user: user.is_staff)(Greet.as_view())
+    assert "login page" in offer(view, params={"to": str})(to="all").text
+    tool = offer(view, admin_user, params={"to": str})
+    assert (tool(to="all").data, tool.listed["description"]) == ({"hello": "all"}, "Greet someone.")
+
+
+def test_anonymous_caller_meets_the_login_middleware(mount, settings, db):
+    settings.MIDDLEWARE = [
+        *settings.MIDDLEWARE,
+        "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    ]
+    mount(
+        path("a/", echo, name="closed"), path("b/", login_not_required(partial(echo)), name="open")
+    )
+    server = Server("views", allow_anonymous=True)
+    server.view("closed")
+    server.view("open")
+    client = Client(AnonymousUser(), server=server)
+    assert "login page" in client.call("closed").text
+    assert client.call("open").data["user"] == ""
 
 
 def test_cached_pages_are_not_shared_between_callers_or_arguments(offer, admin_user):
