@@ -1,9 +1,13 @@
-"""``path("", include("mcp_app.urls"))``: the endpoints under WSGI."""
+"""``path("", include("mcp_app.urls"))``: the endpoints under WSGI, and OAuth sign-in."""
 
 import re
 
-from django.urls import re_path
+from django.apps import apps
+from django.urls import include, re_path
 
+from mcp_app.auth.scopes import RESOURCE_METADATA
+from mcp_app.conf import conf
+from mcp_app.oauth.discovery import resource_metadata
 from mcp_app.registry import served
 from mcp_app.transports.view import endpoint
 
@@ -11,7 +15,13 @@ app_name = "mcp_app"
 
 # With and without the slash, since clients do not follow a redirect with their POST.
 urlpatterns = [
-    re_path(rf"^{re.escape(server.path[1:])}/?$", endpoint, {"server": server}, name=name)
-    for name, server in served.items()
-    if server.path
+    *(
+        re_path(rf"^{re.escape(server.path[1:])}/?$", endpoint, {"server": server}, name=name)
+        for name, server in served.items()
+        if server.path
+    ),
+    re_path(rf"^{re.escape(RESOURCE_METADATA[1:])}(?:/(?P<path>.*))?$", resource_metadata),
 ]
+
+if conf.OAUTH and apps.is_installed("oauth2_provider"):
+    urlpatterns.append(re_path("", include(("mcp_app.oauth.urls", "oauth"))))

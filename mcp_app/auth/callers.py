@@ -1,17 +1,19 @@
-"""From a request's credentials, or a stored reference to them, to a ``Caller``."""
+"""From a request's credentials to a ``Caller``."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
-from django.contrib.auth import get_user_model
 from django.contrib.auth.models import AnonymousUser
-from django.db import router
+from django.core.exceptions import PermissionDenied
 from django.db.models.signals import post_delete, post_save
-from django.utils.module_loading import import_string
 
 from mcp_app import audit, background, host
+from mcp_app.auth.authenticators import SignInRequest, authenticators_for
 from mcp_app.auth.limits import count_failed_sign_in
-from mcp_app.auth.tokens import token_authenticator, token_caller
+from mcp_app.auth.references import caller_for as caller_for
+from mcp_app.auth.references import with_limits
+from mcp_app.auth.scopes import challenge
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
 from mcp_app.models import AuditEntry, Token
@@ -42,42 +44,24 @@ VARYING_HEADERS = frozenset({"content-length", "mcp-method", "mcp-name", "tracep
 
 
 def identify(server: Registry, request: MCPRequest) -> Caller:
-    for entry in server.authenticators or conf.AUTHENTICATORS or [token_authenticator]:
-        found = (import_string(entry) if isinstance(entry, str) else entry)(request)
+    with suppress(PermissionDenied):  # As in Django's backends, it ends the search.
+        found = first_answer(server, request)
         if found is not None:
             caller = found if isinstance(found, Caller) else Caller(user=found)
             if caller.user.is_active:
-                return caller
-            break
-    else:
-        if server.allow_anonymous and "authorization" not in request.header_map:
+                return with_limits(caller)
+        elif server.allow_anonymous and "authorization" not in request.header_map:
             return Caller(user=AnonymousUser())
     count_failed_sign_in(request)
     audit.record(request, server.name, AuditEntry.Outcome.REFUSED, detail="Not authenticated.")
-    raise challenge(request)
-
-
-def challenge(request: MCPRequest) -> Refusal:
     if "authorization" in request.header_map:
         message = "The token is unknown, expired or revoked. Get a new one."
-        return Refusal(401, message, headers={"WWW-Authenticate": 'Bearer error="invalid_token"'})
+        raise Refusal(401, message, headers=challenge(server, request, error="invalid_token"))
     message = "Send a token in the header 'Authorization: Bearer TOKEN'."
-    return Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
+    raise Refusal(401, message, headers=challenge(server, request))
 
 
-def caller_for(user_id: str, credential: str = "") -> Caller:
-    """Return a caller as they stand now, for work that has no credentials of its own."""
-    kind, _, key = credential.partition(":")
-    caller = None
-    if kind == "token":
-        token = Token.objects.usable().select_related("user").filter(pk=key).first()
-        caller = token and token_caller(token)
-    elif not user_id:
-        return Caller(user=AnonymousUser())
-    else:
-        model: Any = get_user_model()
-        user = model._default_manager.using(router.db_for_write(model)).filter(pk=user_id).first()
-        caller = user and Caller(user=user, credential=credential)
-    if not caller or not caller.user.is_active:
-        raise Refusal(401, "The user is inactive, or their token has expired or been revoked.")
-    return caller
+def first_answer(server: Registry, request: MCPRequest) -> Any:
+    asking = SignInRequest.of(request, server)
+    answers = (authenticator(asking) for authenticator in authenticators_for(server))
+    return next((answer for answer in answers if answer is not None), None)

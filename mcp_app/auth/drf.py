@@ -1,0 +1,22 @@
+"""A Django REST framework authentication class, as an authenticator."""
+
+from typing import Any
+
+from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated, PermissionDenied
+from rest_framework.request import Request
+
+from mcp_app.request import Caller, MCPRequest
+
+
+class DRFAuthenticator:
+    def __init__(self, authentication: Any):
+        self.authentication = authentication
+
+    def __call__(self, request: MCPRequest) -> Caller | None:
+        try:
+            found = self.authentication.authenticate(Request(request))
+        except (AuthenticationFailed, NotAuthenticated, PermissionDenied):
+            return None  # Several kinds of token share the Bearer scheme, so the next may know it.
+        if found is None:
+            return None
+        return Caller(user=found[0], credential=f"drf:{type(self.authentication).__name__}")

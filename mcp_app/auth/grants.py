@@ -1,0 +1,84 @@
+"""The tokens of our own OAuth sign-in, which are rows of django-oauth-toolkit.
+
+A grant is one approval by a user. The refresh tokens that descend from it share a family, and it
+stands while one of them is live.
+"""
+
+from datetime import timedelta
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils import timezone
+from oauth2_provider.models import get_access_token_model, get_refresh_token_model
+
+from mcp_app.addresses import endpoint_url, site_url
+from mcp_app.auth.authenticators import SignInRequest
+from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator, canonical, issuer_path
+from mcp_app.auth.standings import credentials, primary
+from mcp_app.auth.tokens import bearer
+from mcp_app.conf import conf
+from mcp_app.models.tokens import hash_secret
+from mcp_app.request import Caller
+
+ACCESS_PREFIX = "mcpat_"
+# The scopes that the sign-in gives, as the toolkit stores them.
+SCOPE_TEXTS = (READ, f"{READ} {WRITE}")
+
+RefreshToken = get_refresh_token_model()
+
+
+def issuer_url(request: HttpRequest) -> str:
+    return site_url(request) + issuer_path()
+
+
+def live_tokens() -> QuerySet[Any]:
+    """The refresh tokens that keep a grant standing. The host's own are not among them."""
+    return primary(RefreshToken).filter(
+        revoked=None,
+        created__gt=timezone.now() - timedelta(seconds=conf.OAUTH_IDLE_LIFETIME),
+        access_token__scope__in=SCOPE_TEXTS,
+    )
+
+
+def stands(families: list[str]) -> bool:
+    tokens = live_tokens().filter(token_family__in=families).select_related("application")
+    return any(token.application.is_usable(None) for token in tokens)
+
+
+def usable_access_tokens() -> QuerySet[Any, Any]:
+    # Revoking deletes the row.
+    rows = primary(get_access_token_model()).filter(expires__gt=timezone.now())
+    return rows.values_list("pk", "user_id", "scope")
+
+
+credentials["oauth"] = usable_access_tokens
+
+
+class OAuthAuthenticator(ScopedAuthenticator):
+    def get_issuer(self, request: HttpRequest) -> str:
+        return issuer_url(request)
+
+    def __call__(self, request: SignInRequest) -> Caller | None:
+        secret = bearer(request)
+        if not secret.startswith(ACCESS_PREFIX):
+            return None
+        tokens = live_tokens().select_related("access_token", "application", "user")
+        token = tokens.filter(access_token__token_checksum=hash_secret(secret)).first()
+        # The toolkit's own test would pass a token for no audience, or for a parent path.
+        audience = canonical(endpoint_url(request.server, request))
+        if (
+            token is None
+            or token.access_token.is_expired()
+            or token.access_token.resource != [audience]
+            or not token.application.is_usable(None)
+        ):
+            raise PermissionDenied
+        return self.make_caller(
+            token.access_token.scope.split(),
+            user=token.user,
+            credential=f"oauth:{token.access_token.pk}?grant={token.token_family.hex}",
+            label=str(token.application),
+            expires_at=token.access_token.expires,
+        )

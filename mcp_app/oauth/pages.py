@@ -1,0 +1,128 @@
+"""The pages that a user sees: approving a client, and taking that back."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.utils.http import urlencode
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.clickjacking import xframe_options_deny
+from django.views.decorators.csrf import csrf_protect
+from oauthlib.common import add_params_to_uri
+from oauthlib.oauth2 import AccessDeniedError, FatalClientError, OAuth2Error
+
+from mcp_app.auth.grants import RefreshToken, issuer_url, live_tokens
+from mcp_app.auth.scopes import READ, WRITE, is_loopback
+from mcp_app.conf import conf
+from mcp_app.exceptions import Refusal
+from mcp_app.oauth import clients
+from mcp_app.oauth.validator import authorization_server
+from mcp_app.transactions import bookkeeping
+
+PARAMETERS = (
+    *("client_id", "response_type", "redirect_uri", "scope", "state", "resource"),
+    *("code_challenge", "code_challenge_method"),
+)
+
+
+def page(request: HttpRequest, name: str, status: int = 200, **context: Any) -> HttpResponse:
+    return render(request, f"mcp_app/{name}.html", {"site": conf.NAME, **context}, status=status)
+
+
+@never_cache
+@xframe_options_deny
+@csrf_protect
+def authorize(request: HttpRequest) -> HttpResponseBase:
+    """Always asks, even about a client that the host trusts with its own scopes."""
+    query = [(name, value) for name in PARAMETERS for value in request.GET.getlist(name) if value]
+    uri = f"/?{urlencode(query)}"
+    oauth = authorization_server(request)
+    try:
+        if "%00" in uri:
+            raise clients.InvalidClient("A parameter holds a null character.")
+        clients.learn(request.GET.get("client_id", ""), request)
+        scopes, asked = oauth.validate_authorization_request(uri)
+    except Refusal as refusal:
+        return page(request, "failure", refusal.status, cause=str(refusal))
+    except clients.InvalidClient as invalid:
+        return page(request, "failure", 400, cause=str(invalid))
+    except FatalClientError as failure:  # The redirect URI is not known to be the client's.
+        return page(request, "failure", 400, cause=failure.description)
+    except OAuth2Error as failure:
+        cause = failure.description or failure.error
+        return hand_back(request, failure.in_uri(failure.redirect_uri), "failure", 400, cause=cause)
+    if request.method != "POST":
+        return ask(request, scopes, asked)
+    choice = request.POST.get("allow")
+    if not choice:
+        denial = AccessDeniedError("The user declined.", request=asked["request"])
+        return hand_back(request, denial.in_uri(asked["redirect_uri"]), "leaving")
+    headers, _body, _status = oauth.create_authorization_response(
+        uri, scopes=[READ] if choice == "read" else scopes, credentials={"user": request.user}
+    )
+    return hand_back(request, headers["Location"], "leaving")
+
+
+def ask(request: HttpRequest, scopes: list[str], asked: dict[str, Any]) -> HttpResponse:
+    client, target = asked["request"].client, urlsplit(asked["redirect_uri"])
+    sources = client.RegistrationSource
+    has_document = client.registration_source == sources.CIMD
+    return page(
+        request,
+        "consent",
+        site=asked["server"].title,
+        client=client.name or _("An unnamed application"),
+        publisher=urlsplit(client.client_id).hostname if has_document else None,
+        is_unverified=client.registration_source == sources.DCR,
+        destination=destination(asked["redirect_uri"]),
+        is_local=target.scheme != "https" or is_loopback(target.hostname),
+        may_write=WRITE in scopes,
+        username=request.user.get_username(),
+        connections_url=f"{issuer_url(request)}/connections",
+    )
+
+
+def destination(uri: str) -> str:
+    """The host of a web address. In any other, the host is decoration and the scheme decides."""
+    parts = urlsplit(uri)
+    return str(parts.hostname) if parts.scheme in ("http", "https") else f"{parts.scheme}://"
+
+
+def hand_back(
+    request: HttpRequest, url: str, name: str, status: int = 200, **context: Any
+) -> HttpResponse:
+    """Return the user to the client, naming ourselves (RFC 9207).
+
+    A browser gets a page. It would not follow a redirect under ``form-action 'self'``, and
+    anyone could use a faulty request to bounce it to a site of their own.
+    """
+    url = add_params_to_uri(url, [("iss", issuer_url(request))])
+    if request.get_preferred_type(["application/json", "text/html"]) != "text/html":
+        return HttpResponse(status=302, headers={"Location": url})
+    return page(request, name, status, url=url, destination=destination(url), **context)
+
+
+@never_cache
+@xframe_options_deny
+@csrf_protect
+def connections(request: HttpRequest) -> HttpResponseBase:
+    tokens = live_tokens().filter(user=request.user).select_related("application", "access_token")
+    grants = {token.token_family.hex: token for token in tokens.order_by("created")}
+    if request.method == "POST":
+        if token := grants.get(request.POST.get("grant", "")):
+            with bookkeeping(RefreshToken):
+                RefreshToken.revoke_family(token.token_family)
+        return redirect(f"{issuer_url(request)}/connections")
+    rows = [
+        {
+            "key": key,
+            "client": str(token.application),
+            "server": " ".join(token.resource),
+            "may_write": WRITE in token.access_token.scope,
+            "renewed_at": token.created,
+        }
+        for key, token in grants.items()
+    ]
+    return page(request, "connections", grants=rows)

@@ -1,0 +1,57 @@
+import runpy
+from unittest.mock import patch
+
+import pytest
+from django.contrib.auth.views import LoginView
+from django.urls import include, path
+
+from mcp_app import Context, Server, registry
+from tests.auth.flows import Flow
+
+
+def whoami(ctx: Context) -> str:
+    return ctx.user.get_username()
+
+
+def credential(ctx: Context) -> str:
+    return ctx.request.caller.credential
+
+
+def change() -> str:
+    return "changed"
+
+
+@pytest.fixture
+def servers(db):
+    """A default server, and a further one below its path."""
+    with patch.dict(registry.served, clear=True), patch.dict(registry.servers):
+        made = Server("default"), Server("staff", path="/mcp/staff")
+        for server in made:
+            server.tool(whoami, read_only=True)
+            server.tool(credential, read_only=True)
+            server.tool(change)
+            server.tool(change, name="forbidden", permission="auth.delete_user")
+        yield made
+
+
+@pytest.fixture
+def route(servers, settings):
+    """Build the URLconf afresh, since it depends on the settings and the servers."""
+
+    def route(before=(), after=()):
+        ours = include((runpy.run_module("mcp_app.urls")["urlpatterns"], "mcp_app"))
+        login = path("accounts/login/", LoginView.as_view())
+        settings.ROOT_URLCONF = (*before, path("", ours), login, *after)
+
+    return route
+
+
+@pytest.fixture
+def oauth(route, configure):
+    configure(OAUTH=True, NAME="Shop", REGISTRATION_RATE_LIMIT=None)
+    route()
+
+
+@pytest.fixture
+def flow(oauth, user):
+    return Flow(user)

@@ -1,0 +1,135 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from oauth2_provider.models import Grant
+
+from tests.auth.flows import BROWSER, CALLBACK, SITE, Flow, call, http, register, returned, said
+
+
+def test_a_stranger_is_sent_to_the_projects_login_page(flow):
+    response = http().get(flow.url())
+    assert response["Location"].startswith("/accounts/login/?next=/mcp/oauth/authorize")
+
+
+@pytest.mark.parametrize("path", ["/mcp/oauth/authorize", "/mcp/oauth/authorize/"])
+def test_the_page_names_the_client_the_host_and_the_rights(flow, path):
+    response = flow.ask(path=path)
+    for words in ("Assistant", "Shop", "clerk", "assistant.example", "read and write"):
+        assert words in response.text
+    assert response["X-Frame-Options"] == "DENY"
+    assert "write" not in flow.ask(scope="mcp:read").text
+    assert not Grant.objects.exists()
+
+
+def test_a_clients_name_stays_text(oauth, user):
+    name = "<script>x</script>\u202e\n" + "n" * 500
+    page = Flow(user, register(client_name=name).json()["client_id"]).ask().text
+    assert "&lt;script&gt;x&lt;/script&gt; nnn" in page
+    assert "n" * 100 not in page
+
+
+def test_a_programs_scheme_cannot_pose_as_a_site(oauth, user):
+    uri = "other://claude.ai/callback"
+    page = Flow(user, register(redirect_uris=[uri]).json()["client_id"]).ask(redirect_uri=uri).text
+    assert "other://" in page
+    assert "claude.ai" not in page
+
+
+def test_the_answer_carries_state_and_issuer(flow):
+    expected = {"state": "s t&ate", "iss": f"{SITE}/mcp/oauth"}
+    allowed = returned(flow.browser.post(flow.url(), {"allow": "write"}))
+    assert allowed == expected | {"code": Grant.objects.get().code}
+    denied = returned(flow.browser.post(flow.url(), {"deny": "deny"}))
+    assert denied.items() >= (expected | {"error": "access_denied"}).items()
+    assert Grant.objects.count() == 1
+
+
+def test_another_site_cannot_approve_for_the_user(flow, user, settings):
+    settings.MIDDLEWARE = [name for name in settings.MIDDLEWARE if "csrf" not in name]
+    browser = http(enforce_csrf_checks=True)
+    browser.force_login(user)
+    assert browser.post(flow.url(), {"allow": "write"}).status_code == 403
+    assert browser.get(flow.url(allow="write", approval_prompt="auto")).status_code == 200
+    assert not Grant.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("asked", "choice", "granted"),
+    [
+        ("mcp:read mcp:write", "read", "mcp:read"),
+        ("mcp:read", "write", "mcp:read"),
+        ("mcp:read offline_access", "write", "mcp:read"),
+        ("mcp:write", "write", "mcp:read mcp:write"),
+        ("openid profile admin", "write", "mcp:read mcp:write"),
+        (None, "write", "mcp:read mcp:write"),
+    ],
+)
+def test_the_grant_is_what_was_asked_for_and_approved(flow, asked, choice, granted):
+    assert flow.sign_in(choice, scope=asked)["scope"] == granted
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"client_id": "unknown"},
+        {"client_id": None},
+        {"client_id": "a\0"},
+        {"redirect_uri": "https://other.example/callback"},
+        {"redirect_uri": f"{CALLBACK}/more"},
+        {"redirect_uri": f"{CALLBACK}?more"},
+        {"redirect_uri": "https://assistant.example:8443/callback"},
+    ],
+)
+def test_an_unknown_client_or_address_is_never_redirected_to(flow, change):
+    for response in (flow.ask(**change), flow.browser.post(flow.url(**change), {"allow": "write"})):
+        assert response.status_code == 400
+        assert "Location" not in response
+        assert "href" not in response.text
+
+
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [
+        ({"code_challenge": None}, "invalid_request"),
+        ({"code_challenge": "short"}, "invalid_request"),
+        ({"code_challenge_method": "plain"}, "invalid_request"),
+        ({"code_challenge_method": None}, "invalid_request"),
+        ({"response_type": "token"}, "unsupported_response_type"),
+        ({"response_type": "code token"}, "unauthorized_client"),
+        ({"resource": "https://other.example/mcp"}, "invalid_target"),
+        ({"resource": [f"{SITE}/mcp", f"{SITE}/mcp/staff"]}, "invalid_target"),
+    ],
+)
+def test_a_faulty_request_is_reported_to_the_client(flow, change, error):
+    answer = returned(flow.browser.post(flow.url(**change), {"allow": "write"}))
+    assert (answer["error"], answer["iss"]) == (error, f"{SITE}/mcp/oauth")
+    assert not Grant.objects.exists()
+    shown = flow.browser.get(flow.url(**change), headers=BROWSER)
+    assert shown.status_code == 400
+    assert "refresh" not in shown.text
+
+
+NAMES = ["client_id", "redirect_uri", "scope", "state", "resource", "code_challenge", "user"]
+NAMES += ["code", "code_verifier", "client_secret", "client", "response_mode"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@given(
+    st.dictionaries(st.sampled_from(NAMES), st.text(max_size=9) | st.just("http://["), max_size=2)
+)
+def test_any_parameters_get_an_answer(flow, changes):
+    assert flow.browser.post(flow.url(**changes), {"allow": "write"}).status_code in (302, 400)
+    assert flow.redeem(**{"code": flow.approve()} | changes).status_code in (200, 400, 401)
+
+
+def test_a_user_sees_and_ends_only_their_own_connections(flow, django_user_model):
+    tokens = flow.sign_in()
+    address = "/mcp/oauth/connections"
+    (grant,) = flow.browser.get(address).context["grants"]
+    other = Flow(django_user_model.objects.create_user("other")).browser
+    assert "Assistant" not in other.get(address).text
+    other.post(address, {"grant": grant["key"]})
+    assert said(call(tokens["access_token"])) == "clerk"
+    flow.browser.post(address, {"grant": grant["key"]})
+    assert call(tokens["access_token"]).status_code == 401
+    assert flow.refresh(tokens).status_code == 400

@@ -1,0 +1,109 @@
+"""A project that already has an authorization server keeps it as it was."""
+
+import base64
+
+import pytest
+from django.http import HttpResponse
+from django.urls import include, path
+from oauth2_provider.models import Application, Grant
+from oauth2_provider.views.generic import ClientProtectedResourceView, ProtectedResourceView
+
+from tests.auth.flows import (
+    CALLBACK,
+    SITE,
+    VERIFIER,
+    Flow,
+    call,
+    http,
+    post_form,
+    register,
+    returned,
+    said,
+)
+
+
+class ForUsers(ProtectedResourceView):
+    def get(self, request):
+        return HttpResponse()
+
+
+class ForClients(ClientProtectedResourceView):
+    def get(self, request):
+        return HttpResponse()
+
+
+@pytest.fixture
+def hosts(oauth, route, user):
+    """A flow for a client that the host made, and trusts."""
+    toolkit = path("", include("oauth2_provider.urls"))
+    route(after=[toolkit, path("api", ForUsers.as_view()), path("b2b", ForClients.as_view())])
+    client = Application.objects.create(
+        client_type="public",
+        authorization_grant_type="authorization-code",
+        redirect_uris=CALLBACK,
+        skip_authorization=True,
+    )
+    return Flow(user, client.client_id)
+
+
+def hosts_code(flow, resource=None):
+    return returned(flow.ask(path="/authorize/", scope="read", resource=resource))["code"]
+
+
+def hosts_tokens(flow, resource=None):
+    form = {"redirect_uri": CALLBACK, "code_verifier": VERIFIER, "client_id": flow.client_id}
+    code = hosts_code(flow, resource)
+    return post_form("/token/", grant_type="authorization_code", code=code, **form).json()
+
+
+def api(token):
+    return http().get("/api", headers={"authorization": f"Bearer {token}"}).status_code
+
+
+def test_the_hosts_server_is_unchanged(hosts):
+    assert api(hosts_tokens(hosts)["access_token"]) == 200
+    document = http().get("/.well-known/oauth-authorization-server").json()
+    assert (document["issuer"], document["scopes_supported"]) == (SITE, ["read", "write"])
+    assert http().post("/register/", {}, "application/json").status_code == 404
+    ours = http().get("/.well-known/oauth-authorization-server/mcp/oauth").json()
+    assert ours["token_endpoint"] == f"{SITE}/mcp/oauth/token"
+
+
+@pytest.mark.parametrize("resource", [None, f"{SITE}/mcp"])
+def test_the_hosts_tokens_and_codes_count_for_nothing_here(hosts, resource):
+    tokens = hosts_tokens(hosts, resource)
+    assert call(tokens["access_token"]).status_code == 401
+    assert hosts.refresh(tokens).status_code == 400
+    assert hosts.redeem(hosts_code(hosts, resource)).status_code == 400
+    form = {"client_id": hosts.client_id, "refresh_token": tokens["refresh_token"]}
+    assert post_form("/token/", grant_type="refresh_token", **form).status_code == 200
+
+
+def test_the_hosts_client_may_sign_in_here_after_consent(hosts):
+    assert hosts.ask().status_code == 200
+    token = hosts.sign_in()["access_token"]
+    assert said(call(token)) == "clerk"
+    assert api(token) == 403
+
+
+def test_a_client_that_registered_here_gets_nothing_from_the_host(hosts, user):
+    client = register(token_endpoint_auth_method="client_secret_basic").json()
+    flow = Flow(user, client["client_id"])
+    assert returned(flow.ask(path="/authorize/", scope="read"))["error"] == "unauthorized_client"
+    assert not Grant.objects.exists()
+    basic = base64.b64encode(f"{flow.client_id}:{client['client_secret']}".encode()).decode()
+    assert http().get("/b2b", headers={"authorization": f"Basic {basic}"}).status_code == 403
+
+
+def test_the_hosts_lax_settings_do_not_loosen_ours(flow, settings):
+    settings.OAUTH2_PROVIDER = {"PKCE_REQUIRED": False, "ROTATE_REFRESH_TOKEN": False}
+    assert returned(flow.ask(code_challenge=None))["error"] == "invalid_request"
+    tokens = flow.sign_in()
+    assert flow.refresh(tokens).json()["refresh_token"] != tokens["refresh_token"]
+
+
+def test_the_toolkits_drf_class_does_not_widen_our_tokens(flow, configure):
+    configure(AUTHENTICATORS=["oauth2_provider.contrib.rest_framework.OAuth2Authentication"])
+    token = flow.sign_in("read")["access_token"]
+    assert call(token, "change").status_code == 403
+    assert call(token, path="/mcp/staff").status_code == 401
