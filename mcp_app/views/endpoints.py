@@ -148,7 +148,7 @@ class Endpoint:
         if isinstance(self.instance, BaseCreateView | BaseUpdateView):
             guess = isinstance(self.instance, BaseUpdateView)
         else:
-            guess = not {"instance", "initial"}.isdisjoint(wrappers.constants_in(self.source))
+            guess = "instance" in wrappers.constants_in(self.source)
         return self.options.get("partial", guess)
 
     def get_path_arguments(self) -> dict[str, Argument]:

@@ -58,6 +58,7 @@ class FormWatcher:
         self.filled: list[forms.BaseForm] = []
         self.submitted: list[forms.BaseForm] = []
         self.shown: dict[str, Any] = {}
+        self.has_completed = False  # Whether a form is valid only with our help.
 
     @contextmanager
     def watching(self, request: HttpRequest) -> Iterator[None]:
@@ -105,6 +106,7 @@ class FormWatcher:
                 continue
             initial = self.shown.get(html_name, initial_of(form[name]))
             if initial is not None:
+                self.has_completed |= field.required
                 field.disabled = True
                 form[name].initial = initial
                 if isinstance(field, forms.CharField):
@@ -127,7 +129,8 @@ class FormWatcher:
                 errors.setdefault(self.given.get(key, key), []).extend(messages_for(form, name))
         if errors:
             raise ToolError("The form is not valid.", fields=errors)
-        if any(map(self.is_declared, self.submitted)):
+        # With our help another of the view's forms may have been taken for the one submitted.
+        if self.has_completed or any(map(self.is_declared, self.submitted)):
             self.check_nothing_ignored()
 
     def check_nothing_ignored(self) -> None:

@@ -8,7 +8,7 @@ from django.http import HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.test import Client as Browser
 
-from tests.views.depot.forms import ClaimForm, NoteForm
+from tests.views.depot.forms import ClaimForm, NoteForm, ParcelForm
 from tests.views.depot.models import Carrier, Parcel
 
 
@@ -218,6 +218,15 @@ def test_other_forms_of_the_view_do_not_fail_the_call(offer):
             return redirect("/done/")
 
     assert offer(two_forms, method="POST", form=NoteForm)(note="x").data["redirect"] == "/done/"
+
+
+def test_call_that_another_form_took_is_not_success(offer, parcel):
+    def two_forms(request):
+        if ParcelForm(request.POST, instance=parcel).is_valid():
+            return redirect("/saved/")
+        return HttpResponse(str(ClaimForm(request.POST).is_valid()))
+
+    assert offer(two_forms, method="POST", form=ClaimForm)(amount=2, reason="lost").is_error
 
 
 def test_invalid_form_is_an_error_even_if_the_view_redirects(offer):

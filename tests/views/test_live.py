@@ -15,4 +15,5 @@ def test_each_kind_of_view_on_daphne_through_the_official_client(tmp_path):
         changed = root.call("api_parcel_detail_put", pk=1, weight=2).structured_content
         assert (changed["weight"], changed["note"]) == ("2.00", "Keep dry")
         assert "Enlarged 1." in text(root.call("depot_parcel_enlarge", pks=[2]))
-        assert root.call("codes").content[0].resource.text == "a,1\nb,2\n"
+        assert not root.call("update_later", code="a", new_code="A").is_error
+        assert root.call("codes").content[0].resource.text == "A,1\nb,2\n"

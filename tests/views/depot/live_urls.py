@@ -11,6 +11,7 @@ __all__ = ["urlpatterns"]
 
 for namespace in ("depot", "api", "ninja"):
     mcp.views(namespace, methods=["GET", "POST", "PUT"], enabled=True)
+mcp.view("depot:update", method="POST", name="update_later", task=True)
 mcp.admin_action(Parcel, "enlarge", site=site)
 
 
