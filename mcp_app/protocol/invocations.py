@@ -5,7 +5,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, cast
 
-from mcp_app import audit, calls
+from mcp_app import audit, auth, calls
 from mcp_app.auth.limits import who
 from mcp_app.components import Component, Resource, Tool
 from mcp_app.conf import conf
@@ -43,6 +43,7 @@ def find(rpc: RPC, kind: str, name: str) -> Component:
     component = catalog.get(kind, name)
     if component is None:
         record_refusal(rpc, f"{kind}:{name}")
+        auth.offer_step_up(rpc.exchange.server, rpc.request, kind, name)
         hint = did_you_mean(name, (c.name for c in catalog.visible(kind)))
         raise invalid_params(f"Unknown {kind} {quote(name)}.{hint or f' See {kind}s/list.'}")
     return component

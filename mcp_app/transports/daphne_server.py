@@ -1,7 +1,9 @@
 """daphne, with the two bounds that it lacks: on a request's body, and on a reader that stalls."""
 
 import asyncio
+import io
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,48 +25,49 @@ class GuardedServer(Server):  # type: ignore[misc]
     def protocol_connected(self, protocol: Any) -> None:
         super().protocol_connected(protocol)
         if hasattr(protocol, "gotLength"):  # WebSockets come here too.
-            BodyGuard(protocol, self.is_ours)
+            protocol.gotLength = partial(self.prepare_for_body, protocol)
+
+    def prepare_for_body(self, request: Any, length: int | None) -> None:
+        """Cap a body that is meant for us. The host's own uploads are left alone."""
+        del request.gotLength
+        fits = length is not None and length <= conf.MAX_BODY_BYTES
+        path = request.channel._path.partition(b"?")[0]
+        if fits or not self.is_ours(unquote(path.decode("latin-1"))):
+            request.gotLength(length)
+            return
+        request.content = CappedBody(request)
+        if length is not None:
+            request.content.refuse()
 
     async def handle_reply(self, protocol: Any, message: Any) -> None:
+        """Wait until the reader has taken what came before, and drop it if the sender gives up."""
+        channel: Any = getattr(protocol, "channel", None)
         try:
-            while getattr(getattr(protocol, "channel", None), "_waitingForTransport", False):
+            while getattr(channel, "_waitingForTransport", False) and protocol.channel:
                 await asyncio.sleep(0.01)
         except asyncio.CancelledError:
-            if protocol.channel is not None:
-                protocol.channel.transport.abortConnection()
+            channel.transport.abortConnection()
             raise
         await super().handle_reply(protocol, message)
 
 
-class BodyGuard:
-    """Refuses an oversized body as it arrives. The host's own uploads are left alone."""
+class CappedBody(io.BytesIO):
+    """Refuses its request as soon as that is over the limit, and keeps no more of it."""
 
-    def __init__(self, request: Any, is_ours: Callable[[str], bool]):
+    is_refused = False
+
+    def __init__(self, request: Any):
         self.request = request
-        self.is_ours = is_ours
-        self.size = 0
-        request.gotLength = self.got_length
 
-    def got_length(self, length: int | None) -> None:
-        request = self.request
-        del request.gotLength
-        request.gotLength(length)
-        if length is not None and length <= conf.MAX_BODY_BYTES:
-            return
-        if self.is_ours(unquote(request.channel._path.partition(b"?")[0].decode("latin-1"))):
-            request.handleContentChunk = self.got_chunk
-            if length is not None:
-                self.refuse()
-
-    def got_chunk(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        if self.size > conf.MAX_BODY_BYTES:
-            return self.refuse()
-        self.request.content.write(chunk)
+    def write(self, chunk: Any) -> int:
+        if not self.is_refused and self.tell() + len(chunk) > conf.MAX_BODY_BYTES:
+            self.refuse()
+        return len(chunk) if self.is_refused else super().write(chunk)
 
     def refuse(self) -> None:
+        self.is_refused = True
         request, transport = self.request, self.request.channel.transport
-        request.handleContentChunk = lambda chunk: None
+        request.requestHeaders.removeHeader(b"Expect")
         request.process = transport.loseConnection
         body = jsonrpc.error(None, ProtocolError(str(body_too_large()), code=413))
         transport.write(

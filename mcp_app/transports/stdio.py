@@ -9,7 +9,8 @@ from typing import BinaryIO
 from django.db import connections
 
 from mcp_app import background, pipes
-from mcp_app.auth.callers import caller_for, callers
+from mcp_app.auth import caller_for
+from mcp_app.auth.callers import callers
 from mcp_app.conf import conf
 from mcp_app.models import Session
 from mcp_app.protocol import jsonrpc, listening, methods, sessions

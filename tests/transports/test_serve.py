@@ -7,15 +7,20 @@ import sys
 
 import pytest
 
-from tests.transports.wire import eventually, http
+from tests.transports.wire import Wire, eventually, http
+
+
+def dial(port):
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.settimeout(20)
+    connection.connect(("127.0.0.1", port))
+    return connection
 
 
 @pytest.fixture
 def connection(worker):
-    with socket.socket() as connection:
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-        connection.settimeout(20)
-        connection.connect(("127.0.0.1", worker("serve").port))
+    with dial(worker("serve").port) as connection:
         yield connection
 
 
@@ -46,23 +51,33 @@ def test_the_hosts_own_uploads_are_left_alone(worker):
     assert http.post(f"{worker('serve').base}/upload", content=bytes(300_000)).status_code == 404
 
 
-def test_a_reader_that_stalls_costs_a_bounded_stream_and_delays_no_other(
-    connection, connect, group
-):
-    wire = connect()
-    message = wire.message(
-        "tools/call",
-        name="chatter",
-        arguments={"times": 100, "size": 500_000, "group": group},
-        _meta={"io.modelcontextprotocol/logLevel": "debug"},
-    )
+def ask_for_logs(connection, wire, **arguments):
+    meta = {"io.modelcontextprotocol/logLevel": "debug"}
+    message = wire.message("tools/call", name="chatter", arguments=arguments, _meta=meta)
     body = json.dumps(message).encode()
     headers = wire.headers | wire.mirror(message) | {"Content-Length": len(body)}
     connection.sendall(head(headers | {"Connection": "close"}) + body)
+
+
+def test_a_stream_that_is_not_read_is_bounded_and_delays_no_other(connection, connect, group):
+    wire = connect()
+    ask_for_logs(connection, wire, times=100, size=500_000, group=group)
     assert eventually(lambda: wire.endings(group)) == ["ok"]
     received = connection.makefile("rb").read()
     assert 16_000_000 < len(received) < 18_000_000  # Of the 150 MB that were logged.
     assert b'"result"' in received[-1000:]
+
+
+def test_a_reader_that_stays_stalled_is_dropped(project, monkeypatch, group):
+    monkeypatch.setitem(project.env, "DESK_IS_IMPATIENT", "1")
+    running = project.serve("serve")
+    wire = Wire(running.url, project.token())
+    with dial(running.port) as connection:
+        ask_for_logs(connection, wire, times=600, size=200_000, pause=0.03, group=group)
+        assert eventually(lambda: wire.endings(group)) == ["cancelled"]
+        with pytest.raises(ConnectionResetError):
+            connection.makefile("rb").read()
+    running.stop()
 
 
 def test_a_port_that_is_taken_is_named(project, worker):

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from importlib import import_module
 from typing import Literal
 
 from django.contrib.auth.models import Group
@@ -16,6 +17,9 @@ from mcp_app.signals import call_finished
 
 if os.environ.get("DESK_IS_NOISY"):
     print("A stray line, on import.", flush=True)
+
+if os.environ.get("DESK_IS_IMPATIENT"):
+    import_module("mcp_app.transports.consumer").STALLED_READER_SECONDS = 0.3
 
 ICONS = [{"src": "https://example.com/icon.png"}]
 ended = []
