@@ -1,0 +1,155 @@
+"""Making a job, and handing it to a worker: at first, and again once its questions are answered."""
+
+import logging
+import random
+from collections.abc import Mapping
+from itertools import filterfalse, islice
+from typing import Any
+
+from django.db import IntegrityError, OperationalError
+from django.utils import timezone
+
+from mcp_app import audit, background, tracing
+from mcp_app.components import Component, Tool
+from mcp_app.conf import conf
+from mcp_app.context import Call, Peer
+from mcp_app.exceptions import ToolError, log_failure
+from mcp_app.jobs import records, running
+from mcp_app.models import Job
+from mcp_app.registry import Registry, servers
+from mcp_app.transactions import bookkeeping
+
+logger = logging.getLogger("mcp_app.jobs")
+
+State = Job.State
+
+SPARE_RUNS = 2
+SLOTS_TRIED = 32
+
+
+def submit(
+    server: Registry,
+    call: Call,
+    *,
+    retention: float | None = None,
+    audience: Mapping[str, Any] | None = None,
+) -> Job:
+    """Queue a call that has passed the gate. Once this returns the job cannot be lost.
+
+    Raises ``ToolError``, leaving no job, if the caller has too many or the broker is down.
+    """
+    tool, caller = call.component, call.request.caller
+    job = Job(
+        server=server.name,
+        tool=tool.name,
+        user_id=caller.id,
+        username=audit.storable(str(caller.user.get_username()), 255),
+        credential=caller.credential,
+        call=describe(call),
+        audience=audience or {},
+        answers=call.answers.recorded,
+        spare_runs=SPARE_RUNS if isinstance(tool, Tool) and tool.idempotent else 0,
+        retention=min(retention or conf.JOB_RETENTION, conf.JOB_RETENTION),
+        due_at=records.after(conf.JOB_LEASE / 2),
+    )
+    store(job, call)
+    if not send(job, call.peer):
+        with bookkeeping(Job):
+            withdrawn, _ = records.unchanged(job).delete()
+        if withdrawn:
+            raise ToolError(
+                "The job was not started: the server cannot reach its Celery broker. "
+                "Nothing was changed. Try again in a minute."
+            )
+    return job
+
+
+def describe(call: Call) -> dict[str, Any]:
+    return {
+        "arguments": call.arguments,
+        "request": call.request.snapshot(),
+        "meta": {**call.meta, **tracing.carrier(call)},
+        "client": call.peer.name,
+        "capabilities": call.peer.capabilities,
+    }
+
+
+def store(job: Job, call: Call) -> None:
+    try:
+        while not take_slot(job, call):
+            pass
+    except OperationalError as error:
+        if "locked" not in str(error):
+            raise
+        raise ToolError(
+            "The job was not started: other work has held the SQLite database's one write lock "
+            "for too long. Try again once your running jobs have ended."
+        ) from None
+
+
+def take_slot(job: Job, call: Call) -> bool:
+    """Insert the job. Return False if another request took the same slot first."""
+    if not (free := free_slots(job)):
+        raise ToolError(
+            f"You have {conf.MAX_JOBS_PER_USER} jobs open, which is the limit. "
+            "Wait for one to end, or cancel one."
+        )
+    job.slot = random.choice(free)
+    try:
+        with bookkeeping(Job):
+            job.save(force_insert=True, using=Job.objects.all().db)
+            for hook in call.before_commit:
+                hook(True)
+    except IntegrityError:
+        return False
+    return True
+
+
+def free_slots(job: Job) -> list[int]:
+    holders = Job.objects.filter(user_id=job.user_id, slot__isnull=False)
+    taken = dict(holders.values_list("slot", "pk"))
+    if len(taken) >= conf.MAX_JOBS_PER_USER:  # One that was just stopped may still hold its slot.
+        records.record_verdicts(list(taken.values()))
+        taken = dict(holders.values_list("slot", "pk"))
+    free = filterfalse(taken.__contains__, range(conf.MAX_JOBS_PER_USER))
+    return list(islice(free, SLOTS_TRIED))
+
+
+def answer(job: Job, responses: Mapping[str, Any], listener: Peer) -> None:
+    """Record answers by their questions' keys, ignoring others. The last one queues the job."""
+    if job.state != State.WAITING or not responses.keys() & job.questions.keys():
+        return
+    with bookkeeping(Job):
+        row = records.unchanged(job).select_for_update().first()
+        if row is None:
+            return
+        for key in responses.keys() & row.questions.keys():
+            row.answers[row.questions.pop(key)["digest"]] = responses[key]
+        if not row.questions:
+            row.state, row.due_at = State.QUEUED, records.after(conf.JOB_LEASE / 2)
+        row.updated_at = timezone.now()
+        row.save(update_fields=["questions", "answers", "state", "due_at", "updated_at"])
+    records.changed.send(Job, job_id=job.pk)
+    if row.state == State.QUEUED:
+        send(row, listener)  # If that fails, the sweeper tries again.
+
+
+def send(job: Job, listener: Peer | None = None) -> bool:
+    """Return whether the broker took it. Where no thread may be started, run it here and now."""
+    tool = declared_tool(job)
+    if not background.running:
+        running.run_inline(job, tool, listener or Peer())
+        return True
+    from mcp_app.jobs import brokers  # Celery is slow to import.
+
+    try:
+        brokers.publish(job, tool)
+    except Exception as error:
+        log_failure(logger, "Sending a job to the broker", error)
+        return False
+    return True
+
+
+def declared_tool(job: Job) -> Component | None:
+    server = servers.get(job.server)
+    return server.index.by_kind["tool"].get(job.tool) if server else None

@@ -1,0 +1,131 @@
+"""Reading jobs as they stand, and moving them from state to state."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from time import sleep
+from typing import Any, cast
+
+from django.db.models import Q, QuerySet
+from django.dispatch import Signal
+from django.utils import timezone
+
+from mcp_app import audit, background
+from mcp_app.catalog import Catalog
+from mcp_app.content import Result
+from mcp_app.jobs import pulses
+from mcp_app.models import Job
+from mcp_app.request import MCPRequest
+from mcp_app.transactions import bookkeeping
+
+State = Job.State
+
+# How long a run trusts that it has not been stopped.
+FRESHNESS = 0.025
+ID = re.compile("[0-9a-f]{32}")
+MAX_DETAIL = 1000
+WITHHELD = "The job's tool has been switched off, or you may no longer use it."
+
+# Sent with ``job_id`` when this process has changed a job. Others find out by polling.
+changed = Signal()
+
+
+def after(seconds: float) -> datetime:
+    return timezone.now() + timedelta(seconds=seconds)
+
+
+def current(jobs: Iterable[Job]) -> list[Job]:
+    """Add what the rows do not hold yet: the latest progress, and any order to stop."""
+    jobs = list(jobs)
+    unfinished = {job.pk: job for job in jobs if job.is_open}
+    for pulse in pulses.table().filter(pk__in=unfinished) if unfinished else ():
+        job = unfinished[pulse.pk]
+        if pulse.run == job.runs and job.state == State.RUNNING:
+            job.report, job.beat = pulse.report, pulse.beat_at
+        if pulse.verdict:
+            job.state, job.detail = pulse.verdict, pulse.detail
+    return jobs
+
+
+def get(job_id: str) -> Job | None:
+    return next(iter(current(Job.objects.filter(pk=job_id))), None)
+
+
+def owned(request: MCPRequest) -> QuerySet[Job]:
+    unexpired = Q(state__in=Job.OPEN) | Q(due_at__gt=timezone.now())
+    owner = {"server": cast(Catalog, request.catalog).server.name, "user_id": request.caller.id}
+    return Job.objects.filter(unexpired, **owner).defer("call", "answers")
+
+
+def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
+    """Return the caller's own jobs as far as the gate lets them see."""
+    visible = []
+    for job in current(jobs):
+        tool = request.catalog.declared("tool", job.tool)
+        if tool is None or not request.catalog.allows(tool):
+            if job.credential != request.caller.credential:
+                continue
+            job.report, job.questions = {}, {}
+            if job.outcome:
+                job.outcome = Job.outcome_of(Result.from_text(WITHHELD, is_error=True))
+                job.detail = WITHHELD
+        visible.append(job)
+    return visible
+
+
+def find(request: MCPRequest, job_id: str) -> Job | None:
+    """Return the caller's job. Anyone else's is as unknown as any."""
+    job_id = job_id.strip().lower()
+    rows = owned(request).filter(pk=job_id) if ID.fullmatch(job_id) else ()
+    return next(iter(shown(request, rows)), None)
+
+
+def ending(job: Job, state: str, detail: str = "", **fields: Any) -> dict[str, Any]:
+    """Return the fields of a job that has ended."""
+    erased = {"slot": None, "call": {}, "questions": {}, "answers": {}}
+    detail = audit.storable(detail, MAX_DETAIL)
+    return {"state": state, "detail": detail, "due_at": after(job.retention), **erased, **fields}
+
+
+def unchanged(job: Job) -> QuerySet[Job]:
+    """The job's row, unless someone has moved it on since it was read."""
+    return Job.objects.filter(pk=job.pk, state=job.state, runs=job.runs)
+
+
+def move(job: Job, **fields: Any) -> bool:
+    """Change the job, and return True, unless someone else has been first."""
+    with bookkeeping(Job):
+        fields["updated_at"] = timezone.now()
+        moved = bool(unchanged(job).update(**fields))
+    if moved:
+        vars(job).update(fields)
+        changed.send(Job, job_id=job.pk)
+    return moved
+
+
+def stop(job: Job, state: str, detail: str) -> bool:
+    """End a job from outside, without waiting for any lock that it holds."""
+    if not (job.is_open and pulses.stop(job, state, detail)):
+        return False
+    verdicts.add(job.pk, urgent=True)
+    changed.send(Job, job_id=job.pk)
+    return True
+
+
+def cancel(job: Job, detail: str = "The job was cancelled.") -> bool:
+    """Return False if it is too late. Otherwise the job's next use of ``ctx`` raises."""
+    if stopped := stop(job, State.CANCELLED, detail):
+        sleep(FRESHNESS)
+    return stopped
+
+
+def record_verdicts(job_ids: list[str]) -> None:
+    for job in current(Job.objects.filter(pk__in=job_ids, state__in=Job.OPEN)):
+        if not job.is_open:
+            fields = ending(job, job.state, job.detail, report=job.report)
+            with bookkeeping(Job):
+                row = Job.objects.filter(pk=job.pk, state__in=Job.OPEN)
+                row.update(**fields, updated_at=timezone.now())
+
+
+verdicts: background.Batch[str] = background.Batch(record_verdicts, 60)

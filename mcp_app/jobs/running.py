@@ -1,0 +1,217 @@
+"""One run of a job: claim it, make its call as its user, and record how that ended."""
+
+import logging
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
+from time import monotonic, sleep
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, close_old_connections, connections
+from django.urls import get_script_prefix, set_script_prefix
+from django.utils import timezone
+
+from mcp_app import audit, auth, background, calls, host
+from mcp_app.catalog import Catalog
+from mcp_app.components import Component
+from mcp_app.conf import conf
+from mcp_app.content import Result
+from mcp_app.context import Call, Peer
+from mcp_app.exceptions import (
+    Cancelled,
+    Interruption,
+    MissingCapability,
+    ProtocolError,
+    Refusal,
+    ToolError,
+    log_failure,
+)
+from mcp_app.jobs import pulses, queries, records
+from mcp_app.jobs.reporting import Heartbeat, Relay, Reporter
+from mcp_app.models import Job
+from mcp_app.questions import Answers, InputRequired
+from mcp_app.registry import servers
+from mcp_app.request import MCPRequest
+
+logger = logging.getLogger("mcp_app.jobs")
+
+State = Job.State
+Fields = dict[str, Any]
+
+MAX_ANSWERS = 100
+LOST = "The job's worker stopped, or lost the database, before the job was done."
+REFUSED = "The job did not run: its tool is unknown to the worker, switched off or not permitted."
+
+
+class Postponed(Interruption):
+    """Ends a run, and asks for another in a while."""
+
+    def __init__(self, seconds: float):
+        self.seconds = seconds
+
+
+def time_limit(tool: Component | None) -> float:
+    return (tool and tool.timeout) or conf.JOB_TIMEOUT
+
+
+def run_on_worker(job_id: str) -> None:
+    background.start()
+    try:
+        close_old_connections()
+        if job := claim(job_id, conf.JOB_LEASE):
+            Run(job, Heartbeat(job)).perform()
+    except Exception as error:  # The sweeper sends it again, or finds it lost.
+        log_failure(logger, "A job's bookkeeping", error)
+    finally:
+        close_old_connections()
+
+
+def run_inline(job: Job, tool: Component | None, listener: Peer) -> None:
+    # No thread renews the lease, so it lasts for as long as the job may.
+    while claimed := claim(job.pk, time_limit(tool) + conf.JOB_LEASE):
+        Run(claimed, Relay(claimed, listener)).perform()
+
+
+def claim(job_id: str, lease: float) -> Job | None:
+    """However many copies of its message there are, one worker gets the job."""
+    job = Job.objects.filter(pk=job_id, state=State.QUEUED).first()
+    if job is None:
+        return None
+    fields = {"state": State.RUNNING, "runs": job.runs + 1, "detail": ""}
+    if not records.move(job, **fields, due_at=records.after(lease)):
+        return None
+    if not pulses.begin(job):
+        records.verdicts.add(job.pk, urgent=True)
+        return None
+    return job
+
+
+class Run:
+    is_sealed = False
+    is_recorded = False
+
+    def __init__(self, job: Job, reporter: Reporter):
+        self.job = job
+        self.reporter = reporter
+        self.request = MCPRequest.restore(job.call["request"])
+
+    def perform(self) -> None:
+        with self.reporter:
+            # A copy, so that a language or tenant that middleware activates does not outlast it.
+            fields = copy_context().run(self.pass_middleware)
+            if self.is_recorded and fields["state"] == State.SUCCEEDED:
+                records.changed.send(Job, job_id=self.job.pk)
+            else:
+                self.persist(partial(self.record, fields))
+
+    def pass_middleware(self) -> Fields:
+        set_script_prefix(self.request.script_name or get_script_prefix())
+        try:
+            return host.run(self.request, self.authenticate, self.attempt)
+        except Refusal as refusal:
+            return self.failed(f"The job was refused. {refusal}")
+        except Exception as error:
+            reference = log_failure(logger, "A job", error)
+            return self.failed(f"The job failed on the server (reference {reference}).")
+
+    def authenticate(self) -> None:
+        self.request.caller = auth.caller_for(self.job.user_id, self.job.credential)
+
+    def attempt(self) -> Fields:
+        job, request = self.job, self.request
+        if (server := servers.get(job.server)) is None:
+            return self.failed(REFUSED)
+        request.catalog = catalog = Catalog(server, request)
+        tool = catalog.declared("tool", job.tool)
+        if tool is None or not catalog.allows(tool):
+            key = f"tool:{job.tool}"
+            audit.record(request, job.server, calls.Outcome.REFUSED, component=key, detail=REFUSED)
+            return self.failed(REFUSED)
+        call = self.make_call(tool)
+        try:
+            with queries.supervised(self.reporter):
+                return self.finished(calls.run(server, call))
+        except (ToolError, MissingCapability) as error:
+            return self.finished(Result.from_text(str(error), is_error=True))
+        except ProtocolError as error:
+            raised = {"code": error.code, "message": str(error), "data": error.data}
+            return self.failed(str(error), outcome={"error": raised})
+        except InputRequired as stop:
+            return self.waiting(stop)
+        except Postponed as postponed:
+            return {"state": State.QUEUED, "due_at": records.after(postponed.seconds)}
+        except Cancelled:  # If it was told to stop, that verdict prevails over this one.
+            return self.failed(self.reporter.overdue if monotonic() > call.deadline else LOST)
+        except SystemExit:
+            return self.failed(LOST)
+
+    def make_call(self, tool: Component) -> Call:
+        reporter, seconds = self.reporter, time_limit(tool)
+        fate = "was undone" if tool.atomic else "may be partly done"
+        reporter.overdue = f"The job ran over its time limit of {seconds:g} seconds and {fate}."
+        reporter.deadline = monotonic() + seconds
+        call = Call(
+            request=self.request,
+            component=tool,
+            arguments=self.job.call["arguments"],
+            meta=self.job.call["meta"],
+            peer=reporter,
+            answers=Answers(self.job.answers),
+            deadline=reporter.deadline,
+        )
+        call.before_commit.append(partial(self.commit, call))
+        return call
+
+    def commit(self, call: Call, wrote: bool) -> None:
+        """Put the job's success into its own transaction, so that both stand or neither."""
+        if not self.seal():
+            raise Cancelled("The job was stopped.")
+        row = records.unchanged(self.job)
+        if wrote and call.result and connections[row.db].in_atomic_block:
+            if not row.update(**self.finished(call.result), updated_at=timezone.now()):
+                raise Cancelled("The job was taken from this worker.")
+            self.is_recorded = True
+
+    def seal(self) -> bool:
+        self.is_sealed = self.is_sealed or self.reporter.seal()
+        return self.is_sealed
+
+    def finished(self, result: Result) -> Fields:
+        outcome = Job.outcome_of(result)
+        if result.is_error:
+            return self.failed(result.text, outcome=outcome)
+        report = self.reporter.report
+        return records.ending(self.job, State.SUCCEEDED, outcome=outcome, report=report)
+
+    def failed(self, detail: str, **fields: Any) -> Fields:
+        return records.ending(self.job, State.FAILED, detail, report=self.reporter.report, **fields)
+
+    def waiting(self, stop: InputRequired) -> Fields:
+        if len(self.job.answers) >= MAX_ANSWERS:
+            return self.failed(f"The job asked more than {MAX_ANSWERS} questions and was stopped.")
+        # No key may be used twice in a job's life.
+        suffix = "" if self.job.runs == 1 else f".{self.job.runs}"
+        questions = {
+            key + suffix: {"request": request, "digest": stop.digests[key]}
+            for key, request in stop.requests.items()
+        }
+        fields = {"state": State.WAITING, "questions": questions, "report": self.reporter.report}
+        return fields | {"due_at": records.after(conf.QUESTION_TIMEOUT)}
+
+    def record(self, fields: Fields) -> None:
+        if fields["state"] in Job.OPEN or self.seal():
+            records.move(self.job, **fields)
+        else:
+            records.verdicts.add(self.job.pk, urgent=True)
+
+    def persist(self, write: Callable[[], None]) -> None:
+        """A finished job's result is worth waiting for the database, or for another job's lock."""
+        deadline = monotonic() + conf.JOB_TIMEOUT
+        while True:
+            try:
+                return write()
+            except (OperationalError, InterfaceError, TimeoutError):
+                if monotonic() > deadline or not background.running:
+                    raise
+                close_old_connections()
+                sleep(0.5)
