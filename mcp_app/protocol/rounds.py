@@ -117,6 +117,11 @@ def check_rounds(call: Call) -> None:
 def put_to_client(rpc: RPC, requests: Mapping[str, Any]) -> Steps[dict[str, Any]]:
     """Send requests on a session's stream, and return their results by the same keys."""
     exchange = rpc.exchange
+    if not exchange.can_ask:
+        raise ToolError(
+            "This call has to ask a question, and a server with one thread cannot hear the answer. "
+            "Nothing was changed. Give the server more threads or workers, or run it under ASGI."
+        )
     keys = {secrets.token_hex(8): key for key in requests}
     spelled = {name: spell(rpc, name, requests[key]["params"]) for name, key in keys.items()}
     for request_id, key in keys.items():

@@ -29,7 +29,7 @@ def prepare(rpc: RPC, version: str | None) -> None:
     if exchange.session_id is not None and rpc.method != "initialize":
         session = sessions.load(exchange)
         rpc.name, rpc.log_level = session.client, session.log_level
-        if exchange.can_stream and exchange.can_ask:
+        if exchange.can_stream:
             rpc.capabilities = session.capabilities
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.transports.wire import SESSIONS, STATELESS
+from tests.transports.wire import SESSIONS, STATELESS, Wire
 
 TOOLS_CHANGED = "notifications/tools/list_changed"
 both_eras = pytest.mark.parametrize("revision", [STATELESS, SESSIONS, "2024-11-05"])
@@ -81,3 +81,12 @@ def test_under_wsgi_no_long_lived_stream_is_promised_or_opened(connect):
     with legacy.get() as stream:
         assert stream.response.status_code == 405
     assert "WSGI" in modern.reply("subscriptions/listen", notifications={})["error"]["message"]
+
+
+def test_a_server_that_closes_down_ends_a_subscription_with_its_result(project):
+    running = project.serve("uvicorn")
+    wire = Wire(running.url, project.token())
+    with wire.listen() as stream:
+        running.process.terminate()
+        (reply,) = stream
+    assert reply["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"] == wire.id

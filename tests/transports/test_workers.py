@@ -1,8 +1,11 @@
 """A client's requests go to different processes, with nothing but the database between them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from tests.transports.wire import ACCEPT, SESSIONS, STATELESS, http, text_of
+from tests.services import free_port
+from tests.transports.wire import ACCEPT, SESSIONS, STATELESS, Wire, eventually, http, text_of
 
 PAIRS = [("serve", "uvicorn"), ("gunicorn", "serve"), ("uvicorn", "gunicorn")]
 
@@ -98,3 +101,31 @@ def test_a_stream_of_another_session_is_unknown(connect):
     other.headers["accept"] = "*/*"
     with other.get(stream.last_id.replace(".2", ".0")) as resumed:
         assert resumed.response.status_code == 410
+
+
+def test_copies_of_the_last_round_that_race_leave_one_row(connect, worker, group):
+    wire = connect()
+    params = {"name": "tip", "arguments": {"group": group}}
+    asked = wire.request("tools/call", **params)
+    responses = dict.fromkeys([*asked["inputRequests"], "never asked"], ACCEPT)
+    params |= {"inputResponses": responses, "requestState": asked["requestState"]}
+
+    def send(kind):
+        return connect(kind).reply("tools/call", **params)
+
+    kinds = [kind for kind in ("serve", "uvicorn", "gunicorn") * 2 if worker(kind)]
+    with ThreadPoolExecutor(len(kinds)) as threads:
+        replies = list(threads.map(send, kinds))
+    assert [text_of(reply) for reply in replies if "result" in reply] == ["Tipped."]
+    assert sum(name.startswith(group) for name in wire.groups()) == 1
+
+
+def test_a_server_with_one_thread_refuses_a_question_that_it_could_not_hear_answered(project):
+    port = free_port()
+    running = project.start(
+        "gunicorn", "-b", f"127.0.0.1:{port}", "tests.live_entry:wsgi", port=port
+    )
+    eventually(lambda: "Booting worker" in running.log.read_text())
+    wire = Wire(running.url, project.token(), SESSIONS).initialize()
+    assert "one thread" in wire.call("confirm")
+    running.stop()

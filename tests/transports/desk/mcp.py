@@ -123,6 +123,14 @@ def pay(ctx: Context, group: str) -> str:
 
 
 @mcp.tool
+def tip(ctx: Context, group: str) -> str:
+    ctx.elicit("Tip 1?")
+    time.sleep(0.2)  # So that copies of a request are all under way at once.
+    Group.objects.create(name=f"{group} {time.monotonic_ns()}")
+    return "Tipped."
+
+
+@mcp.tool
 async def confirm(ctx: Context) -> str:
     return (await ctx.elicit("Sure?")).action
 
