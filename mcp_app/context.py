@@ -7,6 +7,7 @@ from time import monotonic
 from typing import Any, Literal
 
 from mcp_app.components import Component
+from mcp_app.content import Result
 from mcp_app.exceptions import Cancelled, MissingCapability
 from mcp_app.questions import Answer, Answers, Elicit, Question, Ready, Roots, Sample
 from mcp_app.request import MCPRequest
@@ -43,6 +44,7 @@ class Call:
     deadline: float = math.inf  # On the monotonic clock.
     # Run once the component has succeeded, inside its transaction; told whether it wrote.
     before_commit: list[Callable[[bool], None]] = field(default_factory=list)
+    result: Result | None = None  # Set before these hooks run.
 
     def check_cancelled(self) -> None:
         if self.peer.cancelled:
