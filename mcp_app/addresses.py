@@ -11,6 +11,7 @@ from django.utils.text import slugify
 from mcp_app.conf import conf
 from mcp_app.registry import Registry
 
+NO_TOKEN = "YOUR_TOKEN"
 CLIENTS = {
     "claude-code": "Claude Code",
     "claude-desktop": "Claude Desktop",
@@ -32,7 +33,7 @@ def endpoint_url(server: Registry, request: HttpRequest | None = None) -> str:
     return f"{site_url(request)}{server.path}"
 
 
-def client_setup(client: str, server: Registry, url: str, token: str = "YOUR_TOKEN") -> str:
+def client_setup(client: str, server: Registry, url: str, token: str = NO_TOKEN) -> str:
     name, bearer = slugify(server.title) or "django", f"Bearer {token}"
     if client == "claude-code":
         command = ["claude", "mcp", "add", "--transport", "http", name, url]

@@ -36,6 +36,20 @@ class AuditEntry(models.Model):
         verbose_name = _("audit entry")
         verbose_name_plural = _("audit log")
         default_permissions = ("view",)
+        indexes = [
+            models.Index(fields=["component", "created_at"], name="mcp_app_audit_component"),
+            models.Index(fields=["username", "created_at"], name="mcp_app_audit_username"),
+            models.Index(fields=["outcome", "created_at"], name="mcp_app_audit_outcome"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.component} ({self.outcome})"
+
+
+class Overview(AuditEntry):
+    """Gives the overview page its place in the admin, and its permission."""
+
+    class Meta:
+        proxy = True
+        verbose_name = verbose_name_plural = _("overview")
+        default_permissions = ("view",)

@@ -26,6 +26,23 @@ class Switch(models.Model):
         verbose_name = _("component")
         verbose_name_plural = _("components")
         constraints = [models.UniqueConstraint(fields=["server", "key"], name="mcp_app_one_switch")]
+        default_permissions = ("view",)
+        permissions = [
+            ("switch_component", _("Can switch components on and off")),
+            ("restrict_component", _("Can restrict components to groups")),
+            ("reword_component", _("Can reword descriptions of components")),
+            ("try_component", _("Can try components")),
+            ("switch_read_only", _("Can make a server read-only and writable")),
+        ]
 
     def __str__(self) -> str:
         return self.key
+
+
+class ViewAs(Switch):
+    """Gives the "View as" page, which is for superusers only, its place in the admin."""
+
+    class Meta:
+        proxy = True
+        verbose_name = verbose_name_plural = _("view as")
+        default_permissions = ()

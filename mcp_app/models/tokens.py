@@ -49,6 +49,7 @@ class Token(models.Model):
     class Meta:
         verbose_name = _("token")
         verbose_name_plural = _("tokens")
+        permissions = [("revoke_token", _("Can revoke token"))]
 
     def __str__(self) -> str:
         return self.name or f"{self.hint}…"

@@ -1,0 +1,97 @@
+"""An operator's changes to components, each stored together with its entry in the history."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from django import forms
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.db import router, transaction
+from django.http import HttpRequest
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.admin.base import can
+from mcp_app.admin.rows import WRITES, Row, group_names
+from mcp_app.models import Switch
+from mcp_app.switches import set_switches
+from mcp_app.transactions import atomic_as
+
+MAX_DESCRIPTION = 10_000
+
+
+def change(request: HttpRequest, rows: Sequence[Row], message: str, **values: Any) -> None:
+    logged: Any = rows
+    with atomic_as(transaction.get_connection(router.db_for_write(Switch)), "IMMEDIATE"):
+        for server, its_rows in groupby(rows, lambda row: row.server):
+            set_switches(server.name, [row.component.key for row in its_rows], **values)
+        LogEntry.objects.log_actions(request.user.pk, logged, CHANGE, message)  # type: ignore[arg-type]
+
+
+def can_switch(request: HttpRequest, row: Row) -> bool:
+    return can(request, "switch_read_only" if row.component is WRITES else "switch_component")
+
+
+def switch(request: HttpRequest, rows: Sequence[Row], enabled: bool) -> int:
+    """Return how many rows changed. The others are stored too, in case their default changes."""
+    changed = sum(row.is_on != enabled for row in rows)
+    if rows := [row for row in rows if row.switch.enabled is not enabled]:
+        message = gettext("Switched on.") if enabled else gettext("Switched off.")
+        change(request, rows, message, enabled=enabled)
+    return changed
+
+
+def name_groups(keys: Sequence[Any], names: dict[str, str]) -> list[str]:
+    return [names.get(str(key), gettext("a deleted group")) for key in keys]
+
+
+class SettingsForm(forms.Form):
+    groups = forms.MultipleChoiceField(
+        label=_("Only for groups"),
+        help_text=_("With none ticked, it is for everyone who has its permission."),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    description = forms.CharField(
+        label=_("Description"),
+        help_text=_("What the LLM reads. Leave it empty to use the one in the code."),
+        required=False,
+        max_length=MAX_DESCRIPTION,
+        widget=forms.Textarea({"rows": 4}),
+    )
+
+    def __init__(self, request: HttpRequest, row: Row, data: Any = None):
+        chosen = [str(key) for key in row.switch.groups]
+        super().__init__(data, initial={"groups": chosen, "description": row.switch.description})
+        self.request, self.row, self.names = request, row, group_names()
+        groups: Any = self.fields["groups"]
+        # A deleted group stays a choice, or saving the form would lift the restriction.
+        keys = list(self.names | dict.fromkeys(chosen))
+        groups.choices = list(zip(keys, name_groups(keys, self.names), strict=True))
+        groups.disabled = not can(request, "restrict_component")
+        if not keys:
+            groups.help_text = _("There are no groups yet.")
+        description = self.fields["description"]
+        description.disabled = not can(request, "reword_component")
+        description.widget.attrs["placeholder"] = row.component.get_description()
+        self.is_editable = not (groups.disabled and description.disabled)
+
+    def clean_description(self) -> str:
+        return str(self.cleaned_data["description"]).replace("\r\n", "\n")
+
+    def save(self) -> None:
+        values = {
+            name: value for name, value in self.cleaned_data.items() if value != self.initial[name]
+        }
+        notes = []
+        if groups := values.get("groups"):
+            names = ", ".join(name_groups(groups, self.names))
+            notes.append(gettext("Restricted to %s.") % names)
+        elif "groups" in values:
+            notes.append(gettext("Lifted the restriction to groups."))
+        if description := values.get("description"):
+            notes.append(gettext("Reworded to “%s”.") % description)
+        elif "description" in values:
+            notes.append(gettext("Restored the description in the code."))
+        if values:
+            change(self.request, [self.row], " ".join(notes), **values)

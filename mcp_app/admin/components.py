@@ -1,0 +1,216 @@
+"""The list of components with their switches, and each component's page."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.templatetags.admin_urls import add_preserved_filters
+from django.contrib.admin.utils import unquote
+from django.core.exceptions import BadRequest
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
+from django.utils.decorators import method_decorator
+from django.utils.html import format_html, format_html_join
+from django.utils.text import Truncator
+from django.utils.translation import gettext, ngettext
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from mcp_app.admin import changes, listing
+from mcp_app.admin.base import BaseAdmin, badge, can, link, require
+from mcp_app.admin.rows import WRITES, Row, Rows, all_rows, find_row, group_names, writes_row
+from mcp_app.registry import served
+
+
+class Cells:
+    """The parts of a row that change with its switch, as one operator sees them."""
+
+    def __init__(self, model_admin: BaseAdmin, request: HttpRequest):
+        self.url = model_admin.url
+        self.request = request
+        self.groups = group_names()
+
+    @admin.display(description=_("on"))
+    def toggle(self, row: Row) -> str:
+        return format_html(
+            '<button id="switch-{}" class="mcp-switch" role="switch" aria-checked="{}" '
+            'aria-label="{}" name="enabled" value="{}" formaction="{}" data-live data-swap{}>'
+            "</button>",
+            row.pk,
+            "true" if row.is_on else "false",
+            row,
+            int(not row.is_on),
+            self.url("switch_switch", row.pk),
+            "" if changes.can_switch(self.request, row) else " disabled",
+        )
+
+    @admin.display(description=_("notes"))
+    def notes(self, row: Row) -> str:
+        notes = [] if row.component.read_only else [badge(_("May write"), "warning")]
+        if getattr(row.component, "task", False):
+            notes.append(badge(_("Job")))
+        if row.switch.groups:
+            names = ", ".join(changes.name_groups(row.switch.groups, self.groups))
+            notes.append(badge(_("Only %s") % names, "info"))
+        if row.switch.description:
+            notes.append(badge(_("Reworded"), "info"))
+        if row.obstacle:
+            notes.append(badge(row.obstacle, "bad"))
+        joined = format_html_join(" ", "{}", zip(notes))
+        return format_html('<span id="notes-{}" data-live>{}</span>', row.pk, joined)
+
+
+class ComponentAdmin(BaseAdmin):
+    list_display_links = None
+    list_filter = [
+        listing.ByServer,
+        listing.ByKind,
+        listing.ByState,
+        listing.ByApp,
+        listing.ByTag,
+    ]
+    search_fields = ["key"]  # Shows the search box. The list does its own searching.
+    sortable_by = ()
+    list_max_show_all = 900  # By default, Django refuses a form of over 1,000 fields.
+    actions = ["switch_on", "switch_off"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("", self.changelist_view, "changelist"),
+            self.route("<path:object_id>/change/", self.change_view, "change"),
+            self.route("<path:object_id>/history/", self.history_view, "history"),
+            self.route("<path:object_id>/switch/", self.switch_view, "switch"),
+            self.route("<path:object_id>/try/", self.try_view, "try"),
+        ]
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        if "mcp_rows" not in vars(request):  # Each filter asks for them.
+            vars(request)["mcp_rows"] = all_rows()
+        return vars(request)["mcp_rows"]
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
+        return find_row(object_id)
+
+    def get_row(self, request: HttpRequest, object_id: str) -> Row:
+        require(self.has_view_permission(request))
+        if (row := find_row(unquote(object_id))) is None:
+            raise Http404(gettext("This component is no longer declared."))
+        return row
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
+        return listing.RowList
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        cells = Cells(self, request)
+        server = ["server_name"] if len(served) > 1 else []
+        return [cells.toggle, "name", "kind", *server, "app", "tags", cells.notes]
+
+    @admin.display(description=_("name"))
+    def name(self, row: Row) -> str:
+        return format_html(
+            '<div class="mcp-name{}">{}<div class="quiet">{}</div></div>',
+            " mcp-child" if row.parent else "",
+            link(self.url("switch_change", row.pk), row.component.name),
+            Truncator(row.description.strip().partition("\n")[0]).chars(110),
+        )
+
+    @admin.display(description=_("kind"))
+    def kind(self, row: Row) -> Any:
+        return row.kind
+
+    @admin.display(description=_("server"))
+    def server_name(self, row: Row) -> str:
+        return row.server.name
+
+    @admin.display(description=_("app"))
+    def app(self, row: Row) -> str:
+        return row.app
+
+    @admin.display(description=_("tags"), empty_value="")
+    def tags(self, row: Row) -> str:
+        return ", ".join(row.tags)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {
+            "title": _("Components"),
+            "writes": [writes_row(server) for server in served.values()],
+            "can_switch_read_only": can(request, "switch_read_only"),
+        }
+        return super().changelist_view(request, context | (extra_context or {}))
+
+    def has_switch_permission(self, request: HttpRequest) -> bool:
+        return can(request, "switch_component")
+
+    @admin.action(description=_("Switch on"), permissions=["switch"])
+    def switch_on(self, request: HttpRequest, rows: Any) -> None:
+        self.switch_many(request, rows, enabled=True)
+
+    @admin.action(description=_("Switch off"), permissions=["switch"])
+    def switch_off(self, request: HttpRequest, rows: Any) -> None:
+        self.switch_many(request, rows, enabled=False)
+
+    def switch_many(self, request: HttpRequest, rows: Rows, *, enabled: bool) -> None:
+        count = changes.switch(request, rows, enabled)
+        if enabled:
+            message = ngettext("Switched on %d component.", "Switched on %d components.", count)
+        else:
+            message = ngettext("Switched off %d component.", "Switched off %d components.", count)
+        self.message_user(request, message % count, messages.SUCCESS)
+
+    @method_decorator(require_POST)
+    def switch_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row = self.get_row(request, object_id)
+        require(changes.can_switch(request, row))
+        # The state that is wanted and not "the other one", so that a stale page does no harm.
+        if request.POST.get("enabled") not in ("0", "1"):
+            raise BadRequest("Send enabled=0 or enabled=1.")
+        changes.switch(request, [row], request.POST["enabled"] == "1")
+        if "X-Requested-With" not in request.headers:
+            return HttpResponseRedirect(self.list_url(request))
+        cells, family = Cells(self, request), self.get_row(request, object_id).family()
+        return HttpResponse("".join(cells.toggle(each) + cells.notes(each) for each in family))
+
+    def list_url(self, request: HttpRequest) -> str:
+        context = {"opts": self.opts, "preserved_filters": self.get_preserved_filters(request)}
+        return add_preserved_filters(context, self.url("switch_changelist"))
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        row = self.get_row(request, object_id)
+        if row.component is WRITES:
+            return HttpResponseRedirect(self.url("switch_history", row.pk))
+        form = changes.SettingsForm(request, row, request.POST or None)
+        if request.method == "POST":
+            require(form.is_editable)
+            if form.is_valid():
+                form.save()
+                self.message_user(request, _("Saved “%s”.") % row, messages.SUCCESS)
+                return HttpResponseRedirect(request.get_full_path())
+        return self.show(request, row, form)
+
+    def try_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        row = self.get_row(request, object_id)
+        require(can(request, "try_component"))
+        return self.show(request, row, changes.SettingsForm(request, row), is_trying=True)
+
+    def show(
+        self, request: HttpRequest, row: Row, form: changes.SettingsForm, *, is_trying: bool = False
+    ) -> HttpResponse:
+        # These import the protocol, which the host's start-up has no need of.
+        from mcp_app.admin import facts, trials
+
+        cells = Cells(self, request)
+        context = facts.facts(row)
+        if can(request, "try_component") and row.component.kind in trials.METHODS:
+            trial = trials.Trial(request, row)
+            context["trial"] = trial.advance(request.GET.get("task", "")) if is_trying else {}
+            context["arguments"] = trial.form
+        return self.render(
+            request,
+            "switch/component",
+            **context,
+            title=row.component.title or row.component.name,
+            original=row,
+            family=[(each, cells.toggle(each), cells.notes(each)) for each in row.family()],
+            settings=form,
+        )

@@ -1,0 +1,111 @@
+"""The admin's change list, with its search and filters, over rows that are held in memory."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django.contrib.admin.views.main import ChangeList
+from django.core.paginator import Paginator
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.admin.base import Filter, ServerFilter
+from mcp_app.admin.rows import KINDS, Row, Rows
+
+
+def rows_in(request: HttpRequest, model_admin: Any) -> Rows:
+    rows: Rows = model_admin.get_queryset(request)
+    return rows
+
+
+class RowFilter(Filter):
+    def values(self, row: Row) -> Iterable[str]:
+        raise NotImplementedError
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return self.offer(v for row in rows_in(request, model_admin) for v in self.values(row))
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        chosen = self.value()
+        return Rows(row for row in queryset if chosen is None or chosen in self.values(row))
+
+
+class ByServer(ServerFilter, RowFilter):
+    def values(self, row: Row) -> Iterable[str]:
+        return [row.server.name]
+
+
+class ByKind(RowFilter):
+    title = _("kind")
+    parameter_name = "kind"
+
+    def values(self, row: Row) -> Iterable[str]:
+        return [row.component.kind]
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return list(KINDS.items())
+
+
+class ByApp(RowFilter):
+    title = _("app")
+    parameter_name = "app"
+
+    def values(self, row: Row) -> Iterable[str]:
+        return [row.app]
+
+
+class ByTag(RowFilter):
+    title = _("tag")
+    parameter_name = "tag"
+
+    def values(self, row: Row) -> Iterable[str]:
+        return row.tags
+
+
+class ByState(RowFilter):
+    title = _("state")
+    parameter_name = "state"
+    states: dict[str, tuple[Any, Callable[[Row], Any]]] = {
+        "on": (_("On"), lambda row: row.is_on and not row.obstacle),
+        "off": (_("Off"), lambda row: not row.is_on or row.obstacle),
+        "writes": (_("May write"), lambda row: not row.component.read_only),
+        "restricted": (_("Restricted to groups"), lambda row: row.switch.groups),
+        "reworded": (_("Reworded"), lambda row: row.switch.description),
+    }
+
+    def values(self, row: Row) -> Iterable[str]:
+        return (state for state, (label, applies) in self.states.items() if applies(row))
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [(state, label) for state, (label, applies) in self.states.items()]
+
+
+def mentions(row: Row, words: list[str]) -> bool:
+    component = row.component
+    uri = getattr(component, "uri", "")
+    text = f"{component.key} {component.title} {uri} {row.description} {' '.join(row.tags)}"
+    return all(word in text.casefold() for word in words)
+
+
+class RowList(ChangeList):
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> Any:
+        self.filter_specs, self.has_filters, _, _, self.has_active_filters = self.get_filters(
+            request
+        )
+        self.clear_all_filters_qs = self.get_query_string(remove=self.get_filters_params())
+        rows: Any = self.root_queryset
+        for spec in self.filter_specs:
+            rows = spec.queryset(request, rows)
+        words = self.query.casefold().split()
+        return Rows(row for row in rows if not words or mentions(row, words))
+
+    def get_results(self, request: HttpRequest) -> None:
+        self.paginator = Paginator(self.queryset, self.list_per_page)
+        page = self.paginator.get_page(self.page_num)
+        self.page_num, self.multi_page = page.number, page.has_other_pages()
+        self.result_count, self.full_result_count = len(self.queryset), len(self.root_queryset)
+        self.can_show_all = self.result_count <= self.list_max_show_all
+        self.result_list = self.queryset if self.show_all and self.can_show_all else list(page)
+        self.show_full_result_count = self.show_admin_actions = True
+
+    def get_ordering_field_columns(self) -> dict[int, Any]:
+        return {}

@@ -1,0 +1,193 @@
+"""Issuing, limiting and revoking tokens."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.admin.widgets import FilteredSelectMultiple
+from django.contrib.auth import get_user_model
+from django.db import router, transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern
+from django.utils import timezone
+from django.utils.decorators import method_decorator
+from django.utils.translation import gettext, ngettext
+from django.utils.translation import gettext_lazy as _
+from django.views.decorators.http import require_POST
+
+from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require
+from mcp_app.admin.identities import UserField
+from mcp_app.admin.rows import all_rows
+from mcp_app.admin.setup import connections
+from mcp_app.models import Token
+
+
+def component_choices(chosen: Sequence[str]) -> list[tuple[str, str]]:
+    rows = (row for row in all_rows() if not row.component.builtin)
+    labels = {row.component.key: f"{row.kind}: {row.component.name}" for row in rows}
+    # One that has left the code stays a choice, or saving the form could lift the limit.
+    gone = {key: gettext("%s (no longer declared)") % key for key in chosen if key not in labels}
+    return list((labels | gone).items())
+
+
+class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
+    owner = UserField(
+        label=_("User"), help_text=_("The token has this user's permissions, and never more.")
+    )
+    components = forms.MultipleChoiceField(
+        label=_("Limited to"),
+        help_text=_("With none chosen, it reaches all that its user does."),
+        required=False,
+        widget=FilteredSelectMultiple(_("components"), is_stacked=False),
+    )
+
+    class Meta:
+        model = Token
+        fields = ["name", "read_only", "expires_at", "components"]
+        help_texts = {
+            "name": _("What it is for, such as “Cursor on my laptop”."),
+            "read_only": _("It cannot use anything that may write."),
+            "expires_at": _("Leave it empty for a token that lasts until it is revoked."),
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any):
+        super().__init__(*args, **kwargs)
+        components: Any = self.fields["components"]
+        components.choices = component_choices(self.instance.components)
+
+    def clean_expires_at(self) -> datetime | None:
+        moment: datetime | None = self.cleaned_data["expires_at"]
+        if moment and self.instance.pk is None and moment <= timezone.now():
+            raise forms.ValidationError(_("This is in the past, so the token would never work."))
+        return moment
+
+
+class OwnedTokenForm(TokenForm):
+    """For a token whose user is settled."""
+
+    owner = None  # type: ignore[assignment]
+
+
+class StateFilter(Filter):
+    title = _("state")
+    parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return [("active", _("Active")), ("expired", _("Expired")), ("revoked", _("Revoked"))]
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return {
+            "active": queryset & Token.objects.usable(),
+            "expired": queryset.filter(revoked_at=None, expires_at__lte=timezone.now()),
+            "revoked": queryset.exclude(revoked_at=None),
+        }.get(self.value() or "", queryset)
+
+
+class TokenAdmin(BaseAdmin):
+    list_display = ["label", "user", "state", "reach", "last_used_at", "expires_at", "created_at"]
+    list_filter = [StateFilter, "read_only"]
+    list_select_related = ["user"]
+    ordering = ["-created_at"]
+    actions = ["revoke"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return can(request, "add_token")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        # Widening or prolonging another's token is as good as issuing one.
+        is_theirs = obj is None or obj.user_id == request.user.pk or is_superuser(request)
+        return can(request, "change_token") and is_theirs and not (obj and obj.revoked_at)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return can(request, "delete_token")
+
+    def has_revoke_permission(self, request: HttpRequest) -> bool:
+        return can(request, "revoke_token")
+
+    def get_search_fields(self, request: HttpRequest) -> list[str]:
+        return ["name", "hint", f"user__{get_user_model().USERNAME_FIELD}"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        return ["user", "state", "hint", "created_at", "last_used_at"] if obj else []
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        owner = ["owner"] if obj is None and is_superuser(request) else []
+        is_editable = obj is None or self.has_change_permission(request, obj)
+        limits = ["read_only", "expires_at", "components" if is_editable else "limited_to"]
+        return [*owner, "name", *self.get_readonly_fields(request, obj), *limits]
+
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        if obj is not None and not self.has_change_permission(request, obj):
+            return super().get_form(request, obj, change, fields=[])
+        form = TokenForm if obj is None and is_superuser(request) else OwnedTokenForm
+        return super().get_form(request, obj, change, **kwargs | {"form": form})
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"owner": request.user.get_username()}
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        if change:
+            # Only what the form holds, so that it cannot undo a revocation made meanwhile.
+            obj.save(update_fields=TokenForm.Meta.fields)
+        else:
+            obj.user = form.cleaned_data.get("owner", request.user)
+            obj.secret = obj.make_secret()
+            obj.save()
+
+    def response_add(
+        self, request: HttpRequest, obj: Any, post_url_continue: Any = None
+    ) -> HttpResponse:
+        # Not after a redirect, which would leave the secret in a cookie or the session.
+        return self.render(
+            request,
+            "token/issued",
+            title=_("Copy your new token"),
+            original=obj,
+            connections=connections(request, obj.secret),
+        )
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/revoke/", self.revoke_view, "revoke"), *super().get_urls()]
+
+    @method_decorator(require_POST)
+    def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        require(self.has_revoke_permission(request))
+        self.revoke(request, self.get_queryset(request).filter(pk=pk))
+        return HttpResponseRedirect(self.url("token_changelist"))
+
+    @admin.action(description=_("Revoke selected tokens"), permissions=["revoke"])
+    def revoke(self, request: HttpRequest, queryset: Any) -> None:
+        tokens = list(queryset.filter(revoked_at=None))
+        with transaction.atomic(router.db_for_write(Token)):
+            for token in tokens:
+                token.revoke()
+                self.log_change(request, token, gettext("Revoked."))
+        message = ngettext("Revoked %d token.", "Revoked %d tokens.", len(tokens))
+        self.message_user(request, message % len(tokens), messages.SUCCESS)
+
+    @admin.display(description=_("token"), ordering="name")
+    def label(self, token: Token) -> str:
+        return str(token)
+
+    @admin.display(description=_("state"))
+    def state(self, token: Token) -> str:
+        if token.revoked_at:
+            return badge(_("Revoked"), "bad")
+        if token.expires_at and token.expires_at <= timezone.now():
+            return badge(_("Expired"))
+        return badge(_("Active"), "good")
+
+    @admin.display(description=_("limits"))
+    def reach(self, token: Token) -> str:
+        count = len(token.components)
+        limits = [gettext("Read-only")] if token.read_only else []
+        limits += [ngettext("%d component", "%d components", count) % count] if count else []
+        return ", ".join(limits)
+
+    @admin.display(description=_("limited to"))
+    def limited_to(self, token: Token) -> str:
+        return ", ".join(token.components) or gettext("All that its user reaches")

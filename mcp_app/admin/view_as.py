@@ -1,0 +1,70 @@
+"""What a user or a token gets, as the gate itself decides it, and why the rest is hidden."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.admin.base import BaseAdmin, is_superuser, require
+from mcp_app.admin.identities import UserField
+from mcp_app.admin.rows import rows_of
+from mcp_app.admin.verdicts import survey
+from mcp_app.exceptions import Refusal
+from mcp_app.models import Token
+from mcp_app.registry import Registry, served
+
+
+class TokenChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
+    def label_from_instance(self, obj: Any) -> str:
+        return f"{obj.user.get_username()}: {obj}"
+
+
+class ViewAsForm(forms.Form):
+    user = UserField(label=_("User"), required=False)
+    token = TokenChoice(None, label=_("Or token"), required=False)
+
+    def __init__(self, data: Any):
+        super().__init__(data)
+        token: Any = self.fields["token"]
+        token.queryset = Token.objects.select_related("user").order_by("-created_at")
+
+    def clean(self) -> None:
+        user, token = self.cleaned_data.get("user"), self.cleaned_data.get("token")
+        if user and token and token.user != user:
+            raise forms.ValidationError(_("That token is another user's. Give only one of them."))
+
+
+class ViewAsAdmin(BaseAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("", self.changelist_view, "changelist")]
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_superuser(request)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        require(self.has_view_permission(request))
+        form = ViewAsForm(request.GET or None)
+        context: dict[str, Any] = {}
+        if form.is_valid():
+            token = form.cleaned_data["token"]
+            user = token.user if token else form.cleaned_data["user"]
+            reports = [self.report(request, server, user, token) for server in served.values()]
+            context = {"viewer": user, "token": token, "reports": reports}
+        return self.render(request, "view_as", title=_("View as"), form=form, **context)
+
+    def report(
+        self, request: HttpRequest, server: Registry, user: Any, token: Any
+    ) -> dict[str, Any]:
+        try:
+            verdicts = survey(request, server, rows_of(server), user, token)
+        except Refusal as refusal:
+            return {"server": server, "refusal": str(refusal)}
+        shown = [verdict for verdict in verdicts if not verdict.reason]
+        return {
+            "server": server,
+            "models": [verdict for verdict in shown if verdict.exposure],
+            "others": [verdict for verdict in shown if not verdict.exposure],
+            "hidden": [verdict for verdict in verdicts if verdict.reason],
+        }

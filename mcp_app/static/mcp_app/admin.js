@@ -1,0 +1,123 @@
+// Updates pages in place. The server renders all HTML; this only moves it into the page.
+//   data-swap  on a form or button: submit it without leaving the page
+//   data-live  on an element with an id: take its new state from any such answer
+//   data-poll  on an element with an id: fetch that URL for its new state, again and again
+//   data-copy  on a button: copy the text of the element with that id
+'use strict';
+{
+    const POLL_MILLISECONDS = 700;
+    let submissions = 0;
+
+    // Changes only what differs, so that focus, selection and typed text survive.
+    function patch(old, fresh) {
+        if (old.isEqualNode(fresh)) {
+            return;
+        }
+        if (old.nodeType !== Node.ELEMENT_NODE || old.nodeName !== fresh.nodeName || old.id !== fresh.id) {
+            old.replaceWith(fresh);
+            return;
+        }
+        old.getAttributeNames().forEach((name) => fresh.hasAttribute(name) || old.removeAttribute(name));
+        fresh.getAttributeNames().forEach((name) => old.setAttribute(name, fresh.getAttribute(name)));
+        const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
+        if (olds.length === freshes.length) {
+            olds.forEach((child, index) => patch(child, freshes[index]));
+        } else {
+            old.replaceChildren(...freshes);
+        }
+    }
+
+    async function load(url, options = {}) {
+        const response = await fetch(url, {...options, headers: {'X-Requested-With': 'fetch'}});
+        if (!response.ok || response.redirected) {
+            throw new Error(`${url} answered ${response.status} from ${response.url}`);
+        }
+        return new DOMParser().parseFromString(await response.text(), 'text/html');
+    }
+
+    function update(elements) {
+        for (const fresh of elements) {
+            const old = document.getElementById(fresh.id);
+            if (old) {
+                patch(old, fresh);
+            }
+        }
+    }
+
+    function showFailure(hasFailed) {
+        const note = document.getElementById('mcp-failure');
+        if (note) {
+            note.hidden = !hasFailed;
+        }
+    }
+
+    document.addEventListener('submit', async (event) => {
+        const {target: form, submitter: button} = event;
+        if (!button?.closest('[data-swap]')) {
+            return;
+        }
+        event.preventDefault();
+        if (button.ariaBusy) {
+            return;
+        }
+        button.ariaBusy = 'true';
+        submissions += 1;
+        try {
+            const url = button.getAttribute('formaction') ?? form.getAttribute('action');
+            const page = await load(url, {method: 'POST', body: new FormData(form, button)});
+            // Answering a question must not clear the arguments that led to it.
+            update([...page.querySelectorAll('[data-live]:not(form)')]);
+            update([page.getElementById(form.getAttribute('id'))].filter((same) => same?.matches('[data-live]')));
+            showFailure(false);
+        } catch (error) {
+            showFailure(true);
+            throw error;
+        } finally {
+            submissions += 1;
+            button.ariaBusy = null;
+        }
+    });
+
+    async function poll() {
+        const waiting = document.hidden ? [] : [...document.querySelectorAll('[data-poll]')];
+        try {
+            for (const url of new Set(waiting.map((element) => element.dataset.poll))) {
+                const before = submissions;
+                const page = await load(url);
+                if (before === submissions) {  // Or this answer is older than what the page shows.
+                    const ids = waiting.filter((element) => element.dataset.poll === url).map(({id}) => id);
+                    update(ids.map((id) => page.getElementById(id)).filter(Boolean));
+                }
+            }
+            setTimeout(poll, POLL_MILLISECONDS);
+        } catch (error) {
+            setTimeout(poll, 10 * POLL_MILLISECONDS);
+            throw error;
+        }
+    }
+
+    document.addEventListener('click', async ({target}) => {
+        const button = target.closest('[data-copy]');
+        if (!button) {
+            return;
+        }
+        const source = document.getElementById(button.dataset.copy);
+        getSelection().selectAllChildren(source);
+        // The clipboard is only for HTTPS and localhost. Elsewhere the text is left selected.
+        if (navigator.clipboard) {
+            await navigator.clipboard.writeText(source.textContent);
+            button.dataset.label ??= button.textContent;
+            button.textContent = button.dataset.done;
+            setTimeout(() => button.textContent = button.dataset.label, 1500);
+        }
+    });
+
+    document.addEventListener('DOMContentLoaded', () => {
+        // Reloading the page that shows a new token must not make another.
+        const once = document.querySelector('[data-shown-once]');
+        if (once) {
+            history.replaceState(null, '', once.dataset.shownOnce);
+        }
+        poll();
+    });
+}
