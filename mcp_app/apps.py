@@ -1,3 +1,4 @@
+import sys
 from importlib import import_module
 
 from django.apps import AppConfig
@@ -20,4 +21,6 @@ class MCPConfig(AppConfig):
         # These register checks, receivers and chores.
         for module in ("checks", "auth.checks", "deploy_checks", "switches", "retention"):
             import_module(f"mcp_app.{module}")
+        if "celery" in sys.modules:  # So that a worker knows our task without autodiscovery.
+            import_module("mcp_app.tasks")
         autodiscover_modules("mcp")

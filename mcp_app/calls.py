@@ -157,7 +157,7 @@ class Attempt:
 
     def conclude(self, result: Result) -> None:
         """The last steps inside the transaction; any of them may still undo it."""
-        self.result = result
+        self.result = self.call.result = result
         if result.is_error:
             raise ErrorResult(result)
         if (size := result.size) > conf.MAX_RESULT_BYTES:

@@ -40,6 +40,7 @@ class ToolOptions(Options, total=False):
     idempotent: bool
     open_world: bool
     task: bool | Literal["required"]
+    before: Callable[[Any, dict[str, Any]], object]
     pinned: bool
     atomic: bool
     timeout: float
@@ -130,6 +131,8 @@ class Tool(Component):
     idempotent: bool | None = None
     open_world: bool | None = None
     task: bool | Literal["required"] = False
+    # Called with the context and the arguments in the request, before a job is made.
+    before: Callable[[Any, dict[str, Any]], object] | None = None
     pinned: bool = False
 
     # Schemas are asked for when first listed, so that declaring costs the host's start-up nothing.

@@ -40,8 +40,11 @@ class Index:
         shown, real = entry.shown, entry.shown.real
         if (parent := real.parent) and self.by_kind[parent.kind].get(parent.name) is not parent:
             return
-        if shown.name in self.shown[shown.kind] or real.name in self.by_kind[real.kind]:
-            if not (entry.yields or real.builtin):
+        if first := self.shown[shown.kind].get(shown.name) or self.by_kind[real.kind].get(
+            real.name
+        ):
+            # Mounted servers each bring the same built-in tools.
+            if not (entry.yields or (real.builtin and first.real.builtin)):
                 self.conflicts.append(shown)
             return
         self.by_kind[real.kind][real.name] = real

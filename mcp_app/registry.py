@@ -156,11 +156,13 @@ class Registry:
             # A view that is declared by its decorator is known only once it is imported.
             get_resolver(urlconf).url_patterns  # noqa: B018
         with self.lock:
-            entries = [*self.entries(), *map(Entry, self.get_builtins())]
-            self._index = index = Index(entries, self.provided_kinds())
+            entries = list(self.entries())
+            has_jobs = any(getattr(entry.shown.real, "task", False) for entry in entries)
+            entries += map(Entry, self.get_builtins(has_jobs=has_jobs))
+            self._index = index = Index(entries, [*self.provided_kinds(), *["job"] * has_jobs])
             return index
 
-    def get_builtins(self) -> Iterable[Component]:
+    def get_builtins(self, *, has_jobs: bool) -> Iterable[Component]:
         """Tools that follow from how the server is set up; transforms and mounts skip them."""
         return ()
 

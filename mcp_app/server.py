@@ -34,6 +34,10 @@ def views() -> Any:
     return import_module("mcp_app.views")
 
 
+def jobs() -> Any:
+    return import_module("mcp_app.jobs")  # It imports models.
+
+
 class Server(Registry):
     """One MCP endpoint. Its decorators return what they decorate unchanged."""
 
@@ -175,7 +179,14 @@ class Server(Registry):
         server.mounted_in.add(self)
         self.changed(LISTS)
 
-    def get_builtins(self) -> Iterable[Component]:
+    def celery_task(self, task: F, /, **options: Unpack[FunctionToolOptions]) -> F:
+        """Offer a Celery task as a tool that runs as a job, on the task's own queue."""
+        self.add_source(lambda: [jobs().celery_tool(task, **options)], kinds=["tool"])
+        return task
+
+    def get_builtins(self, *, has_jobs: bool) -> Iterable[Component]:
+        if has_jobs:
+            yield from jobs().BUILTINS
         for name in sorted(self.bridged | ({"search"} if self.searches else set())):
             yield from import_module("mcp_app.extensions.bridges").BRIDGES[name]
 
