@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mcp_app.protocol import tasks
 from mcp_app.protocol.exchange import Exchange
 from mcp_app.registry import Registry
 from mcp_app.version import __version__
@@ -18,7 +19,7 @@ def server_info(server: Registry) -> dict[str, str]:
 def introduce(exchange: Exchange) -> dict[str, Any]:
     """The members that ``initialize`` and ``server/discover`` have in common."""
     server, live = exchange.server, exchange.can_listen
-    capabilities: dict[str, Any] = {"logging": {}}
+    capabilities: dict[str, Any] = {"logging": {}, **tasks.capabilities(exchange)}
     if offers(server, "tool"):
         capabilities["tools"] = {"listChanged": live}
     if offers(server, "resource"):

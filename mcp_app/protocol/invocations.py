@@ -24,7 +24,8 @@ from mcp_app.exceptions import (
     did_you_mean,
     quote,
 )
-from mcp_app.protocol import headers, rounds, shapes
+from mcp_app.jobs.tools import GET_JOB
+from mcp_app.protocol import headers, rounds, shapes, tasks_calls
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 from mcp_app.questions import InputRequired
@@ -147,6 +148,10 @@ def invoke(
     )
     if component.forwards:  # An alias, or a tool that leads to another component.
         calls.resolve(rpc.exchange.server, call)
+    tool = call.component
+    is_job = isinstance(tool, Tool) and (tool.task or tool is GET_JOB or "task" in rpc.params)
+    if is_job and (result := (yield from tasks_calls.intercept(rpc, call))):
+        return result
     asking = rounds.start(rpc, call)
     while True:
         try:

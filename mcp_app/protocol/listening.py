@@ -21,6 +21,7 @@ from mcp_app.protocol.capabilities import offers
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.invocations import locate
 from mcp_app.protocol.rpc import RPC, invalid_params, member
+from mcp_app.protocol.tasks_streams import TaskFeed
 from mcp_app.registry import list_topic
 
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
@@ -162,9 +163,10 @@ def listen(rpc: RPC) -> Steps[dict[str, Any]]:
     check_subscriptions(uris)
     kinds = [k for k in KINDS if wanted.get(f"{k}sListChanged") and offers(exchange.server, k)]
     listener = Listener(exchange, {"_meta": {SUBSCRIPTION_ID: rpc.id}})
-    with holding_stream(exchange):
+    with holding_stream(exchange), TaskFeed(exchange, listener.notify) as tasks:
         yield from listener.watch(uris, {})
         agreed: dict[str, Any] = {f"{kind}sListChanged": True for kind in kinds}
+        agreed |= tasks.agree(rpc, wanted)
         if listener.watched:
             agreed["resourceSubscriptions"] = list(listener.watched)
         listener.hear_lists(kinds)
@@ -173,6 +175,7 @@ def listen(rpc: RPC) -> Steps[dict[str, Any]]:
         try:
             while not exchange.is_spent:
                 listener.report_resources()
+                tasks.report()
                 yield from exchange.wait()
         except Cancelled:
             # Over HTTP a client cancels by leaving, so this is the server closing down.
@@ -185,7 +188,12 @@ def follow_session(exchange: Exchange, *, resumed: bool = False) -> Steps[None]:
     """Carry a session's notifications, until it ends or opens another stream for them."""
     session = sessions.load(exchange)
     listener = Listener(exchange, {})
-    with holding_stream(exchange), suppress(Cancelled):
+    with (
+        holding_stream(exchange),
+        suppress(Cancelled),
+        TaskFeed(exchange, listener.notify) as tasks,
+    ):
+        tasks.follow_session(session.pk)
         sessions.save(session, listener=(name := secrets.token_hex(8)))
         exchange.subscribe(session.topic)
         listener.hear_lists(KINDS)
@@ -206,4 +214,5 @@ def follow_session(exchange: Exchange, *, resumed: bool = False) -> Steps[None]:
                     listener.open()
                 yield from listener.watch(session.subscriptions, session.subscriptions)
             listener.report_resources()
+            tasks.report()
             events = yield from exchange.wait(monotonic() + SESSION_CHECK)

@@ -11,7 +11,7 @@ from mcp_app import codec
 from mcp_app.components import Component, Resource
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError, quote
-from mcp_app.protocol import shapes
+from mcp_app.protocol import shapes, tasks
 from mcp_app.protocol.invocations import find
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 
@@ -59,7 +59,10 @@ def encode_page(rpc: RPC, components: tuple[Component, ...]) -> msgspec.Raw:
     catalog, revision = rpc.request.catalog, rpc.exchange.revision
     key = (components, revision, rpc.exchange.server, catalog.switches, get_language())
     if (encoded := pages.get(key)) is None:
-        definitions = [shapes.definition(c, catalog.describe(c), revision) for c in components]
+        definitions = [
+            shapes.definition(c, catalog.describe(c), revision) | tasks.definition(c, revision)
+            for c in components
+        ]
         if len(pages) >= MAX_PAGES:
             pages.clear()
         encoded = pages[key] = msgspec.Raw(codec.encode(definitions))

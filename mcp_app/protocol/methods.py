@@ -29,6 +29,8 @@ from mcp_app.protocol import (
     session_era,
     sessions,
     stateless_era,
+    tasks,
+    tasks_calls,
 )
 from mcp_app.protocol.capabilities import offers
 from mcp_app.protocol.exchange import DATABASE_DOWN, Exchange, Steps
@@ -59,10 +61,13 @@ BOTH_ERAS = {
     "resources/read": Method(invocations.read_resource, ("resource",), cacheable=True),
     "prompts/list": Method(listings.list_prompts, ("prompt",), cacheable=True),
     "prompts/get": Method(invocations.get_prompt, ("prompt",)),
+    "tasks/get": Method(tasks.get, ("job",)),
+    "tasks/cancel": Method(tasks.cancel, ("job",)),
     "completion/complete": Method(listings.complete, ("resource", "prompt")),
 }
 STATELESS_ERA = BOTH_ERAS | {
     "server/discover": Method(stateless_era.discover, cacheable=True),
+    "tasks/update": Method(tasks.update, ("job",)),
     "subscriptions/listen": Method(listening.listen, listens=True),
 }
 SESSION_ERA = BOTH_ERAS | {
@@ -73,6 +78,8 @@ SESSION_ERA = BOTH_ERAS | {
     "prompts/list": Method(listings.list_prompts),
     "initialize": Method(session_era.initialize),
     "ping": Method(session_era.ping),
+    "tasks/result": Method(tasks_calls.result, ("job",)),
+    "tasks/list": Method(tasks.list_tasks, ("job",)),
     "logging/setLevel": Method(session_era.set_log_level),
     "resources/subscribe": Method(session_era.subscribe, ("resource",), listens=True),
     "resources/unsubscribe": Method(session_era.unsubscribe, ("resource",), listens=True),
