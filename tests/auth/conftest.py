@@ -5,20 +5,9 @@ import pytest
 from django.contrib.auth.views import LoginView
 from django.urls import include, path
 
-from mcp_app import Context, Server, registry
+from mcp_app import Server, registry
 from tests.auth.flows import Flow
-
-
-def whoami(ctx: Context) -> str:
-    return ctx.user.get_username()
-
-
-def credential(ctx: Context) -> str:
-    return ctx.request.caller.credential
-
-
-def change() -> str:
-    return "changed"
+from tests.auth.tools import declare
 
 
 @pytest.fixture
@@ -27,10 +16,7 @@ def servers(db):
     with patch.dict(registry.served, clear=True), patch.dict(registry.servers):
         made = Server("default"), Server("staff", path="/mcp/staff")
         for server in made:
-            server.tool(whoami, read_only=True)
-            server.tool(credential, read_only=True)
-            server.tool(change)
-            server.tool(change, name="forbidden", permission="auth.delete_user")
+            declare(server)
         yield made
 
 
