@@ -228,7 +228,11 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name": "job",
                 "verbose_name_plural": "jobs",
-                "default_permissions": ("view", "change"),
+                "permissions": [
+                    ("cancel_job", "Can cancel job"),
+                    ("view_job_result", "Can view the results of others' jobs"),
+                ],
+                "default_permissions": ("view",),
                 "constraints": [
                     models.UniqueConstraint(fields=("user_id", "slot"), name="mcp_app_job_slot")
                 ],
