@@ -1,7 +1,7 @@
 """One use of a component, and the handle on it that users' functions get."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, Literal
@@ -30,6 +30,10 @@ class Peer:
 
     def close_stream(self) -> None:
         pass
+
+    async def attend(self, work: Awaitable[Any]) -> Any:
+        """Await an async call that holds a thread. A peer may interrupt it."""
+        return await work
 
 
 @dataclass(slots=True, kw_only=True)

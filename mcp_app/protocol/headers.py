@@ -72,7 +72,7 @@ def value_at(arguments: Any, path: tuple[str, ...]) -> Any:
 
 def agrees(text: str | None, value: Any) -> bool:
     if text is None or value is None or isinstance(value, str):
-        return text == value
+        return bool(text == value)
     if isinstance(value, bool):
         return text == str(value).lower()
     try:

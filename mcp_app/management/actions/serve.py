@@ -29,7 +29,7 @@ class Command(Action):
         self.stdout.flush()
         application = router = self.get_router()
         if settings.DEBUG and apps.is_installed("django.contrib.staticfiles"):
-            application = ASGIStaticFilesHandler(router)  # type: ignore[assignment,arg-type]
+            application = ASGIStaticFilesHandler(router)  # type: ignore[assignment]
         if not serve(application, lambda path: router.find(path) is not None, host, port):
             raise CommandError(f"Cannot listen on {host}:{port}. Choose another with --port.")
 
