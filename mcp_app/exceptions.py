@@ -79,7 +79,7 @@ def log_failure(logger: logging.Logger, what: str, error: BaseException) -> str:
     """
     reference = secrets.token_hex(4)
     lines = [f"{what} failed (reference {reference})"]
-    seen = []
+    seen: list[BaseException] = []
     cause: BaseException | None = error
     while cause is not None and cause not in seen:
         lines.append(f"{'Caused by ' if seen else ''}{type(cause).__qualname__}")

@@ -136,7 +136,7 @@ class MCPRequest(HttpRequest):
         # Requests share the cached caller, and must not see each other's changes to the user.
         return copy.copy(self.caller.user)
 
-    async def auser(self) -> Any:  # type: ignore[override]
+    async def auser(self) -> Any:
         return self.user
 
     @cached_property

@@ -107,7 +107,7 @@ def tidy(schema: Schema, value: Any, path: str, problems: Problems) -> Any:
         if strings := [option for option in options if allows(option, "string")]:
             return tidy_string(strings, value, path, problems)
         value = decode_once(value)
-    kind = {list: "array", dict: "object"}.get(type(value))
+    kind = "array" if isinstance(value, list) else isinstance(value, dict) and "object"
     fitting = [option for option in options if kind and allows(option, kind)]
     if len(fitting) != 1:
         return value

@@ -23,6 +23,8 @@ from mcp_app.transports.http import HTTPExchange, Piece
 
 Script = Iterable[Any] | Callable[[dict[str, Any]], Any]
 
+CAN_ANSWER: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+
 
 class SignedIn(HTTPExchange):
     user: Any = None
@@ -58,9 +60,10 @@ def pump(stream: HTTPExchange) -> list[dict[str, Any]]:
 @contextmanager
 def committing() -> Iterator[None]:
     """Run the block's ``on_commit()`` callbacks, for which a test's transaction never commits."""
-    starts: list[tuple[Any, int]] = [
+    known: Iterable[Any] = connections.all(initialized_only=True)
+    starts = [
         (connection, len(connection.run_on_commit))
-        for connection in connections.all(initialized_only=True)
+        for connection in known
         if connection.atomic_blocks and connection.atomic_blocks[-1]._from_testcase
     ]
     yield
@@ -95,8 +98,7 @@ class Client:
         if token:
             self.headers["authorization"] = f"Bearer {token}"
         self.answers = answers if answers is None or callable(answers) else iter(answers)
-        can_answer = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
-        self.capabilities = capabilities or ({} if answers is None else can_answer)
+        self.capabilities = capabilities or ({} if answers is None else CAN_ANSWER)
         self.notifications: list[dict[str, Any]] = []
         self.questions: list[dict[str, Any]] = []
         self.ids = count(1)

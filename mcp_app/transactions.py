@@ -4,7 +4,7 @@ import logging
 import random
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
@@ -45,7 +45,7 @@ class LazyTransaction:
         self.blocks: ExitStack | None = None
 
     def __enter__(self) -> Self:
-        self.connections: list[Any] = connections.all()
+        self.connections: Sequence[Any] = connections.all()
         for connection in self.connections:
             connection.execute_wrappers.append(self.execute)
             if not self.enabled:

@@ -51,7 +51,7 @@ class Function(Component):
     def run(self, call: Call) -> Result:
         value = self.source(**self.signature.bind(call))
         if inspect.iscoroutine(value):
-            value = async_to_sync(awaited)(value)
+            value = async_to_sync(call.peer.attend)(value)
         return value if isinstance(value, Result) else self.render(call, value)
 
     def start(self, call: Call) -> Any:
@@ -85,10 +85,6 @@ class Function(Component):
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
         yield from check_function(self, self.source, lambda: self.signature.input_schema)
-
-
-async def awaited(coroutine: Any) -> Any:
-    return await coroutine
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
