@@ -3,7 +3,7 @@
 import re
 
 from django.apps import apps
-from django.urls import include, re_path
+from django.urls import URLPattern, URLResolver, include, re_path
 
 from mcp_app.auth.scopes import RESOURCE_METADATA
 from mcp_app.conf import conf
@@ -14,7 +14,7 @@ from mcp_app.transports.view import endpoint
 app_name = "mcp_app"
 
 # With and without the slash, since clients do not follow a redirect with their POST.
-urlpatterns = [
+urlpatterns: list[URLPattern | URLResolver] = [
     *(
         re_path(rf"^{re.escape(server.path[1:])}/?$", endpoint, {"server": server}, name=name)
         for name, server in served.items()

@@ -46,7 +46,7 @@ def check_authenticators(**kwargs: Any) -> list[CheckMessage]:
         messages += check_cookies(server, loaded)
         if issuers := [a for a in loaded if isinstance(a, ScopedAuthenticator)]:
             messages += check_route(f"{RESOURCE_METADATA}{server.path}")
-            audiences.update({a.audience for a in issuers if a.audience})
+            audiences.update({each.audience for each in issuers if each.audience})
     for audience in (audience for audience, count in audiences.items() if count > 1):
         message = f"Several servers accept the audience {audience!r}, and so each other's tokens."
         mend = "Give each Server an authenticator with its own audience, or leave audience= out."

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from django.http import HttpRequest
 
 from mcp_app.addresses import site_url
-from mcp_app.auth.authenticators import authenticators_for
+from mcp_app.auth.authenticators import SignInRequest, authenticators_for
 from mcp_app.catalog import Catalog
 from mcp_app.exceptions import Refusal
 from mcp_app.registry import DEFAULT, Registry, served
@@ -37,6 +37,9 @@ class ScopedAuthenticator:
     @property
     def scopes(self) -> list[str]:
         return list(dict.fromkeys([self.read_scope, self.write_scope]))
+
+    def __call__(self, request: SignInRequest) -> Caller | None:
+        raise NotImplementedError
 
     def get_issuer(self, request: HttpRequest) -> str:
         raise NotImplementedError

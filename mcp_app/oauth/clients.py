@@ -1,4 +1,9 @@
-"""Clients that nobody set up: those that register, and those named by a metadata document."""
+"""Clients that nobody set up: those that register, and those named by a metadata document.
+
+Their rows share a table with the host's own clients, and must open nothing at the host's own
+endpoints. So each is stored sealed: with a grant type that the toolkit does not know, redirect URIs
+that it never matches, and a secret that it requires and cannot verify.
+"""
 
 import re
 import secrets
@@ -25,9 +30,10 @@ from mcp_app.transactions import bookkeeping
 
 Application = get_application_model()
 
-# The toolkit allows this grant type nothing, so the host's own endpoints serve no such client.
 GRANT_TYPE = "mcp"
+URI_SEAL = "#mcp"
 SECRET_PREFIX = "mcp$"
+NO_SECRET_PREFIX = "none$"
 AUTH_METHODS = ("none", "client_secret_basic", "client_secret_post")
 MAX_REDIRECT_URIS = 20
 MAX_URI = 2000
@@ -102,16 +108,25 @@ def read_metadata(metadata: Any) -> dict[str, Any]:
     return {
         # Without control characters, which could reverse the text around it on the consent page.
         "name": "".join(filter(str.isprintable, " ".join(name.split())))[:MAX_NAME],
-        "redirect_uris": " ".join(uris),
+        "redirect_uris": " ".join(uri + URI_SEAL for uri in uris),
         "authorization_grant_type": GRANT_TYPE,
-        "client_type": Application.CLIENT_PUBLIC,
+        "client_type": Application.CLIENT_CONFIDENTIAL,
+        "client_secret": NO_SECRET_PREFIX + secrets.token_urlsafe(32),
         "hash_client_secret": False,
     }
 
 
 def seal(secret: str, salt: str) -> str:
-    """The toolkit cannot verify this form, so the secret opens none of the host's endpoints."""
     return f"{SECRET_PREFIX}{salt}${hash_secret(salt + secret)}"
+
+
+def unseal(client: Any) -> None:
+    """Make a loaded client what it registered as. It must not be saved afterwards."""
+    if client.authorization_grant_type == GRANT_TYPE:
+        client.authorization_grant_type = client.GRANT_AUTHORIZATION_CODE
+        client.redirect_uris = client.redirect_uris.replace(URI_SEAL, "")
+        if client.client_secret.startswith(NO_SECRET_PREFIX):
+            client.client_type = client.CLIENT_PUBLIC
 
 
 def register(metadata: Any) -> dict[str, Any]:
@@ -124,7 +139,6 @@ def register(metadata: Any) -> dict[str, Any]:
     credentials: dict[str, Any] = {"client_id": client.client_id}
     if method != "none":
         secret = secrets.token_urlsafe(32)
-        client.client_type = Application.CLIENT_CONFIDENTIAL
         client.client_secret = seal(secret, secrets.token_hex(16))
         credentials |= {"client_secret": secret, "client_secret_expires_at": 0}
     with bookkeeping(Application):
@@ -132,7 +146,7 @@ def register(metadata: Any) -> dict[str, Any]:
     return credentials | {
         "client_id_issued_at": int(client.created.timestamp()),
         "client_name": client.name,
-        "redirect_uris": client.redirect_uris.split(),
+        "redirect_uris": metadata["redirect_uris"],
         "grant_types": ["authorization_code", "refresh_token"],
         "response_types": ["code"],
         "token_endpoint_auth_method": method,

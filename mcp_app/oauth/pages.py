@@ -1,5 +1,6 @@
 """The pages that a user sees: approving a client, and taking that back."""
 
+from collections import defaultdict
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -108,21 +109,24 @@ def hand_back(
 @xframe_options_deny
 @csrf_protect
 def connections(request: HttpRequest) -> HttpResponseBase:
+    """Approving a client again makes a further grant, so they are shown and ended together."""
     tokens = live_tokens().filter(user=request.user).select_related("application", "access_token")
-    grants = {token.token_family.hex: token for token in tokens.order_by("created")}
+    by_client = defaultdict(list)
+    for token in tokens.order_by("created"):
+        by_client[str(token.application_id)].append(token)
     if request.method == "POST":
-        if token := grants.get(request.POST.get("grant", "")):
-            with bookkeeping(RefreshToken):
+        with bookkeeping(RefreshToken):
+            for token in by_client[request.POST.get("client", "")]:
                 RefreshToken.revoke_family(token.token_family)
         return redirect(f"{issuer_url(request)}/connections")
     rows = [
         {
             "key": key,
-            "client": str(token.application),
-            "server": " ".join(token.resource),
-            "may_write": WRITE in token.access_token.scope,
-            "renewed_at": token.created,
+            "client": str(held[0].application),
+            "servers": sorted({url for token in held for url in token.resource}),
+            "may_write": any(WRITE in token.access_token.scope for token in held),
+            "renewed_at": held[-1].created,
         }
-        for key, token in grants.items()
+        for key, held in by_client.items()
     ]
-    return page(request, "connections", grants=rows)
+    return page(request, "connections", connections=rows)

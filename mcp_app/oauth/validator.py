@@ -68,18 +68,18 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
 
     # Clients
 
-    def allows_code_grant(self, client: Any) -> bool:
-        return bool(client.allows_grant_type(clients.GRANT_TYPE, client.GRANT_AUTHORIZATION_CODE))
+    def _load_application(self, client_id: str, request: Any) -> Any:
+        if client := super()._load_application(client_id, request):
+            clients.unseal(client)
+        return client
 
-    def validate_response_type(
-        self, client_id: str, response_type: str, client: Any, request: Any
-    ) -> bool:
-        return response_type == "code" and self.allows_code_grant(client)
+    def validate_response_type(self, client_id: str, response_type: str, *args: Any) -> bool:
+        return response_type == "code" and super().validate_response_type(client_id, "code", *args)
 
     def validate_grant_type(
         self, client_id: str, grant_type: str, client: Any, request: Any
     ) -> bool:
-        return grant_type != "openid" and self.allows_code_grant(client)
+        return grant_type != "openid" and client.allows_grant_type(client.GRANT_AUTHORIZATION_CODE)
 
     def _check_secret(self, provided_secret: str, stored_secret: str) -> bool:
         if not stored_secret.startswith(clients.SECRET_PREFIX):

@@ -89,7 +89,7 @@ async def converse(url, page, folder):
 
     await page.goto(f"{url}/oauth/connections")
     await page.screenshot(path=folder / "connections.png")
-    await page.get_by_role("button", name="Disconnect").last.click()
+    await page.get_by_role("button", name="Disconnect").click()
     await asyncio.sleep(1)
     async with httpx2.AsyncClient() as http:
         headers = {"Authorization": f"Bearer {storage.tokens.access_token}"}

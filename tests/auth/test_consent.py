@@ -123,13 +123,13 @@ def test_any_parameters_get_an_answer(flow, changes):
 
 
 def test_a_user_sees_and_ends_only_their_own_connections(flow, django_user_model):
-    tokens = flow.sign_in()
+    earlier, tokens = flow.sign_in("read"), flow.sign_in()
     address = "/mcp/oauth/connections"
-    (grant,) = flow.browser.get(address).context["grants"]
+    (connection,) = flow.browser.get(address).context["connections"]
     other = Flow(django_user_model.objects.create_user("other")).browser
     assert "Assistant" not in other.get(address).text
-    other.post(address, {"grant": grant["key"]})
+    other.post(address, {"client": connection["key"]})
     assert said(call(tokens["access_token"])) == "clerk"
-    flow.browser.post(address, {"grant": grant["key"]})
+    flow.browser.post(address, {"client": connection["key"]})
     assert call(tokens["access_token"]).status_code == 401
-    assert flow.refresh(tokens).status_code == 400
+    assert flow.refresh(tokens).status_code == flow.refresh(earlier).status_code == 400

@@ -1,7 +1,5 @@
 """A project that already has an authorization server keeps it as it was."""
 
-import base64
-
 import pytest
 from django.http import HttpResponse
 from django.urls import include, path
@@ -86,13 +84,17 @@ def test_the_hosts_client_may_sign_in_here_after_consent(hosts):
     assert api(token) == 403
 
 
-def test_a_client_that_registered_here_gets_nothing_from_the_host(hosts, user):
-    client = register(token_endpoint_auth_method="client_secret_basic").json()
+@pytest.mark.parametrize("method", ["none", "client_secret_post"])
+def test_a_client_that_registered_here_gets_nothing_from_the_host(hosts, user, method):
+    client = register(token_endpoint_auth_method=method).json()
     flow = Flow(user, client["client_id"])
-    assert returned(flow.ask(path="/authorize/", scope="read"))["error"] == "unauthorized_client"
+    for uri in (CALLBACK, None):
+        assert flow.ask(path="/authorize/", scope="read", redirect_uri=uri).status_code == 400
     assert not Grant.objects.exists()
-    basic = base64.b64encode(f"{flow.client_id}:{client['client_secret']}".encode()).decode()
-    assert http().get("/b2b", headers={"authorization": f"Basic {basic}"}).status_code == 403
+    # With this grant type, the toolkit takes any public client at its word.
+    form = {"grant_type": "urn:ietf:params:oauth:grant-type:device_code"}
+    form |= {"client_id": flow.client_id, "client_secret": client.get("client_secret", "")}
+    assert http().get("/b2b", form).status_code == 403
 
 
 def test_the_hosts_lax_settings_do_not_loosen_ours(flow, settings):

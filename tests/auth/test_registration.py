@@ -1,4 +1,5 @@
 import base64
+import socket
 from datetime import timedelta
 
 import pytest
@@ -176,6 +177,21 @@ def test_a_faulty_document_registers_nothing(publisher, user, fault):
     assert response.status_code == 400
     assert "internal" not in response.text
     assert not Application.objects.exists()
+
+
+def test_a_document_on_a_private_address_is_not_fetched(oauth, user):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"https://127.0.0.1:{listener.getsockname()[1]}/client.json"
+        assert Flow(user, address).ask().status_code == 400
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_a_host_that_reads_documents_itself_keeps_doing_so(publisher, user, settings):
+    settings.OAUTH2_PROVIDER = {"CIMD_ENABLED": True}
+    assert said(call(Flow(user, DOCUMENT).sign_in()["access_token"])) == "clerk"
+    assert Application.objects.get().authorization_grant_type == "authorization-code"
 
 
 def test_the_hosts_list_of_publishers_holds(publisher, user, settings):
