@@ -4,6 +4,9 @@ VENV ?= .venv
 PORT ?= 8000
 BIN = $(VENV)/bin
 
+# The tests start many processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench conformance conformance-server
 
 demo: $(VENV)/.demo

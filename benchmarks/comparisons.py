@@ -161,7 +161,8 @@ COMPARISONS = [
         key="list-1000",
         title="tools/list, 1,000 tools",
         target=4,
-        work=listing(1000),
+        # Handing each of these replies to Lua would cost wrk more than it costs the server.
+        work=replace(listing(1000), marker=""),
         variables={"BENCH_TOOLS": "1000"},
     ),
     Comparison(

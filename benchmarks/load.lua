@@ -1,5 +1,5 @@
 -- wrk ... -- BODY MARKER ID: posts BODY with ids that count up from ID, and counts the replies
--- that lack MARKER.
+-- that lack MARKER. With an empty MARKER, replies are only weighed.
 local threads = {}
 
 function setup(thread)
@@ -9,6 +9,9 @@ end
 function init(args)
   rest, marker = args[1]:match('^{"id":1(.*)$'), args[2]
   id, wrong = tonumber(args[3]), 0
+  if marker == "" then
+    response = nil
+  end
 end
 
 function request()
@@ -17,13 +20,16 @@ function request()
 end
 
 function response(status, headers, body)
-  if status ~= 200 or not body:find(marker, 1, true) then
+  -- The marker is near the end of a long reply, and searching all of one would slow wrk down.
+  if status ~= 200 or not body:find(marker, -2000, true) then
     wrong = wrong + 1
   end
 end
 
 function done(summary, latency)
   local errors = summary.errors
-  local failed = threads[1]:get("wrong") + errors.connect + errors.read + errors.write + errors.timeout
-  print(summary.requests, summary.duration, latency:percentile(50), latency:percentile(99), failed)
+  local failed = math.max(threads[1]:get("wrong"), errors.status)
+    + errors.connect + errors.read + errors.write + errors.timeout
+  local p50, p99 = latency:percentile(50), latency:percentile(99)
+  print(summary.requests, summary.duration, summary.bytes, p50, p99, failed)
 end

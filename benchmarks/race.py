@@ -1,5 +1,6 @@
 """Running comparisons: check each server's answer, then time the servers in turn."""
 
+import math
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from benchmarks import load
 from benchmarks.comparisons import Comparison
 from benchmarks.servers import MCPZ, OURS, Server, on_the_other_core
-from benchmarks.wire import Connection, WrongAnswer
+from benchmarks.wire import Connection, WrongAnswer, decode
 from tests.services import Postgres
 
 
@@ -82,10 +83,17 @@ class Race(ExitStack):
         token = self.tokens[comparison.database, contestant.name] if work.needs_token else None
         url = self.servers[contestant].url
         with Connection(url, token=token, revision=comparison.revision) as connection:
-            for _ in range(20):  # Also warms it up.
-                work.check(*connection.ask(work.method, work.params))
             headers, body = connection.encode(work.method, work.params)
-        return {"headers": headers, "body": body, "marker": work.marker}
+            latencies = []
+            for _ in range(10):  # Also warms it up.
+                response = connection.send_message(headers, body)
+                work.check(*decode(response))
+                latencies.append(response.elapsed.total_seconds())
+        # Requests still open at the end go uncounted, so a slow server is given longer.
+        enough = math.ceil(min(latencies) * load.CONNECTIONS * 20)
+        seconds = max(self.seconds, min(enough, 4))
+        right = {"marker": work.marker, "size": len(response.content)}
+        return {"headers": headers, "body": body, "seconds": seconds, **right}
 
     def run(self, comparison):
         contestants = [comparison.ours, *comparison.peers]
@@ -97,7 +105,7 @@ class Race(ExitStack):
             # Taking turns spreads a slow spell of the machine over all of them.
             for contestant in contestants * self.rounds:
                 server, request = self.servers[contestant], requests[contestant]
-                timings[contestant].append(load.run(server, **request, seconds=self.seconds))
+                timings[contestant].append(load.run(server, **request))
         except WrongAnswer as error:
             raise WrongAnswer(f"{contestant}: {error}") from None
         return Outcome(comparison, {c: load.median(runs) for c, runs in timings.items()})

@@ -20,7 +20,7 @@ def conditions(options):
         f"Python {platform.python_version()}, "
         f"{', '.join(f'{name} {installed[name]}' for name in names)}. "
         f"Each server on one core and wrk on another, {load.CONNECTIONS} connections, "
-        f"median of {options.rounds} runs of {options.seconds} s. "
+        f"median of {options.rounds} runs of {options.seconds} s (up to 4 s for slow replies). "
         f"The Django project has {'no' if options.no_middleware else 'the stock'} middleware."
     )
 
@@ -35,6 +35,7 @@ def as_text(outcome):
     lines += [
         f"  {contestant!s:<24}{timing.rate:>8,.0f} /s   p50 {timing.p50:>7.2f} ms"
         f"   p99 {timing.p99:>7.2f} ms   CPU {timing.cpu:>7,.0f} µs a call"
+        f"{'   (held back by wrk)' if timing.wrk_load > 0.9 else ''}"
         for contestant, timing in outcome.timings.items()
     ]
     return "\n".join(lines)

@@ -51,6 +51,7 @@ class Contestant:
             "BENCH_SECRET_KEY": SECRET_KEY,
             "FASTMCP_CHECK_FOR_UPDATES": "off",
             "FASTMCP_LOG_LEVEL": "ERROR",
+            "PYTHONDONTWRITEBYTECODE": "",  # Or start-up times would include compiling.
             **self.variables,
             **variables,
         }

@@ -44,6 +44,10 @@ INSTALLED_APPS = [
     "project.shop",
 ]
 
+if env.bool("OAUTH", False):
+    MCP["OAUTH"] = True
+    INSTALLED_APPS.append("oauth2_provider")
+
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",

@@ -1,20 +1,21 @@
-from io import StringIO
-
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import BaseCommand, call_command
 
+from mcp_app import mcp
+from mcp_app.addresses import client_setup, site_url
+from mcp_app.models import Token
 from project import envfile
 
 WELCOME = """
-  MCP URL   {site}/mcp
+  MCP URL   {url}
   Token     {token}
   Admin     {site}/admin/  (log in as admin, password {password})
   Shop      {site}/  (as admin, or as rep, who sees only their own customers)
 
 Paste this to connect Claude Code:
 
-  claude mcp add --transport http shop {site}/mcp --header "Authorization: Bearer {token}"
+  {setup}
 
 For other clients: .venv/bin/python manage.py mcp config --help
 For the rep's token: .venv/bin/python manage.py mcp token rep
@@ -31,14 +32,16 @@ class Command(BaseCommand):
         password = envfile.secret(settings.ENV_FILE, "DEMO_PASSWORD", strength=8)
         call_command("migrate", verbosity=0)
         call_command("seed", password=password, stdout=self.stdout)
-        if not User.objects.get(username="admin").check_password(password):
+        admin = User.objects.get(username="admin")
+        if not admin.check_password(password):
             password = "unknown: set one with `manage.py changepassword admin`"
 
-        token = StringIO()
-        call_command("mcp", "token", "admin", stdout=token)
-        site = settings.PUBLIC_URL.rstrip("/").removesuffix("/mcp") or f"http://127.0.0.1:{port}"
+        _, token = Token.objects.issue(admin, name="make demo")
+        site = site_url() if settings.PUBLIC_URL else f"http://127.0.0.1:{port}"
+        url = site + mcp.path
+        setup = client_setup("claude-code", mcp, url, token)
         self.stdout.write(
-            WELCOME.format(site=site, token=token.getvalue().strip(), password=password)
+            WELCOME.format(site=site, url=url, token=token, password=password, setup=setup)
         )
         if settings.CELERY_BROKER_URL:
             self.stdout.write("Jobs wait for a worker: .venv/bin/celery -A project worker")
