@@ -1,0 +1,247 @@
+"""The one policy: which models, fields and rows a request can reach."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
+
+from django.db import router
+from django.db.models import Model, QuerySet
+
+from mcp_app.components import Component
+from mcp_app.conf import conf
+from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
+from mcp_app.orm import scopes
+from mcp_app.orm.members import Member, expand, find_member, key_members
+from mcp_app.orm.resources import ModelResource
+from mcp_app.request import MCPRequest
+
+Steps = tuple[Member, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ModelComponent(Component):
+    kind = "model"
+
+    resource: ModelResource
+    # Compiled reads. They hold no rows, and nothing of a request; see ``queries.get_plan``.
+    plans: dict[Any, list[Any]] = field(default_factory=dict, repr=False)
+
+    def is_available(self, request: MCPRequest) -> bool:
+        return self.resource.has_view_permission(request)
+
+
+@lru_cache(maxsize=2048)
+def find_members(resource: ModelResource, fields: Sequence[str]) -> Mapping[str, Member | None]:
+    names = expand(resource.model, fields, resource.exclude)
+    return {name: find_member(resource, name) for name in names}
+
+
+class Scope:
+    """A model as one request sees it."""
+
+    def __init__(self, access: "Access", model: type[Model], component: ModelComponent | None):
+        self.model = model
+        self.component = component
+        self.name = model._meta.label_lower
+        if component is None:
+            self.resource = ModelResource(model)
+            queryset: QuerySet[Any] = model._base_manager.all()
+        else:
+            self.resource = component.resource
+            queryset = self.resource.get_queryset(access.request)
+        if access.using and router.db_for_write(model) == router.db_for_write(access.home):
+            queryset = queryset.using(vars(queryset)["_db"] or access.using)
+        self.queryset = queryset
+        self.db = self.queryset.db
+        self.is_plain = scopes.is_plain(queryset)
+        fields = self.resource.get_fields(access.request)
+        self.fields = (fields,) if isinstance(fields, str) else tuple(fields)
+        annotations = queryset.query.annotation_select if queryset.query.annotations else {}
+        self.annotations = {name: annotations[name] for name in annotations if name in self.fields}
+        # Equal signatures give equal SQL. An annotation can depend on the request in any way.
+        query = queryset.query
+        order = (query.order_by, query.default_ordering, query.standard_ordering)
+        self.signature = (component, self.fields, self.db, self.is_plain, order)
+        self.is_reusable = not self.annotations
+        self.loaded: dict[Any, Model] = {}
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        """What ``fields`` names, whether or not the relations in it can be crossed."""
+        members = {}
+        for name, member in find_members(self.resource, self.fields).items():
+            if name in self.annotations:
+                members[name] = Member(name, expression=self.annotations[name])
+            elif member is not None:
+                members[name] = member
+        return members
+
+    @property
+    def shows_key(self) -> bool:
+        fields = [member.field for member in self.members.values()]
+        return all(key.field in fields for key in key_members(self.model))
+
+    def as_table(self, connection: Any, is_joined: bool) -> scopes.Compiled:
+        if self.is_plain:
+            return scopes.plain_table(self.queryset, connection, is_joined)
+        return scopes.derived_table(self.queryset, connection, self.annotations)
+
+    def instances(self, **lookups: Any) -> QuerySet[Any]:
+        """Filter the queryset, even if it is one that Django will not filter."""
+        query = self.queryset.query
+        if query.is_sliced or query.combinator:
+            keys = list(self.queryset.values_list("pk", flat=True))
+            return self.model._base_manager.using(self.db).filter(pk__in=keys).filter(**lookups)
+        return self.queryset.filter(**lookups)
+
+    def in_bulk(self, keys: Iterable[Any]) -> dict[Any, Model]:
+        """Return instances by key. Each is loaded once, however many properties are read."""
+        if missing := [key for key in set(keys) if key is not None and key not in self.loaded]:
+            size = 400 if self.model._meta.is_composite_pk else len(missing)  # SQLite's limit.
+            for start in range(0, len(missing), size):
+                found = self.instances(pk__in=missing[start : start + size])
+                self.loaded.update((instance.pk, instance) for instance in found)
+        return self.loaded
+
+    def is_beside(self, other: "Scope") -> bool:
+        """Whether both are in one database, or its replicas, and so can be joined."""
+        if self.db == other.db:
+            return True
+        is_pinned = any(vars(scope.queryset)["_db"] for scope in (self, other))
+        return not is_pinned and router.db_for_write(self.model) == router.db_for_write(other.model)
+
+
+class Path(NamedTuple):
+    """A caller's ``customer__name__icontains``: relations, then a member, then the rest."""
+
+    steps: Steps
+    member: Member
+    rest: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "__".join(member.name for member in (*self.steps, self.member))
+
+    def to_column(self) -> "Path":
+        """Read a relation that has no column here as the key of the related row."""
+        if self.member.getter:
+            raise ToolError(
+                f"{self.name!r} is computed outside the database, so it can be named in 'fields' "
+                "only. Filter, order and aggregate by other fields."
+            )
+        if self.member.is_remote:
+            return Path((*self.steps, self.member), key_members(self.member.target)[0], self.rest)
+        return self
+
+
+class Access:
+    """The scopes of one read or write. ``get_queryset`` runs once for each model it touches."""
+
+    def __init__(self, request: MCPRequest, using: str | None = None, home: Any = None):
+        self.request = request
+        # The database to read ``home`` from, and with it every model that is written beside it.
+        self.using = using
+        self.home = home
+        self.scopes: dict[tuple[type[Model], bool], Scope | None] = {}
+
+    def get(self, model: type[Model], is_gated: bool = True) -> Scope | None:
+        """Return None if the model is not registered, switched on and permitted."""
+        key = (model, is_gated)
+        if key not in self.scopes:
+            catalog = self.request.catalog
+            find = catalog.get if is_gated else catalog.declared
+            component = cast(ModelComponent | None, find("model", model._meta.label_lower))
+            self.scopes[key] = Scope(self, model, component) if component or not is_gated else None
+        return self.scopes[key]
+
+    def behind(self, model: type[Model]) -> Scope:
+        """Return the rows of a model that is touched but never shown, such as a through table."""
+        return cast(Scope, self.get(model, is_gated=False))
+
+    def require(self, model: type[Model]) -> Scope:
+        scope = self.get(model)
+        if scope is None:
+            raise NotFound("The record that this needs is of a model that is not available to you.")
+        return scope
+
+    def named(self, name: Any) -> Scope:
+        component = find_model(self.request, name)
+        model = component.resource.model
+        scope = self.scopes[model, True] = Scope(self, model, component)
+        return scope
+
+    def cross(self, scope: Scope, member: Member) -> Scope | None:
+        target = self.get(member.target) if member.target else None
+        return target if target and scope.is_beside(target) else None
+
+    def members(self, scope: Scope) -> list[Member]:
+        return [m for m in scope.members.values() if not m.is_remote or self.cross(scope, m)]
+
+    def member(self, scope: Scope, name: str) -> Member | None:
+        member = scope.members.get(name) or respelled(scope, name)
+        return None if member and member.is_remote and not self.cross(scope, member) else member
+
+    def resolve(
+        self, scope: Scope, text: Any, is_suffix: Callable[[str], bool] | None = None
+    ) -> Path:
+        """Follow a path. ``is_suffix`` tells the words, such as lookups, that may end it."""
+        if not isinstance(text, str) or len(text) > 300:
+            raise ToolError(f"{quote(text)} is not a field's name, such as 'customer__name'.")
+        name, *rest = text.strip().replace(".", "__").split("__")
+        steps: Steps = ()
+        member = self.member(scope, name)
+        while member and rest and member.target:
+            target = self.cross(scope, member)
+            following = target and self.member(target, rest[0])
+            if not following and is_suffix and is_suffix(rest[0]):
+                break
+            if target is None:
+                raise ToolError(
+                    f"{member.name!r} of {scope.name} cannot be followed, since the related model "
+                    f"is not available to you in this database. Use {member.name!r}, its key."
+                )
+            steps, scope, member, name = (*steps, member), target, following, rest.pop(0)
+        if member is None:
+            raise unknown_field(scope.name, name, [m.name for m in self.members(scope)])
+        if len(steps) + member.is_remote > conf.MAX_RELATION_DEPTH:
+            raise ToolError(
+                f"{quote(text)} crosses more than {conf.MAX_RELATION_DEPTH} relations. "
+                "Start from a model nearer to that field."
+            )
+        if rest and is_suffix is None:
+            raise ToolError(f"{quote(text)} goes on after {member.name!r}, which is no relation.")
+        return Path(steps, member, tuple(rest))
+
+
+def respelled(scope: Scope, name: str) -> Member | None:
+    """Find ``Status``, ``customer_id`` and ``pk`` under the names that were declared."""
+    name, keys = name.casefold(), key_members(scope.model)
+    for member in scope.members.values():
+        if name in (member.name.casefold(), getattr(member.field, "attname", None)):
+            return member
+        if name == "pk" and len(keys) == 1 and member.field == keys[0].field:
+            return member
+    return None
+
+
+def unknown_field(owner: str, name: str, names: Iterable[str]) -> ToolError:
+    names = list(names)
+    mend = did_you_mean(name, names) or f" It has: {', '.join(names)}."
+    return ToolError(f"{owner} has no field {quote(name)}.{mend}")
+
+
+def find_model(request: MCPRequest, name: Any) -> ModelComponent:
+    """Find ``shop.order``, also as ``shop.Order`` or, if no other app has one, ``Order``."""
+    name = str(name).strip().lower()
+    component = request.catalog.get("model", name)
+    if component is None:
+        visible = request.catalog.visible("model")
+        bare = name.rpartition(".")[2]
+        alike = [other for other in visible if other.name.partition(".")[2] == bare]
+        if len(alike) != 1 or "." in name:
+            names = [other.name for other in alike or visible]
+            mend = did_you_mean(name, names) or " describe_models lists the models."
+            raise NotFound(f"There is no model {quote(name)}.{mend}")
+        component = alike[0]
+    return cast(ModelComponent, component)

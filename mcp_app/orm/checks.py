@@ -1,0 +1,97 @@
+"""System checks of a model's declaration."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core import checks
+
+from mcp_app.exceptions import did_you_mean
+from mcp_app.orm import writes
+from mcp_app.orm.access import ModelComponent, find_members
+from mcp_app.orm.members import find_field, is_secret, public_names
+from mcp_app.orm.resources import ModelResource
+
+Problem = tuple[str, str, str]  # An id, what is wrong, and the mend.
+
+
+def check_model(component: ModelComponent) -> Iterator[checks.CheckMessage]:
+    resource = component.resource
+    for code, message, hint in (*check_fields(resource), *check_writes(resource)):
+        level = checks.Error if code.startswith("E") else checks.Warning
+        yield level(message, hint=hint.strip(), obj=component, id=f"mcp_app.{code}")
+
+
+def overrides(resource: ModelResource, method: str) -> bool:
+    return getattr(getattr(resource, method), "__func__", None) is not getattr(
+        ModelResource, method
+    )
+
+
+def suggest(resource: ModelResource, name: str) -> str:
+    names = [field.name for field in resource.model._meta.get_fields()]
+    return did_you_mean(name, names) or f"Choose among: {', '.join(names)}."
+
+
+def check_fields(resource: ModelResource) -> Iterator[Problem]:
+    model, fields = resource.model, resource.fields
+    if overrides(resource, "get_fields"):
+        return
+    if not fields or (isinstance(fields, str) and fields != "__all__"):
+        example = list(public_names(model))[:5]
+        yield "E101", "'fields' must be a list of names.", f"Set fields={example}, or '__all__'."
+        return
+    members = find_members(resource, (fields,) if isinstance(fields, str) else tuple(fields))
+    for name, member in members.items():
+        if member is None and not may_annotate(resource, name):
+            yield "E102", f"{name!r} is no field, property or annotation.", suggest(resource, name)
+        elif member and member.field and member.field.concrete and is_secret(member.field):
+            yield "W101", f"{name!r} looks like a secret.", "Remove it from 'fields'."
+    for name in resource.exclude:
+        if find_field(model, name) is None:
+            yield "E103", f"'exclude' names {name!r}, which is no field.", suggest(resource, name)
+    for name in resource.search_fields:
+        if (first := name.lstrip("^=@").partition("__")[0]) not in members:
+            hint = f"Add {first!r} to 'fields': a search would give a hidden field away."
+            yield "E104", f"'search_fields' names {name!r}, which is not exposed.", hint
+
+
+def may_annotate(resource: ModelResource, name: str) -> bool:
+    """Annotations are known only with a request, so judge by whether this looks like a slip."""
+    if "__" in name:
+        return False
+    if overrides(resource, "get_queryset"):
+        names = [field.name for field in resource.model._meta.get_fields()]
+        is_slip = any(is_one_edit_apart(name, other) for other in names)
+        return not is_slip
+    return (
+        type(resource.model._default_manager).get_queryset
+        is not type(resource.model._base_manager).get_queryset
+    )
+
+
+def is_one_edit_apart(one: str, other: str) -> bool:
+    """Whether a letter is missing, added or swapped. Short names differ so little on purpose."""
+
+    def shortened(text: str) -> set[str]:
+        return {text, *(text[:index] + text[index + 1 :] for index in range(len(text)))}
+
+    return len(other) > 3 and not shortened(one.lower()).isdisjoint(shortened(other.lower()))
+
+
+def check_writes(resource: ModelResource) -> Iterator[Problem]:
+    operations: Any = resource.operations
+    if isinstance(operations, str) or not set(operations) <= set(writes.OPERATIONS):
+        hint = f"Give a list with any of {', '.join(map(repr, writes.OPERATIONS))}."
+        yield "E105", f"operations={operations!r} is not valid.", hint
+        return
+    is_declared = resource.writable_fields or overrides(resource, "get_writable_fields")
+    if {"create", "update"} & set(operations) and not is_declared:
+        hint = "List the fields that callers may set in 'writable_fields'."
+        yield "E106", "'operations' allows writing, but no field is writable.", hint
+    for name in resource.writable_fields:
+        field = find_field(resource.model, name)
+        if field is None:
+            yield "E107", f"The writable {name!r} is no field.", suggest(resource, name)
+        elif not writes.can_write(field):
+            hint = "Remove it. Files, reverse relations and through models need a tool or a view."
+            yield "E108", f"{name!r} cannot be written by value.", hint

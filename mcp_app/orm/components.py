@@ -1,0 +1,155 @@
+"""What one exposed model becomes: itself, its operations and its two resources."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.core import checks
+from django.db.models import Model
+from django.utils.text import capfirst
+
+from mcp_app import codec
+from mcp_app.components import Component, Resource
+from mcp_app.content import Result, resource_contents
+from mcp_app.context import Call
+from mcp_app.exceptions import NotFound, ToolError, did_you_mean
+from mcp_app.orm import changes, describe, queries, writes
+from mcp_app.orm.access import Access, ModelComponent
+from mcp_app.orm.checks import check_model
+from mcp_app.orm.instances import complete_key
+from mcp_app.orm.resources import ModelResource
+from mcp_app.orm.values import read_key
+from mcp_app.request import MCPRequest
+
+FIRST_ROWS = 20
+JSON = "application/json"
+COMPONENT_OPTIONS = ("title", "description", "permission", "tags", "enabled", "icons", "meta")
+RESOURCE_OPTIONS = [name for name in vars(ModelResource) if not name.startswith("_")]
+PERMISSIONS = {
+    "create": "has_add_permission",
+    "update": "has_change_permission",
+    "delete": "has_delete_permission",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ExposedModel(ModelComponent):
+    def check(self) -> Iterable[checks.CheckMessage]:
+        return check_model(self)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Operation(Component):
+    kind = "operation"
+
+    resource: ModelResource
+    read_only: bool = False
+
+    def is_available(self, request: MCPRequest) -> bool:
+        return bool(getattr(self.resource, PERMISSIONS[self.name.rpartition(".")[2]])(request))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Rows(Resource):
+    """A model's description and first rows; or, with a ``pk``, one row."""
+
+    model: type[Model]
+    mime_type: str | None = JSON
+
+    def run(self, call: Call) -> Result:
+        text = self.read(call.request, call.arguments).decode()
+        return Result([resource_contents(call.uri, text, JSON)])
+
+    def read(self, request: MCPRequest, arguments: Mapping[str, str]) -> bytes:
+        access = Access(request)
+        scope = access.require(self.model)
+        if "pk" in arguments:
+            return codec.encode(queries.read_record(access, scope, arguments["pk"]))
+        page = codec.decode(queries.query(access, scope, limit=FIRST_ROWS))
+        if page["next_cursor"]:
+            page["note"] = "These are the first rows. Pass 'next_cursor' to query_records for more."
+        return codec.encode(describe.detail(access, scope) | page)
+
+    def complete(
+        self, request: MCPRequest, argument: str, prefix: str, others: Mapping[str, str]
+    ) -> Iterable[str]:
+        return complete_key(request, self.model, prefix) if argument == "pk" else ()
+
+    def topic(self, uri: str, arguments: Mapping[str, str]) -> str:
+        if "pk" not in arguments:
+            return changes.topic(self.model)
+        try:
+            parts = read_key(self.model, arguments["pk"])
+        except NotFound:
+            parts = [arguments["pk"]]
+        return changes.topic(self.model, parts if parts[1:] else parts[0])
+
+    def version(self, request: MCPRequest, arguments: Mapping[str, str]) -> str:
+        """Sum up what this caller sees, so that no hidden row or field makes itself heard."""
+        access = Access(request)
+        try:
+            size = None if arguments else queries.count(access, access.require(self.model))
+            return codec.digest(self.read(request, arguments), size)
+        except ToolError:
+            return "absent"
+
+
+def model_components(
+    model: type[Model], resource_class: type[ModelResource] | None = None, /, **options: Any
+) -> list[Component]:
+    """Options are a component's, or attributes and hooks of ``ModelResource``."""
+    if not (isinstance(model, type) and issubclass(model, Model)) or model._meta.abstract:
+        raise TypeError(f"mcp.model() takes a concrete model class, not {model!r}.")
+    if resource_class is not None and not issubclass(resource_class, ModelResource):
+        raise TypeError(f"{resource_class.__name__} must be a subclass of mcp_app.ModelResource.")
+    resource = (resource_class or ModelResource)(model)
+    for name in options.keys() - COMPONENT_OPTIONS:
+        if name not in RESOURCE_OPTIONS:
+            mend = did_you_mean(name, [*RESOURCE_OPTIONS, *COMPONENT_OPTIONS])
+            raise TypeError(f"mcp.model() has no option {name!r}.{mend}")
+        setattr(resource, name, options.pop(name))
+    if options.get("permission") is not None:  # It takes the place of the view permission.
+        vars(resource).setdefault("has_view_permission", lambda request: True)
+    options.setdefault("description", docstring(resource_class) or docstring(model))
+    return expose(resource, source=resource_class or model, **options)
+
+
+def docstring(cls: Any) -> str:
+    text = (cls and vars(cls).get("__doc__")) or ""
+    # Django writes one for a model that has none, which lists even its hidden fields.
+    return "" if cls is None or text.startswith(f"{cls.__name__}(") else inspect.cleandoc(text)
+
+
+def expose(resource: ModelResource, **options: Any) -> list[Component]:
+    changes.listen()
+    model, opts = resource.model, resource.model._meta
+    options.setdefault("title", capfirst(opts.verbose_name_plural))
+    parent = ExposedModel(name=opts.label_lower, resource=resource, **options)
+    shared = {"parent": parent, "source": parent.source, "tags": parent.tags}
+    uri = f"django://{opts.app_label}/{opts.model_name}"
+    operations = [
+        Operation(name=f"{parent.name}.{name}", resource=resource, enabled=parent.enabled, **shared)
+        for name in writes.OPERATIONS
+        if name in resource.operations
+    ]
+    return [
+        parent,
+        *operations,
+        Rows(
+            name=parent.name,
+            uri=uri,
+            model=model,
+            title=parent.title,
+            description=parent.description or "Its fields, and the first rows.",
+            **shared,
+        ),
+        Rows(
+            name=f"{parent.name}.record",
+            uri=f"{uri}/{{pk}}",
+            model=model,
+            title=capfirst(opts.verbose_name),
+            description="One row, by its primary key.",
+            **shared,
+        ),
+    ]

@@ -1,0 +1,85 @@
+"""What a caller needs to know of a model to query it."""
+
+import inspect
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from mcp_app.components import Component
+from mcp_app.orm import filters, writes
+from mcp_app.orm.access import Access, Scope
+from mcp_app.orm.members import Member, key_members
+from mcp_app.request import MCPRequest
+
+MAX_CHOICES = 50
+SUMMARY_LENGTH = 100
+
+
+def index(request: MCPRequest) -> dict[str, Any]:
+    entries = []
+    for component in request.catalog.visible("model"):
+        summary = request.catalog.describe(component).partition("\n")[0][:SUMMARY_LENGTH]
+        entries.append(heading(request, component, summary))
+    return {"models": entries}
+
+
+def heading(request: MCPRequest, component: Component, description: str) -> dict[str, Any]:
+    operations = [name for name in writes.OPERATIONS if writes.allows(request, component, name)]
+    entry = {"model": component.name, "description": description, "operations": operations}
+    return {key: value for key, value in entry.items() if value}
+
+
+def detail(access: Access, scope: Scope) -> dict[str, Any]:
+    request = access.request
+    assert scope.component is not None
+    entry = heading(request, scope.component, request.catalog.describe(scope.component))
+    fields = {member.name: field_entry(access, scope, member) for member in access.members(scope)}
+    if scope.shows_key:
+        keys = [member.name for member in key_members(scope.model)]
+        entry["pk"] = keys if len(keys) > 1 else keys[0]
+    entry["fields"] = fields
+    if search := [path.name for path, _ in filters.search_paths(access, scope)]:
+        entry["search"] = search
+    if settings.USE_TZ and any(field["type"] == "datetime" for field in fields.values()):
+        entry["time_zone"] = timezone.get_current_timezone_name()
+    if {"create", "update"}.intersection(entry.get("operations", ())):
+        for name, field in writes.writable_fields(access, scope).items():
+            if name not in fields:
+                fields[name] = field_entry(access, scope, Member(name, field)) | {
+                    "write_only": True
+                }
+            is_optional = field.blank or field.has_default() or field.has_db_default()
+            fields[name]["write"] = "optional" if is_optional else "required"
+    return entry
+
+
+def field_entry(access: Access, scope: Scope, member: Member) -> dict[str, Any]:
+    if member.getter:
+        entry = {"type": "computed", "help": inspect.cleandoc(member.doc).partition("\n\n")[0]}
+        return {key: value for key, value in entry.items() if value}
+    target = access.cross(scope, member)
+    if member.is_remote:
+        entry = {"type": "to-many" if member.is_many else "to-one", "to": target and target.name}  # type: ignore[dict-item]
+    elif target:
+        entry = {"type": "to-one", "to": target.name}
+    else:
+        entry = {"type": member.kind, "choices": choices(member.output_field)}
+    field = member.field
+    label = str(getattr(field, "verbose_name", ""))
+    details = {
+        "null": not member.is_many and getattr(field, "null", False),
+        "label": label if label.casefold() != member.name.replace("_", " ").casefold() else "",
+        "help": str(getattr(field, "help_text", "")),
+    }
+    return {key: value for key, value in (entry | details).items() if value}
+
+
+def choices(field: Any) -> Any:
+    """List the values; with their labels, where those say more."""
+    pairs = [(key, str(label)) for key, label in field.flatchoices if key is not None]
+    if len(pairs) > MAX_CHOICES:
+        pairs[MAX_CHOICES:] = [("...", f"{len(pairs) - MAX_CHOICES} more")]
+    if all(str(key).replace("_", " ").casefold() == label.casefold() for key, label in pairs):
+        return [key for key, _ in pairs]
+    return {str(key): label for key, label in pairs}

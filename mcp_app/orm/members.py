@@ -1,0 +1,168 @@
+"""What the names in a resource's ``fields`` stand for."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from django.db.models import Model
+
+from mcp_app.orm.resources import ModelResource
+
+SECRET_NAME = re.compile(
+    r"passw|passphrase|passcode|secret|token|credential|session_data"
+    r"|(api|access|private|signing|encryption|session|auth|license|activation)_?key"
+    r"|(backup|recovery|verification|reset|auth|access|authorization|security)_?code"
+    r"|(^|_)(pwd|pass|pin|salt|hash|hashed|digest|t?otp|jwt|cvv|cvc)(_|$)|^key$",
+    re.IGNORECASE,
+)
+
+KINDS = {
+    "ArrayField": "array",
+    "BinaryField": "base64",
+    "BooleanField": "boolean",
+    "CharField": "string",
+    "DateField": "date",
+    "DateTimeField": "datetime",
+    "DecimalField": "decimal",
+    "DurationField": "duration",
+    "FileField": "string",
+    "FilePathField": "string",
+    "FloatField": "float",
+    "GenericIPAddressField": "ip address",
+    "JSONField": "json",
+    "SlugField": "string",
+    "TextField": "string",
+    "TimeField": "time",
+    "UUIDField": "uuid",
+}
+
+
+def kind_of(field: Any) -> str:
+    name: str = field.get_internal_type()
+    return "integer" if name.endswith(("IntegerField", "AutoField")) else KINDS.get(name, "other")
+
+
+def is_custom(field: Any) -> bool:
+    """Whether the field turns what is stored into a value of its own."""
+    return hasattr(field, "from_db_value") and kind_of(field) not in ("json", "array")
+
+
+def value_field(field: Any) -> Any:
+    """Return the field that says what a column holds: for a foreign key, the one it points at."""
+    while field.is_relation:
+        field = field.target_field
+    return field.output_field if field.generated else field
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A model field, a relation, an annotation or a property."""
+
+    name: str
+    field: Any = None  # Of the model, or a reverse relation.
+    expression: Any = None  # An annotation.
+    getter: Callable[[Any], Any] | None = None  # Computes a value from an instance.
+    doc: str = ""
+
+    @cached_property
+    def target(self) -> Any:
+        """The model that this leads to. A key declared as ``customer_id`` leads nowhere."""
+        if self.field is None or self.name == getattr(self.field, "attname", "") != self.field.name:
+            return None
+        return self.field.related_model
+
+    @cached_property
+    def is_many(self) -> bool:
+        return bool(self.target and (self.field.one_to_many or self.field.many_to_many))
+
+    @cached_property
+    def is_shared(self) -> bool:
+        """Whether several rows can lead to the same related row."""
+        return bool(self.target and (self.field.many_to_one or self.field.many_to_many))
+
+    @cached_property
+    def is_remote(self) -> bool:
+        """Whether this is a relation whose key is not kept in the row itself."""
+        return bool(self.target and not getattr(self.field, "column", None))
+
+    @cached_property
+    def output_field(self) -> Any:
+        return value_field(self.field or self.expression.output_field)
+
+    @cached_property
+    def kind(self) -> str:
+        return kind_of(self.output_field)
+
+    @cached_property
+    def source(self) -> Any:
+        """The expression whose converters turn the stored value into Python's."""
+        return self.expression or self.output_field.get_col("source")
+
+
+@cache
+def key_members(model: type[Model]) -> tuple[Member, ...]:
+    """Return the columns of the primary key; a child model's key is known by its parent's name."""
+    members = []
+    field: Any
+    for field in model._meta.pk_fields:
+        while field.is_relation and field.remote_field.parent_link:
+            field = field.target_field
+        members.append(Member(field.name, field))
+    return tuple(members)
+
+
+def expand(model: type[Model], fields: Sequence[str], exclude: Sequence[str]) -> list[str]:
+    """Spell out ``"__all__"`` and ``"pk"``."""
+    names: list[str] = []
+    for name in [fields] if isinstance(fields, str) else fields:
+        if name == "__all__":
+            names += public_names(model)
+        elif name == "pk":
+            names += [member.name for member in key_members(model)]
+        else:
+            names.append(name)
+    return [name for name in dict.fromkeys(names) if name not in exclude]
+
+
+def public_names(model: type[Model]) -> Iterable[str]:
+    for field in (*model._meta.concrete_fields, *model._meta.many_to_many):
+        if not is_secret(field) and not getattr(field.remote_field, "parent_link", False):
+            yield field.name
+
+
+def is_secret(field: Any) -> bool:
+    if SECRET_NAME.search(field.name):
+        # No secret is kept as a flag, a date or an amount: "token_expires", "tokens_used".
+        is_plain = not field.is_relation and kind_of(field) in ("boolean", "date", "datetime")
+        is_count = not field.is_relation and kind_of(field) == "integer" and "token" in field.name
+        return not (is_plain or is_count)
+    return bool(re.search("Encrypt|Password|Secret", type(field).__name__))
+
+
+def find_field(model: type[Model], name: str) -> Any:
+    for field in model._meta.get_fields():
+        accessor = getattr(field, "accessor_name", None)
+        if name in (field.name, getattr(field, "attname", None), accessor):
+            return field
+    return None
+
+
+def find_member(resource: ModelResource, name: str) -> Member | None:
+    """Return what ``name`` stands for, or None if it can only be an annotation."""
+    field = find_field(resource.model, name)
+    if field is not None and (field.related_model or not field.is_relation):
+        return Member(name, field)
+    if not hasattr(ModelResource, name) and callable(method := getattr(resource, name, None)):
+        return Member(name, getter=method, doc=method.__doc__ or "")
+    attribute = getattr(resource.model, name, None)
+    if attribute is None or getattr(attribute, "alters_data", False):
+        return None
+
+    def getter(instance: Model) -> Any:
+        value = getattr(instance, name)
+        return value() if callable(attribute) else value
+
+    function = getattr(attribute, "fget", None) or getattr(attribute, "func", attribute)
+    return Member(name, getter=getter, doc=(callable(function) and function.__doc__) or "")

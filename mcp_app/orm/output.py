@@ -1,0 +1,147 @@
+"""The database's values as JSON's, a column at a time: most then convert without a Python loop."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from decimal import Context, Decimal
+from itertools import repeat
+from operator import add, sub
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.db.models import Manager, Model, QuerySet
+from django.db.models.expressions import Col
+from django.db.models.fields.files import FieldFile
+from django.utils import timezone
+
+from mcp_app import codec
+from mcp_app.orm.members import is_custom, kind_of, value_field
+
+Column = Sequence[Any]
+
+FLOAT_DIGITS = 15  # As many as a float is sure to hold.
+ROUNDED = Context(prec=FLOAT_DIGITS)
+EPOCH = datetime(1970, 1, 1)
+
+
+class Converter:
+    """Converts the values of one expression, with the same result as Django's converters."""
+
+    def __init__(self, source: Any, connection: Any):
+        self.source = source
+        self.field = value_field(source.output_field)
+        self.converters = [
+            *connection.ops.get_db_converters(source),
+            *source.get_db_converters(connection),
+        ]
+        self.kind = "other" if is_custom(self.field) else kind_of(self.field)
+        self.is_column = isinstance(source, Col)
+        self.shortcut = None
+        is_stock = self.is_column and not source.get_db_converters(connection)
+        if is_stock and connection.vendor == "sqlite":
+            self.shortcut = SQLITE_SHORTCUTS.get(self.kind)
+        self.finish = FINISHES.get(self.kind)
+
+    def __call__(self, values: Column, connection: Any) -> Column:
+        if self.shortcut is not None:
+            # Whatever is stored in an unusual way is left to Django.
+            with suppress(TypeError, ValueError):
+                return around_nulls(self.shortcut, self, values, connection)
+        values = self.to_python(values, connection)
+        return around_nulls(self.finish, self, values, connection) if self.finish else values
+
+    def to_python(self, values: Column, connection: Any) -> Column:
+        for convert in self.converters:
+            values = list(map(convert, values, repeat(self.source), repeat(connection)))
+        return values
+
+
+Step = Callable[[Converter, Column, Any], Column]
+
+
+def around_nulls(step: Step, converter: Converter, values: Column, connection: Any) -> Column:
+    present = [value for value in values if value is not None]
+    converted = step(converter, present, connection)
+    if len(present) == len(values):
+        return converted
+    remaining = iter(converted)
+    return [None if value is None else next(remaining) for value in values]
+
+
+def sqlite_decimals(converter: Converter, values: Column, connection: Any) -> Column:
+    texts = list(map(f"%.{converter.field.decimal_places}f".__mod__, values))
+    if list(map(float, texts)) != values or max(map(len, texts), default=0) > FLOAT_DIGITS:
+        raise ValueError("These need rounding.")
+    return texts
+
+
+def sqlite_datetimes(converter: Converter, values: Column, connection: Any) -> Column:
+    moments = list(map(datetime.fromisoformat, values))
+    if not settings.USE_TZ:
+        return moments
+    # Arithmetic attaches the time zone several times faster than replace() does.
+    since_epoch = map(sub, moments, repeat(EPOCH))
+    aware = list(map(add, repeat(EPOCH.replace(tzinfo=connection.timezone)), since_epoch))
+    return in_active_zone(converter, aware, connection)
+
+
+def in_active_zone(converter: Converter, values: Column, connection: Any) -> Column:
+    if not settings.USE_TZ:
+        return values
+    zone = timezone.get_current_timezone()
+    try:
+        return list(map(datetime.astimezone, values, repeat(UTC if str(zone) == "UTC" else zone)))
+    except OverflowError:  # Such as datetime.max, stored to mean "never".
+        return values
+
+
+def decimals(converter: Converter, values: Column, connection: Any) -> Column:
+    places = converter.field.decimal_places
+    if not converter.is_column and (places is None or connection.vendor == "sqlite"):
+        return [approximate(value, places or 0) for value in values]
+    # str() writes a number with more than six zeros after the point with an exponent.
+    return values if places is not None and places <= 6 else [f"{value:f}" for value in values]
+
+
+def approximate(value: Any, places: int) -> str:
+    """Write a quotient alike on every database: 15 digits, and at least ``places`` decimals."""
+    number = Decimal(value)
+    if not number.is_finite():
+        return str(number)
+    if isinstance(value, float) or number.adjusted() + places < FLOAT_DIGITS:
+        number = ROUNDED.normalize(number)
+        places = max(places, -int(number.as_tuple().exponent))
+    return f"{number or 0:.{places}f}"
+
+
+def as_json(value: Any) -> Any:
+    """Give a property's or a custom field's value a form in JSON; a row is shown by its key."""
+    return msgspec.to_builtins(value, enc_hook=spell_out, str_keys=True)
+
+
+def spell_out(value: Any) -> Any:
+    if isinstance(value, Model):
+        return value.pk
+    if isinstance(value, Manager | QuerySet):
+        return list(value.all())
+    if isinstance(value, FieldFile):
+        return value.name
+    try:
+        return codec.plain(value)
+    except ValueError:
+        return str(value)
+
+
+SQLITE_SHORTCUTS: dict[str, Step] = {
+    "boolean": lambda _, values, __: list(map({0: False, 1: True}.get, values, values)),
+    "date": lambda _, values, __: list(map(date.fromisoformat, values)),
+    "datetime": sqlite_datetimes,
+    "decimal": sqlite_decimals,
+}
+FINISHES: dict[str, Step] = {
+    "array": lambda _, values, __: list(map(as_json, values)),
+    "datetime": in_active_zone,
+    "decimal": decimals,
+    "other": lambda _, values, __: list(map(as_json, values)),
+}

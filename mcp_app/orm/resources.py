@@ -1,0 +1,72 @@
+"""The class that a project subclasses to say how a model is exposed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from django.db.models import Model, QuerySet
+
+from mcp_app.request import MCPRequest
+
+
+class ModelResource:
+    """Which fields and rows of a model a caller may read, and which writes they may make.
+
+    One instance serves every request, so it must keep no state.
+    """
+
+    fields: Sequence[str] | Literal["__all__"] = ()
+    exclude: Sequence[str] = ()
+    search_fields: Sequence[str] = ()
+    operations: Sequence[str] = ()
+    writable_fields: Sequence[str] = ()
+    form: Any = None
+
+    def __init__(self, model: type[Model]):
+        self.model = model
+
+    def get_queryset(self, request: MCPRequest) -> QuerySet[Any]:
+        """Return the rows that exist, as far as this caller can tell."""
+        return self.model._default_manager.get_queryset()
+
+    def get_fields(self, request: MCPRequest) -> Sequence[str]:
+        return self.fields
+
+    def get_search_fields(self, request: MCPRequest) -> Sequence[str]:
+        return self.search_fields
+
+    def get_writable_fields(self, request: MCPRequest, obj: Any = None) -> Sequence[str]:
+        return self.writable_fields
+
+    def get_form(self, request: MCPRequest, obj: Any = None) -> Any:
+        """Return a ``ModelForm`` class that validates writes, or None for the model's own rules."""
+        return self.form
+
+    def get_initial(self, request: MCPRequest) -> Mapping[str, Any]:
+        """Return values that a new row starts with, such as its owner."""
+        return {}
+
+    def has_view_permission(self, request: MCPRequest) -> bool:
+        return self.has_model_permission(request, "view")
+
+    def has_add_permission(self, request: MCPRequest) -> bool:
+        return self.has_model_permission(request, "add")
+
+    def has_change_permission(self, request: MCPRequest, obj: Any = None) -> bool:
+        return self.has_model_permission(request, "change")
+
+    def has_delete_permission(self, request: MCPRequest, obj: Any = None) -> bool:
+        return self.has_model_permission(request, "delete")
+
+    def has_model_permission(self, request: MCPRequest, action: str) -> bool:
+        opts = self.model._meta
+        return request.has_perm(f"{opts.app_label}.{action}_{opts.model_name}")
+
+    def save_model(self, request: MCPRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.save()
+
+    def save_related(self, request: MCPRequest, form: Any, change: bool) -> None:
+        """Save what a form holds beyond the row itself."""
+        form.save_m2m()
+
+    def delete_model(self, request: MCPRequest, obj: Any) -> None:
+        obj.delete()

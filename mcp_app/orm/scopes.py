@@ -1,0 +1,84 @@
+"""A queryset as a table to select from, so that no statement can reach past its rows."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from django.core.exceptions import EmptyResultSet, FullResultSet
+from django.db.models import Model, QuerySet
+from django.db.models.sql import Query
+
+Compiled = tuple[str, list[Any]]
+
+
+@cache
+def has_one_table(model: type[Model]) -> bool:
+    concrete: Any = model._meta.concrete_model
+    return not concrete._meta.parents
+
+
+def is_plain(queryset: QuerySet[Any]) -> bool:
+    """Whether the queryset only picks rows of one table, so that its FROM and WHERE say it all."""
+    query = queryset.query
+    return (
+        type(query) is Query
+        and has_one_table(queryset.model)
+        and not (query.annotations or query.extra or query.extra_tables or query.group_by)
+        and not (query.combinator or query.distinct_fields or query.is_sliced)
+        and not (query.where.children and query.where.contains_over_clause)
+    )
+
+
+def may_repeat_rows(query: Query) -> bool:
+    joins: Any = list(query.alias_map.values())[1:]
+    return any(join.join_field.one_to_many or join.join_field.many_to_many for join in joins)
+
+
+def plain_table(queryset: QuerySet[Any], connection: Any, is_joined: bool) -> Compiled:
+    """Return a table with the model's own column names, at a fraction of Django's cost."""
+    query, opts, quote = queryset.query, queryset.model._meta, connection.ops.quote_name
+    table = quote(opts.db_table)
+    if not query.where.children:
+        return table, []
+    compiler = query.get_compiler(connection=connection)
+    try:
+        where, where_params = compiler.compile(query.where)
+    except EmptyResultSet:
+        where, where_params = "0 = 1", []
+    except FullResultSet:
+        return table, []
+    sources, params = [table], []
+    for alias, source in query.alias_map.items():
+        if source.join_type and query.alias_refcount[alias]:
+            text, source_params = compiler.compile(source)
+            sources.append(text)
+            params += source_params
+    params += where_params
+    rows = f"FROM {' '.join(sources)} WHERE ({where})"
+    # SQLite would compute all of a joined subquery that has joins of its own.
+    is_probed = is_joined and len(sources) > 1 and connection.vendor == "sqlite"
+    if not is_probed and not may_repeat_rows(query):
+        return f"(SELECT {table}.* {rows})", params
+    inner, outer = (
+        ", ".join(f"{name}.{quote(field.column)}" for field in opts.pk_fields)
+        for name in (table, "mcp_row")
+    )
+    if is_probed:
+        condition = f"EXISTS (SELECT 1 {rows} AND ({inner}) = ({outer}))"
+    else:
+        condition = f"({outer}) IN (SELECT {inner} {rows})"
+    return f"(SELECT * FROM {table} mcp_row WHERE {condition})", params
+
+
+def derived_table(queryset: QuerySet[Any], connection: Any, annotations: Iterable[str]) -> Compiled:
+    """Return any queryset as a table whose columns are named like the instances' attributes."""
+    query = queryset.query
+    if not (query.is_sliced or query.distinct_fields):
+        queryset = queryset.order_by()
+        if not query.combinator and may_repeat_rows(query):
+            queryset = queryset.distinct()
+    names = [field.attname for field in queryset.model._meta.concrete_fields]
+    query = queryset.values(*names, *annotations).query
+    query.select_for_update = False
+    text, params = query.get_compiler(connection=connection, elide_empty=False).as_sql()
+    return f"({text})", list(params)

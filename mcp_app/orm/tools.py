@@ -1,0 +1,162 @@
+"""The six tools that serve every model. Their descriptions are all the manual a caller gets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from mcp_app import codec
+from mcp_app.components import Schema, Tool
+from mcp_app.content import Result
+from mcp_app.context import Call
+from mcp_app.exceptions import ToolError
+from mcp_app.orm import aggregates, describe, queries, writes
+from mcp_app.orm.access import Access
+from mcp_app.request import MCPRequest
+from mcp_app.schema import tidy_arguments
+
+MAX_DESCRIBED = 50
+
+MODEL = {"type": "string", "description": "Such as shop.order"}
+NAMES = {"type": "array", "items": {"type": "string"}}
+OBJECT = {"type": "object"}
+LIMIT = {"type": "integer"}
+KEY = {
+    "anyOf": [{"type": "string"}, {"type": "integer"}, {"type": "array", "items": {}}],
+    "description": "Primary key; a list if composite",
+}
+
+DESCRIBE = """\
+Call with no arguments for an index of the data models, then with `models` for their fields, \
+types, choices and relations. Do this before querying."""
+
+QUERY = """\
+Read records of a model. Paths cross relations with `__`.
+filter: Django lookups, all of which must hold, with "or", "and" and "not": \
+{"status": "paid", "or": [{"total__gt": 100}, {"not": {"customer__country__in": ["DE"]}}]}. \
+Lookups: exact iexact (i)contains (i)startswith (i)endswith gt gte lt lte in range isnull; \
+date parts such as __year. A date given for a datetime means that whole day. Conditions on a \
+to-many relation hold for one related row; "each": [{..}, {..}] lets them match different rows.
+fields: default all. "customer__name" is flat; "lines__quantity" gives a nested list. A relation \
+alone gives keys. Computed fields cannot be filtered or ordered.
+order_by: ["-total"]; nulls come last. limit: default 100. If next_cursor is not null, repeat the \
+call with it as cursor. Decimals are exact strings. To count or total, use aggregate_records."""
+
+AGGREGATE = """\
+Counts, totals, averages and top-N, computed exactly in the database.
+metrics: {"revenue": "sum(quantity * unit_price)", "n": "count()"}. There are count(), \
+count(relation), count(distinct x), sum, avg, min, max, with + - * / round(x, n) coalesce(x, 0) \
+abs inside and between them; date - date is a duration. Joins never multiply a metric.
+group_by: paths, or day|week|month|quarter|year(path): ["customer__name", "month(placed_at)"].
+filter: as in query_records, before grouping; it also narrows the related rows that are measured.
+having and order_by use the result's names: {"revenue__gt": 100}, ["-revenue"]."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DataTool(Tool):
+    function: Callable[..., bytes]
+    properties: Schema
+    required: tuple[str, ...] = ()
+    operation: str = ""
+    builtin: bool = True
+    open_world: bool | None = False
+
+    def get_input_schema(self) -> Schema:
+        required = {"required": list(self.required)} if self.required else {}
+        return {"type": "object", "properties": self.properties, **required}
+
+    def is_available(self, request: MCPRequest) -> bool:
+        """Find one model, or operation, to serve; with many, asking after all would be slow."""
+        catalog: Any = request.catalog
+        kind, suffix = ("operation", f".{self.operation}") if self.operation else ("model", "")
+        memo = request.caller.memo
+        if (known := memo.get(self)) and catalog.get(kind, known):
+            return True
+        memo[self] = next((c.name for c in catalog.visible(kind) if c.name.endswith(suffix)), None)
+        return memo[self] is not None
+
+    def run(self, call: Call) -> Result:
+        arguments = tidy_arguments(self.input_schema, call.arguments)
+        for name, value in arguments.items():
+            if self.properties[name] is NAMES and not isinstance(value, list):
+                arguments[name] = [part.strip() for part in str(value).split(",")]
+        return Result.from_json(self.function(call, **arguments))
+
+
+def describe_models(call: Call, models: Any = ()) -> bytes:
+    if not models:
+        return codec.encode(describe.index(call.request))
+    if len(models) > MAX_DESCRIBED:
+        raise ToolError(f"Ask for at most {MAX_DESCRIBED} models at once.")
+    access = Access(call.request)
+    return codec.encode({"models": [describe.detail(access, access.named(m)) for m in models]})
+
+
+def query_records(call: Call, model: Any, **arguments: Any) -> bytes:
+    access = Access(call.request)
+    return queries.query(access, access.named(model), **arguments)
+
+
+def aggregate_records(call: Call, model: Any, **arguments: Any) -> bytes:
+    access = Access(call.request)
+    return aggregates.aggregate(access, access.named(model), **arguments)
+
+
+def create_record(call: Call, **arguments: Any) -> bytes:
+    return codec.encode({"record": writes.create(call.request, **arguments)})
+
+
+def update_record(call: Call, **arguments: Any) -> bytes:
+    return codec.encode({"record": writes.update(call.request, **arguments)})
+
+
+def delete_record(call: Call, **arguments: Any) -> bytes:
+    # It imports the admin, which a project without one should not load at start-up.
+    return codec.encode(import_module("mcp_app.orm.deletion").delete(call, **arguments))
+
+
+def tool(function: Any, description: str, properties: Schema, **options: Any) -> DataTool:
+    options.setdefault("required", tuple(properties))
+    return DataTool(
+        name=function.__name__,
+        function=function,
+        source=function,
+        description=description,
+        properties=properties,
+        read_only="operation" not in options,
+        **options,
+    )
+
+
+def data_tools() -> list[Tool]:
+    text = {"type": "string"}
+    common = {"model": MODEL, "filter": OBJECT, "order_by": NAMES, "limit": LIMIT}
+    query = common | {"search": text, "fields": NAMES, "cursor": text}
+    grouping = common | {"group_by": NAMES, "metrics": OBJECT, "having": OBJECT}
+    return [
+        tool(describe_models, DESCRIBE, {"models": NAMES}, required=()),
+        tool(query_records, QUERY, query, required=("model",)),
+        tool(aggregate_records, AGGREGATE, grouping, required=("model",)),
+        tool(
+            create_record,
+            "Create a record. describe_models marks the fields to write. Give relations by key.",
+            {"model": MODEL, "values": OBJECT},
+            operation="create",
+            destructive=False,
+        ),
+        tool(
+            update_record,
+            "Change the given fields of one record. A to-many list replaces the present one.",
+            {"model": MODEL, "pk": KEY, "values": OBJECT},
+            operation="update",
+            destructive=True,
+            idempotent=True,
+        ),
+        tool(
+            delete_record,
+            "Delete one record, and those that depend on it. This cannot be undone.",
+            {"model": MODEL, "pk": KEY},
+            operation="delete",
+            destructive=True,
+        ),
+    ]

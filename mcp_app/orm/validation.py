@@ -1,0 +1,90 @@
+"""Putting values on an instance: through a ``ModelForm``, or by the model's own rules."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from django import forms
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db.models import Model
+from django.utils import timezone
+
+
+def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping[str, Any]) -> None:
+    """Set and validate. Fields that the caller has no say in are not held against them."""
+    for field, value in values.items():
+        if not field.many_to_many:
+            setattr(instance, field.name, value)
+    checked = writable.values() if instance._state.adding else values
+    others = {field.name for field in instance._meta.fields if field not in checked}
+    errors: dict[str, Any] = {}
+    for field in checked:
+        if field.many_to_many and not field.blank and not values.get(field):
+            errors[field.name] = [field.error_messages["blank"]]
+    unset = {f.name for f in instance._meta.concrete_fields if is_unset(instance, f)} & others
+    steps: list[Callable[[], None]] = [
+        lambda: instance.clean_fields(others),
+        instance.clean,
+        lambda: instance.validate_unique(unset),
+        lambda: instance.validate_constraints(unset),
+    ]
+    for step in steps:
+        try:
+            step()
+        except ValidationError as error:
+            errors = error.update_error_dict(errors)
+        if errors:  # The next steps rely on values of the right types.
+            raise ValidationError(errors)
+
+
+def is_unset(instance: Model, field: Any) -> bool:
+    """Whether the value is yet to come, from ``save()`` or from the database."""
+    return not field.null and not field.generated and getattr(instance, field.attname) is None
+
+
+class Given(forms.Widget):
+    """Hands a field its value as it is, where a browser's widget would expect text."""
+
+    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
+        return name not in data
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
+        return data.get(name)
+
+
+def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -> Any:
+    """Return the valid form. A field that is left out keeps its value."""
+    data: dict[str, Any] = {}
+    form = form_class(data=data, instance=instance)
+    given = {field.name: value for field, value in values.items()}
+    for name, field in form.fields.items():
+        if name in given:
+            data[name] = form_value(field, given[name])
+            field.widget = Given()
+        else:
+            field.disabled = True
+    if ignored := [name for name in given if name not in form.fields or form.fields[name].disabled]:
+        raise ValidationError({name: "This field cannot be changed here." for name in ignored})
+    form.data = data
+    if not form.is_valid():
+        raise ValidationError(form.errors.as_data())
+    return form
+
+
+def form_value(field: forms.Field, value: Any) -> Any:
+    if isinstance(field, forms.JSONField):
+        return field.prepare_value(value)
+    if isinstance(field, forms.ModelChoiceField):
+        return field.prepare_value(value)
+    if isinstance(field, forms.SplitDateTimeField) and value is not None:
+        local = timezone.localtime(value) if timezone.is_aware(value) else value
+        return [local.date(), local.time()]
+    return value
+
+
+def by_field(error: ValidationError, known: set[str]) -> dict[str, list[str]]:
+    """Sort messages by field. Those about a field that the caller does not know name none."""
+    found = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}
+    messages: dict[str, list[str]] = {}
+    for name, texts in found.items():
+        messages.setdefault(name if name in known else NON_FIELD_ERRORS, []).extend(texts)
+    return messages

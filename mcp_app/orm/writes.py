@@ -1,0 +1,205 @@
+"""Creating and changing records. The call's transaction undoes whatever is then refused."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import DataError, IntegrityError, router, transaction
+from django.db.models import FileField, Model
+
+from mcp_app.components import Component
+from mcp_app.conf import conf
+from mcp_app.exceptions import Forbidden, ToolError, did_you_mean, quote
+from mcp_app.orm import queries, validation
+from mcp_app.orm.access import Access, Scope, find_model
+from mcp_app.orm.instances import find_instance
+from mcp_app.orm.members import Member, find_field, key_members, value_field
+from mcp_app.orm.values import check_choice, read_list, read_value
+from mcp_app.request import MCPRequest
+
+OPERATIONS = ("create", "update", "delete")
+
+
+def allows(request: MCPRequest, model: Component, operation: str) -> bool:
+    return request.catalog.get("operation", f"{model.name}.{operation}") is not None
+
+
+@contextmanager
+def writing(request: MCPRequest, name: Any, operation: str) -> Iterator[tuple[Access, Scope]]:
+    """Open a transaction, and read from the database that is written: a replica would lag."""
+    component = find_model(request, name)
+    if not allows(request, component, operation):
+        raise Forbidden(
+            f"You cannot {operation} {component.name}. describe_models says what you can."
+        )
+    model = component.resource.model
+    pinned = vars(component.resource.get_queryset(request))["_db"]
+    access = Access(request, using=pinned or router.db_for_write(model), home=model)
+    try:
+        with transaction.atomic(access.using):
+            yield access, access.require(model)
+    except (IntegrityError, DataError):
+        raise ToolError(
+            "The database refused this: a required value is missing or out of range, a unique one "
+            "is taken, or other records depend on this one. Nothing was changed."
+        ) from None
+
+
+def lock(scope: Scope, key: Any) -> Model:
+    """Lock the row, then read it, so that saving it undoes nobody's change."""
+    rows = scope.model._base_manager.using(scope.db).filter(pk=find_instance(scope, key).pk)
+    list(rows.select_for_update().order_by().values_list("pk"))
+    return find_instance(scope, key)
+
+
+def can_write(field: Any) -> bool:
+    """A file's name would point anywhere in storage, and a through model has rules of its own."""
+    if field is None or field.auto_created or isinstance(field, FileField):
+        return False
+    if field.many_to_many:
+        return bool(field.remote_field.through._meta.auto_created)
+    return bool(field.concrete and not field.generated)
+
+
+def writable_fields(access: Access, scope: Scope, instance: Model | None = None) -> dict[str, Any]:
+    names = scope.resource.get_writable_fields(access.request, instance)
+    fields = [find_field(scope.model, name) for name in names]
+    fixed = [key.field for key in key_members(scope.model)] if instance else []
+    return {field.name: field for field in fields if can_write(field) and field not in fixed}
+
+
+def create(request: MCPRequest, model: Any, values: Any) -> Any:
+    with writing(request, model, "create") as (access, scope):
+        instance = scope.model(**scope.resource.get_initial(request))
+        instance._state.db = scope.db
+        return save(access, scope, instance, values)
+
+
+def update(request: MCPRequest, model: Any, pk: Any, values: Any) -> Any:
+    with writing(request, model, "update") as (access, scope):
+        instance = lock(scope, pk)
+        if not scope.resource.has_change_permission(request, instance):
+            raise Forbidden(f"You may not change this {scope.name}.")
+        if not values:
+            raise ToolError("'values' is empty. Give the fields to change.")
+        return save(access, scope, instance, values)
+
+
+def save(access: Access, scope: Scope, instance: Model, given: Any) -> Any:
+    request, resource, change = access.request, scope.resource, not instance._state.adding
+    writable = writable_fields(access, scope, instance if change else None)
+    form_class, form = resource.get_form(request, instance if change else None), None
+    try:
+        values = read_values(access, scope, instance, given, writable)
+        links = {f: hidden_links(access, instance, f) for f in many_to_many(instance) if change}
+        if form_class is None:
+            validation.apply_to_model(instance, values, writable)
+        else:
+            form = validation.apply_to_form(form_class, instance, values)
+            instance = form.save(commit=False)
+        resource.save_model(request, instance, form, change)
+    except ValidationError as error:
+        known = {*scope.members, *writable, *(given if isinstance(given, dict) else ())}
+        fields = validation.by_field(error, known)
+        summary = " ".join([f"The {scope.name} was not saved.", *fields.pop(NON_FIELD_ERRORS, [])])
+        raise ToolError(summary, fields=fields) from None
+    if form is not None:
+        resource.save_related(request, form, change)
+    for field in values.keys() & many_to_many(instance):
+        chosen = values[field] if form is None else form.cleaned_data[field.name]
+        getattr(instance, field.name).set([*chosen, *links.get(field, ())])
+    changed = {"changed": {"fields": [str(field.verbose_name) for field in values]}}
+    log(
+        request,
+        instance,
+        "CHANGE" if change else "ADDITION",
+        [changed if change else {"added": {}}],
+    )
+    return reread(access, scope, instance)
+
+
+def reread(access: Access, scope: Scope, instance: Model) -> Any:
+    access = Access(access.request, access.using, access.home)  # get_queryset() may now differ.
+    for record in queries.read_records(access, access.require(scope.model), [instance.pk]).values():
+        return record
+    raise Forbidden(f"This would put the {scope.name} outside the rows that you may see.")
+
+
+def many_to_many(instance: Model) -> list[Any]:
+    return [field for field in instance._meta.many_to_many if can_write(field)]
+
+
+def hidden_links(access: Access, instance: Model, field: Any) -> list[Any]:
+    """Return the linked keys that the caller cannot see, and so cannot have meant to drop."""
+    target = access.get(field.related_model)
+    linked = getattr(instance, field.name).values_list("pk", flat=True)
+    return list(linked.exclude(pk__in=target.instances().values("pk")) if target else linked)
+
+
+def read_values(
+    access: Access, scope: Scope, instance: Model, given: Any, writable: Mapping[str, Any]
+) -> dict[Any, Any]:
+    if not isinstance(given, dict) or len(given) > queries.MAX_FIELDS:
+        raise ToolError(f"'values' maps the names of fields to values; not {quote(given)}.")
+    spellings = {name.casefold(): f for f in writable.values() for name in (f.name, f.attname)}
+    values, errors = {}, {}
+    for name, value in given.items():
+        field = writable.get(name) or spellings.get(name.strip().casefold())
+        try:
+            if field is None:
+                mend = did_you_mean(name, writable) or f" Writable: {', '.join(writable)}."
+                raise ValueError(f"There is no such field to write.{mend}")
+            if field in values:
+                raise ValueError("This field is given twice.")
+            values[field] = read_field(access, instance, field, value)
+        except ValueError as error:
+            errors[name[:80]] = [str(error)]
+    if errors:
+        raise ToolError(f"The {scope.name} was not saved.", fields=errors)
+    return values
+
+
+def read_field(access: Access, instance: Model, field: Any, value: Any) -> Any:
+    if field.many_to_many:
+        return related_rows(access, field, [] if value in (None, "") else read_list(value))
+    if value == "" and (field.is_relation or not field.empty_strings_allowed):
+        value = None
+    if value is None and not field.null:
+        if not (field.blank and field.empty_strings_allowed):
+            raise ValueError(str(field.error_messages["null"]))
+        return ""
+    parsed = read_value(value_field(field), value)
+    if not field.is_relation or value is None:
+        check_choice(field, parsed)
+        return parsed
+    if not instance._state.adding and parsed == getattr(instance, field.attname):
+        return getattr(instance, field.name)
+    return related_rows(access, field, [value])[0]
+
+
+def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
+    """Find the rows that keys point at, among those that the caller may see."""
+    target = access.get(field.related_model)
+    if target is None:
+        raise ValueError("This points at a model that is not available to you.")
+    if len(given) > conf.MAX_ROWS or None in given:
+        raise ValueError(f"Give a list of at most {conf.MAX_ROWS} keys.")
+    key = Member("key", field.related_model._meta.pk if field.many_to_many else field.target_field)
+    keys = [read_value(key.output_field, item) for item in given]
+    rows = target.instances(**{f"{key.field.attname}__in": keys})
+    found = {getattr(row, key.field.attname): row for row in rows}
+    for item, parsed in zip(given, keys, strict=True):
+        if parsed not in found:
+            raise ValueError(str(queries.not_found(target, item)))
+    return [found[parsed] for parsed in keys]
+
+
+def log(request: MCPRequest, instance: Model, action: str, message: Any) -> None:
+    """Add to the admin's history, if the project has an admin."""
+    if apps.is_installed("django.contrib.admin") and request.user.pk is not None:
+        history = import_module("django.contrib.admin.models")
+        flag = getattr(history, action)
+        history.LogEntry.objects.log_actions(request.user.pk, [instance], flag, message)
