@@ -7,7 +7,7 @@ from django.urls import URLPattern, URLResolver, include, re_path
 
 from mcp_app.auth.scopes import RESOURCE_METADATA
 from mcp_app.conf import conf
-from mcp_app.oauth.discovery import resource_metadata
+from mcp_app.oauth.discovery import for_clients, resource_metadata
 from mcp_app.registry import served
 from mcp_app.transports.view import endpoint
 
@@ -20,7 +20,10 @@ urlpatterns: list[URLPattern | URLResolver] = [
         for name, server in served.items()
         if server.path
     ),
-    re_path(rf"^{re.escape(RESOURCE_METADATA[1:])}(?:/(?P<path>.*))?$", resource_metadata),
+    re_path(
+        rf"^{re.escape(RESOURCE_METADATA[1:])}(?:/(?P<path>.*))?$",
+        for_clients("GET", resource_metadata),
+    ),
 ]
 
 if conf.OAUTH and apps.is_installed("oauth2_provider"):

@@ -11,7 +11,6 @@ from django.db.models.signals import post_delete, post_save
 from mcp_app import audit, background, host
 from mcp_app.auth.authenticators import SignInRequest, authenticators_for
 from mcp_app.auth.limits import count_failed_sign_in
-from mcp_app.auth.references import caller_for as caller_for
 from mcp_app.auth.references import with_limits
 from mcp_app.auth.scopes import challenge
 from mcp_app.conf import conf

@@ -1,7 +1,6 @@
 """The documents by which a client finds out where and how to sign in."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from django.conf import settings
@@ -22,29 +21,25 @@ CORS_HEADERS = {
 }
 
 
-def for_clients(method: str) -> Callable[[View], View]:
+def for_clients(method: str, view: View) -> View:
     """Make a view an endpoint for programs: open to any origin, with no login, CSRF or cache."""
 
-    def decorator(view: View) -> View:
-        @wraps(view)
-        def endpoint(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
-            response: HttpResponseBase
-            if request.method == "OPTIONS":
-                response = HttpResponse(status=204)
-            elif request.method != method:
-                response = error("invalid_request", f"Use {method}.", 405, Allow=method)
-            else:
-                response = view(request, **kwargs)
-            for name, value in {**CORS_HEADERS, "Cache-Control": "no-store"}.items():
-                response[name] = value
-            return response
+    def endpoint(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+        response: HttpResponseBase
+        if request.method == "OPTIONS":
+            response = HttpResponse(status=204)
+        elif request.method != method:
+            response = error("invalid_request", f"Use {method}.", 405, Allow=method)
+        else:
+            response = view(request, **kwargs)
+        for name, value in {**CORS_HEADERS, "Cache-Control": "no-store"}.items():
+            response[name] = value
+        return response
 
-        vars(endpoint).update(
-            csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
-        )
-        return endpoint
-
-    return decorator
+    vars(endpoint).update(
+        csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
+    )
+    return endpoint
 
 
 def error(code: str, description: str, status: int = 400, **headers: str) -> JsonResponse:
@@ -75,7 +70,6 @@ def server_at(path: str, request: HttpRequest) -> Registry | None:
     return None
 
 
-@for_clients("GET")
 def resource_metadata(request: HttpRequest, path: str = "") -> HttpResponseBase:
     """RFC 9728."""
     server = server_at(path, request)

@@ -14,8 +14,8 @@ from mcp_app.auth.grants import issuer_url
 from mcp_app.auth.limits import address_of
 from mcp_app.auth.scopes import READ, WRITE
 from mcp_app.exceptions import Refusal
-from mcp_app.oauth import clients
-from mcp_app.oauth.discovery import error, for_clients, hosts_answer
+from mcp_app.oauth import clients, retention  # noqa: F401 - it registers its chore.
+from mcp_app.oauth.discovery import error, hosts_answer
 from mcp_app.oauth.validator import authorization_server
 
 MAX_BODY_BYTES = 64 * 1024
@@ -26,7 +26,6 @@ TOKEN_PARAMETERS = (
 )
 
 
-@for_clients("GET")
 def server_metadata(request: HttpRequest, is_shared: bool = False) -> HttpResponseBase:
     """RFC 8414."""
     if is_shared and (answer := hosts_answer(request)):
@@ -50,7 +49,6 @@ def server_metadata(request: HttpRequest, is_shared: bool = False) -> HttpRespon
     return JsonResponse(document)
 
 
-@for_clients("POST")
 def register(request: HttpRequest) -> HttpResponseBase:
     """RFC 7591."""
     try:
@@ -72,13 +70,11 @@ def read_json(request: HttpRequest) -> Any:
         raise clients.InvalidClient("The body is not valid JSON.") from None
 
 
-@for_clients("POST")
 @sensitive_post_parameters()
 def token(request: HttpRequest) -> HttpResponseBase:
     return answer_form(request, authorization_server(request).create_token_response)
 
 
-@for_clients("POST")
 @sensitive_post_parameters()
 def revoke(request: HttpRequest) -> HttpResponseBase:
     """RFC 7009."""

@@ -1,36 +1,49 @@
 """The authorization server's URLs. Each is answered with and without its last slash."""
 
 import re
+from typing import Any
 
 from django.contrib.auth.decorators import login_required
-from django.db import transaction
+from django.db.transaction import non_atomic_requests
+from django.http import HttpRequest
 from django.urls import re_path
+from django.utils.module_loading import import_string
 
 from mcp_app.auth.scopes import issuer_path
-from mcp_app.oauth import endpoints, pages, retention  # noqa: F401 (it registers its chore)
+from mcp_app.oauth.discovery import View, for_clients
 
 BASE = re.escape(issuer_path()[1:])
 METADATA = r"\.well-known/(?:oauth-authorization-server|openid-configuration)"
 
+
+def lazy(name: str) -> View:
+    """The toolkit's validator is slow to import, and every command reads the URLconf."""
+
+    def view(request: HttpRequest, **kwargs: Any) -> Any:
+        return import_string(f"mcp_app.oauth.{name}")(request, **kwargs)
+
+    return view
+
+
+def route(name: str, view: View) -> Any:
+    return re_path(rf"^{BASE}/{name}/?$", view, name=name)
+
+
+metadata = for_clients("GET", lazy("endpoints.server_metadata"))
+
 urlpatterns = [
-    re_path(rf"^{BASE}/register/?$", endpoints.register, name="register"),
-    re_path(rf"^{BASE}/token/?$", endpoints.token, name="token"),
-    re_path(rf"^{BASE}/revoke/?$", endpoints.revoke, name="revoke"),
-    *(
-        re_path(
-            rf"^{BASE}/{view.__name__}/?$",
-            transaction.non_atomic_requests(login_required(view)),
-            name=view.__name__,
-        )
-        for view in (pages.authorize, pages.connections)
-    ),
+    route("authorize", non_atomic_requests(login_required(lazy("pages.authorize")))),
+    route("connections", non_atomic_requests(login_required(lazy("pages.connections")))),
+    route("register", for_clients("POST", lazy("endpoints.register"))),
+    route("token", for_clients("POST", lazy("endpoints.token"))),
+    route("revoke", for_clients("POST", lazy("endpoints.revoke"))),
     # The standard address, which may hold the project's prefix; and the one under the issuer.
-    re_path(rf"^{METADATA}/(?:.+/)?{BASE}/?$", endpoints.server_metadata),
-    re_path(rf"^{BASE}/{METADATA}/?$", endpoints.server_metadata),
+    re_path(rf"^{METADATA}/(?:.+/)?{BASE}/?$", metadata),
+    re_path(rf"^{BASE}/{METADATA}/?$", metadata),
     # Older clients look only at the root, or under the endpoint's path.
     re_path(
         rf"^\.well-known/oauth-authorization-server(?:/{BASE.removesuffix('/oauth')})?/?$",
-        endpoints.server_metadata,
+        metadata,
         {"is_shared": True},
     ),
 ]

@@ -97,11 +97,15 @@ def test_revocation_ends_a_stream_in_another_process(site):
         assert b"jsonrpc" not in stream.read()  # It times out if the stream stays open.
 
 
-def test_a_project_without_oauth_imports_none_of_it(tmp_path):
-    code = (
-        "import sys; from django.core.management import call_command; import tests.live_entry;"
-        "call_command('check'); from mcp_app.testing import Client; print(*sys.modules)"
-    )
-    imported = Project(tmp_path).shell(code).split()
-    assert "mcp_app.oauth.discovery" in imported
-    assert {"oauth2_provider", "oauthlib", "jwt", "rest_framework"}.isdisjoint(imported)
+def imported_by_check(project):
+    code = "import sys, django.core.management as m; m.call_command('check'); print(*sys.modules)"
+    return set(project.shell(code).split())
+
+
+def test_checking_imports_nothing_that_can_wait(tmp_path):
+    without = imported_by_check(Project(tmp_path))
+    assert "mcp_app.oauth.discovery" in without
+    assert without.isdisjoint({"oauth2_provider", "oauthlib", "jwt", "rest_framework"})
+    with_oauth = imported_by_check(oauth_project(tmp_path))
+    assert "mcp_app.oauth.urls" in with_oauth
+    assert "oauth2_provider.oauth2_validators" not in with_oauth
