@@ -20,9 +20,6 @@ WAITED = 0.1
 def supervised(reporter: Reporter) -> Iterator[None]:
     with ExitStack() as stack:
         for connection in connections.all():
-            if connection.vendor == "sqlite" and not connection.in_atomic_block:
-                # Spilling changes into the file would lock out readers too, until the commit.
-                connection.cursor().execute("PRAGMA cache_spill = OFF")
             stack.enter_context(connection.execute_wrapper(partial(run_query, reporter)))
         yield
 
@@ -31,6 +28,9 @@ def run_query(reporter: Reporter, execute: Callable[..., Any], sql: Any, *rest: 
     _, many, context = rest
     connection = context["connection"]
     can_repeat = connection.vendor == "sqlite" and not (many or connection.in_atomic_block)
+    if can_repeat and str(sql).startswith("BEGIN"):
+        # Spilling changes into the file would lock out readers too, until the commit.
+        connection.connection.execute("PRAGMA cache_spill = OFF")
     while True:
         # Only once, so that the job can still clean up after itself.
         if reporter.stopped and not reporter.noticed and not str(sql).startswith(UNWINDING):

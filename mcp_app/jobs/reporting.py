@@ -1,10 +1,11 @@
 """The far end of a job's call: where its progress goes, and how it learns that it must stop."""
 
+import asyncio
 import logging
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -17,7 +18,7 @@ from django.db import Error, connections
 from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.context import LogLevel, Peer
-from mcp_app.exceptions import log_failure
+from mcp_app.exceptions import Cancelled, log_failure
 from mcp_app.jobs import pulses, records
 from mcp_app.models import Job
 
@@ -30,6 +31,7 @@ MAX_TEXT = 2000
 MAX_LOGS = 50
 IDLE_SECONDS = 5
 CHECK_PATIENCE = 2
+ASYNC_CHECK = 0.1
 
 
 class Reporter(Peer):
@@ -115,6 +117,17 @@ class Heartbeat(Reporter):
                 self.checked_at = monotonic() + CHECK_PATIENCE
         self.noticed = self.stopped
         return self.stopped
+
+    async def attend(self, work: Awaitable[Any]) -> Any:
+        """Interrupt an async job that has been stopped, whatever it is awaiting."""
+        task = asyncio.ensure_future(work)
+        while not task.done():
+            await asyncio.wait([task], timeout=ASYNC_CHECK)
+            if self.stopped and not self.noticed:
+                self.noticed = task.cancel()
+        if task.cancelled():
+            raise Cancelled("The job was stopped.")
+        return task.result()
 
     def update(self, **news: Any) -> None:
         super().update(**news)

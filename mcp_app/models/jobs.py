@@ -82,7 +82,11 @@ class Job(models.Model):
     class Meta:
         verbose_name = _("job")
         verbose_name_plural = _("jobs")
-        default_permissions = ("view", "change")
+        default_permissions = ("view",)
+        permissions = [
+            ("cancel_job", _("Can cancel job")),
+            ("view_job_result", _("Can view the results of others' jobs")),
+        ]
         constraints = [models.UniqueConstraint(fields=["user_id", "slot"], name="mcp_app_job_slot")]
 
     def __str__(self) -> str:

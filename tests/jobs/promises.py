@@ -1,0 +1,50 @@
+"""What must hold wherever jobs run. A subclass gives the ``wire`` fixture."""
+
+from tests.jobs.wire import until
+
+
+class Promises:
+    def test_progress_is_live_while_the_jobs_transaction_is_open(self, wire, note):
+        arguments = {"note": note.path, "rows": 1}
+        with wire.stream("tools/call", {}, name="hold", arguments=arguments) as messages:
+            seen = [next(messages)["params"]["progress"] for _ in range(3)]
+            assert seen == sorted(set(seen))
+            assert wire.written(note) == 0
+            note.release()
+            assert list(messages)[-1]["result"]["content"][0]["text"].startswith("root on")
+        assert wire.written(note) == 1
+
+    def test_a_flood_of_progress_is_coalesced_and_the_last_arrives(self, wire):
+        progress, result = wire.call("count", to=100_000)
+        assert progress[-1]["progress"] == result["structuredContent"]["result"] == 100_000
+        assert len(progress) < 1000
+
+    def test_cancel_stops_it_at_the_next_ctx_call_and_undoes_it(self, wire, note):
+        task_id = wire.submit("hold", note=note.path, rows=1, quiet=True)
+        note.wait_for("holding")
+        wire.cancel(task_id)
+        assert wire.get(task_id)["status"] == "cancelled"
+        note.release()
+        note.wait_for("end")
+        assert "passed" not in note.events
+        assert wire.call("count", to=1)[1]["structuredContent"] == {"result": 1}
+        assert (wire.written(note), wire.get(task_id)["status"]) == (0, "cancelled")
+
+    def test_a_job_past_its_limit_fails_though_it_never_calls_ctx(self, wire, note):
+        task = wire.settled(wire.submit("hold_briefly", note=note.path, rows=1, quiet=True))
+        assert "time limit" in task["error"]["message"]
+        note.release()
+        note.wait_for("end")
+        assert wire.written(note) == 0
+
+    def test_an_async_job_reports_and_reads(self, wire):
+        progress, result = wire.call("count_async", to=3)
+        assert progress[-1]["progress"] == result["structuredContent"]["result"] == 3
+
+    def test_a_waiting_job_holds_no_worker(self, wire):
+        waiting = [wire.submit("confirm") for _ in range(10)]
+        for task_id in waiting:
+            (key,) = wire.settled(task_id)["inputRequests"]
+        for task_id in waiting:
+            wire.send("tasks/update", taskId=task_id, inputResponses={key: {"action": "accept"}})
+        until(lambda: all(wire.get(task_id)["status"] == "completed" for task_id in waiting))

@@ -1,0 +1,103 @@
+"""No broker, and SQLite as startproject leaves it."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.jobs.promises import Promises
+from tests.jobs.wire import LEASE, Wire, project
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with project(tmp_path_factory.mktemp("embedded"), JOB_THREADS=2) as site:
+        site.web = site.serve("daphne")
+        yield site
+        assert "Traceback" not in site.web.log.read_text()
+        assert "failed" not in site.web.log.read_text()
+
+
+@pytest.fixture
+def wire(site):
+    return Wire(site.web, site.token())
+
+
+class TestEmbedded(Promises):
+    pass
+
+
+def test_a_big_silent_writer_outlives_its_lease_and_locks_out_no_reader(wire, note, other_note):
+    waiting = wire.submit("hold", note=other_note.path)
+    other_note.wait_for("holding")
+    task_id = wire.submit("hold", note=note.path, rows=15_000, quiet=True)
+    note.wait_for("holding")
+    other_note.release()  # Its result now has to wait for the lock.
+    time.sleep(LEASE + 1.5)
+    assert wire.get(task_id)["status"] == wire.get(waiting)["status"] == "working"
+    note.release()
+    assert wire.settled(task_id)["status"] == wire.settled(waiting)["status"] == "completed"
+    assert wire.written(note) == 15_000
+
+
+@pytest.mark.parametrize("tool", ["read_forever", "doze"])
+def test_cancel_stops_a_job_that_has_no_ctx(wire, note, tool):
+    task_id = wire.submit(tool, note=note.path)
+    note.wait_for("start")
+    wire.cancel(task_id)
+    note.wait_for("end")
+
+
+def test_leaving_a_plain_call_cancels_its_job(wire, note):
+    with wire.stream("tools/call", {}, name="hold", arguments={"note": note.path}) as messages:
+        next(messages)
+    note.wait_for("end")
+
+
+def test_a_listen_stream_tells_its_owner_only(site, wire, note):
+    task_id = wire.submit("hold", note=note.path)
+    wanted = {"taskIds": [task_id, "0" * 32]}
+    stranger = Wire(site.web, site.token("clerk"))
+    with stranger.stream("subscriptions/listen", notifications=wanted) as messages:
+        assert next(messages)["params"]["notifications"] == {}
+    assert wire.send("subscriptions/listen", {}, notifications=wanted)[0]["error"]["code"] == -32021
+    with wire.stream("subscriptions/listen", notifications=wanted) as messages:
+        assert next(messages)["params"]["notifications"] == {"taskIds": [task_id]}
+        next(m for m in messages if m["params"]["statusMessage"].isdigit())
+        note.release()
+        last = next(m for m in messages if m["params"]["status"] != "working")
+    assert last["method"] == "notifications/tasks"
+    assert last["params"]["result"] == wire.get(task_id)["result"]
+
+
+def test_racing_requests_cannot_pass_the_cap(site):
+    wire = Wire(site.web, site.token("clerk"))
+    with ThreadPoolExecutor(10) as threads:
+        calls = threads.map(lambda _: wire.send("tools/call", name="confirm"), range(30))
+        assert sum("taskId" in replies[-1]["result"] for replies in calls) == 20
+
+
+def test_the_worker_leaves_the_hosts_celery_alone(wire):
+    found = wire.call("surroundings")[1]["structuredContent"]
+    assert found == {"app": "works", "join_blocks": False}
+
+
+def test_a_celery_task_needs_no_broker(wire):
+    assert wire.call("report", pages=2)[0][-1]["progress"] == 2
+
+
+def test_killing_the_web_process_loses_no_job(tmp_path, note, other_note):
+    with project(tmp_path, JOB_THREADS=2) as site:
+        wire = Wire(web := site.serve("uvicorn"), site.token())
+        again = wire.submit("hold_again", note=other_note.path)
+        running = wire.submit("hold", note=note.path)
+        note.wait_for("holding")
+        other_note.wait_for("holding")
+        queued = wire.submit("count", to=2)
+        web.kill()
+        other_note.release()
+        wire = Wire(site.serve("gunicorn"), site.token())
+        assert wire.settled(queued)["status"] == wire.settled(again)["status"] == "completed"
+        assert "worker stopped" in wire.settled(running)["error"]["message"]
+        assert (note.events.count("start"), other_note.events.count("start")) == (1, 2)
+        assert wire.call("count", to=3, pause=0.1)[0][-1]["progress"] == 3

@@ -1,0 +1,61 @@
+import pytest
+from django.contrib.auth.models import Group
+
+from mcp_app import Context, ProtocolError, jobs
+from mcp_app.jobs import records, running, sweeping
+from mcp_app.jobs.reporting import Relay
+from mcp_app.models import Job, Pulse
+
+
+@pytest.fixture
+def job_id(server, task_client, no_worker):
+    @server.tool(task=True, idempotent=True)
+    def work(ctx: Context) -> None:
+        Group.objects.create(name=str(Group.objects.count()))
+
+    return task_client.request("tools/call", name="work")["taskId"]
+
+
+def sweep_a_week_later():
+    past = records.after(-7 * 24 * 3600)
+    Job.objects.update(due_at=past, updated_at=past)
+    Pulse.objects.update(beat_at=past)
+    sweeping.give_up()
+    sweeping.tidy()
+
+
+def test_an_ended_job_expires(job_id, task_client, no_worker):
+    no_worker(job_id)
+    sweeping.tidy()
+    assert task_client.request("tasks/get", taskId=job_id)["status"] == "completed"
+    Job.objects.update(due_at=records.after(-1))
+    with pytest.raises(ProtocolError, match="expired"):
+        task_client.request("tasks/get", taskId=job_id)
+    sweeping.tidy()
+    assert not Job.objects.exists() and not Pulse.objects.exists()
+
+
+def test_a_job_that_no_worker_takes_fails_in_the_end(job_id):
+    sweep_a_week_later()
+    assert jobs.get(job_id).detail == sweeping.UNCLAIMED
+
+
+def test_an_unanswered_question_ends_the_job(job_id):
+    Job.objects.update(state="waiting")
+    sweep_a_week_later()
+    assert Job.objects.values_list("state", "slot").get() == ("failed", None)
+
+
+def test_a_worker_that_was_taken_for_dead_cannot_commit(job_id, no_worker):
+    stale = running.claim(job_id, 30)
+    sweep_a_week_later()
+    no_worker(job_id)
+    running.Run(stale, Relay(stale, running.Peer())).perform()
+    assert (Group.objects.count(), jobs.get(job_id).state) == (1, "succeeded")
+
+
+def test_a_job_that_kills_every_worker_is_not_run_for_ever(job_id):
+    while running.claim(job_id, 30):
+        sweep_a_week_later()
+    job = jobs.get(job_id)
+    assert (job.runs, job.state, job.detail) == (3, "failed", running.LOST)
