@@ -1,5 +1,4 @@
 import secrets
-from typing import ClassVar
 
 from django.db import models
 from django.utils import timezone
@@ -27,7 +26,7 @@ class Session(models.Model):
     listener = models.CharField(max_length=32, blank=True)
     last_used_at = models.DateTimeField(default=timezone.now, db_index=True)
 
-    objects: ClassVar[PrimaryManager["Session"]] = PrimaryManager()
+    objects = PrimaryManager()
 
     class Meta:
         default_permissions = ()
@@ -46,7 +45,7 @@ class Receipt(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 
-    objects: ClassVar[PrimaryManager["Receipt"]] = PrimaryManager()
+    objects = PrimaryManager()
 
     class Meta:
         default_permissions = ()

@@ -66,6 +66,7 @@ class Exchange:
 
     pause: Await | Wait | None = None
     cancelled = False
+    is_closing = False  # It is the server that cancelled, so the client still awaits a reply.
     connected = True
     wants_stream = False
     finished = False

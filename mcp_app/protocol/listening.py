@@ -1,17 +1,13 @@
 """Streams that stay open and tell of changes: ``subscriptions/listen``, and a session's own."""
 
 import secrets
-import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
 from typing import Any
 
-from mcp_app.auth.limits import who
-from mcp_app.auth.streams import sentry
 from mcp_app.components import Resource
 from mcp_app.conf import conf
 from mcp_app.events import hub
@@ -21,6 +17,7 @@ from mcp_app.protocol.capabilities import offers
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.invocations import locate
 from mcp_app.protocol.rpc import RPC, invalid_params, member
+from mcp_app.protocol.streams import holding_stream, open_streams  # noqa: F401
 from mcp_app.protocol.tasks_streams import TaskFeed
 from mcp_app.registry import list_topic
 
@@ -30,36 +27,6 @@ SESSION_CHECK = 3600  # An open stream keeps its session from expiring.
 
 # How a resource stood: its version or, if it has none, the id of its latest event.
 Mark = str | int
-
-open_streams: set[Exchange] = set()
-streams_by_user: Counter[str] = Counter()
-lock = threading.Lock()
-
-
-@contextmanager
-def holding_stream(exchange: Exchange) -> Iterator[None]:
-    """Count a long-lived stream against this process's limits, until it disconnects."""
-    user = who(exchange.request)
-    with lock:
-        if len(open_streams) >= conf.MAX_STREAMS:
-            raise Refusal(
-                503, "The server has too many open streams.", headers={"Retry-After": "5"}
-            )
-        if streams_by_user[user] >= conf.MAX_STREAMS_PER_USER:
-            message = f"You have {conf.MAX_STREAMS_PER_USER} streams open. Close one first."
-            raise Refusal(429, message, headers={"Retry-After": "5"})
-        open_streams.add(exchange)
-        streams_by_user[user] += 1
-    exchange.ends_on_disconnect = True
-    try:
-        with sentry.guarding(exchange):
-            yield
-    finally:
-        with lock:
-            open_streams.discard(exchange)
-            streams_by_user[user] -= 1
-            if not streams_by_user[user]:
-                del streams_by_user[user]
 
 
 def check_subscriptions(uris: list[Any]) -> None:
@@ -196,9 +163,9 @@ def follow_session(exchange: Exchange, *, resumed: bool = False) -> Steps[None]:
         tasks.follow_session(session.pk)
         sessions.save(session, listener=(name := secrets.token_hex(8)))
         exchange.subscribe(session.topic)
-        listener.hear_lists(KINDS)
+        listener.hear_lists(kinds := [kind for kind in KINDS if offers(exchange.server, kind)])
         if resumed:  # What was missed is not kept, since listing again says all of it.
-            listener.changed_lists.update(kind for kind in KINDS if offers(exchange.server, kind))
+            listener.changed_lists.update(kinds)
             listener.touched.update(session.subscriptions)
         exchange.open_stream()
         events: list[Any] = []

@@ -22,12 +22,12 @@ from mcp_app.exceptions import (
     quote,
 )
 from mcp_app.protocol import (
+    cancellation,
     invocations,
     jsonrpc,
     listening,
     listings,
     session_era,
-    sessions,
     stateless_era,
     tasks,
     tasks_calls,
@@ -139,7 +139,8 @@ def answer(exchange: Exchange, message: Any) -> Steps[bytes | None]:
         session_era.accept(exchange, message)
         exchange.status = 202
         return None
-    except Cancelled:
+    except Cancelled:  # There is no reply: a stream just ends, and JSON has nothing to say.
+        exchange.status = 200 if exchange.can_stream else 202
         return None
     except MissingCapability as missing:
         data = {"requiredCapabilities": missing.required}
@@ -171,10 +172,8 @@ def serve(rpc: RPC) -> Steps[dict[str, Any]]:
         if isinstance(result, GeneratorType):
             # A stateless request over HTTP is cancelled by its connection alone.
             if exchange.session_id and not exchange.ends_on_disconnect:
-                with sessions.cancellable(exchange, rpc.id):
-                    result = yield from result
-            else:
-                result = yield from result
+                result = cancellation.cancellable(exchange, rpc.id, result)
+            result = yield from result
     except Interim as interim:
         result, cacheable = interim.result, False
     shaped: dict[str, Any] = result
@@ -183,11 +182,13 @@ def serve(rpc: RPC) -> Steps[dict[str, Any]]:
 
 def find_method(rpc: RPC, table: dict[str, Method]) -> Method:
     method = table.get(rpc.method)
+    if rpc.method.startswith("tasks/") and not rpc.knows("tasks"):
+        method = None
     if method is not None and method.exists_for(rpc.exchange):
         return method
     if method is None:
         cause = f"is not a method of revision {rpc.exchange.revision.name}."
-        cause += did_you_mean(rpc.method, table)
+        cause += did_you_mean(rpc.method, table.keys() - {rpc.method})
     elif method.listens and not rpc.exchange.can_listen:
         cause = "needs a long-lived stream, which this server cannot hold under WSGI."
     else:

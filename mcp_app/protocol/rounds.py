@@ -12,11 +12,12 @@ from django.db import IntegrityError, transaction
 from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.context import Call
-from mcp_app.exceptions import ToolError
+from mcp_app.exceptions import Cancelled, ToolError
 from mcp_app.models import Receipt
 from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.exchange import Steps
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
+from mcp_app.protocol.streams import holding_stream
 from mcp_app.questions import Answers, InputRequired
 
 MAX_ANSWERS = 100
@@ -104,7 +105,13 @@ class Requests:
 
     def ask(self, stop: InputRequired) -> Steps[None]:
         check_rounds(self.call)
-        responses = yield from put_to_client(self.rpc, stop.requests)
+        try:
+            with holding_stream(self.rpc.exchange, resumable=True):
+                responses = yield from put_to_client(self.rpc, stop.requests)
+        except Cancelled:
+            if not self.rpc.exchange.is_closing:
+                raise
+            raise ToolError("The server is restarting. Nothing was changed. Call again.") from None
         answered = {stop.digests[key]: response for key, response in responses.items()}
         self.call.answers = Answers({**self.call.answers.recorded, **answered})
 

@@ -7,7 +7,7 @@ from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Session
-from mcp_app.protocol import jsonrpc, listening, sessions
+from mcp_app.protocol import cancellation, jsonrpc, listening, sessions
 from mcp_app.protocol.capabilities import introduce, server_info
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.invocations import find_resource
@@ -125,7 +125,7 @@ def accept(exchange: Exchange, message: dict[str, Any]) -> None:
     if is_answer:
         hub.send(f"answer:{session.pk}:{jsonrpc.id_of(message)}", message)
     elif message["method"] == "notifications/cancelled":
-        sessions.cancel(session, (message.get("params") or {}).get("requestId"))
+        cancellation.cancel(session.pk, (message.get("params") or {}).get("requestId"))
 
 
 def check_batch(exchange: Exchange, messages: list[Any]) -> None:

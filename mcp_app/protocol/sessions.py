@@ -1,17 +1,16 @@
 """Sessions as rows, so that any process can serve any of a client's requests."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
 
-from mcp_app import background, codec
+from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Session
+from mcp_app.protocol import cancellation
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.revisions import REVISIONS
 from mcp_app.transactions import bookkeeping
@@ -74,7 +73,7 @@ def end(session: Session) -> None:
     with bookkeeping(Session):
         Session.objects.filter(pk=session.pk).delete()
     changed(session)
-    hub.broadcast(f"cancel:{session.pk}")
+    cancellation.cancel_all(session.pk)
 
 
 def changed(session: Session) -> None:
@@ -85,26 +84,6 @@ def changed(session: Session) -> None:
 def settle(exchange: Exchange) -> Steps[None]:
     """Outwait every process's cache, so that the client's next request sees a change."""
     return exchange.sleep(STALENESS if background.running else 0)
-
-
-def cancel(session: Session, request_id: Any) -> None:
-    hub.broadcast(f"cancel:{session.pk}", codec.digest(request_id))
-
-
-@contextmanager
-def cancellable(exchange: Exchange, request_id: Any) -> Iterator[None]:
-    """Let any process cancel a request, by naming it or by ending its session."""
-
-    def hear(named: str | None) -> None:
-        if named in (None, codec.digest(request_id)):
-            exchange.cancel()
-
-    topic = f"cancel:{exchange.session_id}"
-    exchange.subscribe(topic, hear)
-    try:
-        yield
-    finally:
-        exchange.unsubscribe(topic, hear)
 
 
 def record_use(keys: list[str]) -> None:

@@ -13,6 +13,7 @@ from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import listening, methods, session_era, sessions
 from mcp_app.protocol.exchange import Exchange, Steps
+from mcp_app.protocol.streams import holding_stream
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
 from mcp_app.transports import origins
@@ -103,7 +104,7 @@ class HTTPExchange(Exchange):
             raise Refusal(406, "This answers with a stream. Add text/event-stream to Accept.")
         if is_replay:
             self.stream, self.sequence = stream, int(sequence[:20])
-            with listening.holding_stream(self), suppress(Cancelled):
+            with holding_stream(self), suppress(Cancelled):
                 yield from self.replay()
         else:
             self.stream = LISTENING

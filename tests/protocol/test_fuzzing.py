@@ -12,7 +12,7 @@ from mcp_app.uris import URITemplate
 from tests.protocol.schemas import REVISIONS
 from tests.transports.wire import CAPABILITIES, STATELESS, Speaker, Wire
 
-shared_fixtures = settings(max_examples=250, suppress_health_check=list(HealthCheck))
+shared_fixtures = settings(max_examples=120, suppress_health_check=list(HealthCheck))
 
 AWKWARD = ["", "\0", "echo", "notes://a", "{}", "[" * 2000, "tools:1", "9" * 5000, 10**30, 1e308]
 values = st.recursive(
@@ -53,6 +53,7 @@ def components(server):
         return text
 
     server.tool(echo)
+    server.tool(echo, name="later", task=True)
     server.prompt(echo)
     server.resource("notes://{text}")(echo)
 

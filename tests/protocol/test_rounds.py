@@ -7,7 +7,7 @@ import pytest
 from django import forms
 from django.contrib.auth.models import Group
 
-from mcp_app import Context, Elicit
+from mcp_app import Context, Elicit, ProtocolError
 from mcp_app.testing import Client
 from tests.protocol.schemas import validate
 from tests.transports.wire import SESSIONS, STATELESS, Speaker, text_of
@@ -158,3 +158,18 @@ def test_a_question_left_unanswered_is_withdrawn_and_changes_nothing(server, pos
     assert withdrawal["params"] == {"requestId": question["id"]}
     assert "not answered in time" in text_of(reply)
     assert not Group.objects.exists()
+
+
+def test_questions_that_are_waiting_count_as_streams(server, asked, configure):
+    @server.tool
+    def confirm(ctx: Context):
+        return ctx.elicit("Sure?").action
+
+    def answer_after_another_call(question):
+        with pytest.raises(ProtocolError, match="streams open"):
+            asked(SESSIONS, [True]).call("confirm")
+        return True
+
+    configure(MAX_STREAMS_PER_USER=1)
+    assert asked(SESSIONS, answer_after_another_call).call("confirm").text == "accept"
+    assert asked(SESSIONS, [False]).call("confirm").text == "decline"

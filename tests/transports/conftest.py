@@ -1,3 +1,4 @@
+import os
 import secrets
 from functools import cache
 
@@ -18,7 +19,12 @@ SETTINGS = {
 @pytest.fixture(scope="session")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
-    with Project(folder, apps=["tests.transports.desk"], settings={"MCP": SETTINGS}) as project:
+    with Project(
+        folder,
+        apps=["tests.transports.desk"],
+        settings={"MCP": SETTINGS},
+        database_url=os.environ.get("TEST_DATABASE_URL"),
+    ) as project:
         yield project
 
 

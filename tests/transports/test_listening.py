@@ -1,6 +1,6 @@
 import pytest
 
-from tests.transports.wire import SESSIONS, STATELESS, Wire
+from tests.transports.wire import SESSIONS, STATELESS, Wire, text_of
 
 TOOLS_CHANGED = "notifications/tools/list_changed"
 both_eras = pytest.mark.parametrize("revision", [STATELESS, SESSIONS, "2024-11-05"])
@@ -83,10 +83,13 @@ def test_under_wsgi_no_long_lived_stream_is_promised_or_opened(connect):
     assert "WSGI" in modern.reply("subscriptions/listen", notifications={})["error"]["message"]
 
 
-def test_a_server_that_closes_down_ends_a_subscription_with_its_result(project):
+def test_a_server_that_closes_down_answers_subscriptions_and_open_questions(project):
     running = project.serve("uvicorn")
     wire = Wire(running.url, project.token())
-    with wire.listen() as stream:
+    asked = Wire(running.url, project.token(), SESSIONS).initialize()
+    with wire.listen() as subscription, asked.start("confirm") as call:
+        assert next(call)["method"] == "elicitation/create"
         running.process.terminate()
-        (reply,) = stream
+        (reply,) = subscription
+        assert "restarting" in text_of(next(call))
     assert reply["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"] == wire.id
