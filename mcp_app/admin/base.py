@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
+from django.db import transaction
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
@@ -83,8 +85,11 @@ class BaseAdmin(ModelAdmin):
         return False
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
-        name = f"mcp_app_{self.opts.model_name}_{name}"
-        return path(pattern, self.admin_site.admin_view(view), name=name)
+        guarded = self.admin_site.admin_view(view)
+        # Calls and changes have transactions of their own, and a job must start outside any.
+        for alias in settings.DATABASES:
+            guarded = transaction.non_atomic_requests(alias)(guarded)
+        return path(pattern, guarded, name=f"mcp_app_{self.opts.model_name}_{name}")
 
     def url(self, name: str, *keys: Any, **query: Any) -> str:
         """Return the address of a page of ours on this site, such as "token_changelist"."""

@@ -73,7 +73,7 @@ class SettingsForm(forms.Form):
             groups.help_text = _("There are no groups yet.")
         description = self.fields["description"]
         description.disabled = not can(request, "reword_component")
-        description.widget.attrs["placeholder"] = row.component.get_description()
+        description.widget.attrs["placeholder"] = row.shown.get_description()
         self.is_editable = not (groups.disabled and description.disabled)
 
     def clean_description(self) -> str:

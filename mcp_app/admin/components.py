@@ -18,6 +18,7 @@ from django.views.decorators.http import require_POST
 from mcp_app.admin import changes, listing
 from mcp_app.admin.base import BaseAdmin, badge, can, link, require
 from mcp_app.admin.rows import WRITES, Row, Rows, all_rows, find_row, group_names, writes_row
+from mcp_app.admin.verdicts import own_verdict
 from mcp_app.registry import served
 
 
@@ -45,12 +46,14 @@ class Cells:
 
     @admin.display(description=_("notes"))
     def notes(self, row: Row) -> str:
-        notes = [] if row.component.read_only else [badge(_("May write"), "warning")]
+        notes = [badge(_("May write"), "warning")] if row.may_write else []
+        if row.shown.name != row.component.name:
+            notes.append(badge(_("Listed as %s") % row.shown.name))
         if getattr(row.component, "task", False):
             notes.append(badge(_("Job")))
-        if row.switch.groups:
-            names = ", ".join(changes.name_groups(row.switch.groups, self.groups))
-            notes.append(badge(_("Only %s") % names, "info"))
+        for switch in (row.switch, *row.origins.values()):
+            if names := ", ".join(changes.name_groups(switch.groups, self.groups)):
+                notes.append(badge(_("Only %s") % names, "info"))
         if row.switch.description:
             notes.append(badge(_("Reworded"), "info"))
         if row.obstacle:
@@ -83,16 +86,14 @@ class ComponentAdmin(BaseAdmin):
         ]
 
     def get_queryset(self, request: HttpRequest) -> Any:
-        if "mcp_rows" not in vars(request):  # Each filter asks for them.
-            vars(request)["mcp_rows"] = all_rows()
-        return vars(request)["mcp_rows"]
+        return all_rows(request)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
-        return find_row(object_id)
+        return find_row(request, object_id)
 
     def get_row(self, request: HttpRequest, object_id: str) -> Row:
         require(self.has_view_permission(request))
-        if (row := find_row(unquote(object_id))) is None:
+        if (row := find_row(request, unquote(object_id))) is None:
             raise Http404(gettext("This component is no longer declared."))
         return row
 
@@ -166,7 +167,8 @@ class ComponentAdmin(BaseAdmin):
         changes.switch(request, [row], request.POST["enabled"] == "1")
         if "X-Requested-With" not in request.headers:
             return HttpResponseRedirect(self.list_url(request))
-        cells, family = Cells(self, request), self.get_row(request, object_id).family()
+        row.switches = writes_row(row.server).switches
+        cells, family = Cells(self, request), row.family()
         return HttpResponse("".join(cells.toggle(each) + cells.notes(each) for each in family))
 
     def list_url(self, request: HttpRequest) -> str:
@@ -193,6 +195,13 @@ class ComponentAdmin(BaseAdmin):
         require(can(request, "try_component"))
         return self.show(request, row, changes.SettingsForm(request, row), is_trying=True)
 
+    def data_tool_url(self, row: Row) -> str:
+        """A model and its operations are used through the data tools."""
+        is_model = row.component.kind == "model"
+        tool = "query_records" if is_model else f"{row.component.name.rpartition('.')[2]}_record"
+        model = row.root.component.name
+        return self.url("switch_change", f"{row.server.name}:tool:{tool}", model=model)
+
     def show(
         self, request: HttpRequest, row: Row, form: changes.SettingsForm, *, is_trying: bool = False
     ) -> HttpResponse:
@@ -205,6 +214,10 @@ class ComponentAdmin(BaseAdmin):
             trial = trials.Trial(request, row)
             context["trial"] = trial.advance(request.GET.get("task", "")) if is_trying else {}
             context["arguments"] = trial.form
+        elif can(request, "try_component"):
+            context["try_link"] = self.data_tool_url(row)
+        if row.component.kind == "model":
+            context["verdict"] = own_verdict(request, row)
         return self.render(
             request,
             "switch/component",

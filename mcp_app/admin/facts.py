@@ -42,7 +42,7 @@ def name_permission(permission: Permission) -> str:
 def listed_size(row: Row) -> int:
     """The bytes that a component and its children add to the lists that clients fetch."""
     return sum(
-        len(codec.encode(shapes.definition(each.component, each.description, STATELESS)))
+        len(codec.encode(shapes.definition(each.shown, each.description, STATELESS)))
         for each in row.family()
         if each.component.kind in LISTED_KINDS
     )
@@ -53,8 +53,8 @@ def facts(row: Row) -> dict[str, Any]:
     source = component.source or row.root.component.source
     size = listed_size(row)
     schemas = {
-        _("Input schema"): getattr(component, "input_schema", None),
-        _("Output schema"): getattr(component, "output_schema", None),
+        _("Input schema"): getattr(row.shown, "input_schema", None),
+        _("Output schema"): getattr(row.shown, "output_schema", None),
     }
     return {
         "source": source and dotted_name(source),

@@ -1,6 +1,9 @@
 """Acting as somebody from the admin: who they are, and the request that they would send."""
 
-from typing import Any
+import logging
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any, TypeVar
 
 from django import forms
 from django.contrib.auth import get_user_model
@@ -8,8 +11,18 @@ from django.core.management.base import CommandError
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
 
+from mcp_app import auth, host
+from mcp_app.catalog import Catalog
+from mcp_app.exceptions import Refusal, log_failure
 from mcp_app.management.base import find_user
+from mcp_app.registry import Registry
+from mcp_app.request import MCPRequest
+
+logger = logging.getLogger("mcp_app.admin")
+
+T = TypeVar("T")
 
 # These describe the browser's request itself. The others may choose a tenant or a language.
 OWN_HEADERS = ("accept", "authorization", "cookie", "origin", "referer", "user-agent")
@@ -25,6 +38,34 @@ def headers_like(request: HttpRequest) -> dict[str, str]:
         if name not in OWN_HEADERS and not name.startswith(OWN_PREFIXES)
     }
     return kept | {"host": request.get_host(), "user-agent": "Django admin"}
+
+
+def run_as(
+    page: HttpRequest, server: Registry, user: Any, token: Any, work: Callable[[Catalog], T]
+) -> T:
+    """Return ``work()`` as for a client, inside the host's middleware. It may raise ``Refusal``."""
+    request = MCPRequest.local(server.path or "/", headers=headers_like(page))
+
+    def authenticate() -> None:
+        if user is None and not server.allow_anonymous:
+            raise Refusal(401, _("This server refuses callers who have no token."))
+        credential = f"token:{token.pk}" if token else ""
+        request.caller = auth.caller_for(str(user.pk) if user else "", credential)
+
+    def with_catalog() -> T:
+        catalog = request.catalog = Catalog(server, request)
+        try:
+            return work(catalog)
+        except Exception as error:
+            raise Refusal(500, explain_failure(error)) from None
+
+    # A copy, so that the language and time zone of that user stay out of the operator's page.
+    return copy_context().run(lambda: host.run(request, authenticate, with_catalog))
+
+
+def explain_failure(error: Exception) -> str:
+    """For the project's own code, which may not expect this user. The page must still work."""
+    return _("Its code failed (reference %s).") % log_failure(logger, "An admin page", error)
 
 
 class UsernameInput(forms.TextInput):

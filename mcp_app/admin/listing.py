@@ -9,12 +9,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.base import Filter, ServerFilter
-from mcp_app.admin.rows import KINDS, Row, Rows
-
-
-def rows_in(request: HttpRequest, model_admin: Any) -> Rows:
-    rows: Rows = model_admin.get_queryset(request)
-    return rows
+from mcp_app.admin.rows import KINDS, Row, Rows, all_rows
 
 
 class RowFilter(Filter):
@@ -22,7 +17,7 @@ class RowFilter(Filter):
         raise NotImplementedError
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return self.offer(v for row in rows_in(request, model_admin) for v in self.values(row))
+        return self.offer(v for row in all_rows(request) for v in self.values(row))
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
         chosen = self.value()
@@ -67,7 +62,7 @@ class ByState(RowFilter):
     states: dict[str, tuple[Any, Callable[[Row], Any]]] = {
         "on": (_("On"), lambda row: row.is_on and not row.obstacle),
         "off": (_("Off"), lambda row: not row.is_on or row.obstacle),
-        "writes": (_("May write"), lambda row: not row.component.read_only),
+        "writes": (_("May write"), lambda row: row.may_write),
         "restricted": (_("Restricted to groups"), lambda row: row.switch.groups),
         "reworded": (_("Reworded"), lambda row: row.switch.description),
     }
@@ -80,10 +75,10 @@ class ByState(RowFilter):
 
 
 def mentions(row: Row, words: list[str]) -> bool:
-    component = row.component
-    uri = getattr(component, "uri", "")
-    text = f"{component.key} {component.title} {uri} {row.description} {' '.join(row.tags)}"
-    return all(word in text.casefold() for word in words)
+    shown, uri = row.shown, getattr(row.component, "uri", "")
+    parts = [row.component.key, shown.name, shown.title, uri, row.description, *row.tags]
+    text = " ".join(map(str, parts)).casefold()
+    return all(word in text for word in words)
 
 
 class RowList(ChangeList):

@@ -25,7 +25,7 @@ class OverviewAdmin(BaseAdmin):
         require(self.has_view_permission(request))
         period = PERIODS.get(request.GET.get("period", ""), PERIODS["day"])
         activity = Activity(period)
-        rows = {(row.server.name, row.component.key): row for row in all_rows()}
+        rows = {(row.server.name, row.component.key): row for row in all_rows(request)}
         return self.render(
             request,
             "overview",

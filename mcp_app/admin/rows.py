@@ -1,15 +1,22 @@
 """Components live in code and not in a table, so this makes rows of them for the admin."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from itertools import chain
+from typing import Any, Self, cast
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
+from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from mcp_app.admin.identities import run_as
+from mcp_app.catalog import Catalog
 from mcp_app.components import Component
+from mcp_app.exceptions import Refusal
+from mcp_app.index import Index
 from mcp_app.models import Switch
 from mcp_app.registry import Registry, served
 
@@ -36,8 +43,9 @@ class Row:
     """A component with its switch, and as much of a model instance as the admin asks for."""
 
     server: Registry
-    component: Component
-    switches: dict[str, Switch]
+    index: Index
+    shown: Component  # As clients see it, which a transform may have renamed or changed.
+    switches: dict[tuple[str, str], Switch]
 
     _meta = Switch._meta
 
@@ -51,11 +59,23 @@ class Row:
 
     @property
     def switch(self) -> Switch:
-        return self.switches.get(self.component.key, UNSET)
+        return self.switches.get((self.server.name, self.component.key), UNSET)
+
+    @property
+    def origins(self) -> dict[str, Switch]:
+        """Its switches on the servers that it is mounted from, which hold here too."""
+        homes = reversed(self.index.origins.get(self.component, ()))
+        return {server.name: self.switches.get((server.name, key), UNSET) for server, key in homes}
+
+    @cached_property
+    def component(self) -> Component:
+        return self.shown.real
 
     @property
     def is_on(self) -> bool:
-        return self.component.enabled if self.switch.enabled is None else self.switch.enabled
+        if self.switch.enabled is not None:
+            return self.switch.enabled
+        return self.component.enabled or any(switch.enabled for switch in self.origins.values())
 
     @property
     def kind(self) -> Any:
@@ -63,7 +83,12 @@ class Row:
 
     @property
     def description(self) -> str:
-        return self.switch.description or self.component.get_description()
+        reworded = (switch.description for switch in (self.switch, *self.origins.values()))
+        return next(filter(None, reworded), "") or str(self.shown.get_description())
+
+    @property
+    def may_write(self) -> bool:
+        return not (self.component.read_only or self.component.forwards)
 
     @cached_property
     def parent(self) -> "Row | None":
@@ -80,8 +105,12 @@ class Row:
             return None
         if self.parent and (not self.parent.is_on or self.parent.obstacle):
             return _("Off with %s") % self.parent.component.name
-        if not self.component.read_only and not self.beside(WRITES).is_on:
-            return _("Server is read-only")
+        for name, switch in self.origins.items():
+            if switch.enabled is False:
+                return _("Off on the server %s") % name
+        for name in (self.server.name, *self.origins) if self.may_write else ():
+            if self.switches.get((name, Switch.WRITES), UNSET).enabled is False:
+                return _("Server is read-only")
         return None
 
     @cached_property
@@ -94,14 +123,14 @@ class Row:
 
     @property
     def tags(self) -> list[str]:
-        return sorted({*self.component.tags, *self.root.component.tags})
+        return sorted({*self.shown.tags, *self.root.component.tags})
 
     def beside(self, component: Component) -> "Row":
-        return Row(self.server, component, self.switches)
+        return Row(self.server, self.index, component, self.switches)
 
     def family(self) -> list["Row"]:
         """Return the rows that this one's switch governs, itself first."""
-        children = (self.beside(c) for c in self.server.index if c.parent is self.component)
+        children = (self.beside(c) for c in self.index if c.parent is self.component)
         return [self, *(row for child in children for row in child.family())]
 
 
@@ -113,11 +142,15 @@ class Rows(list[Row]):
 
 
 def writes_row(server: Registry) -> Row:
-    switches = {switch.key: switch for switch in Switch.objects.filter(server=server.name)}
-    return Row(server, WRITES, switches)
+    switches = {(switch.server, switch.key): switch for switch in Switch.objects.all()}
+    return Row(server, server.index, WRITES, switches)
 
 
-def rows_of(server: Registry) -> list[Row]:
+def provided(catalog: Catalog) -> list[Index]:
+    return [catalog.provide(kind) for kind in catalog.server.provided_kinds()]
+
+
+def rows_of(server: Registry, extra: Iterable[Index]) -> list[Row]:
     """Return models, tools, resources and prompts by name, each followed by its children."""
     ranks = {kind: rank for rank, kind in enumerate(KINDS)}
 
@@ -126,22 +159,33 @@ def rows_of(server: Registry) -> list[Row]:
             yield from position(component.parent)
             yield component.builtin, ranks.get(component.kind, len(ranks)), component.name.lower()
 
-    ordered = sorted(server.index, key=lambda component: list(position(component)))
-    return list(map(writes_row(server).beside, ordered))
+    switches = writes_row(server).switches
+    # As for a client, a declared component goes before a provided one of the same name.
+    rows = {
+        shown.real.key: Row(server, index, shown, switches)
+        for index in (*extra, server.index)
+        for by_name in list(index.shown.values())
+        for shown in by_name.values()
+    }
+    return sorted(rows.values(), key=lambda row: list(position(row.component)))
 
 
-def all_rows() -> Rows:
-    return Rows(row for server in served.values() for row in rows_of(server))
+def all_rows(request: HttpRequest) -> Rows:
+    """Return every declared component, and those that providers give to this operator."""
+    if "mcp_rows" not in vars(request):  # Each filter asks for them.
+        rows = vars(request)["mcp_rows"] = Rows()
+        for server in served.values():
+            extra: list[Index] = []
+            if server.provided_kinds():
+                with suppress(Refusal):
+                    extra = run_as(request, server, request.user, None, provided)
+            rows += rows_of(server, extra)
+    return cast(Rows, vars(request)["mcp_rows"])
 
 
-def find_row(pk: str) -> Row | None:
-    for server in served.values():
-        if pk.startswith(f"{server.name}:"):
-            key = pk.removeprefix(f"{server.name}:")
-            for component in (WRITES, *server.index):
-                if component.key == key:
-                    return writes_row(server).beside(component)
-    return None
+def find_row(request: HttpRequest, pk: str) -> Row | None:
+    rows = chain(all_rows(request), map(writes_row, served.values()))
+    return next((row for row in rows if row.pk == pk), None)
 
 
 def group_names() -> dict[str, str]:

@@ -19,20 +19,25 @@ from django.views.decorators.http import require_POST
 
 from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require
 from mcp_app.admin.identities import UserField
-from mcp_app.admin.rows import all_rows
+from mcp_app.admin.rows import Rows, all_rows
 from mcp_app.admin.setup import connections
 from mcp_app.models import Token
 
 
-def component_choices(chosen: Sequence[str]) -> list[tuple[str, str]]:
-    rows = (row for row in all_rows() if not row.component.builtin)
-    labels = {row.component.key: f"{row.kind}: {row.component.name}" for row in rows}
+def component_choices(rows: Rows, chosen: Sequence[str]) -> list[tuple[str, str]]:
+    labels = {
+        row.component.key: f"{row.kind}: {row.component.name}"
+        for row in rows
+        if not row.component.builtin
+    }
     # One that has left the code stays a choice, or saving the form could lift the limit.
     gone = {key: gettext("%s (no longer declared)") % key for key in chosen if key not in labels}
     return list((labels | gone).items())
 
 
 class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
+    rows: Rows
+
     owner = UserField(
         label=_("User"), help_text=_("The token has this user's permissions, and never more.")
     )
@@ -55,7 +60,7 @@ class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **kwargs: Any):
         super().__init__(*args, **kwargs)
         components: Any = self.fields["components"]
-        components.choices = component_choices(self.instance.components)
+        components.choices = component_choices(self.rows, self.instance.components)
 
     def clean_expires_at(self) -> datetime | None:
         moment: datetime | None = self.cleaned_data["expires_at"]
@@ -123,8 +128,10 @@ class TokenAdmin(BaseAdmin):
     ) -> Any:
         if obj is not None and not self.has_change_permission(request, obj):
             return super().get_form(request, obj, change, fields=[])
-        form = TokenForm if obj is None and is_superuser(request) else OwnedTokenForm
-        return super().get_form(request, obj, change, **kwargs | {"form": form})
+        base = TokenForm if obj is None and is_superuser(request) else OwnedTokenForm
+        form: Any = super().get_form(request, obj, change, **kwargs | {"form": base})
+        form.rows = all_rows(request)  # The class is new for each request.
+        return form
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         return {"owner": request.user.get_username()}

@@ -8,18 +8,20 @@ from urllib.parse import quote, urlencode
 
 from django.core import signing
 from django.core.exceptions import BadRequest
+from django.db import transaction
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
-from mcp_app import codec, jobs
+from mcp_app import background, codec, jobs
 from mcp_app.admin.identities import headers_like
 from mcp_app.admin.jobs import progress
 from mcp_app.admin.results import readable
 from mcp_app.admin.rows import Row
 from mcp_app.admin.schema_forms import SchemaForm
 from mcp_app.admin.verdicts import own_verdict
-from mcp_app.components import Component, Resource, Schema
+from mcp_app.components import Schema
 from mcp_app.exceptions import ProtocolError
+from mcp_app.models import Job
 from mcp_app.testing import Client
 
 Reply = dict[str, Any]
@@ -34,19 +36,19 @@ CAPABILITIES = {
 
 
 def argument_schema(component: Any) -> Schema:
-    if not isinstance(component, Resource):
+    if component.kind != "resource":
         return dict(component.input_schema)
-    template = component.template
+    template = component.real.template
     return {
         "properties": {name: {"type": "string"} for name in template.variables},
         "required": [name for name in template.variables if name not in template.optional],
     }
 
 
-def params_for(component: Component, arguments: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(component, Resource):
+def params_for(component: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    if component.kind != "resource":
         return {"name": component.name, "arguments": arguments}
-    template = component.template
+    template = component.real.template
     uri = template.prefix + "".join(
         quote(arguments[name], safe="/" if slashes else "") + literal
         for slashes, name, literal in template.parts
@@ -91,7 +93,7 @@ class Trial:
     """One step of trying a component. Each returns the context of ``parts/trial.html``."""
 
     def __init__(self, request: HttpRequest, row: Row):
-        self.request, self.row, self.component = request, row, row.component
+        self.request, self.row, self.component = request, row, row.shown
         self.data = request.POST
         self.client = Client(
             request.user,
@@ -109,6 +111,9 @@ class Trial:
         )
 
     def advance(self, task: str) -> dict[str, Any]:
+        # Or a job would run inside this request. Only a test is in a transaction here.
+        if not transaction.get_connection(Job.objects.all().db).in_atomic_block:
+            background.start()
         try:
             if "run" in self.data and self.form.is_valid():
                 return self.send(params_for(self.component, self.form.arguments))

@@ -1,66 +1,58 @@
-"""What the gate says of components for somebody, asked inside the host's middleware."""
+"""What the gate says of a component for one caller."""
 
-import logging
-from collections.abc import Sequence
-from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest
-from django.utils.translation import gettext as _
 
-from mcp_app import auth, host, orm
-from mcp_app.admin.identities import headers_like
-from mcp_app.admin.rows import Row
+from mcp_app import orm
+from mcp_app.admin.identities import explain_failure, run_as
+from mcp_app.admin.rows import Row, provided, rows_of
 from mcp_app.catalog import Catalog
-from mcp_app.exceptions import Refusal, log_failure
-from mcp_app.models import Token
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
+from mcp_app.exceptions import Refusal
 
-logger = logging.getLogger("mcp_app.admin")
+
+class Exposure(NamedTuple):
+    """What a caller gets of a model."""
+
+    rows: int
+    fields: list[str]
+    withheld: list[str]  # Declared, but not for this caller.
+    undeclared: list[str]
 
 
 @dataclass
 class Verdict:
     row: Row
     reason: Any = None  # Why it is hidden.
-    exposure: Any = None  # A model's fields and rows.
+    exposure: Exposure | None = None
 
 
-def judge(request: MCPRequest, catalog: Catalog, row: Row) -> Verdict:
+def expose(catalog: Catalog, component: Any) -> Exposure:
+    fields, rows = orm.exposure(catalog.request, component)
+    resource = component.resource
+    declared = () if isinstance(resource.fields, str) else resource.fields
+    withheld = [name for name in declared if name not in {*fields, *resource.exclude}]
+    columns = [field.name for field in resource.model._meta.concrete_fields]
+    return Exposure(rows, fields, withheld, [n for n in columns if n not in {*fields, *withheld}])
+
+
+def judge(catalog: Catalog, row: Row) -> Verdict:
     try:
         reason = catalog.why_hidden(row.component)
         if reason is None and row.component.kind == "model":
-            return Verdict(row, exposure=orm.exposure(request, row.component))
+            return Verdict(row, exposure=expose(catalog, row.component))
         return Verdict(row, reason)
-    except Exception as error:  # The project's own code, which may not expect this user.
-        reference = log_failure(logger, f"Judging the {row.component}", error)
-        return Verdict(row, _("Its code failed (reference %s).") % reference)
+    except Exception as error:
+        return Verdict(row, explain_failure(error))
 
 
-def survey(
-    page: HttpRequest, server: Registry, rows: Sequence[Row], user: Any, token: Token | None = None
-) -> list[Verdict]:
-    """Raise ``Refusal`` if the caller would not be let in at all."""
-    request = MCPRequest.local(server.path or "/", headers=headers_like(page))
-
-    def authenticate() -> None:
-        if user is None and not server.allow_anonymous:
-            raise Refusal(401, _("This server refuses callers who have no token."))
-        credential = f"token:{token.pk}" if token else ""
-        request.caller = auth.caller_for(str(user.pk) if user else "", credential)
-
-    def judge_all() -> list[Verdict]:
-        catalog = request.catalog = Catalog(server, request)
-        return [judge(request, catalog, row) for row in rows]
-
-    # A copy, so that the language and time zone of that user stay out of the operator's page.
-    return copy_context().run(lambda: host.run(request, authenticate, judge_all))
+def judge_all(catalog: Catalog) -> list[Verdict]:
+    return [judge(catalog, row) for row in rows_of(catalog.server, provided(catalog))]
 
 
 def own_verdict(page: HttpRequest, row: Row) -> Verdict:
     try:
-        return survey(page, row.server, [row], page.user)[0]
+        return run_as(page, row.server, page.user, None, lambda catalog: judge(catalog, row))
     except Refusal as refusal:
         return Verdict(row, str(refusal))

@@ -8,9 +8,8 @@ from django.urls import URLPattern
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.base import BaseAdmin, is_superuser, require
-from mcp_app.admin.identities import UserField
-from mcp_app.admin.rows import rows_of
-from mcp_app.admin.verdicts import survey
+from mcp_app.admin.identities import UserField, run_as
+from mcp_app.admin.verdicts import judge_all
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Token
 from mcp_app.registry import Registry, served
@@ -58,7 +57,7 @@ class ViewAsAdmin(BaseAdmin):
         self, request: HttpRequest, server: Registry, user: Any, token: Any
     ) -> dict[str, Any]:
         try:
-            verdicts = survey(request, server, rows_of(server), user, token)
+            verdicts = run_as(request, server, user, token, judge_all)
         except Refusal as refusal:
             return {"server": server, "refusal": str(refusal)}
         shown = [verdict for verdict in verdicts if not verdict.reason]

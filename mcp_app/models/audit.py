@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -30,7 +30,7 @@ class AuditEntry(models.Model):
     wrote = models.BooleanField(_("changed data"))
     duration = models.FloatField(_("duration in milliseconds"))
 
-    objects: ClassVar[PrimaryManager["AuditEntry"]] = PrimaryManager()
+    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         verbose_name = _("audit entry")

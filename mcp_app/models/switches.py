@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -20,7 +20,7 @@ class Switch(models.Model):
     groups = models.JSONField(_("only for groups"), default=list, blank=True)
     description = models.TextField(_("description"), blank=True)
 
-    objects: ClassVar[PrimaryManager["Switch"]] = PrimaryManager()
+    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         verbose_name = _("component")

@@ -1,0 +1,118 @@
+"""The audit log's pages, and the overview's figures."""
+
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from mcp_app import ProtocolError
+from mcp_app.admin import audit
+from mcp_app.admin.audit import AuditAdmin
+from mcp_app.models import AuditEntry, Token
+from mcp_app.testing import Client
+from tests.admin.pages import MARKUP, ROOT, assert_inert, parse, text, texts
+
+LOG, OVERVIEW = f"{ROOT}auditentry/", f"{ROOT}overview/"
+
+
+def entry(at=None, **fields):
+    usual = {"server": "desk", "component": "tool:a", "outcome": "ok", "duration": 1}
+    return AuditEntry.objects.create(created_at=at or timezone.now(), wrote=False, **usual | fields)
+
+
+def all_pages(client, query):
+    pages = []
+    while query:
+        response = client.get(LOG + query)
+        pages.append(texts(response, ".field-given"))
+        query = (parse(response).select_one("[rel=next]") or {}).get("href")
+    return pages
+
+
+def test_what_a_client_sent_stays_text_and_cannot_be_edited(admin_client, server, user):
+    server.tool(name="ping")(lambda: "pong")
+    _, secret = Token.objects.issue(user, name=MARKUP)
+    client = Client(token=secret, server=server, headers={"User-Agent": MARKUP})
+    with pytest.raises(ProtocolError, match="Unknown tool"):
+        client.call(MARKUP, a=MARKUP)
+    page = f"{LOG}{AuditEntry.objects.get().pk}/"
+    assert_inert(admin_client.get(LOG))
+    assert_inert(admin_client.get(f"{page}change/"))
+    for url in (f"{page}change/", f"{page}delete/", f"{LOG}add/"):
+        assert admin_client.post(url, {"post": "yes"}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        {"username": "rep"},
+        {"component": "tool:b"},
+        {"outcome__exact": "refused"},
+        {"credential": "token:1 New name"},
+        {"q": "ACME"},
+    ],
+)
+def test_filters(admin_client, query):
+    entry(credential="token:12 Old name")
+    wanted = {"username": "rep", "component": "tool:b", "credential": "token:1 Old name"}
+    entry(**wanted, outcome="refused", arguments="Acme")
+    assert texts(admin_client.get(LOG, query), ".field-given") == ["Acme"]
+
+
+def test_paging_shows_each_entry_once_without_counting(admin_client, monkeypatch):
+    monkeypatch.setattr(AuditAdmin, "list_per_page", 3)
+    now = timezone.now()
+    for number in range(8):  # Times repeat, and are out of step with the keys.
+        entry(now - timedelta(seconds=number % 2), arguments=number, username="rep")
+        entry(now, username="other")
+    with CaptureQueriesContext(connection) as queries:
+        pages = all_pages(admin_client, "?username=rep")
+    assert pages == [["6", "4", "2"], ["0", "7", "5"], ["3", "1"]]
+    assert not [q for q in queries if "COUNT(" in q["sql"] and "auditentry" in q["sql"]]
+    assert admin_client.get(LOG, {"before": "x"}).status_code == 302
+
+
+def test_search_goes_back_one_window_at_a_time(admin_client, monkeypatch):
+    monkeypatch.setattr(audit, "SEARCH_WINDOW", 3)
+    now = timezone.now()
+    for number in range(8):
+        found = "needle" if number in (2, 3, 7) else "hay"
+        entry(now - timedelta(seconds=number), arguments=f"{found}{number}")
+    assert all_pages(admin_client, "?q=needle") == [["needle2"], ["needle3"], ["needle7"]]
+    assert "Searched back to" in text(admin_client.get(LOG, {"q": "nothing"}))
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu"])
+@pytest.mark.parametrize("use_tz", [True, False])
+def test_overview_adds_up(admin_client, server, settings, zone, use_tz):
+    settings.TIME_ZONE, settings.USE_TZ = zone, use_tz
+    now = timezone.now()
+    entry(duration=10)
+    entry(now - timedelta(hours=5), duration=20, outcome="crashed")
+    entry(component="tool:b", duration=60, outcome="error")
+    entry(component="tool:c", duration=0, outcome="refused")
+    entry(now - timedelta(days=3), component="tool:d", duration=30)
+
+    day = admin_client.get(OVERVIEW)
+    assert texts(day, "figcaption strong") == ["3", "2", "1", "30 ms"]
+    assert texts(day, "#busiest tr")[1:] == ["tool:a 2 1 15.0 ms", "tool:b 1 1 60.0 ms"]
+    heights = [100 - int(bar["y"]) for bar in parse(day).select_one("figure").select(".mcp-bar")]
+    assert [height for height in heights if height] == [50, 100]
+    assert texts(admin_client.get(OVERVIEW, {"period": "week"}), "figcaption strong")[0] == "4"
+
+
+def test_overview_gives_the_public_address_to_every_client(admin_client, server, configure):
+    configure(PUBLIC_URL="https://shop.example")
+    shown = texts(admin_client.get(OVERVIEW), ".mcp-copy pre")
+    assert len(shown) == 5
+    assert all("https://shop.example/desk" in each for each in shown)
+
+
+def test_health_says_what_to_mend(admin_client, server, settings):
+    settings.CHANNEL_LAYERS = {"default": {"BACKEND": "no.such.Layer"}}
+    rows = parse(admin_client.get(f"{OVERVIEW}health/")).select("#health tr")
+    (layer,) = [row for row in rows if "layer" in row.th.text.lower()]
+    assert layer.select_one(".mcp-bad")
+    assert layer.strong.text

@@ -1,0 +1,127 @@
+"""The demo's admin in Chromium, with the official client connected to the same server."""
+
+import pytest
+
+from tests.admin.browser import signed_in
+from tests.admin.pages import COMPONENTS, ROOT, at
+from tests.demo.users import OfficialClient, Terminal
+
+pytestmark = pytest.mark.services
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    terminal = Terminal.in_demo(tmp_path_factory.mktemp("demo"), DEMO_PASSWORD="for-tests")
+    terminal.manage("demo")
+    with terminal.serving():
+        yield terminal
+
+
+@pytest.fixture(scope="module")
+def connected(demo):
+    with OfficialClient(demo.site, demo.manage("mcp", "token", "admin")) as client:
+        yield client
+
+
+@pytest.fixture
+def page(demo):
+    # One for each test: while Playwright runs, Django takes this thread for an async one.
+    with signed_in(demo.site, "admin", "for-tests") as page:
+        yield page
+        assert page.problems == []
+
+
+def wait_for(page, selector, text):
+    page.locator(selector, has_text=text).first.wait_for()
+
+
+def test_a_connected_client_hears_a_click_and_a_key(page, connected):
+    page.goto(COMPONENTS)
+    page.get_by_role("switch", name="shop_order_detail").click()
+    connected.do("wait_for_list_changed")
+    assert "shop_order_detail" not in connected.tools()
+    assert "Unknown tool" in connected.refusal("shop_order_detail", pk=7)
+
+    page.get_by_role("switch", name="shop_order_detail", checked=False).wait_for()
+    page.keyboard.press("Space")  # The switch has kept the focus.
+    connected.do("wait_for_list_changed")
+    assert "shop_order_detail" in connected.tools()
+
+
+def test_bulk_and_read_only_switches(page, connected):
+    page.goto(f"{COMPONENTS}?tag=sales")
+    for action, is_on in (("switch_off", False), ("switch_on", True)):
+        page.check("#action-toggle")
+        page.select_option("[name=action]", action)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Go").or_(page.locator("[name=index]")).click()
+        connected.do("wait_for_list_changed")
+        assert ("shipping_cost" in connected.tools()) is is_on
+    for is_on in (False, True):
+        with page.expect_navigation():
+            page.get_by_role("switch", name="Read-only").click()
+        connected.do("wait_for_list_changed")
+        assert ("refund_order" in connected.tools()) is is_on
+        assert page.url.endswith("?tag=sales")
+
+
+def test_trying_a_query_gives_a_table(page):
+    page.goto(at("model:shop.order", server="default"))
+    page.get_by_role("link", name="Try it").click()
+    page.get_by_label("limit").fill("3")
+    page.get_by_role("button", name="Run").click()
+    wait_for(page, "#trial th", "status")
+    assert page.locator("#trial tbody tr").count() == 3
+    assert page.get_by_label("limit").input_value() == "3"
+
+
+def test_a_job_shows_its_progress_and_can_be_cancelled(page):
+    def start():
+        page.goto(at("tool:export_orders", server="default"))
+        page.get_by_label("year").fill("2026")
+        page.get_by_role("button", name="Run").click()
+        page.locator("#trial progress[max='12']").wait_for()
+
+    start()
+    wait_for(page, "#trial", "Succeeded")
+    start()
+    page.get_by_role("button", name="Cancel").click()
+    wait_for(page, "#trial", "cancelled")
+    start()
+    page.goto(f"{ROOT}job/")
+    wait_for(page, "#result_list tbody tr:first-child", "Succeeded")
+    assert not page.locator("[data-poll]").count()
+
+
+def test_a_new_token_is_copied_and_not_made_twice(page, demo):
+    page.goto(f"{ROOT}token/add/")
+    page.fill("#id_owner", "rep")
+    page.fill("#id_name", "Laptop")
+    page.get_by_role("button", name="Create token").click()
+    page.click("[data-copy=secret]")
+    wait_for(page, "[data-copy=secret]", "Copied")
+    with OfficialClient(demo.site, page.evaluate("navigator.clipboard.readText()")) as client:
+        assert client.data("query_records", model="shop.order", limit=1)["rows"]
+    page.reload()
+    assert not page.locator("#secret").count()
+    page.get_by_role("button", name="Revoke").click()
+    wait_for(page, "#result_list tr:has-text('Laptop')", "Revoked")
+    assert page.get_by_role("link", name="Laptop", exact=True).count() == 1
+
+
+def test_every_page_fits_a_phone(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    pages = ["switch/", "token/", "token/add/", "job/", "auditentry/", "viewas/?user=rep"]
+    for path in [*pages, "switch/default:tool:query_records/change/", "overview/"]:
+        assert page.goto(ROOT + path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 375, path
+    wait_for(page, "#health", "OK")
+
+
+def test_a_switch_that_did_not_get_through_says_so(page):
+    page.goto(COMPONENTS)
+    page.context.set_offline(True)
+    page.get_by_role("switch", name="shop_search").click()
+    page.locator("#mcp-failure").wait_for()
+    assert page.get_by_role("switch", name="shop_search").is_checked()
+    page.problems.clear()

@@ -1,0 +1,67 @@
+import pytest
+from django.contrib.admin.models import LogEntry
+
+from mcp_app import Context, ToolError
+from mcp_app.models import Job
+from mcp_app.testing import Client
+from tests.admin.pages import MARKUP, ROOT, assert_inert, parse, text, texts
+from tests.admin.test_try_it import answer, run
+
+JOBS = f"{ROOT}job/"
+CAPABILITIES = {"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}}
+
+
+@pytest.fixture
+def start(server, user):
+    @server.tool(task=True)
+    def export(ctx: Context, fail: bool = False, ask: bool = False) -> list[dict]:
+        if fail:
+            raise ToolError(MARKUP)
+        if ask and not ctx.elicit("Sure?"):
+            return []
+        return [{"month": "March"}]
+
+    def start(**arguments):
+        client = Client(user, server=server, capabilities=CAPABILITIES)
+        return client.exchange("tools/call", {"name": "export", "arguments": arguments})["taskId"]
+
+    return start
+
+
+def test_result_is_for_its_owner_and_those_permitted(staff_client, start, operator):
+    page = f"{JOBS}{start()}/change/"
+    assert staff_client("view_job_result").get(page).status_code == 403
+    assert "March" not in text(staff_client("view_job").get(page))
+    assert texts(staff_client("view_job", "view_job_result").get(page), "#job td") == ["March"]
+    Job.objects.update(user_id=operator.pk)
+    assert "March" in text(staff_client("view_job").get(page))
+
+
+def test_error_is_shown_as_text(admin_client, start):
+    assert_inert(admin_client.get(f"{JOBS}{start(fail=True)}/change/"))
+    assert_inert(admin_client.get(JOBS))
+
+
+def test_list_follows_a_job_until_it_is_cancelled(staff_client, start):
+    start()
+    job_id = start(ask=True)
+    client = staff_client("view_job")
+    (followed,) = parse(client.get(JOBS)).select("[data-poll]")
+    assert "Waiting" in followed.text
+    assert client.post(f"{JOBS}{job_id}/cancel/").status_code == 403
+
+    client = staff_client("view_job", "cancel_job")
+    everything = list(Job.objects.values_list("pk", flat=True))
+    data = {"action": "cancel", "index": 0, "_selected_action": everything}
+    assert "Cancelled 1 job." in text(client.post(JOBS, data, follow=True), ".messagelist")
+    assert LogEntry.objects.get().object_id == job_id
+    update = parse(client.get(followed["data-poll"])).find(id=followed["id"])
+    assert "Cancelled" in update.text
+    assert not update.has_attr("data-poll")
+    assert staff_client().get(followed["data-poll"]).status_code == 403
+
+
+def test_trying_a_job_carries_its_question(admin_client, start):
+    asked = run(admin_client, "tool:export", ask="true")
+    assert "Sure?" in text(asked, "#trial")
+    assert texts(answer(admin_client, "tool:export", asked), "#trial td") == ["March"]

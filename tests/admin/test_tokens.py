@@ -1,0 +1,90 @@
+from datetime import timedelta
+
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.utils import timezone
+
+from mcp_app import ProtocolError
+from mcp_app.models import Token
+from mcp_app.testing import Client
+from tests.admin.pages import ROOT, parse, text, texts
+
+TOKENS = f"{ROOT}token/"
+
+
+@pytest.fixture(autouse=True)
+def declared(server):
+    server.tool(name="read", read_only=True)(lambda: 1)
+    server.tool(name="peek", read_only=True)(lambda: 1)
+    server.tool(name="write")(lambda: 1)
+
+
+def test_secret_works_with_its_limits_and_is_shown_once(admin_client, server, user):
+    limits = {"read_only": "on", "components": ["tool:read", "tool:write"]}
+    response = admin_client.post(f"{TOKENS}add/", {"owner": " CLERK", "name": "Laptop", **limits})
+    secret, token = text(response, "#secret"), Token.objects.get()
+
+    assert token.user == user
+    assert set(Client(token=secret, server=server).tools()) == {"read"}
+    assert f"http://testserver/desk --header 'Authorization: Bearer {secret}'" in text(response)
+    assert "no-store" in response["Cache-Control"]
+    kept = [response.cookies, dict(admin_client.session), list(LogEntry.objects.values())]
+    kept += [admin_client.get(url).content for url in (TOKENS, f"{TOKENS}{token.pk}/change/")]
+    assert secret not in repr(kept)
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [
+        ({"owner": "clerc"}, "clerk"),
+        ({"owner": "clerk", "expires_at_0": "2001-01-01", "expires_at_1": "00:00"}, "in the past"),
+        ({"owner": "clerk", "components": ["tool:none"]}, "valid choice"),
+    ],
+)
+def test_mistakes_are_named(admin_client, user, data, complaint):
+    assert complaint in text(admin_client.post(f"{TOKENS}add/", data), ".errorlist")
+    assert not Token.objects.exists()
+
+
+def test_staff_issue_only_to_themselves(staff_client, operator, admin_user):
+    client = staff_client("add_token", "change_token")
+    theirs = {"owner": "admin", "user": admin_user.pk}
+    client.post(f"{TOKENS}add/?user={admin_user.pk}", theirs)
+    client.post(f"{TOKENS}{Token.objects.get().pk}/change/", theirs | {"name": "Mine"})
+    assert list(Token.objects.values_list("user", "name")) == [(operator.pk, "Mine")]
+
+
+def test_staff_cannot_widen_anothers_token(staff_client, admin_user):
+    token, _ = Token.objects.issue(admin_user, read_only=True, components=["tool:read"])
+    client, url = staff_client("change_token"), f"{TOKENS}{token.pk}/change/"
+    assert "tool:read" in text(client.get(url))
+    assert client.post(url, {"name": "Wide"}).status_code == 403
+
+
+def test_editing_keeps_a_limit_to_a_component_that_left_the_code(admin_client, user):
+    token, _ = Token.objects.issue(user, components=["tool:gone"])
+    url = f"{TOKENS}{token.pk}/change/"
+    chosen = [option["value"] for option in parse(admin_client.get(url)).select("[selected]")]
+    admin_client.post(url, {"name": "Renamed", "components": chosen})
+    assert list(Token.objects.values_list("name", "components")) == [("Renamed", ["tool:gone"])]
+
+
+def test_revoked_token_stops_working(admin_client, server, user):
+    token, secret = Token.objects.issue(user)
+    client = Client(token=secret, server=server)
+    client.tools()
+    assert texts(admin_client.get(TOKENS), ".field-last_used_at") != ["-"]
+    admin_client.post(TOKENS, {"action": "revoke", "index": 0, "_selected_action": token.pk})
+    with pytest.raises(ProtocolError, match="revoked"):
+        client.tools()
+    assert LogEntry.objects.get().change_message == "Revoked."
+
+
+@pytest.mark.parametrize("state", ["Active", "Expired", "Revoked"])
+def test_state_filter_agrees_with_the_badges(admin_client, user, state):
+    now = timezone.now()
+    Token.objects.issue(user, expires_at=now + timedelta(days=1))
+    Token.objects.issue(user, expires_at=now)
+    Token.objects.issue(user, expires_at=now, revoked_at=now)
+    found = admin_client.get(TOKENS, {"state": state.lower(), "q": "clerk"})
+    assert texts(found, ".field-state") == [state]
