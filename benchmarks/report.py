@@ -16,7 +16,7 @@ def conditions(options):
     installed = {package.name.lower(): package.version for package in distributions(path=folders)}
     names = ["django", "django-mcpz", "mcp", "fastmcp", "uvicorn", "granian"]
     return (
-        f"{model[1] if model else platform.machine()}, {len(servers.CORES)} cores; "
+        f"{model[1] if model else platform.machine()}, {len(servers.cores())} cores; "
         f"Python {platform.python_version()}, "
         f"{', '.join(f'{name} {installed[name]}' for name in names)}. "
         f"Each server on one core and wrk on another, {load.CONNECTIONS} connections, "

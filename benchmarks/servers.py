@@ -90,7 +90,7 @@ class Server:
             stdout=self.log,
             stderr=self.log,
             start_new_session=True,
-            preexec_fn=lambda: os.sched_setaffinity(0, {SERVER_CORE}),
+            preexec_fn=lambda: os.sched_setaffinity(0, cores()[:1]),
         )
 
     def wait_until_ready(self):
@@ -127,15 +127,17 @@ def cpu_ticks(pid):
     return int(fields[11]) + int(fields[12]) + sum(map(cpu_ticks, children))
 
 
-CORES = os.sched_getaffinity(0)
-SERVER_CORE, LOAD_CORE = min(CORES), max(CORES)
+@cache
+def cores():
+    """The first is for the servers, and the last for the load."""
+    return sorted(os.sched_getaffinity(0))
 
 
 @contextmanager
 def on_the_other_core():
     """Keep this process and what it starts, such as wrk and PostgreSQL, off the servers' core."""
-    os.sched_setaffinity(0, {LOAD_CORE})
+    os.sched_setaffinity(0, cores()[-1:])
     try:
         yield
     finally:
-        os.sched_setaffinity(0, CORES)
+        os.sched_setaffinity(0, cores())
