@@ -36,7 +36,7 @@ def outcomes(tmp_path_factory):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(outcomes, page):
-    assert outcomes[page] == "ran"
+    assert outcomes[page] == "ran", outcomes[page]
 
 
 def run_page(page):
@@ -64,7 +64,8 @@ def run_page(page):
         if name.startswith("test_"):
             value(*(fixtures[parameter] for parameter in inspect.signature(value).parameters))
         elif inspect.isclass(value) and issubclass(value, unittest.TestCase):
-            unittest.defaultTestLoader.loadTestsFromTestCase(value).debug()
+            for case in unittest.defaultTestLoader.loadTestsFromTestCase(value):
+                case.debug()
 
 
 def run_pages(folder):
