@@ -78,6 +78,8 @@ def shipping_cost(order: Order, express: bool = False) -> Decimal:
 @mcp.tool(task=True, permission="shop.view_order", read_only=True, tags={"sales"})
 def export_orders(year: int, ctx: Context) -> str:
     """Export a year's orders as CSV. Takes a few seconds, and reports progress."""
+    if not 2000 <= year <= 2999:
+        raise ToolError("Give a year from 2000 to 2999.")
     orders = Order.objects.visible_to(ctx.user).filter(placed_at__year=year)
     rows = []
     for month in range(1, 13):

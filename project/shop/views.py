@@ -5,7 +5,7 @@ from django.contrib.auth.decorators import permission_required
 from django.contrib.auth.mixins import PermissionRequiredMixin
 from django.contrib.messages.views import SuccessMessageMixin
 from django.db.models import Count, Q, Sum
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpResponse, HttpResponseBadRequest, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views import generic
@@ -51,7 +51,7 @@ class OrderList(OwnRecordsMixin, generic.ListView):
     def get_queryset(self):
         orders = super().get_queryset()
         status = self.request.GET.get("status")
-        return orders.filter(status=status.lower()) if status else orders
+        return orders.filter(status=status) if status in Order.Status.values else orders
 
 
 class OrderDetail(OwnRecordsMixin, generic.DetailView):
@@ -110,7 +110,7 @@ class CustomerUpdate(OwnRecordsMixin, SuccessMessageMixin, generic.UpdateView):
 @permission_required(["shop.view_customer", "shop.view_product"])
 def search(request):
     """Find customers by name or city, and products by name or SKU."""
-    q = request.GET.get("q", "").strip()
+    q = request.GET.get("q", "").replace("\0", "").strip()  # PostgreSQL refuses NUL.
     customers = Customer.objects.visible_to(request.user)
     context = {
         "q": q,
@@ -141,6 +141,8 @@ def refund(request, pk):
 @permission_required("shop.view_order")
 def orders_csv(request, year, month):
     """Download one month's orders as CSV."""
+    if not (2000 <= year <= 2999 and 1 <= month <= 12):
+        return HttpResponseBadRequest("Give a year from 2000 to 2999 and a month from 1 to 12.")
     orders = Order.objects.visible_to(request.user)
     rows = reports.csv_rows(orders.filter(placed_at__year=year, placed_at__month=month))
     disposition = f'attachment; filename="orders-{year}-{month:02}.csv"'

@@ -135,12 +135,15 @@ def test_unlisted_fields_are_out_of_reach(admin):
 
 def test_pages_and_downloads_are_tools(admin):
     assert "Best customers" in admin.text("shop_dashboard")
-    paid = admin.text("shop_order_list", status="paid", page=2)
+    paid = admin.text("shop_order_list", status="Paid", page=2)
     assert "Page 2 of" in paid
     assert paid.count("| Paid |") == 25
 
     placed = date.fromisoformat(admin.read("django://shop/order/700")["placed_at"][:10])
     assert f"700,{placed}," in admin.text("shop_orders_csv", year=placed.year, month=placed.month)
+
+    assert "month from 1 to 12" in admin.refusal("shop_orders_csv", year=2026, month=13)
+    assert "year from 2000" in admin.refusal("export_orders", year=0)
 
     low = admin.data("shop_low_stock", below=100)["products"]
     assert 0 < len(low) < 47
