@@ -31,6 +31,7 @@ from mcp_app.exceptions import (
     MissingCapability,
     NotFound,
     ProtocolError,
+    Refusal,
     ToolError,
     log_failure,
 )
@@ -213,7 +214,7 @@ def explain(error: Exception | SystemExit, call: Call) -> Exception:
     """Return the exception that a client may see in the place of ``error``."""
     written = error.args[0] if error.args and isinstance(error.args[0], str | Promise) else ""
     match error:
-        case ToolError() | ProtocolError() | MissingCapability() | ErrorResult():
+        case ToolError() | ProtocolError() | Refusal() | MissingCapability() | ErrorResult():
             return error
         case ValidationError() if hasattr(error, "error_dict"):
             fields = error.message_dict
@@ -237,7 +238,7 @@ def outcome_of(error: BaseException | None) -> str:
             return Outcome.OK
         case InputRequired():
             return Outcome.ASKED
-        case Forbidden():
+        case Forbidden() | Refusal():
             return Outcome.REFUSED
         case InternalError():
             return Outcome.CRASHED

@@ -202,6 +202,9 @@ class Gate(Protocol):
     """What one request may reach: ``request.catalog``."""
 
     @property
+    def server(self) -> Any: ...
+
+    @property
     def switches(self) -> object:
         """A value that changes whenever a switch does, for keying caches."""
 

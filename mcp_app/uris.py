@@ -3,6 +3,8 @@
 import re
 from urllib.parse import parse_qsl, unquote
 
+MAX_LENGTH = 8192
+PARENT_FOLDER = re.compile(r"(?<![^/\\])\.\.(?![^/\\])")
 EXPRESSION = re.compile(r"\{(\+?)(\w+)\}")
 QUERY = re.compile(r"\{\?(\w+(?:,\w+)*)\}$")
 
@@ -27,7 +29,7 @@ class URITemplate:
 
     def match(self, uri: str) -> dict[str, str] | None:
         """Return the variables' values. It never backtracks, so a long URI cannot stall it."""
-        if not uri.startswith(self.prefix):
+        if len(uri) > MAX_LENGTH or not uri.startswith(self.prefix):
             return None
         rest = uri[len(self.prefix) :]
         values = {}
@@ -43,4 +45,9 @@ class URITemplate:
             if not ended or not value or ("/" in value and not slashes):
                 return None
             values[name] = unquote(value)
-        return None if rest else values
+        return None if rest or any(map(self.escapes, values.values())) else values
+
+    def escapes(self, value: str) -> bool:
+        """Whether a variable could lead a function that opens files out of its folder."""
+        is_absolute = self.prefix.startswith("file:///") and value.startswith(("/", "\\"))
+        return is_absolute or "\0" in value or PARENT_FOLDER.search(value) is not None

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from annotated_types import Interval
 
+from mcp_app import auth
 from mcp_app.components import Component, Resource, Tool
 from mcp_app.context import Call, Context
 from mcp_app.exceptions import Forbidden, ToolError, did_you_mean, quote
@@ -36,6 +37,7 @@ def builtin(
 def find(request: MCPRequest, kind: str, name: str, finder: str) -> Component:
     component = request.catalog.get(kind, name)
     if component is None:
+        auth.offer_step_up(request.catalog.server, request, kind, name)
         hint = did_you_mean(name, (c.name for c in request.catalog.visible(kind)))
         raise Forbidden(f"Unknown {kind} {quote(name)}.{hint or f' Find one with {finder}.'}")
     return component

@@ -64,7 +64,10 @@ def test_any_text_is_a_date_or_a_value_error(text):
         assert "YYYY-MM-DD" in str(error)
 
 
-@given(st.text(min_size=1), st.text(min_size=1))
+names = st.text(min_size=1).filter(lambda text: ".." not in text and "\0" not in text)
+
+
+@given(names, names)
 def test_a_template_gives_back_what_was_put_in(name, path):
     uri = f"notes://{quote(name, safe='')}/files/{quote(path)}.md"
     template = URITemplate("notes://{name}/files/{+path}.md")

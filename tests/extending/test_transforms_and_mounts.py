@@ -128,6 +128,7 @@ def test_resources_and_prompts_as_tools(server, user):
     ]
     assert client.call("get_prompt", name="ask", arguments={"name": "b"}).text == "decline b"
     assert "Unknown resource" in client.call("read_resource", uri="secret://x").text
+    assert "Unknown resource" in client.call("read_resource", uri="notes://..%2Fa").text
     assert AuditEntry.objects.filter(component="resource:note", outcome="ok").exists()
 
 
