@@ -3,7 +3,7 @@
 from mcp_app.content import Audio, File, Image, Link, Message, Result
 from mcp_app.context import Context
 from mcp_app.exceptions import ProtocolError, ToolError
-from mcp_app.orm.resources import ModelResource
+from mcp_app.orm import ModelResource
 from mcp_app.questions import Elicit, Roots, Sample
 from mcp_app.server import Server, mcp
 

@@ -106,8 +106,8 @@ class Server(Registry):
     def admin(self, site: Any, /, **options: Any) -> None:
         """Expose the model of every ``ModelAdmin`` on ``site``. Each starts switched off."""
         self.add_data_tools()
-        source = partial(orm.admin_components, site, **options)
-        self.add_source(source, kinds=["model"], fallback=True)
+        components = orm.admin_components(site, **options)  # Lazy: admin.py may not have run yet.
+        self.add_source(lambda: components, kinds=["model"], fallback=True)
 
     def add_data_tools(self) -> None:
         if not hasattr(self, "data_tools"):
