@@ -72,11 +72,10 @@ class Router:
 
 def end_streams_on_signals() -> None:
     """A server that drains would wait for ever on streams, and tells us only afterwards."""
-    from mcp_app.protocol.listening import open_streams
+    from mcp_app.protocol.streams import close_all
 
     def end_streams() -> None:
-        for exchange in list(open_streams):
-            exchange.cancel()
+        close_all()
         loop.call_later(0.5, end_streams)  # Some were still opening.
 
     def handle(servers_own: Any, *details: Any) -> None:

@@ -20,7 +20,7 @@ OTHER_THREADS = 4  # Our chores, and a page or two of the host's.
 
 @register("mcp")
 def check_proxies(**kwargs: Any) -> list[CheckMessage]:
-    proxies = getattr(conf, "TRUSTED_PROXIES", ())
+    proxies = conf.TRUSTED_PROXIES
     try:
         for proxy in proxies if isinstance(proxies, list | tuple) else ():
             ip_network(proxy.strip(), strict=False)
@@ -67,7 +67,7 @@ def check_limits() -> Iterator[CheckMessage]:
                 "If that is meant, add 'mcp_app.W604' to SILENCED_SYSTEM_CHECKS.",
                 id="mcp_app.W604",
             )
-    if settings.SECURE_PROXY_SSL_HEADER and not getattr(conf, "TRUSTED_PROXIES", ()):
+    if settings.SECURE_PROXY_SSL_HEADER and not conf.TRUSTED_PROXIES:
         yield Warning(
             "Behind a proxy, all clients that have not signed in count as one address.",
             "List the proxy's address in MCP['TRUSTED_PROXIES'].",

@@ -12,6 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 from mcp_app import background
 from mcp_app.auth.counters import shared_counters
 from mcp_app.events.layer import shared_layer
+from mcp_app.jobs import health as jobs
 from mcp_app.models import Token
 
 TIMEOUT = 2
@@ -79,6 +80,10 @@ def examine_limits() -> Iterator[Finding]:
         yield Finding("Rate limits", True, "With no Redis, each process counts alone.")
 
 
+def examine_jobs() -> Iterator[Finding]:
+    return (Finding(*found) for found in jobs.examine())
+
+
 def examine_chores() -> Iterator[Finding]:
     if not background.running:
         return
@@ -102,5 +107,6 @@ EXAMINATIONS: list[tuple[str, Callable[[], Iterator[Finding]], str]] = [
         examine_limits,
         "Start Redis, or install the 'redis' extra. Until then each process counts alone.",
     ),
+    ("Jobs", examine_jobs, "Correct the project's Celery app."),
     ("Background work", examine_chores, ""),
 ]

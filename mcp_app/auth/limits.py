@@ -105,9 +105,7 @@ def address_of(request: HttpRequest) -> str:
         peer, forwarded = request.remote_addr, request.header_map.get("x-forwarded-for", "")
     else:
         peer, forwarded = (request.META.get(n, "") for n in ("REMOTE_ADDR", "HTTP_X_FORWARDED_FOR"))
-    return find_client(
-        peer, forwarded[-MAX_FORWARDED:], tuple(getattr(conf, "TRUSTED_PROXIES", ()))
-    )
+    return find_client(peer, forwarded[-MAX_FORWARDED:], tuple(conf.TRUSTED_PROXIES))
 
 
 @lru_cache(maxsize=1024)

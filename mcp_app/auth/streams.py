@@ -55,7 +55,7 @@ def subjects_of(caller: Caller) -> tuple[list[tuple[str, Any]], bool]:
     if not isinstance(caller.user, model) or caller.user.pk is None:
         return [], False
     subjects = [(standings.USER, caller.user.pk)]
-    kind, _, key = caller.credential.partition(":")
+    kind, _, key = caller.credential.partition("?")[0].partition(":")
     if kind not in standings.credentials:
         return subjects, False
     subjects.append((kind, standings.credentials[kind]().model._meta.pk.to_python(key)))

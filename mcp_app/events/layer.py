@@ -80,10 +80,12 @@ class Wire:
             runner.run(self.serve())
 
     async def serve(self) -> None:
-        tasks = [asyncio.create_task(self.keep(work)) for work in (self.speak, self.listen)]
+        tasks = {asyncio.create_task(self.keep(work)) for work in (self.speak, self.listen)}
         await self.cut.wait()
-        for task in tasks:
-            task.cancel()
+        while tasks:  # redis-py can swallow a cancellation.
+            for task in tasks:
+                task.cancel()
+            _, tasks = await asyncio.wait(tasks, timeout=RETRY)
 
     async def keep(self, work: Callable[[], Awaitable[None]]) -> None:
         while not self.cut.is_set():

@@ -1,0 +1,78 @@
+"""What idle streams cost one process, and how soon a switch or a revocation reaches them."""
+
+import asyncio
+import resource
+from contextlib import ExitStack
+from time import monotonic
+
+from tests.production.deployment import deployment, run_script
+from tests.production.hosts import cpu_seconds, status
+from tests.production.wire import LIST_CHANGED
+
+AT_ONCE = 50
+
+
+def run(streams, users, server):
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with deployment() as project:
+        project.manage("mcp", "disable", "spare")
+        tokens = project.make_users(users)
+        web = project.run(server).wait_until_ready()
+        wires = [project.connect_directly(web, tokens[n % users]) for n in range(streams)]
+        return asyncio.run(measure(project, web, wires, users))
+
+
+async def measure(project, web, wires, users):
+    with ExitStack() as stack:
+        for wire in wires:
+            stack.enter_context(wire)
+        figures = await open_all(project, web, wires)
+        used = cpu_seconds(web)
+        await asyncio.sleep(2)
+        figures["share of a core while idle"] = (cpu_seconds(web) - used) / 2
+
+        hearing = asyncio.gather(*(wire.next() for wire in wires))
+        await asyncio.sleep(0.5)
+        project.flip_switch()
+        began = monotonic()
+        assert set(await hearing) == {LIST_CHANGED}
+        figures["seconds for a switch to reach all"] = monotonic() - began
+
+        project.sql("UPDATE auth_user SET is_active = false WHERE username = 'user-0'")
+        began = monotonic()
+        assert {await wire.next() for wire in wires[::users]} == {None}
+        figures["seconds to end a deactivated user's"] = monotonic() - began
+
+    # All of them leaving at once must not turn calls away.
+    with project.connect_directly(web, project.token()) as wire:
+        for _ in range(20):
+            assert (await wire.call("echo", text=".")).succeeded
+    return figures
+
+
+async def open_all(project, web, wires):
+    async def listen(some):
+        for wire in some:
+            assert (await wire.listen()).status == 200
+
+    async def open_some(some):
+        await asyncio.gather(*(listen(some[n::AT_ONCE]) for n in range(AT_ONCE)))
+
+    # The first few pay for imports, threads and connections that the rest share.
+    first = len(wires) // 10
+    await open_some(wires[:first])
+    before = status(web, "VmRSS")
+    await open_some(wires[first:])
+    await asyncio.sleep(0.5)
+    each = (status(web, "VmRSS") - before) / (len(wires) - first)
+    threads, connections = status(web, "Threads"), project.count_connections()
+    assert each < 50, f"Each stream takes {each:.0f} KB."
+    assert threads < 50, f"{threads} threads."
+    assert connections <= 40, f"{connections} connections."
+    return {"KB for each stream": each, "threads": threads, "database connections": connections}
+
+
+if __name__ == "__main__":
+    figures = run_script(run, streams=10_000, users=10_000, server="uvicorn")
+    assert all(figure < 1 for name, figure in figures.items() if name.startswith("seconds"))

@@ -1,0 +1,137 @@
+import threading
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_app import background, codec, retention
+from mcp_app.events.cursors import Cursor
+from mcp_app.events.hubs import Hub
+from mcp_app.events.layer import Doorbell
+from mcp_app.models import Event
+from tests.production.deployment import LAYERS
+
+
+@pytest.fixture
+def make_hub(db, monkeypatch):
+    """Each hub stands for a process."""
+    for owner, name in [
+        (background.reader, "chores"),
+        (background.writer, "chores"),
+        (background, "batches"),
+        (background.started, "receivers"),
+    ]:
+        monkeypatch.setattr(owner, name, [])
+
+    def make_hub():
+        hub = Hub()
+        hub.heard = []
+        hub.subscribe("news", hub.heard.append)
+        hub.poll()
+        return hub
+
+    return make_hub
+
+
+def commit(*ids):
+    topic = codec.digest("news")
+    Event.objects.bulk_create(Event(pk=pk, topic=topic, payload=str(pk)) for pk in ids)
+
+
+def test_every_process_hears_a_broadcast_once(make_hub):
+    hubs = make_hub(), make_hub()
+    hubs[0].broadcast("news", {"n": 1})
+    hubs[0].broadcast("other news")
+    for hub in hubs * 2:
+        hub.poll()
+    assert [hub.heard for hub in hubs] == [[{"n": 1}]] * 2
+
+
+def test_a_large_batch_that_commits_late_is_still_heard(make_hub):
+    hub = make_hub()
+    commit(1001)
+    hub.poll()
+    commit(*range(1, 1001))
+    hub.poll()
+    hub.poll()
+    assert hub.heard == [1001, *range(1, 1001)]
+
+
+@given(st.permutations(range(1, 30)), st.integers(1, 5))
+def test_a_cursor_waits_for_just_the_ids_that_it_has_not_seen(order, at_once):
+    cursor = Cursor(0)
+    for start in range(0, len(order), at_once):
+        cursor.advance(sorted(order[start : start + at_once]))
+        awaited = [pk for gap in cursor.gaps for pk in range(gap.first, gap.last + 1)]
+        assert awaited == sorted(pk for pk in order[start + at_once :] if pk < cursor.last)
+
+
+def test_events_are_heard_after_the_database_was_restored(make_hub):
+    commit(1, 500)
+    hub = make_hub()
+    Event.objects.filter(pk=500).delete()
+    hub.rewind()
+    commit(2)
+    hub.poll()
+    assert hub.heard == [2]
+
+
+def test_a_subscriber_that_raises_harms_no_other(make_hub):
+    hub = make_hub()
+    hub.subscribe("news", lambda event: 1 / 0)
+    commit(1)
+    hub.poll()
+    hub.poll()
+    assert hub.heard == [1]
+
+
+def test_a_model_is_watched_only_once_some_process_subscribes(make_hub):
+    listener, writer = make_hub(), make_hub()
+    listener.watches.announce(["resource:django://shop/order/7"])
+    assert writer.is_watched("resource:django://shop/order")
+    assert not writer.is_watched("resource:django://shop/customer")
+
+
+def test_old_events_are_deleted_in_chunks_and_new_ones_kept(db):
+    old = timezone.now() - timedelta(hours=1)
+    Event.objects.bulk_create(Event(created_at=old) for _ in range(retention.CHUNK + 1))
+    new = Event.objects.create()
+    retention.prune()
+    assert Event.objects.count() == 2
+    retention.prune()
+    assert list(Event.objects.all()) == [new]
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("layer", LAYERS.values())
+def test_the_doorbell_rings_through_redis_and_again_after_its_restart(
+    layer, redis, settings, monkeypatch
+):
+    settings.CHANNEL_LAYERS = {"default": {"BACKEND": layer, "CONFIG": {"hosts": [redis.url]}}}
+    monkeypatch.setattr(background.started, "receivers", [])
+    rung = threading.Event()
+    speaker, listener = Doorbell(lambda: None), Doorbell(rung.set)
+
+    def is_heard():
+        rung.clear()
+        return any(speaker.ring() or rung.wait(0.1) for _ in range(200))
+
+    with monkeypatch.context() as serving:
+        serving.setattr(background, "running", True)
+        speaker.start()
+        listener.start()
+        try:
+            assert is_heard()
+            redis.kill()
+            speaker.ring()
+            redis.start()
+            assert is_heard()
+        finally:
+            speaker.stop()
+            listener.stop()
+    for thread in threading.enumerate():
+        if thread.name == "mcp_app.doorbell":
+            thread.join(10)
+            assert not thread.is_alive()

@@ -1,0 +1,103 @@
+import sys
+import threading
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mcp_app.conf import conf
+from mcp_app.exceptions import Refusal
+from mcp_app.pool import Pool
+from mcp_app.turns import Turn, Turns
+
+
+@pytest.fixture
+def blocked(configure):
+    """A pool of one thread, which is busy until ``pool.gate`` is set."""
+    configure(THREADS=1, MAX_QUEUE=3)
+    pool, started = Pool(), threading.Event()
+    pool.gate = threading.Event()
+    pool.submit(lambda: (started.set(), pool.gate.wait(30)))
+    assert started.wait(10)
+    return pool
+
+
+def drain(pool):
+    done = threading.Event()
+    pool.submit(done.set, backlog=True)
+    pool.gate.set()
+    assert done.wait(10)
+
+
+def test_woken_streams_neither_fill_the_queue_nor_go_ahead_of_calls(blocked):
+    order = []
+    for _ in range(100):
+        blocked.submit(partial(order.append, "stream"), backlog=True)
+    assert not blocked.is_full
+    for _ in range(3):
+        blocked.submit(partial(order.append, "call"))
+    assert blocked.is_full
+    drain(blocked)
+    assert order[:6].count("call") == 3
+    assert len(order) == 103
+
+
+def test_a_job_that_exits_does_not_cost_the_thread(blocked, caplog):
+    blocked.submit(sys.exit, backlog=True)
+    drain(blocked)
+    assert "SystemExit" in caplog.text
+
+
+def test_a_full_line_refuses_its_owner_and_not_a_newcomer(configure):
+    configure(THREADS=2, MAX_QUEUE=10)
+    turns = Turns()
+    taken = [turns.take(Turn("greedy", "slow", print)) for _ in range(6)]
+    assert taken == [True] + [False] * 5
+    with pytest.raises(Refusal) as refused:
+        turns.take(Turn("greedy", "other", print))
+    assert refused.value.status == 429
+    assert turns.take(Turn("newcomer", "other", print))
+
+
+def test_waiting_users_take_it_in_turns(configure):
+    configure(THREADS=2)
+    turns, order = Turns(), []
+    line = [Turn(user, "slow", None) for user in "aaaab"]
+    for turn in line:
+        turn.start = partial(order.append, turn)
+        turns.take(turn)
+    turns.end(line[0])
+    for turn in order:
+        turns.end(turn)
+    assert [turn.user for turn in order] == list("abaa")
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("abc"), st.sampled_from("xyz")) | st.integers(0, 99),
+        min_size=40,
+        max_size=150,
+    )
+)
+def test_nobody_has_over_half_and_nobody_waits_without_need(steps):
+    turns, open_turns = Turns(), []
+    for step in [("a", "x")] * 15 + steps:
+        if isinstance(step, tuple):
+            open_turns.append(turn := Turn(*step, lambda: None))
+            turns.take(turn)
+        elif open_turns:
+            turns.end(open_turns.pop(step % len(open_turns)))
+        running = [turn for turn in open_turns if turn.is_running]
+        free = conf.THREADS - len(running)
+        for turn in open_turns:
+            held = max(
+                sum(other.user == turn.user for other in running),
+                sum(other.component == turn.component for other in running),
+            )
+            assert held <= conf.THREADS // 2
+            assert turn.is_running or held >= free
+    for turn in open_turns:
+        turns.end(turn)
+    assert not (turns.lines or turns.threads.held or turns.places.held)
