@@ -2,11 +2,11 @@
 
 import logging
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import filterfalse, islice
 from typing import Any
 
-from django.db import IntegrityError, OperationalError
+from django.db import OperationalError
 from django.utils import timezone
 
 from mcp_app import audit, background, tracing
@@ -55,7 +55,7 @@ def submit(
     store(job, call)
     if not send(job, call.peer):
         with bookkeeping(Job):
-            withdrawn, _ = records.unchanged(job).delete()
+            withdrawn, _ = Job.objects.filter(pk=job.pk, runs=0).delete()
         if withdrawn:
             raise ToolError(
                 "The job was not started: the server cannot reach its Celery broker. "
@@ -75,9 +75,10 @@ def describe(call: Call) -> dict[str, Any]:
 
 
 def store(job: Job, call: Call) -> None:
+    slots: Sequence[int] = range(conf.MAX_JOBS_PER_USER)  # Most users have most of theirs free.
     try:
-        while not take_slot(job, call):
-            pass
+        while slots and not insert(job, call, random.choice(slots)):
+            slots = free_slots(job)
     except OperationalError as error:
         if "locked" not in str(error):
             raise
@@ -85,23 +86,21 @@ def store(job: Job, call: Call) -> None:
             "The job was not started: other work has held the SQLite database's one write lock "
             "for too long. Try again once your running jobs have ended."
         ) from None
-
-
-def take_slot(job: Job, call: Call) -> bool:
-    """Insert the job. Return False if another request took the same slot first."""
-    if not (free := free_slots(job)):
+    if not slots:
         raise ToolError(
             f"You have {conf.MAX_JOBS_PER_USER} jobs open, which is the limit. "
             "Wait for one to end, or cancel one."
         )
-    job.slot = random.choice(free)
-    try:
-        with bookkeeping(Job):
-            job.save(force_insert=True, using=Job.objects.all().db)
-            for hook in call.before_commit:
-                hook(True)
-    except IntegrityError:
-        return False
+
+
+def insert(job: Job, call: Call, slot: int) -> bool:
+    """Return False if the slot is taken."""
+    job.slot = slot
+    with bookkeeping(Job):
+        if not records.row().insert(job):
+            return False
+        for hook in call.before_commit:
+            hook(True)
     return True
 
 
@@ -120,7 +119,7 @@ def answer(job: Job, responses: Mapping[str, Any], listener: Peer) -> None:
     if job.state != State.WAITING or not responses.keys() & job.questions.keys():
         return
     with bookkeeping(Job):
-        row = records.unchanged(job).select_for_update().first()
+        row = Job.objects.select_for_update().filter(pk=job.pk, state=State.WAITING).first()
         if row is None:
             return
         for key in responses.keys() & row.questions.keys():

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from time import sleep
 from typing import Any, cast
 
+from django.db import router
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
@@ -14,6 +15,7 @@ from mcp_app import audit, background
 from mcp_app.catalog import Catalog
 from mcp_app.content import Result
 from mcp_app.jobs import pulses
+from mcp_app.jobs.rows import Row
 from mcp_app.models import Job
 from mcp_app.request import MCPRequest
 from mcp_app.transactions import bookkeeping
@@ -24,10 +26,15 @@ State = Job.State
 FRESHNESS = 0.025
 ID = re.compile("[0-9a-f]{32}")
 MAX_DETAIL = 1000
+FOR_WORKERS = ("call", "answers")
 WITHHELD = "The job's tool has been switched off, or you may no longer use it."
 
 # Sent with ``job_id`` when this process has changed a job. Others find out by polling.
 changed = Signal()
+
+
+def row(**equal: Any) -> Row[Job]:
+    return Row(Job, router.db_for_write(Job), **equal)
 
 
 def after(seconds: float) -> datetime:
@@ -38,7 +45,7 @@ def current(jobs: Iterable[Job]) -> list[Job]:
     """Add what the rows do not hold yet: the latest progress, and any order to stop."""
     jobs = list(jobs)
     unfinished = {job.pk: job for job in jobs if job.is_open}
-    for pulse in pulses.table().filter(pk__in=unfinished) if unfinished else ():
+    for pulse in pulses.read(list(unfinished.values())):
         job = unfinished[pulse.pk]
         if pulse.run == job.runs and job.state == State.RUNNING:
             job.report, job.beat = pulse.report, pulse.beat_at
@@ -51,10 +58,13 @@ def get(job_id: str) -> Job | None:
     return next(iter(current(Job.objects.filter(pk=job_id))), None)
 
 
+def owner(request: MCPRequest) -> dict[str, str]:
+    return {"server": cast(Catalog, request.catalog).server.name, "user_id": request.caller.id}
+
+
 def owned(request: MCPRequest) -> QuerySet[Job]:
     unexpired = Q(state__in=Job.OPEN) | Q(due_at__gt=timezone.now())
-    owner = {"server": cast(Catalog, request.catalog).server.name, "user_id": request.caller.id}
-    return Job.objects.filter(unexpired, **owner).defer("call", "answers")
+    return Job.objects.filter(unexpired, **owner(request)).defer(*FOR_WORKERS)
 
 
 def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
@@ -76,8 +86,10 @@ def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
 def find(request: MCPRequest, job_id: str) -> Job | None:
     """Return the caller's job. Anyone else's is as unknown as any."""
     job_id = job_id.strip().lower()
-    rows = owned(request).filter(pk=job_id) if ID.fullmatch(job_id) else ()
-    return next(iter(shown(request, rows)), None)
+    job = row(id=job_id, **owner(request)).get(*FOR_WORKERS) if ID.fullmatch(job_id) else None
+    if job is None or (not job.is_open and job.due_at <= timezone.now()):
+        return None
+    return next(iter(shown(request, [job])), None)
 
 
 def ending(job: Job, state: str, detail: str = "", **fields: Any) -> dict[str, Any]:
@@ -87,16 +99,16 @@ def ending(job: Job, state: str, detail: str = "", **fields: Any) -> dict[str, A
     return {"state": state, "detail": detail, "due_at": after(job.retention), **erased, **fields}
 
 
-def unchanged(job: Job) -> QuerySet[Job]:
+def unchanged(job: Job) -> Row[Job]:
     """The job's row, unless someone has moved it on since it was read."""
-    return Job.objects.filter(pk=job.pk, state=job.state, runs=job.runs)
+    return row(id=job.pk, state=job.state, runs=job.runs)
 
 
 def move(job: Job, **fields: Any) -> bool:
     """Change the job, and return True, unless someone else has been first."""
     with bookkeeping(Job):
         fields["updated_at"] = timezone.now()
-        moved = bool(unchanged(job).update(**fields))
+        moved = unchanged(job).update(**fields)
     if moved:
         vars(job).update(fields)
         changed.send(Job, job_id=job.pk)
@@ -124,8 +136,8 @@ def record_verdicts(job_ids: list[str]) -> None:
         if not job.is_open:
             fields = ending(job, job.state, job.detail, report=job.report)
             with bookkeeping(Job):
-                row = Job.objects.filter(pk=job.pk, state__in=Job.OPEN)
-                row.update(**fields, updated_at=timezone.now())
+                unended = Job.objects.filter(pk=job.pk, state__in=Job.OPEN)
+                unended.update(**fields, updated_at=timezone.now())
 
 
 verdicts: background.Batch[str] = background.Batch(record_verdicts, 60)

@@ -108,7 +108,9 @@ class Heartbeat(Reporter):
         now = monotonic()
         if not self.stopped and now >= self.checked_at + records.FRESHNESS:
             try:
-                if not monitor.ask(lambda: pulses.held(self.job).exists(), CHECK_PATIENCE):
+                if not monitor.ask(
+                    lambda: bool(pulses.held(self.job).get("report")), CHECK_PATIENCE
+                ):
                     self.stopped = True
                 self.checked_at = now
             except (Error, TimeoutError):

@@ -7,7 +7,7 @@ from functools import partial
 from time import monotonic, sleep
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, close_old_connections, connections
+from django.db import InterfaceError, OperationalError, close_old_connections
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
 
@@ -74,7 +74,7 @@ def run_inline(job: Job, tool: Component | None, listener: Peer) -> None:
 
 def claim(job_id: str, lease: float) -> Job | None:
     """However many copies of its message there are, one worker gets the job."""
-    job = Job.objects.filter(pk=job_id, state=State.QUEUED).first()
+    job = records.row(id=job_id, state=State.QUEUED).get()
     if job is None:
         return None
     fields = {"state": State.RUNNING, "runs": job.runs + 1, "detail": ""}
@@ -167,7 +167,7 @@ class Run:
         if not self.seal():
             raise Cancelled("The job was stopped.")
         row = records.unchanged(self.job)
-        if wrote and call.result and connections[row.db].in_atomic_block:
+        if wrote and call.result and row.connection.in_atomic_block:
             if not row.update(**self.finished(call.result), updated_at=timezone.now()):
                 raise Cancelled("The job was taken from this worker.")
             self.is_recorded = True

@@ -1,6 +1,6 @@
 import secrets
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 from django.db import models
@@ -77,7 +77,7 @@ class Job(models.Model):
 
     beat: datetime | None = None  # When its worker was last heard of; read with its progress.
 
-    objects: ClassVar[PrimaryManager["Job"]] = PrimaryManager()
+    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         verbose_name = _("job")
@@ -117,11 +117,12 @@ class Job(models.Model):
     @staticmethod
     def outcome_of(result: Result) -> dict[str, Any]:
         structured = result.structured
+        content, meta = codec.decode(codec.encode([result.content, result.meta]))
         fields = {
-            "content": msgspec.Raw(codec.encode(result.content)),
+            "content": content,
             "structured": None if structured is None else codec.encode(structured).decode(),
             "is_error": result.is_error,
-            "meta": msgspec.Raw(codec.encode(result.meta)),
+            "meta": meta,
         }
         return {"result": fields}
 

@@ -20,9 +20,9 @@ def project(folder, *, broker=None, database_url=None, **keys):
 
 
 def start_worker(project, *options):
-    quick = ["--without-gossip", "--without-mingle", "--loglevel=INFO", "--concurrency=2"]
+    quick = ["--without-gossip", "--without-mingle", "--concurrency=2"]
     worker = project.start("celery", "-A", "tests.jobs.works", "worker", *quick, *options)
-    until(lambda: "ready." in worker.log.read_text(), 60)
+    until(lambda: "Ready." in worker.log.read_text(), 60)
     return worker
 
 
