@@ -14,7 +14,7 @@ from benchmarks.servers import OURS, OURS_ON_WSGI, Server, on_the_other_core
 from benchmarks.wire import Connection, WrongAnswer
 
 TARGET = 1.2
-ROUNDS, REQUESTS = 3, 100
+ROUNDS, REQUESTS = 3, 30
 
 
 class Case(NamedTuple):

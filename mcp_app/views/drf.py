@@ -107,12 +107,16 @@ class RestEndpoint(Endpoint):
     def serializer_makers(self) -> Iterator[Callable[[], Any]]:
         """Yield ways to get the serializer, from the most faithful to the least demanding."""
         view = self.instance
-        for named in wrappers.classes_in(self.handler, serializers.Serializer)[:1]:
-            yield named
-            yield partial(as_declared, named)
-        is_used = "get_serializer" in wrappers.names_in(self.handler)
+        named = wrappers.classes_in(self.handler, serializers.Serializer)
+        # A handler reads its input before it writes its output, so the first one named is ours.
+        candidates = {"get_serializer", "serializer_class", *(each.__name__ for each in named)}
+        first = next((name for name in wrappers.names_in(self.handler) if name in candidates), "")
+        uses_own = first in ("get_serializer", "serializer_class")
+        if named and not uses_own:
+            yield named[0]
+            yield partial(as_declared, named[0])
         is_extra_action = hasattr(self.handler, "mapping")
-        if is_used or not is_extra_action or "serializer_class" in vars(view):
+        if uses_own or not is_extra_action or "serializer_class" in vars(view):
             yield lambda: view.get_serializer()
             yield lambda: as_declared(view.get_serializer_class())
             yield lambda: as_declared(view.serializer_class)

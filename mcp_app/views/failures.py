@@ -77,6 +77,8 @@ def error_for(
         kind, text = Forbidden, "You do not have permission to do this"
     elif status in (404, 410):
         kind, text = NotFound, "Not found. Check the arguments"
+        if "page" in request.GET:
+            text += "; the page may be past the last"
     elif status == 405:
         text = f"The view does not accept {request.method}"
     elif status >= 500:

@@ -172,6 +172,22 @@ class Converter(BaseConverter):  # type: ignore[misc]
             text = re.sub(r"(?m)^- ", lambda bullet: f"{next(numbers)}. ", text)
         return super().convert_ul(el, text, parent_tags)
 
+    def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """Make one table, where markdownify would start a new one at each section."""
+        lines = text.strip().splitlines()
+        caption = [line for line in lines if not line.startswith("|")]
+        rows = [line for line in lines if line.startswith("|")]
+        first = el.find("tr")
+        if first and rows:
+            width = rows[0].count("|") - rows[0].count(r"\|") - 1
+            has_head = first.parent is el.find("thead", recursive=False) or not first.find("td")
+            head = rows.pop(0) if has_head else "|" + " |" * width
+            rows[:0] = [head, "|" + " --- |" * width]
+        return "\n".join(["\n", *caption, *rows, "\n"])
+
+    def convert_tr(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return f"|{text}\n"
+
     def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
         return super().convert_td(el, " ".join(text.replace("|", r"\|").split()), parent_tags)
 

@@ -3,7 +3,7 @@
 import io
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -153,17 +153,16 @@ class ViewRequest(WSGIRequest):
     @contextmanager
     def exchange(self) -> Iterator[HttpResponseBase]:
         """Get the response, and release what it and the request hold once it has been read."""
-        prefix, urlconf = get_script_prefix(), get_urlconf()
-        set_script_prefix(self.META["SCRIPT_NAME"])
-        set_urlconf(getattr(self.mcp_request, "urlconf", urlconf))
-        closers = [self.close]
-        try:
+        with ExitStack() as stack:
+            if (prefix := get_script_prefix()).rstrip("/") != self.META["SCRIPT_NAME"]:
+                stack.callback(set_script_prefix, prefix)
+                set_script_prefix(self.META["SCRIPT_NAME"])
+            if urlconf := getattr(self.mcp_request, "urlconf", None):
+                stack.callback(set_urlconf, get_urlconf())
+                set_urlconf(urlconf)
+            stack.callback(self.close)
             response: Any = host.get_handler().respond(self)
             # response.close() would also send request_finished, and so end the transaction.
-            closers += response._resource_closers
+            for close in response._resource_closers:
+                stack.callback(close)
             yield response
-        finally:
-            set_script_prefix(prefix)
-            set_urlconf(urlconf)
-            for close in closers:
-                close()

@@ -88,9 +88,9 @@ def functions_of(view: Any) -> list[Any]:
     return [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
 
 
-def names_in(view: Any) -> set[str]:
-    """Return the globals and attributes that a view's own code names."""
-    return {name for function in functions_of(view) for name in function.__code__.co_names}
+def names_in(view: Any) -> list[str]:
+    """Return the globals and attributes that a view's own code names, in order."""
+    return [name for function in functions_of(view) for name in function.__code__.co_names]
 
 
 def constants_in(view: Any) -> set[Any]:

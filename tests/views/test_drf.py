@@ -83,6 +83,7 @@ def test_extra_action_and_function_view_use_the_serializer_they_name(api, parcel
     assert tools["api_parcel_weigh"]["description"] == "Record a weight."
     assert tools["api_weigh"]["description"] == "Weigh anything."
     assert tools["api_weigh"]["inputSchema"]["required"] == ["grams"]
+    assert tools["api_parcel_reweigh"]["inputSchema"]["required"] == ["pk", "grams"]
     assert "For one of" not in json.dumps(tools)
     assert api.call("api_parcel_weigh", pk=parcel.pk, grams=5).data == {"code": "p-1", "grams": 5}
     assert "grams: Ensure" in api.call("api_weigh", grams=0).text

@@ -24,6 +24,11 @@ from mcp_app.views.markdown import to_markdown
             "| a | b |\n| --- | --- |\n| 1 | 2 |\n| 1 | 3 |\n|  | 5 |",
         ),
         ("<ol start=3><li>a<ul><li>b</ul><li>c</ol>", "3. a\n  - b\n4. c"),
+        (
+            "<table><caption>T</caption><thead><tr><td>a|<tbody><tr><td>1<tfoot><tr><th>2</table>",
+            "T\n\n| a\\| |\n| --- |\n| 1 |\n| 2 |",
+        ),
+        ("<table><tr><th>a<td>1</table>", "| | |\n| --- | --- |\n| a | 1 |"),
         ("<ul><li>a<li>b</ul><p>c<p>d", "- a\n- b\n\nc\n\nd"),
         (
             "<table><tr><th>a<th>b<tr><td>1<br>2<td>3</table>",

@@ -48,6 +48,15 @@ def positional(request, year, word):
     return JsonResponse([year, word], safe=False)
 
 
+def urlconf_by_tenant(get_response):
+    def middleware(request):
+        if "X-Tenant" in request.headers:
+            request.urlconf = "tests.urls"
+        return get_response(request)
+
+    return middleware
+
+
 class GuardByPlace:
     """Guards by path and by view name, and leaves the tenant on the request."""
 
@@ -207,6 +216,12 @@ def test_middleware_sees_the_views_own_url(offer, mount, settings):
     assert "HTTP 403" in offer("private")().text
     assert "Closed today." in offer("closed")().text
     assert offer("tenant", headers={"X-Tenant": "north"})().text == "north"
+
+
+def test_view_that_a_tenants_urlconf_lacks_is_not_found(offer, settings):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{__name__}.urlconf_by_tenant"]
+    assert not offer("depot:home")().is_error
+    assert "no URL on this site" in offer("depot:home", headers={"X-Tenant": "north"})().text
 
 
 def test_known_guards_keep_a_tool_from_the_list(offer, grant, user, parcel):

@@ -39,7 +39,7 @@ def test_list_page_is_markdown_with_its_table_links_and_pages(offer, db):
         "[Next](?page=2)"
     )
     assert "[c]" in tool(page=2).text
-    assert "Not found" in tool(page=9).text
+    assert "past the last" in tool(page=9).text
 
 
 def test_filter_view(offer, parcel):

@@ -68,6 +68,11 @@ class ParcelViewSet(viewsets.ModelViewSet):
         serializer.is_valid(raise_exception=True)
         return Response({"code": self.get_object().code, **serializer.validated_data})
 
+    @action(detail=True, methods=["post"], serializer_class=WeighSerializer)
+    def reweigh(self, request, pk=None):
+        self.get_serializer(data=request.data).is_valid(raise_exception=True)
+        return Response(ParcelSerializer(self.get_object()).data)
+
 
 class OnceAMinute(throttling.UserRateThrottle):
     rate = "1/minute"
