@@ -9,7 +9,7 @@ from django.utils.functional import SimpleLazyObject
 from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError
-from mcp_app.orm import writes
+from mcp_app.orm import changes, writes
 from mcp_app.orm.components import docstring, expose
 from mcp_app.orm.members import SECRET_NAME, find_field, is_secret, key_members
 from mcp_app.orm.resources import ModelResource
@@ -119,6 +119,12 @@ class AdminResource(ModelResource):
 def admin_components(
     site: Any, /, *, operations: Sequence[str] = writes.OPERATIONS, **options: Any
 ) -> Iterator[Component]:
+    """Start announcing changes now, in every process; the components are made when iterated."""
+    changes.listen(site._registry)
+    return expose_site(site, operations, options)
+
+
+def expose_site(site: Any, operations: Sequence[str], options: Any) -> Iterator[Component]:
     """Every model, and each of its writes, starts switched off."""
     for model, model_admin in site._registry.items():
         if model._meta.app_label != "mcp_app":  # A caller must not reach its own controls.

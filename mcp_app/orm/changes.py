@@ -1,10 +1,10 @@
 """Waking subscribers when rows change. What each may hear is decided on its side, by reading."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Model, signals
 
 from mcp_app.events import hub
@@ -13,7 +13,8 @@ from mcp_app.orm.values import key_text
 
 logger = logging.getLogger("mcp_app.orm")
 
-PREFIX = "resource:django://"
+# Collections of exposed models. An admin site's may still grow.
+exposed: list[Iterable[type[Model]]] = []
 
 
 def root_of(model: Any) -> Any:
@@ -25,45 +26,59 @@ def root_of(model: Any) -> Any:
 
 def topic(model: type[Model], key: Any = None) -> str:
     opts = root_of(model)._meta
-    collection = f"{PREFIX}{opts.app_label}/{opts.model_name}"
+    collection = f"resource:django://{opts.app_label}/{opts.model_name}"
     return collection if key is None else f"{collection}/{key_text(key)}"
 
 
-def row_changed(sender: Any, instance: Model, using: str, **kwargs: Any) -> None:
-    if is_heard(sender):
-        publish(rows_showing(instance), using)
+def listen(models: Iterable[type[Model]]) -> None:
+    """Announce changes of these models, and of the rows that they may list."""
+    if not exposed:
+        signals.post_save.connect(row_changed)
+        connect_lightly(signals.post_delete, row_changed)
+        connect_lightly(signals.m2m_changed, links_changed)
+    exposed.append(models)
+    shown_in.cache_clear()
 
 
-def links_changed(
-    sender: Any, instance: Model, action: str, model: Any, pk_set: Any, using: str, **kwargs: Any
-) -> None:
-    if action.startswith("post_") and is_heard(sender):
-        publish([(type(instance), instance.pk), *((model, key) for key in pk_set or ())], using)
+@cache
+def shown_in(sender: Any) -> list[tuple[Any, str]]:
+    """Return the exposed models in which a row may show, each with the attribute of its key."""
+    roots = {root_of(m) for models in exposed for m in models if m._meta.app_label != "mcp_app"}
+    places = [(sender, "pk")] + [
+        (field.related_model, field.attname)
+        for field in sender._meta.concrete_fields
+        if field.is_relation and not field.remote_field.hidden and field.target_field.primary_key
+    ]
+    if sender._meta.auto_created:
+        places = [(f.related_model, f.attname) for f in sender._meta.fields if f.is_relation]
+    return [(model, attname) for model, attname in places if root_of(model) in roots]
 
 
-def is_heard(sender: Any) -> bool:
-    # Asking may read our own tables, and a migration's models may come before those.
-    is_ours = sender._meta.app_label == "mcp_app" or sender.__module__ == "__fake__"
-    return not is_ours and sender._meta.app_label != "migrations" and hub.is_watched(PREFIX)
-
-
-def rows_showing(instance: Model) -> Iterator[tuple[Any, Any]]:
-    """Yield the row, and those that it points at, since they may list it."""
-    yield type(instance), instance.pk
-    field: Any
-    for field in instance._meta.concrete_fields:
-        if field.is_relation and field.target_field.primary_key:
-            yield field.related_model, vars(instance).get(field.attname)
-
-
-def publish(rows: Iterable[tuple[Any, Any]], using: str) -> None:
+def is_watched(model: type[Model]) -> bool:
     try:
-        for model, key in rows:
-            if key is not None and hub.is_watched(topic(model)):
-                for name in (topic(model), topic(model, key)):
-                    transaction.on_commit(lambda name=name: hub.publish(name), using, robust=True)  # type: ignore[misc]
-    except Exception as error:
-        log_failure(logger, "Announcing a change", error)
+        return hub.is_watched(topic(model))
+    except Exception as error:  # The host's write must not fail because of us.
+        log_failure(logger, "Looking for subscribers", error)
+        return False
+
+
+def row_changed(sender: Any, instance: Model, using: str, **kwargs: Any) -> None:
+    for model, attname in shown_in(sender):
+        if is_watched(model):
+            key = instance.pk if attname == "pk" else vars(instance).get(attname)
+            publish(model, [key], using)
+
+
+def links_changed(sender: Any, instance: Model, action: str, using: str, **kwargs: Any) -> None:
+    if action.startswith("post_") and shown_in(sender):
+        for model, keys in (type(instance), [instance.pk]), (kwargs["model"], kwargs["pk_set"]):
+            if is_watched(model):
+                publish(model, keys or (), using)
+
+
+def publish(model: type[Model], keys: Iterable[Any], using: str) -> None:
+    for key in {None, *keys}:
+        hub.publish(topic(model, key), using=using)
 
 
 def connect_lightly(signal: Any, receiver: Callable[..., None]) -> None:
@@ -75,25 +90,9 @@ def connect_lightly(signal: Any, receiver: Callable[..., None]) -> None:
 
     def has_listeners(sender: Any = None) -> bool:
         synchronous, asynchronous = signal._live_receivers(sender)
-        others = asynchronous or any(other is not receiver for other in synchronous)
-        return bool(
-            others or (sender and is_heard(sender) and any(map(is_shown, shown_in(sender))))
-        )
+        if asynchronous or any(other is not receiver for other in synchronous):
+            return True
+        return sender is not None and any(is_watched(model) for model, _ in shown_in(sender))
 
     signal.connect(receiver)
     signal.has_listeners = has_listeners
-
-
-def shown_in(model: Any) -> list[Any]:
-    return [model, *(f.related_model for f in model._meta.concrete_fields if f.is_relation)]
-
-
-def is_shown(model: Any) -> bool:
-    return hub.is_watched(topic(model))
-
-
-def listen() -> None:
-    """Start once a model is exposed. Any model's rows may show in it, so this hears them all."""
-    signals.post_save.connect(row_changed)
-    connect_lightly(signals.post_delete, row_changed)
-    connect_lightly(signals.m2m_changed, links_changed)

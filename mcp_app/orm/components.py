@@ -112,6 +112,7 @@ def model_components(
     if options.get("permission") is not None:  # It takes the place of the view permission.
         vars(resource).setdefault("has_view_permission", lambda request: True)
     options.setdefault("description", docstring(resource_class) or docstring(model))
+    changes.listen([model])
     return expose(resource, source=resource_class or model, **options)
 
 
@@ -122,7 +123,6 @@ def docstring(cls: Any) -> str:
 
 
 def expose(resource: ModelResource, **options: Any) -> list[Component]:
-    changes.listen()
     model, opts = resource.model, resource.model._meta
     options.setdefault("title", capfirst(opts.verbose_name_plural))
     parent = ExposedModel(name=opts.label_lower, resource=resource, **options)

@@ -63,7 +63,7 @@ def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -
         else:
             field.disabled = True
     if ignored := [name for name in given if name not in form.fields or form.fields[name].disabled]:
-        raise ValidationError({name: "This field cannot be changed here." for name in ignored})
+        raise ValidationError(dict.fromkeys(ignored, "This field cannot be changed here."))
     form.data = data
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())

@@ -1,0 +1,5 @@
+from django.apps import AppConfig
+
+
+class ChinookConfig(AppConfig):
+    name = "tests.orm.chinook"

@@ -1,0 +1,108 @@
+import pytest
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.models import User
+
+from mcp_app.models import Switch
+from tests.orm.trade import models as m
+
+
+class OrderForm(forms.ModelForm):
+    def clean_priority(self):
+        if self.cleaned_data["priority"] == 13:
+            raise forms.ValidationError("Unlucky.")
+        return self.cleaned_data["priority"]
+
+
+class LineInline(admin.TabularInline):
+    model = m.Line
+
+
+class OrderAdmin(admin.ModelAdmin):
+    form = OrderForm
+    fields = ["customer", ("status", "priority"), "placed_at", "total"]
+    readonly_fields = ["total"]
+    search_fields = ["customer__name", "margin"]
+    inlines = [LineInline]
+
+    def get_queryset(self, request):
+        return super().get_queryset(request).filter(customer__rep=request.user)
+
+    def has_change_permission(self, request, obj=None):
+        return super().has_change_permission(request) and (obj is None or obj.status != "void")
+
+    def save_model(self, request, obj, form, change):
+        obj.margin = 7
+        obj.save()
+
+
+class CustomerAdmin(admin.ModelAdmin):
+    def has_view_permission(self, request, obj=None):
+        return obj is None or obj.country == "DE"
+
+    def has_change_permission(self, request, obj=None):
+        return False
+
+
+@pytest.fixture
+def site(server, rep, user, rows):
+    User.objects.filter(pk=user.pk).update(is_staff=True)
+    site = admin.AdminSite()
+    site.register(m.Order, OrderAdmin)
+    site.register(m.Customer, CustomerAdmin)
+    site.register([m.Line, Switch])
+    site.register(User, UserAdmin)
+    return site
+
+
+def test_everything_starts_switched_off_and_our_own_models_are_left_out(server, site, rep):
+    server.admin(site)
+    assert rep.tools() == rep.resources() == {}
+    assert "mcp_app.switch" not in server.index.by_kind["model"]
+    assert not any(operation.enabled for operation in server.index.by_kind["operation"].values())
+
+
+def test_fields_rows_and_search_come_from_the_model_admin(server, site, rep):
+    server.admin(site, enabled=True)
+    rows = rep.rows("order", search="acme")
+    assert [row["id"] for row in rows] == [101, 102]
+    assert list(rows[0]) == ["id", "customer", "status", "priority", "placed_at", "total", "lines"]
+    assert rep.keys("order", search="0") == []
+
+
+def test_permission_on_each_object_hides_rows(server, site, rep):
+    server.admin(site, enabled=True)
+    (customer,) = rep.rows("customer")
+    assert customer["name"] == "Acme"
+    assert "api_token" not in customer
+
+
+def test_only_staff_see_it(server, site, rep):
+    server.admin(site, enabled=True)
+    User.objects.update(is_staff=False)
+    assert rep.tools() == {}
+
+
+def test_writes_go_through_the_admins_form_and_hooks(server, site, rep):
+    server.admin(site, enabled=True)
+    values = {"customer": 101, "placed_at": "2026-05-05T10:00:00Z"}
+    record = rep.data("create_record", "order", values=values)["record"]
+    assert record | values == record
+    assert m.Order.objects.get(pk=record["id"]).margin == 7
+    changed = rep.data("update_record", "order", pk=record["id"], values={"priority": 4})["record"]
+    assert changed == record | {"priority": 4}
+    for pk, values, message in [
+        (101, {"priority": 13}, "- priority: Unlucky."),
+        (101, {"total": 1}, "- total: There is no such field"),
+        (104, {"priority": 1}, "may not change"),
+    ]:
+        assert message in rep.error("update_record", "order", pk=pk, values=values)
+
+
+def test_users_come_without_passwords(server, site, rep, user, grant):
+    grant(user, "auth.view_user")
+    server.admin(site, enabled=True)
+    text = rep.call("query_records", model="auth.user").text
+    assert "clerk" in text
+    assert "password" not in text

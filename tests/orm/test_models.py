@@ -1,0 +1,245 @@
+"""Every kind of field, key, model and queryset."""
+
+import json
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+from django.contrib.auth.models import User
+from django.db import connection
+from django.db.models import Count, F, Sum, Value, Window
+from django.db.models.functions import RowNumber, TruncDate
+
+from mcp_app import ModelResource
+from tests.orm.conftest import Caller
+from tests.orm.trade import models as m
+
+VALUES = {
+    "blob": "AAH/",
+    "flag": False,
+    "day": "2026-02-28",
+    "moment": "2026-02-28T10:00:00.000500Z",
+    "clock": "14:30:00",
+    "span": "P1DT5S",
+    "tiny": "0.0000000100",
+    "ratio": 0.1,
+    "big": 2**62,
+    "email": "sales@example.com",
+    "slug": "a-b",
+    "url": "https://example.com/",
+    "text": "100% {sure} 'é'",
+    "address": "2001:db8::1",
+    "data": {"size": 3, "tags": ["a"], "colour": "red"},
+    "colour": "#00ff00",
+    "level": 2,
+}
+
+
+@pytest.fixture
+def sample(trade):
+    trade.data("create_record", "sample", values={})
+    return trade.data("create_record", "sample", values=VALUES)["record"]
+
+
+def test_every_field_type_reads_as_it_was_written(trade, sample):
+    assert sample == {"id": str(UUID(sample["id"])), **VALUES, "upload": "", "double": 4}
+    assert json.loads(trade.read(f"django://trade/sample/{sample['id'].upper()}").text) == sample
+
+
+def test_every_field_type_filters_orders_pages_and_groups(trade, sample):
+    for name, value in sample.items():
+        if name != "upload":
+            assert trade.keys("sample", {name: value}) == [sample["id"]], name
+        if name not in ("blob", "data"):
+            pages = trade.pages("sample", order_by=[f"-{name}"], limit=1)
+            assert len({row["id"] for page in pages for row in page["rows"]}) == 2, name
+            assert value in dict(trade.totals("sample", group_by=[name])), name
+
+
+@pytest.mark.parametrize(
+    "filter",
+    [
+        {"level": "high"},
+        {"flag": "No"},
+        {"day": "Feb 28, 2026"},
+        {"clock": "2:30 PM"},
+        {"span__gt": "24:00:00"},
+        {"data__size__gte": 3},
+        {"data__tags__0": "a"},
+        {"data__colour__icontains": "RE"},
+        {"data__has_key": "size"},
+        {"text__contains": "0% {"},
+    ],
+)
+def test_values_are_read_as_people_write_them(trade, sample, filter):
+    assert trade.keys("sample", filter) == [sample["id"]]
+
+
+def test_a_decimal_stored_with_more_places_reads_as_django_reads_it(trade):
+    m.Order.objects.update(total=F("total") + Decimal("1.015"))
+    expected = [str(order.total) for order in m.Order.objects.order_by("pk")[:4]]
+    assert [row["total"] for row in trade.rows("order")] == expected
+
+
+def test_all_leaves_out_passwords_and_tokens(server, admin_user, rows):
+    server.model(User, fields="__all__", exclude=["email"])
+    server.model(m.Customer, fields="__all__")
+    client = Caller(admin_user, server=server)
+    (user, *_) = client.call("query_records", model="auth.user").data["rows"]
+    assert "username" in user
+    assert not {"password", "email"} & set(user)
+    assert list(client.rows("customer")[0]) == ["id", "name", "country", "region", "rep", "score"]
+
+
+def test_inherited_and_proxy_models(server, rep, rows):
+    book = m.Book.objects.create(name="Atlas", price=30, pages=99)
+    book.tags.set([101])
+    server.model(m.Tag, fields=["name"])
+    server.model(m.Book, fields="__all__", exclude=["is_secret"])
+    server.model(
+        m.Bargain, fields=["name"], get_queryset=lambda r: m.Bargain.objects.filter(price__lt=1)
+    )
+    assert rep.rows("book", filter={"pk": book.pk, "tags__name": "red"}) == [
+        {"id": book.pk, "name": "Atlas", "price": "30.00", "pages": 99, "tags": [101]}
+    ]
+    assert rep.totals("book", metrics=["sum(price * pages)"]) == [("2970.00",)]
+    assert rep.rows("bargain") == [{"name": "Bell"}]
+
+
+def test_generic_relations_and_string_and_composite_keys(trade):
+    m.Note.objects.create(subject=m.Product.objects.get(pk=101), text="heavy")
+    m.Note.objects.create(subject=m.Order.objects.get(pk=102), text="of an order")
+    assert trade.rows("product", fields=["notes__text", "stock"]) == [
+        {"notes": [{"text": "heavy"}], "stock": [[101, "EU"]]},
+        {"notes": [], "stock": []},
+    ]
+    assert trade.keys("customer", {"region__name": "Europe"}) == [101]
+    assert json.loads(trade.read("django://trade/stock/101,EU").text)["units"] == 5
+    assert trade.complete("django://trade/stock/{pk}", "pk", "10") == ["101,EU"]
+
+
+def test_annotations_work_as_fields_even_across_a_relation(server, rep, rows):
+    @server.model(m.Customer)
+    class Customers(ModelResource):
+        fields = ["id", "spend", "viewer", "shout"]
+
+        def get_queryset(self, request):
+            return m.Customer.objects.filter(rep=request.user).annotate(
+                spend=Sum("orders__total"), viewer=Value(request.user.username), n=Count("orders")
+            )
+
+        def shout(self, customer):
+            return f"{customer.name.upper()} x{customer.n}"
+
+    server.model(
+        m.Order,
+        fields=["id", "customer", "day"],
+        get_queryset=lambda request: m.Order.objects.annotate(day=TruncDate("placed_at")),
+    )
+    assert rep.rows("customer", filter={"spend__gte": "30.50"}, order_by=["-spend"]) == [
+        {"id": 102, "spend": "99.20", "viewer": "clerk", "shout": "BOLT x2"},
+        {"id": 101, "spend": "30.50", "viewer": "clerk", "shout": "ACME x2"},
+    ]
+    assert len(list(rep.pages("customer", order_by=["spend"], limit=1))) == 3
+    assert rep.totals("customer", metrics=["sum(spend)"]) == [("129.70",)]
+    assert rep.rows("order", filter={"customer__spend__lt": 50}, fields=["day"]) == [
+        {"day": "2026-03-01"},
+        {"day": "2026-03-31"},
+    ]
+    assert "no field 'n'" in rep.error("query_records", "customer", fields=["n"])
+
+
+ORDERS = m.Order.objects
+QUERYSETS = {
+    "repeating": lambda: ORDERS.filter(lines__quantity__lt=9),
+    "repeating and annotated": lambda: ORDERS.filter(lines__quantity__lt=9).annotate(x=Value(1)),
+    "sliced": lambda: ORDERS.order_by("pk")[:3],
+    "union": lambda: ORDERS.filter(pk=101).union(ORDERS.filter(pk__in=[102, 103])),
+    "having": lambda: ORDERS.alias(n=Sum("lines__quantity")).filter(n__lt=9),
+    "window": lambda: ORDERS.annotate(n=Window(RowNumber(), order_by="pk")).filter(n__lte=3),
+    "deferred": lambda: ORDERS.filter(pk__lt=104).select_related("customer").defer("total"),
+    "extra": lambda: ORDERS.extra(where=["id < %s"], params=[104]),
+}
+
+
+@pytest.mark.parametrize("kind", QUERYSETS)
+def test_any_queryset_can_be_the_scope(server, rep, rows, kind):
+    fields = ["id", "total", "lines", "get_status_display"]
+    server.model(m.Order, fields=fields, get_queryset=lambda request: QUERYSETS[kind]())
+    server.model(m.Line, fields=["id", "order"])
+    assert [row["get_status_display"] for row in rep.rows("order")] == ["Paid", "New", "Paid"]
+    assert rep.totals("order", metrics=["sum(total)", "count(lines)"]) == [("129.70", 5)]
+    assert rep.keys("line", {"order__total__gt": 50}) == [104, 105]
+
+
+def test_an_empty_queryset_hides_everything(server, rep, rows):
+    server.model(m.Order, fields=["id"], get_queryset=lambda request: ORDERS.none())
+    assert rep.rows("order") == []
+    assert rep.totals("order") == [(0,)]
+
+
+def test_get_queryset_runs_on_every_call(server, rep, rows):
+    querysets = [ORDERS.all(), ORDERS.filter(pk__gt=103).order_by("-id"), ORDERS.order_by("pk")[:1]]
+    server.model(m.Order, fields=["id"], get_queryset=lambda request: querysets.pop())
+    assert [rep.keys("order") for _ in range(3)] == [[101], [105, 104], [101, 102, 103, 104, 105]]
+
+
+class RegionsElsewhere:
+    def db_for_read(self, model, **hints):
+        return "other" if model in (m.Region, m.Tag) else None
+
+    db_for_write = db_for_read
+
+
+@pytest.mark.django_db(databases=["default", "other"])
+def test_routers_choose_the_database(trade, settings):
+    m.Region.objects.using("other").create(code="EU", name="Elsewhere")
+    settings.DATABASE_ROUTERS = [RegionsElsewhere()]
+    assert trade.rows("region") == [{"code": "EU", "name": "Elsewhere"}]
+    assert "cannot be followed" in trade.error("query_records", "customer", fields=["region__name"])
+    trade.data("create_record", "tag", values={"name": "far"})
+    assert m.Tag.objects.using("other").get().name == "far"
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL has the setting.")
+def test_the_time_limit_does_not_outlast_its_statement(trade):
+    assert trade.keys("order")
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW statement_timeout")
+        assert cursor.fetchone() == ("0",)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"fields": "__all__"}, []),
+        ({}, ["E101"]),
+        ({"fields": ["nmae"]}, ["E102"]),
+        ({"fields": ["nmae", "spend"], "get_queryset": print}, ["E102"]),
+        ({"fields": "__all__", "exclude": ["scor"]}, ["E103"]),
+        ({"fields": ["id"], "search_fields": ["^name"]}, ["E104"]),
+        ({"fields": ["id"], "operations": ["edit"]}, ["E105"]),
+        ({"fields": ["id"], "operations": ["update"]}, ["E106"]),
+        ({"fields": ["id"], "writable_fields": ["nmae", "orders"]}, ["E107", "E108"]),
+        ({"fields": ["api_token"]}, ["W101"]),
+    ],
+)
+def test_checks_find_wrong_declarations(server, options, expected):
+    server.model(m.Customer, **options)
+    found = list(server.index.by_kind["model"]["trade.customer"].check())
+    assert [message.id for message in found] == [f"mcp_app.{code}" for code in expected]
+    assert all(message.hint for message in found)
+
+
+def test_an_unknown_option_is_refused_at_once(server):
+    with pytest.raises(TypeError, match="Did you mean 'fields'"):
+        server.model(m.Customer, feilds=["id"])
+
+
+def test_permission_takes_the_place_of_the_view_permission(server, rep, rows, revoke):
+    server.model(m.Region, fields=["code"], permission="trade.view_tag")
+    revoke("view_region")
+    assert rep.rows("region") == [{"code": "EU"}]
+    revoke("view_tag")
+    assert rep.tools() == {}

@@ -1,0 +1,151 @@
+import uuid
+
+from django.conf import settings
+from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
+from django.contrib.contenttypes.models import ContentType
+from django.core.exceptions import ValidationError
+from django.db import models
+
+
+class Region(models.Model):
+    code = models.CharField(primary_key=True, max_length=10)
+    name = models.CharField(max_length=50)
+
+
+class Tag(models.Model):
+    name = models.CharField(max_length=50, unique=True)
+    is_internal = models.BooleanField(default=False)
+
+
+class Customer(models.Model):
+    """A company that buys from us."""
+
+    name = models.CharField(max_length=50)
+    country = models.CharField(max_length=2, default="DE", help_text="ISO code")
+    region = models.ForeignKey(Region, models.PROTECT, null=True, blank=True, db_column="area")
+    rep = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_constraint=False
+    )
+    api_token = models.CharField(max_length=50, blank=True)
+    score = models.IntegerField(default=0)
+
+    class Meta:
+        ordering = ["-score"]
+
+    @property
+    def initial(self):
+        """The first letter of the name."""
+        return self.name[:1]
+
+
+class Profile(models.Model):
+    customer = models.OneToOneField(Customer, models.CASCADE)
+    staff = models.IntegerField()
+
+
+class Note(models.Model):
+    content_type = models.ForeignKey(
+        ContentType, models.CASCADE, related_name="+", db_constraint=False
+    )
+    object_id = models.PositiveBigIntegerField()
+    subject = GenericForeignKey()
+    text = models.CharField(max_length=50)
+
+
+class Product(models.Model):
+    name = models.CharField(max_length=50)
+    price = models.DecimalField(max_digits=10, decimal_places=2)
+    is_secret = models.BooleanField(default=False)
+    tags = models.ManyToManyField(Tag, related_name="products", blank=True)
+    notes = GenericRelation(Note)
+
+
+class Book(Product):
+    pages = models.IntegerField()
+
+
+class Bargain(Product):
+    class Meta:
+        proxy = True
+
+
+class Order(models.Model):
+    STATUSES = {"new": "New", "paid": "Paid", "void": "Cancelled"}
+
+    customer = models.ForeignKey(Customer, models.CASCADE, related_name="orders")
+    referrer = models.ForeignKey(Customer, models.SET_NULL, null=True, blank=True, related_name="+")
+    status = models.CharField(max_length=10, choices=STATUSES, default="new")
+    total = models.DecimalField(max_digits=12, decimal_places=2, default=0)
+    placed_at = models.DateTimeField()
+    shipped_at = models.DateTimeField(null=True, blank=True)
+    priority = models.IntegerField(null=True, blank=True)
+    margin = models.IntegerField(default=0)
+
+    def clean(self):
+        if self.status == "paid" and not self.total:
+            raise ValidationError({"total": "A paid order needs a total."})
+
+
+class Line(models.Model):
+    order = models.ForeignKey(Order, models.CASCADE, related_name="lines")
+    product = models.ForeignKey(Product, models.PROTECT, related_name="lines")
+    quantity = models.PositiveSmallIntegerField()
+    unit_price = models.DecimalField(max_digits=10, decimal_places=2)
+
+
+class Payment(models.Model):
+    order = models.ForeignKey(Order, models.CASCADE, related_name="payments")
+    amount = models.DecimalField(max_digits=20, decimal_places=4)
+
+
+class Stock(models.Model):
+    pk = models.CompositePrimaryKey("product_id", "region_id")
+    product = models.ForeignKey(Product, models.CASCADE, related_name="stock")
+    region = models.ForeignKey(Region, models.CASCADE, related_name="stock")
+    units = models.IntegerField()
+
+
+class Colour:
+    def __init__(self, code):
+        self.code = code
+
+    def __str__(self):
+        return f"#{self.code}"
+
+
+class ColourField(models.CharField):
+    def from_db_value(self, value, expression, connection):
+        return self.to_python(value)
+
+    def to_python(self, value):
+        return Colour(value.lstrip("#")) if isinstance(value, str) else value
+
+    def get_prep_value(self, value):
+        return value and self.to_python(value).code
+
+
+class Sample(models.Model):
+    """One field of each built-in type."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    blob = models.BinaryField(null=True, blank=True)
+    flag = models.BooleanField(null=True, blank=True)
+    day = models.DateField(null=True, blank=True)
+    moment = models.DateTimeField(null=True, blank=True)
+    clock = models.TimeField(null=True, blank=True)
+    span = models.DurationField(null=True, blank=True)
+    tiny = models.DecimalField(max_digits=20, decimal_places=10, null=True, blank=True)
+    ratio = models.FloatField(null=True, blank=True)
+    big = models.BigIntegerField(null=True, blank=True)
+    email = models.EmailField(blank=True)
+    slug = models.SlugField(blank=True)
+    url = models.URLField(blank=True)
+    text = models.TextField(blank=True)
+    upload = models.FileField(blank=True)
+    address = models.GenericIPAddressField(null=True, blank=True)
+    data = models.JSONField(null=True, blank=True)
+    colour = ColourField(max_length=6, null=True, blank=True)
+    level = models.IntegerField(choices=[(1, "Low"), (2, "High")], null=True, blank=True)
+    double = models.GeneratedField(
+        expression=models.F("level") * 2, output_field=models.IntegerField(), db_persist=True
+    )
