@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from django.forms import BaseForm
 
@@ -61,7 +61,9 @@ class Answer(Ready):
 
 @dataclass(frozen=True)
 class Elicit(Question):
-    """``schema`` is a pydantic model, a Django form class or a JSON Schema; None just confirms."""
+    """``schema`` is a pydantic model, a Django form class, a JSON Schema, or for one value its
+    type or a list of choices. None just confirms.
+    """
 
     method = "elicitation/create"
     capability = "elicitation"
@@ -88,9 +90,21 @@ class Elicit(Question):
     def get_schema(self) -> Schema:
         if self.schema is None or isinstance(self.schema, dict):
             return self.schema or {"type": "object", "properties": {}}
-        if issubclass(self.schema, BaseForm):
+        if self.is_form:
             return flat_schema(form_schema(self.schema))
-        return flat_schema(plain_schema(self.schema.model_json_schema()))
+        return flat_schema(plain_schema(self.get_model().model_json_schema()))
+
+    @property
+    def is_form(self) -> bool:
+        return isinstance(self.schema, type) and issubclass(self.schema, BaseForm)
+
+    def get_model(self) -> Any:
+        if hasattr(self.schema, "model_json_schema"):
+            return self.schema
+        from pydantic import create_model  # Slow to import.
+
+        kind: Any = Literal[*self.schema] if isinstance(self.schema, list) else self.schema
+        return create_model("Answer", value=(kind, ...))
 
     def read(self, response: Mapping[str, Any]) -> Answer:
         action, content = response.get("action"), response.get("content") or {}
@@ -107,10 +121,12 @@ class Elicit(Question):
             validate_json_schema(self.schema, content)
             return content
         content = tidy_arguments(self.get_schema(), content)
-        if not issubclass(self.schema, BaseForm):
+        if not self.is_form:
             from mcp_app.validation import validate  # Slow to import.
 
-            return validate(self.schema.__pydantic_validator__, content)
+            model = self.get_model()
+            filled = validate(model.__pydantic_validator__, content)
+            return filled if model is self.schema else filled.value
         form = self.schema(*form_data(self.schema(), content))
         if not form.is_valid():
             raise ToolError("The user's answer is not valid:", fields=form.errors)

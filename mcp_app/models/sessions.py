@@ -1,4 +1,5 @@
 import secrets
+from typing import ClassVar, Self
 
 from django.db import models
 from django.utils import timezone
@@ -26,7 +27,7 @@ class Session(models.Model):
     listener = models.CharField(max_length=32, blank=True)
     last_used_at = models.DateTimeField(default=timezone.now, db_index=True)
 
-    objects = PrimaryManager()
+    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         default_permissions = ()
@@ -45,7 +46,7 @@ class Receipt(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 
-    objects = PrimaryManager()
+    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         default_permissions = ()

@@ -1,11 +1,10 @@
 """Calling a tool, reading a resource and getting a prompt: one path for all three."""
 
-import re
 from functools import partial
 from time import monotonic
 from typing import Any, cast
 
-from mcp_app import audit, auth, calls
+from mcp_app import audit, auth, calls, uris
 from mcp_app.auth.limits import who
 from mcp_app.components import Component, Resource, Tool
 from mcp_app.conf import conf
@@ -29,14 +28,11 @@ from mcp_app.protocol import headers, rounds, shapes, tasks_calls
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 from mcp_app.questions import InputRequired
-from mcp_app.request import MCPRequest
 from mcp_app.schema import decode_once
 from mcp_app.turns import Turn, turns
 
 RESOURCE_NOT_FOUND = -32002  # Of the session era only.
-MAX_URI = 8192
 TURN = "turn"
-PARENT_FOLDER = re.compile(r"(?<![^/\\])\.\.(?![^/\\])")
 
 
 def find(rpc: RPC, kind: str, name: str) -> Component:
@@ -50,21 +46,8 @@ def find(rpc: RPC, kind: str, name: str) -> Component:
     return component
 
 
-def locate(request: MCPRequest, uri: str) -> tuple[Resource, dict[str, str]] | None:
-    """Find a resource, unless a variable could lead its function out of a folder."""
-    found = request.catalog.find_resource(uri) if len(uri) <= MAX_URI and "\0" not in uri else None
-    if found is None:
-        return None
-    is_under_folder = found[0].template.prefix.startswith("file:///")
-    for value in found[1].values():
-        is_absolute = is_under_folder and value.startswith(("/", "\\"))
-        if is_absolute or "\0" in value or PARENT_FOLDER.search(value):
-            return None
-    return found
-
-
 def find_resource(rpc: RPC, uri: str) -> tuple[Resource, dict[str, str]]:
-    found = locate(rpc.request, uri)
+    found = rpc.request.catalog.find_resource(uri)
     if found is None:
         record_refusal(rpc, f"resource:{uri.partition('?')[0]}")
         raise no_resource(rpc, uri, f"Unknown resource {quote(uri)}. See resources/list.")
@@ -73,7 +56,7 @@ def find_resource(rpc: RPC, uri: str) -> tuple[Resource, dict[str, str]]:
 
 def no_resource(rpc: RPC, uri: str, message: str) -> ProtocolError:
     code = INVALID_PARAMS if rpc.knows("stateless") else RESOURCE_NOT_FOUND
-    return ProtocolError(message, code=code, data={"uri": uri[:MAX_URI]})
+    return ProtocolError(message, code=code, data={"uri": uri[: uris.MAX_LENGTH]})
 
 
 def record_refusal(rpc: RPC, key: str) -> None:

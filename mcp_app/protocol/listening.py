@@ -15,9 +15,8 @@ from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import jsonrpc, sessions
 from mcp_app.protocol.capabilities import offers
 from mcp_app.protocol.exchange import Exchange, Steps
-from mcp_app.protocol.invocations import locate
 from mcp_app.protocol.rpc import RPC, invalid_params, member
-from mcp_app.protocol.streams import holding_stream, open_streams  # noqa: F401
+from mcp_app.protocol.streams import holding_stream
 from mcp_app.protocol.tasks_streams import TaskFeed
 from mcp_app.registry import list_topic
 
@@ -88,6 +87,9 @@ class Listener:
             self.touched.add(uri)
             self.exchange.post(uri)
 
+    def find(self, uri: str) -> tuple[Resource, dict[str, str]] | None:
+        return self.exchange.request.catalog.find_resource(uri)
+
     def watch(self, uris: Iterable[str], marks: Mapping[str, Mark]) -> Steps[None]:
         """Watch just these URIs. ``marks`` says how they stood when the client subscribed."""
         wanted = dict.fromkeys(uris)
@@ -95,7 +97,7 @@ class Listener:
             dropped = self.watched.pop(uri)
             self.exchange.unsubscribe(dropped.topic, dropped.subscriber)
         for uri in wanted:
-            if uri not in self.watched and (found := locate(self.exchange.request, uri)):
+            if uri not in self.watched and (found := self.find(uri)):
                 self.add(uri, *found, marks.get(uri))
         yield from announce(self.exchange, [watched.topic for watched in self.watched.values()])
 
@@ -114,7 +116,7 @@ class Listener:
     def report_resources(self) -> None:
         while self.touched:
             uri = self.touched.pop()
-            if uri in self.watched and (found := locate(self.exchange.request, uri)):
+            if uri in self.watched and (found := self.find(uri)):
                 version = found[0].version(self.exchange.request, found[1])
                 if version is None or version != self.watched[uri].version:
                     self.watched[uri].version = version
@@ -145,8 +147,7 @@ def listen(rpc: RPC) -> Steps[dict[str, Any]]:
                 tasks.report()
                 yield from exchange.wait()
         except Cancelled:
-            # Over HTTP a client cancels by leaving, so this is the server closing down.
-            if exchange.headers is None or not exchange.connected:
+            if not exchange.is_closing:
                 raise
     return listener.params
 

@@ -1,5 +1,6 @@
 """Driving an exchange from a plain thread, as WSGI and the test client do."""
 
+import math
 import threading
 from collections.abc import Generator
 from contextvars import copy_context
@@ -43,23 +44,25 @@ class Driver:
 
     def follow(self) -> Generator[Piece, None, None]:
         exchange = self.exchange
-        keep_alive = False
+        keep_alive_at = monotonic() + conf.KEEP_ALIVE
         while True:
             self.woken.clear()
             if not (self.is_busy or exchange.finished) and (not exchange.pause or exchange.is_due):
                 self.advance()
             finished = exchange.finished
+            if keep_alive := monotonic() >= keep_alive_at:
+                keep_alive_at = monotonic() + conf.KEEP_ALIVE
             if piece := exchange.take_piece(keep_alive=keep_alive):
                 yield piece
             if finished:
                 return
-            keep_alive = not self.woken.wait(self.patience())
+            self.woken.wait(min(self.next_due(), keep_alive_at) - monotonic())
 
-    def patience(self) -> float:
+    def next_due(self) -> float:
         pause = self.exchange.pause
         if self.is_busy or not isinstance(pause, Wait):
-            return conf.KEEP_ALIVE
-        return 0 if self.exchange.is_due else min(pause.until - monotonic(), conf.KEEP_ALIVE)
+            return math.inf
+        return 0 if self.exchange.is_due else pause.until
 
     def advance(self) -> None:
         # A copy, so that a language or time zone that middleware activates does not outlast it.

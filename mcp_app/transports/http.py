@@ -151,7 +151,7 @@ class HTTPExchange(Exchange):
                 self.is_released = True
                 headers = {**(JSON_HEADERS if self.reply else {}), **self.all_headers()}
                 return Piece(self.status, headers, self.reply or b"", True)
-            if not finished and is_quiet and not (keep_alive and self.prefers_stream()):
+            if not finished and is_quiet and not (keep_alive and self.needs_keeping_alive()):
                 return None
         is_first = not self.is_streaming
         body = self.begin_stream() if is_first else b""
@@ -179,8 +179,10 @@ class HTTPExchange(Exchange):
             return self.request.method != "POST"
         return self.takes_json
 
-    def prefers_stream(self) -> bool:
-        return "text/event-stream" in self.request.header_map.get("accept", "")
+    def needs_keeping_alive(self) -> bool:
+        """Only a call that is under way: until then its status and headers are not settled."""
+        is_under_way = self.request.method == "POST" and (self.call or self.pause) is not None
+        return is_under_way and "text/event-stream" in self.request.header_map.get("accept", "")
 
     def begin_stream(self) -> bytes:
         """Some servers send no headers until there is a body, so this is never empty."""

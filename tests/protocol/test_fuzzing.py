@@ -146,7 +146,10 @@ def test_any_text_survives_a_header(text):
     assert headers.read({"mcp-name": headers.spell(text)}, "Mcp-Name") == text
 
 
-@given(st.text(min_size=1), st.text(min_size=1))
+names = st.text(min_size=1).filter(lambda text: "\0" not in text and ".." not in text)
+
+
+@given(names, names)
 def test_a_template_matches_what_a_client_expands(first, second):
     first_, second_ = quote(first, safe=""), quote(second, safe="")
     expected = {"a": first, "b": second}

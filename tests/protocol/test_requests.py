@@ -189,3 +189,18 @@ def test_each_call_of_a_batch_passes_the_gate_anew(server, post):
     done, refused = post([message("tools/call", name="once") for _ in range(2)]).reply
     assert (text_of(done), refused["error"]["code"]) == ("Done.", -32602)
     assert Group.objects.count() == 1
+
+
+def test_a_model_argument_is_completed_from_the_rows_that_the_user_may_see(
+    server, mcp_client, user, grant
+):
+    server.model(Group, fields=["id", "name"], search_fields=["name"])
+
+    @server.prompt
+    def introduce(team: Group):
+        return team.name
+
+    sales = Group.objects.create(name="Sales")
+    assert mcp_client.complete("introduce", "team") == []
+    grant(user, "auth.view_group")
+    assert mcp_client.complete("introduce", "team") == [str(sales.pk)]

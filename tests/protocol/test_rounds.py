@@ -60,6 +60,21 @@ def test_a_form_is_one_that_the_revision_can_show(server, asked, revision, schem
     assert_valid(client)
 
 
+@pytest.mark.parametrize(
+    ("schema", "given", "data"),
+    [(str, "a", "a"), (int, "7", 7), (Literal["a", "b"], "b", "b"), (["a", "b"], "a", "a")],
+)
+def test_one_value_is_asked_for_by_its_type_or_choices(server, asked, schema, given, data):
+    @server.tool
+    def ask(ctx: Context):
+        return [ctx.elicit("Which?", schema).data]
+
+    client = asked(SESSIONS, [{"value": given}, {}])
+    assert client.call("ask").data == {"result": [data]}
+    assert client.call("ask").is_error
+    assert_valid(client)
+
+
 class Extras(pydantic.BaseModel):
     floors: list[Literal["top", "ground"]]
 

@@ -2,6 +2,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from mcp_app.request import MCPRequest
+from mcp_app.transports.old_sse import StreamExchange
 from tests.transports.wire import ACCEPT, SESSIONS, Wire, eventually, text_of
 
 
@@ -30,6 +32,12 @@ def test_replies_and_questions_come_on_the_one_stream(open_session, posts_to):
         assert text_of(next(stream)) == "accept"
         writer.tell(method="tools/call", id=7, params=[])
         assert next(stream)["error"]["code"] == -32600
+
+
+def test_a_slow_start_does_not_open_the_stream_before_there_is_a_session(server):
+    request = MCPRequest.local("/mcp/sse", headers={"accept": "text/event-stream"})
+    request.method = "GET"
+    assert StreamExchange(server, request).take_piece(keep_alive=True) is None
 
 
 def test_a_change_to_a_list_is_told(open_session, connect, group):

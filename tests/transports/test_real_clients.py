@@ -13,7 +13,8 @@ from tests.transports.wire import SESSIONS, STATELESS, text_of
 
 CLIENTS = Path(__file__).parent / "clients"
 MODES = [("auto", STATELESS), ("legacy", SESSIONS)]
-services = pytest.mark.services
+
+pytestmark = pytest.mark.services
 
 
 def run(*command, env=None):
@@ -31,16 +32,13 @@ def check(seen, revision):
 
 
 @pytest.mark.parametrize(("mode", "revision"), MODES)
-@pytest.mark.parametrize(
-    "kind", ["serve", *(pytest.param(k, marks=services) for k in ("gunicorn", "stdio"))]
-)
+@pytest.mark.parametrize("kind", ["serve", "gunicorn", "stdio"])
 def test_python_2(project, worker, kind, mode, revision):
     url = kind if kind == "stdio" else worker(kind).url
     script = CLIENTS / "python_2.py"
     check(run(sys.executable, script, url, project.token(), mode, env=project.env), revision)
 
 
-@services
 @pytest.mark.parametrize(
     ("name", "requirements", "path", "revision"),
     [
@@ -56,7 +54,6 @@ def test_python_1(project, worker, name, requirements, path, revision):
     check(run(python, CLIENTS / "python_1.py", url, project.token()), revision)
 
 
-@services
 def test_fastmcp(project, worker):
     python = environment("fastmcp", "fastmcp[tasks]>=4,<5")
     env = project.env | {"FASTMCP_CHECK_FOR_UPDATES": "off"}
@@ -74,14 +71,12 @@ def npm(tmp_path_factory):
     return node.environment(folder) | {"NODE_PATH": folder / "node_modules", "HOME": home}
 
 
-@services
 @pytest.mark.parametrize(("mode", "revision"), MODES)
 def test_typescript(project, worker, npm, mode, revision):
     script = CLIENTS / "typescript.cjs"
     check(run("node", script, worker("serve").url, project.token(), mode, env=npm), revision)
 
 
-@services
 @pytest.mark.parametrize("era", ["modern", "legacy"])
 def test_inspector(project, worker, npm, era):
     def inspect(words):

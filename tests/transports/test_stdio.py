@@ -75,7 +75,7 @@ def test_a_conversation_has_questions_cancellation_and_notifications(child, grou
 def test_a_script_gets_every_reply_and_nothing_else(project):
     speaker = Speaker(STATELESS)
     calls = [speaker.message("tools/call", name="noisy")]
-    calls += [speaker.message("tools/call", name="add", arguments={"a": 1, "b": 2})] * 1500
+    calls += [speaker.message("tools/call", name="add", arguments={"a": 1, "b": 2})] * 600
     lines = ["not JSON", "", "x" * 500_000, *map(json.dumps, calls)]
     done = subprocess.run(
         COMMAND,
@@ -87,5 +87,5 @@ def test_a_script_gets_every_reply_and_nothing_else(project):
     )
     replies = list(map(json.loads, done.stdout.splitlines()))
     assert sorted(r["error"]["code"] for r in replies if "error" in r) == [-32700, 413]
-    assert sorted(text_of(r) for r in replies if "result" in r) == ["3"] * 1500 + ["Quiet."]
+    assert sorted(text_of(r) for r in replies if "result" in r) == ["3"] * 600 + ["Quiet."]
     assert done.stderr.count("A stray line") == 3

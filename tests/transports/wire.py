@@ -128,7 +128,7 @@ class Wire(Speaker):
 
     def tell(self, **message):
         response = self.post({"jsonrpc": "2.0", **message})
-        assert (response.status_code, response.content) == (202, b"")
+        assert (response.status_code, response.content) == (202, b""), response.text
 
     @contextmanager
     def open(self, method, **params):
