@@ -24,7 +24,7 @@ def parse_options():
     parser.add_argument(
         "--only", nargs="+", metavar="WORDS", help="keys, or parts of them: trivial, rows-1-sqlite"
     )
-    parser.add_argument("--seconds", type=positive, default=1, help="of each timed run")
+    parser.add_argument("--seconds", type=positive, default=1, help="of each run against the peers")
     parser.add_argument("--rounds", type=positive, default=3, help="timed runs for each median")
     parser.add_argument(
         "--no-middleware", action="store_true", help="empty MIDDLEWARE, for us and for django-mcpz"

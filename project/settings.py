@@ -79,7 +79,7 @@ if "sqlite" in database["ENGINE"]:
     # Readers never wait, and writers queue instead of failing with "database is locked".
     options.update(init_command="PRAGMA journal_mode=WAL", transaction_mode="IMMEDIATE", timeout=20)
 elif "postgresql" in database["ENGINE"]:
-    options["pool"] = {"min_size": 2, "max_size": 48}
+    options["pool"] = {"min_size": 2, "max_size": 40}
     database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": database}
 
