@@ -24,7 +24,7 @@ logger = logging.getLogger("mcp_app.background")
 
 T = TypeVar("T")
 
-RETRY = 1
+FIRST_RETRY, RETRY = 0.05, 1
 CHUNK = 5000
 
 started = Signal()
@@ -43,23 +43,37 @@ class Chore:
     interval: float
     name: str
     due: float = 0
-    failing: bool = False
+    failures: int = 0
+
+    @property
+    def is_failing(self) -> bool:
+        # One failure is routine: a connection timed out, or Celery closed the pool after a task.
+        return self.failures > 1
 
     def run(self) -> None:
         self.due = monotonic() + self.interval
         try:
             self.work()
         except Exception as error:
-            if not self.failing:  # One entry for an outage, however long.
+            self.failures += 1
+            if self.failures == 2:  # One entry for an outage, however long.
                 log_failure(logger, self.name, error)
-            self.failing = True
-            self.due = min(self.due, monotonic() + RETRY)
-            with suppress(Error):
-                connections.close_all()
+            self.due = min(self.due, monotonic() + (RETRY if self.is_failing else FIRST_RETRY))
+            drop_dead_connections()
         else:
-            if self.failing:
+            if self.is_failing:
                 logger.warning("%s works again.", self.name)
-            self.failing = False
+            self.failures = 0
+
+
+def drop_dead_connections() -> None:
+    connection: Any
+    for connection in connections.all(initialized_only=True):
+        with suppress(Exception):
+            connection.close()
+            # Left alone, psycopg's pool sleeps for seconds at each dead one that it comes to.
+            if connection.vendor == "postgresql" and connection.pool and not connection.pool.closed:
+                connection.pool.check()
 
 
 class Worker:
@@ -207,7 +221,10 @@ def stop() -> None:
         worker.alarm.set()
         worker.thread.join(5)
     for batch in batches:
-        batch.chore.run()
+        try:
+            batch.flush()
+        except Exception as error:
+            log_failure(logger, batch.chore.name, error)
     stopped.send(sender=None)
 
 

@@ -30,7 +30,7 @@ class Finding:
 
 def checkup() -> list[Finding]:
     """Never raises. It takes a few seconds if a service is down."""
-    findings = []
+    findings: list[Finding] = []
     for name, examine, mend in EXAMINATIONS:
         try:
             findings += examine()
@@ -88,7 +88,7 @@ def examine_chores() -> Iterator[Finding]:
     if not background.running:
         return
     chores = background.reader.chores + background.writer.chores
-    if failing := sorted({chore.name for chore in chores if chore.failing}):
+    if failing := sorted({chore.name for chore in chores if chore.is_failing}):
         mend = "Check the database, and read the log 'mcp_app.background'."
         yield Finding("Background work", False, f"Failing: {', '.join(failing)}.", mend)
     else:

@@ -48,7 +48,7 @@ class Counters:
         from redis.retry import Retry
 
         # Our own client, since the host's may wait for ever on a server that hangs.
-        options = self.host | {
+        options: dict[str, Any] = self.host | {
             "socket_timeout": TIMEOUT,
             "socket_connect_timeout": TIMEOUT,
             "retry": Retry(NoBackoff(), 0),
