@@ -84,7 +84,7 @@ class Activity:
             self.chart(_("Calls"), "info", lambda tally: tally.calls),
             self.chart(_("Errors"), "bad", lambda tally: tally.errors),
             self.chart(_("Refusals"), "warning", lambda tally: tally.refusals),
-            self.chart(_("Mean latency"), "good", lambda tally: tally.latency, unit=_("ms")),
+            self.chart(_("Mean latency"), "plain", lambda tally: tally.latency, unit=_("ms")),
         ]
 
     def chart(

@@ -94,7 +94,7 @@ class EntryList(ChangeList):
 
 
 class AuditAdmin(BaseAdmin):
-    list_display = ["when", "who", "what", "given", "ending", "took"]
+    list_display = ["when", "who", "what", "ending", "took"]
     list_filter = [
         ServerFilter,
         "outcome",
@@ -108,8 +108,8 @@ class AuditAdmin(BaseAdmin):
     sortable_by = ()
     actions = None
     fields = [
-        *["when", "server", "username", "credential", "client", "component"],
-        *["all_given", "ending", "detail", "wrote", "took"],
+        *["when", "server", "username", "credential", "client"],
+        *["component", "given", "ending", "detail", "took"],
     ]
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
@@ -122,29 +122,27 @@ class AuditAdmin(BaseAdmin):
     @admin.display(description=_("time"))
     def when(self, entry: AuditEntry) -> str:
         moment = template_localtime(entry.created_at)
-        return f"{date_format(moment, 'SHORT_DATE_FORMAT')} {moment:%H:%M:%S}"
+        day = date_format(moment, "SHORT_DATE_FORMAT")
+        return format_html('{}<div class="quiet">{}</div>', f"{moment:%H:%M:%S}", day)
 
     @admin.display(description=_("user"))
     def who(self, entry: AuditEntry) -> str:
         url = self.url("auditentry_changelist", username=entry.username)
-        means = filter(None, [entry.credential.split(" ", 1)[-1], entry.client])
         return format_html(
-            '{}<div class="quiet">{}</div>',
+            '{}<div class="quiet">{}</div><div class="quiet">{}</div>',
             link(url, entry.username) if entry.username else _("Not signed in"),
-            Truncator(" · ".join(means)).chars(50),
+            Truncator(entry.credential.split(" ", 1)[-1]).chars(20),
+            Truncator(entry.client).chars(20),
         )
 
     @admin.display(description=_("component"))
     def what(self, entry: AuditEntry) -> str:
         url = self.url("auditentry_changelist", component=entry.component)
-        return entry.component and link(url, Truncator(entry.component).chars(50))
+        name = entry.component and link(url, Truncator(entry.component).chars(50))
+        return format_html("{}<code>{}</code>", name, Truncator(entry.arguments).chars(90))
 
     @admin.display(description=_("arguments"))
     def given(self, entry: AuditEntry) -> str:
-        return format_html("<code>{}</code>", Truncator(entry.arguments).chars(80))
-
-    @admin.display(description=_("arguments"))
-    def all_given(self, entry: AuditEntry) -> str:
         text = entry.arguments
         with suppress(ValueError):  # Long arguments are cut off.
             text = pretty(codec.decode(text))

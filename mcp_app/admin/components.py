@@ -58,6 +58,7 @@ class Cells:
             notes.append(badge(_("Reworded"), "info"))
         if row.obstacle:
             notes.append(badge(row.obstacle, "bad"))
+        notes += (badge(f"#{tag}") for tag in row.tags if not row.parent)
         joined = format_html_join(" ", "{}", zip(notes))
         return format_html('<span id="notes-{}" data-live>{}</span>', row.pk, joined)
 
@@ -103,15 +104,16 @@ class ComponentAdmin(BaseAdmin):
     def get_list_display(self, request: HttpRequest) -> Any:
         cells = Cells(self, request)
         server = ["server_name"] if len(served) > 1 else []
-        return [cells.toggle, "name", "kind", *server, "app", "tags", cells.notes]
+        return [cells.toggle, "name", "kind", *server, "app", cells.notes]
 
     @admin.display(description=_("name"))
     def name(self, row: Row) -> str:
+        summary = "" if row.parent else row.description.strip().partition("\n")[0]
         return format_html(
             '<div class="mcp-name{}">{}<div class="quiet">{}</div></div>',
             " mcp-child" if row.parent else "",
-            link(self.url("switch_change", row.pk), row.component.name),
-            Truncator(row.description.strip().partition("\n")[0]).chars(110),
+            link(self.url("switch_change", row.pk), row.name),
+            Truncator(summary).chars(110),
         )
 
     @admin.display(description=_("kind"))
@@ -125,10 +127,6 @@ class ComponentAdmin(BaseAdmin):
     @admin.display(description=_("app"))
     def app(self, row: Row) -> str:
         return row.app
-
-    @admin.display(description=_("tags"), empty_value="")
-    def tags(self, row: Row) -> str:
-        return ", ".join(row.tags)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         context = {
@@ -222,7 +220,7 @@ class ComponentAdmin(BaseAdmin):
             request,
             "switch/component",
             **context,
-            title=row.component.title or row.component.name,
+            title=row.shown.title or row.name,
             original=row,
             family=[(each, cells.toggle(each), cells.notes(each)) for each in row.family()],
             settings=form,

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from mcp_app import codec
@@ -58,10 +59,12 @@ def data_parts(data: Any) -> Iterator[Part]:
     elif not isinstance(data, dict) or not data:
         yield text_part(data if isinstance(data, str) else pretty(data))
     else:
-        pairs = [(name, cell(value)) for name, value in data.items() if not is_table(value)]
-        if pairs:
-            yield {"pairs": pairs[:MAX_ROWS], "is_cut": len(pairs) > MAX_ROWS}
-        yield from (table_part(name, rows) for name, rows in data.items() if is_table(rows))
+        for are_tables, members in groupby(data.items(), lambda member: is_table(member[1])):
+            if are_tables:
+                yield from (table_part(name, rows) for name, rows in members)
+            else:
+                pairs = [(name, cell(value)) for name, value in members]
+                yield {"pairs": pairs[:MAX_ROWS], "is_cut": len(pairs) > MAX_ROWS}
 
 
 def block_parts(block: Mapping[str, Any]) -> Iterator[Part]:

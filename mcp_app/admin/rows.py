@@ -1,6 +1,6 @@
 """Components live in code and not in a table, so this makes rows of them for the admin."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +27,7 @@ KINDS = {
     "resource": _("Resource"),
     "prompt": _("Prompt"),
 }
+RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 
 
 class ServerWide(Component):
@@ -50,8 +51,14 @@ class Row:
     _meta = Switch._meta
 
     def __str__(self) -> str:
-        name = str(_("All writes")) if self.component is WRITES else self.component.name
-        return name if len(served) == 1 else f"{name} ({self.server.name})"
+        return self.name if len(served) == 1 else f"{self.name} ({self.server.name})"
+
+    @property
+    def name(self) -> str:
+        if self.component is WRITES:
+            return str(_("All writes"))
+        # A model's resource shares its name, and is better known by its URI.
+        return (self.parent and getattr(self.component, "uri", "")) or self.component.name
 
     @property
     def pk(self) -> str:
@@ -131,7 +138,7 @@ class Row:
     def family(self) -> list["Row"]:
         """Return the rows that this one's switch governs, itself first."""
         children = (self.beside(c) for c in self.index if c.parent is self.component)
-        return [self, *(row for child in children for row in child.family())]
+        return sorted([self, *(row for child in children for row in child.family())], key=position)
 
 
 class Rows(list[Row]):
@@ -139,6 +146,13 @@ class Rows(list[Row]):
         """What an admin action asks of a queryset."""
         chosen = set(pk__in)
         return type(self)(row for row in self if row.pk in chosen)
+
+
+def position(row: Row) -> list[Any]:
+    """Models, tools, resources and prompts by name, each followed by its children."""
+    component = row.component
+    own = (component.builtin, RANKS.get(component.kind, 0), component.name.lower())
+    return [*(position(row.parent) if row.parent else ()), own]
 
 
 def writes_row(server: Registry) -> Row:
@@ -151,14 +165,6 @@ def provided(catalog: Catalog) -> list[Index]:
 
 
 def rows_of(server: Registry, extra: Iterable[Index]) -> list[Row]:
-    """Return models, tools, resources and prompts by name, each followed by its children."""
-    ranks = {kind: rank for rank, kind in enumerate(KINDS)}
-
-    def position(component: Component | None) -> Iterator[Any]:
-        if component is not None:
-            yield from position(component.parent)
-            yield component.builtin, ranks.get(component.kind, len(ranks)), component.name.lower()
-
     switches = writes_row(server).switches
     # As for a client, a declared component goes before a provided one of the same name.
     rows = {
@@ -167,7 +173,7 @@ def rows_of(server: Registry, extra: Iterable[Index]) -> list[Row]:
         for by_name in list(index.shown.values())
         for shown in by_name.values()
     }
-    return sorted(rows.values(), key=lambda row: list(position(row.component)))
+    return sorted(rows.values(), key=position)
 
 
 def all_rows(request: HttpRequest) -> Rows:

@@ -13,6 +13,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils import timezone
 from django.utils.decorators import method_decorator
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
@@ -26,13 +28,17 @@ from mcp_app.models import Token
 
 def component_choices(rows: Rows, chosen: Sequence[str]) -> list[tuple[str, str]]:
     labels = {
-        row.component.key: f"{row.kind}: {row.component.name}"
-        for row in rows
-        if not row.component.builtin
+        row.component.key: f"{row.kind}: {row.name}" for row in rows if not row.component.builtin
     }
     # One that has left the code stays a choice, or saving the form could lift the limit.
     gone = {key: gettext("%s (no longer declared)") % key for key in chosen if key not in labels}
     return list((labels | gone).items())
+
+
+class ComponentChooser(FilteredSelectMultiple):
+    def render(self, *args: Any, **kwargs: Any) -> SafeString:
+        # The admin's script puts its two boxes first in the parent: ahead of the label.
+        return format_html("<div>{}</div>", super().render(*args, **kwargs))
 
 
 class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
@@ -45,7 +51,7 @@ class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
         label=_("Limited to"),
         help_text=_("With none chosen, it reaches all that its user does."),
         required=False,
-        widget=FilteredSelectMultiple(_("components"), is_stacked=False),
+        widget=ComponentChooser(_("components"), is_stacked=False),
     )
 
     class Meta:
@@ -91,7 +97,7 @@ class StateFilter(Filter):
 
 
 class TokenAdmin(BaseAdmin):
-    list_display = ["label", "user", "state", "reach", "last_used_at", "expires_at", "created_at"]
+    list_display = ["label", "user", "state", "reach", "last_used_at", "expires_at"]
     list_filter = [StateFilter, "read_only"]
     list_select_related = ["user"]
     ordering = ["-created_at"]

@@ -12,7 +12,7 @@ def at(key, action="change", server="desk"):
 
 
 def parse(response):
-    assert response.status_code == 200
+    assert response.status_code == 200, response.request["PATH_INFO"]
     return BeautifulSoup(response.content, "html.parser")
 
 

@@ -26,7 +26,7 @@ def all_pages(client, query):
     pages = []
     while query:
         response = client.get(LOG + query)
-        pages.append(texts(response, ".field-given"))
+        pages.append(texts(response, ".field-what code"))
         query = (parse(response).select_one("[rel=next]") or {}).get("href")
     return pages
 
@@ -58,7 +58,7 @@ def test_filters(admin_client, query):
     entry(credential="token:12 Old name")
     wanted = {"username": "rep", "component": "tool:b", "credential": "token:1 Old name"}
     entry(**wanted, outcome="refused", arguments="Acme")
-    assert texts(admin_client.get(LOG, query), ".field-given") == ["Acme"]
+    assert texts(admin_client.get(LOG, query), ".field-what code") == ["Acme"]
 
 
 def test_paging_shows_each_entry_once_without_counting(admin_client, monkeypatch):
@@ -113,6 +113,6 @@ def test_overview_gives_the_public_address_to_every_client(admin_client, server,
 def test_health_says_what_to_mend(admin_client, server, settings):
     settings.CHANNEL_LAYERS = {"default": {"BACKEND": "no.such.Layer"}}
     rows = parse(admin_client.get(f"{OVERVIEW}health/")).select("#health tr")
-    (layer,) = [row for row in rows if "layer" in row.th.text.lower()]
+    (layer,) = [row for row in rows if "layer" in row.b.text.lower()]
     assert layer.select_one(".mcp-bad")
-    assert layer.strong.text
+    assert layer.select_one(".mcp-mend").text

@@ -11,7 +11,11 @@ pytestmark = pytest.mark.services
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    terminal = Terminal.in_demo(tmp_path_factory.mktemp("demo"), DEMO_PASSWORD="for-tests")
+    terminal = Terminal.in_demo(
+        tmp_path_factory.mktemp("demo"),
+        DEMO_PASSWORD="for-tests",
+        DJANGO_SETTINGS_MODULE="tests.admin.strict.settings",
+    )
     terminal.manage("demo")
     with terminal.serving():
         yield terminal
@@ -54,7 +58,7 @@ def test_bulk_and_read_only_switches(page, connected):
         page.check("#action-toggle")
         page.select_option("[name=action]", action)
         with page.expect_navigation():
-            page.get_by_role("button", name="Go").or_(page.locator("[name=index]")).click()
+            page.click("[name=index]")
         connected.do("wait_for_list_changed")
         assert ("shipping_cost" in connected.tools()) is is_on
     for is_on in (False, True):
@@ -75,22 +79,48 @@ def test_trying_a_query_gives_a_table(page):
     assert page.get_by_label("limit").input_value() == "3"
 
 
-def test_a_job_shows_its_progress_and_can_be_cancelled(page):
-    def start():
-        page.goto(at("tool:export_orders", server="default"))
-        page.get_by_label("year").fill("2026")
+def test_a_question_is_answered_in_place(page):
+    page.goto(at("tool:confirm", server="default"))
+    page.get_by_label("what").fill("ship")
+    for button, result in (("Accept", "Agreed."), ("Decline", "Refused.")):
         page.get_by_role("button", name="Run").click()
-        page.locator("#trial progress[max='12']").wait_for()
+        wait_for(page, "#trial", "Really ship?")
+        page.get_by_role("button", name=button).click()
+        wait_for(page, "#trial", result)
 
-    start()
-    wait_for(page, "#trial", "Succeeded")
-    start()
+
+@pytest.fixture
+def job(page, tmp_path):
+    """A job that was started through "Try it", and moves on with each file put in this folder."""
+    page.goto(at("tool:count_files", server="default"))
+    page.get_by_label("folder").fill(str(tmp_path))
+    page.get_by_role("button", name="Run").click()
+    wait_for(page, "#trial", "Files (0/2)")
+    return tmp_path
+
+
+@pytest.mark.parametrize("place", ["#trial", "#result_list tbody tr:first-child"])
+def test_progress_is_live(page, job, place):
+    if place != "#trial":
+        page.goto(f"{ROOT}job/")
+    (job / "one").touch()
+    wait_for(page, place, "Files (1/2)")
+    assert page.locator(f"{place} progress").evaluate("bar => bar.position") == 0.5
+    (job / "two").touch()
+    wait_for(page, place, "Succeeded")
+    assert not page.locator("[data-poll]").count()
+
+
+def test_a_job_is_cancelled_where_it_was_tried(page, job):
     page.get_by_role("button", name="Cancel").click()
     wait_for(page, "#trial", "cancelled")
-    start()
+
+
+def test_a_job_is_cancelled_from_its_page(page, job):
     page.goto(f"{ROOT}job/")
-    wait_for(page, "#result_list tbody tr:first-child", "Succeeded")
-    assert not page.locator("[data-poll]").count()
+    page.locator("#result_list tbody a").first.click()
+    page.get_by_role("button", name="Cancel job").click()
+    wait_for(page, "#job", "An administrator cancelled")
 
 
 def test_a_new_token_is_copied_and_not_made_twice(page, demo):

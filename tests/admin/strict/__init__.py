@@ -1,0 +1,1 @@
+"""The demo under a strict Content Security Policy, with tools that wait for the test."""
