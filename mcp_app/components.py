@@ -151,6 +151,13 @@ class Tool(Component):
         return self.get_output_schema()
 
     def check(self) -> Iterable[checks.CheckMessage]:
+        if self.before and not self.task:
+            yield checks.Error(
+                "before= runs only ahead of a job, so it would be skipped.",
+                hint="Pass task=True, or ask at the start of the function.",
+                obj=self,
+                id="mcp_app.E007",
+            )
         if not TOOL_NAME.fullmatch(self.name):
             mended = re.sub(r"[^A-Za-z0-9_-]+", "_", self.name)[:64]
             yield checks.Warning(

@@ -1,7 +1,8 @@
 """System checks for functions."""
 
 import inspect
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from django.core.checks import CheckMessage, Error
@@ -10,6 +11,8 @@ from django.http import HttpRequest
 from mcp_app.components import Component, Resource
 from mcp_app.context import Context
 from mcp_app.functions.hints import hints_of, is_a, is_ordinary, leaves
+
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 
 def check_function(
@@ -46,6 +49,22 @@ def check_function(
                 14,
                 f"No JSON Schema can be made for {' or '.join(map(repr, unusual))}.",
                 "Use JSON types, dates, Decimal, UUID, enums, models, dataclasses or pydantic.",
+            )
+
+
+def check_headers(component: Component, schema: Mapping[str, Any]) -> Iterator[CheckMessage]:
+    seen = set()
+    for name, inner in schema.get("properties", {}).items():
+        if not isinstance(inner, dict) or (header := inner.get("x-mcp-header")) is None:
+            continue
+        is_new = HEADER_NAME.fullmatch(str(header)) and str(header).lower() not in seen
+        seen.add(str(header).lower())
+        if not is_new or inner.get("type") not in ("string", "integer", "boolean"):
+            yield Error(
+                f"The x-mcp-header of {name!r} is not valid, so clients would drop the tool.",
+                hint="Use a header name of its own, on a plain str, int or bool argument.",
+                obj=component,
+                id="mcp_app.E017",
             )
 
 

@@ -15,7 +15,7 @@ from mcp_app.content import Result, text_block
 from mcp_app.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.functions import results
-from mcp_app.functions.checks import check_function, check_template
+from mcp_app.functions.checks import check_function, check_headers, check_template
 from mcp_app.functions.hints import choices_of, is_a, leaves
 from mcp_app.request import MCPRequest
 
@@ -85,6 +85,8 @@ class Function(Component):
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
         yield from check_function(self, self.source, lambda: self.signature.input_schema)
+        if "x-mcp-header" in f"{self.raw_schema}{inspect.signature(self.source)}":
+            yield from check_headers(self, self.signature.input_schema)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -13,6 +13,10 @@ def ids(messages):
     return [message.id.removeprefix("mcp_app.") for message in messages]
 
 
+def mirroring(kind, header):
+    return {"type": "object", "properties": {"name": {"type": kind, "x-mcp-header": header}}}
+
+
 def fine(name: str) -> str: ...
 def unresolved(order: "Missing"): ...  # noqa: F821
 def starred(*names: str): ...
@@ -31,6 +35,10 @@ async def yielding():
         (lambda mcp: [mcp.tool(fine), mcp.tool(fine)], ["E004"]),
         (lambda mcp: [mcp.resource("a:{name}", name=name)(fine) for name in "xy"], ["E005"]),
         (lambda mcp: mcp.tool(fine, permission=True), ["E006"]),
+        (lambda mcp: mcp.tool(fine, before=print), ["E007"]),
+        (lambda mcp: mcp.tool(fine, input_schema=mirroring("string", "Region")), []),
+        (lambda mcp: mcp.tool(fine, input_schema=mirroring("number", "Region")), ["E017"]),
+        (lambda mcp: mcp.tool(fine, input_schema=mirroring("string", "A b")), ["E017"]),
         (lambda mcp: mcp.tool(yielding), ["E010"]),
         (lambda mcp: mcp.tool(unresolved), ["E011"]),
         (lambda mcp: mcp.tool(starred), ["E012"]),
