@@ -80,7 +80,7 @@ class Arithmetic:
 
     def widened(self, value: Value) -> Sql:
         """Free a number from the range of its column, which may be small or unsigned."""
-        if self.is_sqlite or not value.is_exact or value.places or value.sql.text[0] != "t":
+        if self.is_sqlite or not value.is_exact or value.places:
             return value.sql
         return compose("CAST({} AS DECIMAL(65, 0))", value.sql)
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.core import checks
+from django.db import connections
 
 from mcp_app.exceptions import did_you_mean
 from mcp_app.orm import writes
 from mcp_app.orm.access import ModelComponent, find_members
+from mcp_app.orm.execution import TIME_LIMITS
 from mcp_app.orm.members import find_field, is_secret, public_names
 from mcp_app.orm.resources import ModelResource
 
@@ -34,6 +36,9 @@ def suggest(resource: ModelResource, name: str) -> str:
 
 def check_fields(resource: ModelResource) -> Iterator[Problem]:
     model, fields = resource.model, resource.fields
+    if not any(connections[alias].vendor in ("sqlite", *TIME_LIMITS) for alias in connections):
+        hint = "Offer its data through a tool or a view instead."
+        yield "E109", "Models are served from SQLite, PostgreSQL, MariaDB or MySQL only.", hint
     if overrides(resource, "get_fields"):
         return
     if not fields or (isinstance(fields, str) and fields != "__all__"):

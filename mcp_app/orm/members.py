@@ -7,11 +7,12 @@ from functools import cache, cached_property
 from typing import Any
 
 from django.db.models import Model
+from django.db.models.expressions import Col
 
 from mcp_app.orm.resources import ModelResource
 
 SECRET_NAME = re.compile(
-    r"passw|passphrase|passcode|secret|token|credential|session_data"
+    r"passw|passphrase|passcode|secret(?!ar)|token|credential|session_data"
     r"|(api|access|private|signing|encryption|session|auth|license|activation)_?key"
     r"|(backup|recovery|verification|reset|auth|access|authorization|security)_?code"
     r"|(^|_)(pwd|pass|pin|salt|hash|hashed|digest|t?otp|jwt|cvv|cvc)(_|$)|^key$",
@@ -85,7 +86,7 @@ class Member:
     @cached_property
     def is_remote(self) -> bool:
         """Whether this is a relation whose key is not kept in the row itself."""
-        return bool(self.target and not getattr(self.field, "column", None))
+        return self.is_many or bool(self.target and not self.field.concrete)
 
     @cached_property
     def output_field(self) -> Any:
@@ -98,7 +99,7 @@ class Member:
     @cached_property
     def source(self) -> Any:
         """The expression whose converters turn the stored value into Python's."""
-        return self.expression or self.output_field.get_col("source")
+        return self.expression or Col("source", self.output_field)
 
 
 @cache

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Context, Decimal
 from itertools import repeat
-from operator import add, sub
+from operator import add, is_, sub
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from mcp_app import codec
 from mcp_app.orm.members import is_custom, kind_of, value_field
+from mcp_app.orm.sql import Sql, compose
 
 Column = Sequence[Any]
 
@@ -26,9 +27,12 @@ EPOCH = datetime(1970, 1, 1)
 
 
 class Converter:
-    """Converts the values of one expression, with the same result as Django's converters."""
+    """Converts the values of one expression, with the same result as Django's converters.
 
-    def __init__(self, source: Any, connection: Any):
+    With ``is_quick`` the values must come from the column that ``select()`` returns.
+    """
+
+    def __init__(self, source: Any, connection: Any, *, is_quick: bool = False):
         self.source = source
         self.field = value_field(source.output_field)
         self.converters = [
@@ -38,9 +42,8 @@ class Converter:
         self.kind = "other" if is_custom(self.field) else kind_of(self.field)
         self.is_column = isinstance(source, Col)
         self.shortcut = None
-        is_stock = self.is_column and not source.get_db_converters(connection)
-        if is_stock and connection.vendor == "sqlite":
-            self.shortcut = SQLITE_SHORTCUTS.get(self.kind)
+        if is_quick and self.is_column and not source.get_db_converters(connection):
+            self.shortcut = SHORTCUTS.get(connection.vendor, {}).get(self.kind)
         self.finish = FINISHES.get(self.kind)
 
     def __call__(self, values: Column, connection: Any) -> Column:
@@ -50,6 +53,12 @@ class Converter:
                 return around_nulls(self.shortcut, self, values, connection)
         values = self.to_python(values, connection)
         return around_nulls(self.finish, self, values, connection) if self.finish else values
+
+    def select(self, column: Sql, connection: Any) -> Sql:
+        """Ask for text where that is wanted in the end: the driver's own parsing is slow."""
+        if self.shortcut and connection.vendor == "postgresql":
+            return compose("{}::text", column, field=column.output_field)
+        return column
 
     def to_python(self, values: Column, connection: Any) -> Column:
         for convert in self.converters:
@@ -61,17 +70,15 @@ Step = Callable[[Converter, Column, Any], Column]
 
 
 def around_nulls(step: Step, converter: Converter, values: Column, connection: Any) -> Column:
-    present = [value for value in values if value is not None]
-    converted = step(converter, present, connection)
-    if len(present) == len(values):
-        return converted
-    remaining = iter(converted)
+    if not any(map(is_, values, repeat(None))):
+        return step(converter, values, connection)
+    remaining = iter(step(converter, [value for value in values if value is not None], connection))
     return [None if value is None else next(remaining) for value in values]
 
 
 def sqlite_decimals(converter: Converter, values: Column, connection: Any) -> Column:
     texts = list(map(f"%.{converter.field.decimal_places}f".__mod__, values))
-    if list(map(float, texts)) != values or max(map(len, texts), default=0) > FLOAT_DIGITS:
+    if tuple(map(float, texts)) != tuple(values) or max(map(len, texts), default=0) > FLOAT_DIGITS:
         raise ValueError("These need rounding.")
     return texts
 
@@ -86,9 +93,21 @@ def sqlite_datetimes(converter: Converter, values: Column, connection: Any) -> C
     return in_active_zone(converter, aware, connection)
 
 
+def postgresql_datetimes(converter: Converter, values: Column, connection: Any) -> Column:
+    try:
+        moments = list(map(datetime.fromisoformat, values))
+    except ValueError:  # Such as "infinity".
+        return values
+    if not settings.USE_TZ:
+        return [moment.replace(tzinfo=None) for moment in moments]
+    return in_active_zone(converter, moments, connection)
+
+
 def in_active_zone(converter: Converter, values: Column, connection: Any) -> Column:
     if not settings.USE_TZ:
         return values
+    if values and values[0].tzinfo is None:  # From a column of a table that Django did not make.
+        values = [value.replace(tzinfo=connection.timezone) for value in values]
     zone = timezone.get_current_timezone()
     try:
         return list(map(datetime.astimezone, values, repeat(UTC if str(zone) == "UTC" else zone)))
@@ -139,6 +158,12 @@ SQLITE_SHORTCUTS: dict[str, Step] = {
     "datetime": sqlite_datetimes,
     "decimal": sqlite_decimals,
 }
+POSTGRESQL_SHORTCUTS: dict[str, Step] = {
+    "datetime": postgresql_datetimes,
+    "decimal": lambda _, values, __: values,
+    "uuid": lambda _, values, __: values,
+}
+SHORTCUTS = {"sqlite": SQLITE_SHORTCUTS, "postgresql": POSTGRESQL_SHORTCUTS}
 FINISHES: dict[str, Step] = {
     "array": lambda _, values, __: list(map(as_json, values)),
     "datetime": in_active_zone,

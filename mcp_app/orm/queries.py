@@ -30,7 +30,10 @@ class Plan:
         paths = [path for name in fields or ["*"] for path in field_paths(access, scope, name)]
         self.selection = Selection(joins, (), paths)
         self.terms = ordering.get_terms(joins, scope, (), order)
-        self.position_indexes = [self.selection.add(term.column) for term in self.terms]
+        self.order_names = (order or ordering.default_names(scope), len(self.terms))
+        self.position_indexes = [
+            self.selection.add(term.column, as_text=True) for term in self.terms
+        ]
         self.keys = joins.keys(())
         self.get_keys = self.selection.key_output(joins, (), Converter.to_python)
         self.select = join(", ", self.selection.columns)
@@ -125,7 +128,7 @@ def query(
     if search is not None and str(search).strip():
         nodes += filters.parse_search(access, scope, str(search))
     conditions = [filters.where(joins, nodes)]
-    identity = (scope.name, filter or None, search or None, plan.order.text)
+    identity = (scope.name, filter or None, search or None, plan.order_names)
     if cursor:
         conditions.append(ordering.after(plan.terms, cursors.unseal(cursor, identity)))
     size = min(wanted, conf.MAX_ROWS)

@@ -31,7 +31,8 @@ def is_plain(queryset: QuerySet[Any]) -> bool:
 
 def may_repeat_rows(query: Query) -> bool:
     joins: Any = list(query.alias_map.values())[1:]
-    return any(join.join_field.one_to_many or join.join_field.many_to_many for join in joins)
+    fields = [join.join_field for join in joins]
+    return not all(field.one_to_one or (field.many_to_one and field.concrete) for field in fields)
 
 
 def plain_table(queryset: QuerySet[Any], connection: Any, is_joined: bool) -> Compiled:

@@ -56,12 +56,12 @@ class Selection:
         self.outputs = [self.output(joins, base, *group) for group in grouped.values()]
         self.row = row_type(tuple(grouped))
 
-    def add(self, column: Sql) -> int:
-        """Select a column, once, and return its position."""
+    def add(self, column: Sql, *, as_text: bool = False) -> int:
+        """Select a column, once, and return its position. With ``as_text``, its text will do."""
         if self.is_sqlite and kind_of(column.output_field) in ("date", "datetime", "time"):
             column = compose("+{}", column)  # As stored: the driver's parsing is slow, and lossy.
         for index, other in enumerate(self.columns):
-            if other.text == column.text:
+            if other.text == column.text or (as_text and other.text == f"{column.text}::text"):
                 return index
         self.columns.append(column)
         return len(self.columns) - 1
@@ -76,8 +76,8 @@ class Selection:
             return Nested(joins, joins.access.require(joins.table(steps).model), path, nested, keys)
         if member.is_remote:
             return self.key_output(joins, (*steps, member), Converter.__call__)
-        index = self.add(joins.column(Path(steps, member)))
-        convert = Converter(member.source, joins.connection)
+        convert = Converter(member.source, joins.connection, is_quick=True)
+        index = self.add(convert.select(joins.column(Path(steps, member)), joins.connection))
         if not convert.converters and not convert.finish:
             return lambda reading, columns: columns[index]
         return lambda reading, columns: convert(columns[index], reading.joins.connection)

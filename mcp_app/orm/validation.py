@@ -57,11 +57,13 @@ def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -
     form = form_class(data=data, instance=instance)
     given = {field.name: value for field, value in values.items()}
     for name, field in form.fields.items():
+        field.widget = Given()
+        if isinstance(field, forms.SplitDateTimeField):
+            form.initial[name] = form_value(field, form.get_initial_for_field(field, name))
         if name in given:
             data[name] = form_value(field, given[name])
-            field.widget = Given()
         else:
-            field.disabled = True
+            field.disabled, field.strip = True, False
     if ignored := [name for name in given if name not in form.fields or form.fields[name].disabled]:
         raise ValidationError(dict.fromkeys(ignored, "This field cannot be changed here."))
     form.data = data
@@ -71,9 +73,7 @@ def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -
 
 
 def form_value(field: forms.Field, value: Any) -> Any:
-    if isinstance(field, forms.JSONField):
-        return field.prepare_value(value)
-    if isinstance(field, forms.ModelChoiceField):
+    if isinstance(field, forms.JSONField | forms.ModelChoiceField):
         return field.prepare_value(value)
     if isinstance(field, forms.SplitDateTimeField) and value is not None:
         local = timezone.localtime(value) if timezone.is_aware(value) else value

@@ -94,7 +94,7 @@ def save(access: Access, scope: Scope, instance: Model, given: Any) -> Any:
     form_class, form = resource.get_form(request, instance if change else None), None
     try:
         values = read_values(access, scope, instance, given, writable)
-        links = {f: hidden_links(access, instance, f) for f in many_to_many(instance) if change}
+        links = {f: hidden_links(access, instance, f) for f in values if f.many_to_many}
         if form_class is None:
             validation.apply_to_model(instance, values, writable)
         else:
@@ -102,15 +102,15 @@ def save(access: Access, scope: Scope, instance: Model, given: Any) -> Any:
             instance = form.save(commit=False)
         resource.save_model(request, instance, form, change)
     except ValidationError as error:
-        known = {*scope.members, *writable, *(given if isinstance(given, dict) else ())}
+        known = {*scope.members, *writable, *getattr(form_class, "declared_fields", ())}
         fields = validation.by_field(error, known)
         summary = " ".join([f"The {scope.name} was not saved.", *fields.pop(NON_FIELD_ERRORS, [])])
         raise ToolError(summary, fields=fields) from None
     if form is not None:
         resource.save_related(request, form, change)
-    for field in values.keys() & many_to_many(instance):
+    for field, hidden in links.items():
         chosen = values[field] if form is None else form.cleaned_data[field.name]
-        getattr(instance, field.name).set([*chosen, *links.get(field, ())])
+        getattr(instance, field.name).set([*chosen, *hidden])
     changed = {"changed": {"fields": [str(field.verbose_name) for field in values]}}
     log(
         request,
@@ -128,12 +128,10 @@ def reread(access: Access, scope: Scope, instance: Model) -> Any:
     raise Forbidden(f"This would put the {scope.name} outside the rows that you may see.")
 
 
-def many_to_many(instance: Model) -> list[Any]:
-    return [field for field in instance._meta.many_to_many if can_write(field)]
-
-
 def hidden_links(access: Access, instance: Model, field: Any) -> list[Any]:
     """Return the linked keys that the caller cannot see, and so cannot have meant to drop."""
+    if instance._state.adding:
+        return []
     target = access.get(field.related_model)
     linked = getattr(instance, field.name).values_list("pk", flat=True)
     return list(linked.exclude(pk__in=target.instances().values("pk")) if target else linked)

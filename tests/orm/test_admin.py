@@ -86,7 +86,7 @@ def test_only_staff_see_it(server, site, rep):
 
 def test_writes_go_through_the_admins_form_and_hooks(server, site, rep):
     server.admin(site, enabled=True)
-    values = {"customer": 101, "placed_at": "2026-05-05T10:00:00Z"}
+    values = {"customer": 101, "placed_at": "2026-05-05T10:00:00.123456Z"}
     record = rep.data("create_record", "order", values=values)["record"]
     assert record | values == record
     assert m.Order.objects.get(pk=record["id"]).margin == 7

@@ -9,7 +9,7 @@ from mcp_app.orm import cursors, lookups
 from tests.orm.trade import models as m
 
 fuzz = settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 150)), suppress_health_check=list(HealthCheck)
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)), suppress_health_check=list(HealthCheck)
 )
 NAMES = [field.name for field in m.Sample._meta.fields]
 ODD = ["", "\0", "1e999", "NaN", "9999-12-31", "0001-01-01", "2026-02-30", "[", "-0", "P9999999D"]

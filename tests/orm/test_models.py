@@ -118,6 +118,14 @@ def test_generic_relations_and_string_and_composite_keys(trade):
     assert trade.complete("django://trade/stock/{pk}", "pk", "10") == ["101,EU"]
 
 
+def test_a_scope_through_a_generic_relation_repeats_no_row(server, rep, rows):
+    for text in "ab":
+        m.Note.objects.create(subject=m.Product.objects.get(pk=101), text=text)
+    noted = m.Product.objects.filter(notes__text__in=["a", "b"])
+    server.model(m.Product, fields=["id"], get_queryset=lambda request: noted)
+    assert rep.keys("product") == [101]
+
+
 def test_annotations_work_as_fields_even_across_a_relation(server, rep, rows):
     @server.model(m.Customer)
     class Customers(ModelResource):

@@ -112,16 +112,21 @@ class Colour:
     def __str__(self):
         return f"#{self.code}"
 
+    def __len__(self):
+        return len(self.code)
+
 
 class ColourField(models.CharField):
     def from_db_value(self, value, expression, connection):
         return self.to_python(value)
 
     def to_python(self, value):
-        return Colour(value.lstrip("#")) if isinstance(value, str) else value
+        if value is None or isinstance(value, Colour):
+            return value
+        return Colour(value.lstrip("#"))
 
     def get_prep_value(self, value):
-        return value and self.to_python(value).code
+        return None if value is None else self.to_python(value).code
 
 
 class Sample(models.Model):
