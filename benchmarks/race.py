@@ -34,6 +34,12 @@ class Outcome:
         return self.ratio >= self.comparison.target
 
 
+def is_far_behind(peer, timings):
+    """One run is enough of a peer that needs half as much CPU again as another."""
+    firsts = {who: runs[0].cpu for who, runs in timings.items() if who.is_peer and runs}
+    return peer in firsts and firsts[peer] > 1.5 * min(firsts.values())
+
+
 class Race(ExitStack):
     def __init__(self, *, seconds, rounds, variables):
         super().__init__()
@@ -104,6 +110,8 @@ class Race(ExitStack):
                 requests[contestant] = self.checked_request(comparison, contestant)
             # Taking turns spreads a slow spell of the machine over all of them.
             for contestant in contestants * self.rounds:
+                if contestant.is_peer and is_far_behind(contestant, timings):
+                    continue
                 server, request = self.servers[contestant], requests[contestant]
                 timings[contestant].append(load.run(server, **request))
         except WrongAnswer as error:

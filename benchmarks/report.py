@@ -20,7 +20,8 @@ def conditions(options):
         f"Python {platform.python_version()}, "
         f"{', '.join(f'{name} {installed[name]}' for name in names)}. "
         f"Each server on one core and wrk on another, {load.CONNECTIONS} connections, "
-        f"median of {options.rounds} runs of {options.seconds} s (up to 4 s for slow replies). "
+        f"median of {options.rounds} runs of {options.seconds} s (up to 4 s for slow replies; "
+        "one run of a peer that is far behind another). "
         f"The Django project has {'no' if options.no_middleware else 'the stock'} middleware."
     )
 
