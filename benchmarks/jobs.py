@@ -21,6 +21,8 @@ from tests.services import Redis, free_port
 
 TIMED, BURST, SENDERS, REPORTS = 30, 200, 8, 20
 POLL = 0.005
+# With a limit on prefetching, Celery's pool of threads stalls for a second whenever it is reached.
+THREADS = ["--pool=threads", "--concurrency=8", "--prefetch-multiplier=0"]
 PEER = """
 import sys, uvicorn
 from fastmcp import FastMCP
@@ -154,7 +156,7 @@ def main():
     with Redis() as redis:
         for name, contestant in {
             "mcp_app, embedded worker": ours(None),
-            "mcp_app, Redis, threads pool": ours(redis.url, "--pool=threads", "--concurrency=8"),
+            "mcp_app, Redis, threads pool": ours(redis.url, *THREADS),
             "mcp_app, Redis, prefork pool": ours(redis.url),
             "FastMCP, Redis": fastmcp(redis.url),
         }.items():

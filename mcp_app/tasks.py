@@ -1,10 +1,6 @@
 """The one Celery task, which the host's worker finds as it finds its own."""
 
-from typing import Any
-
-from celery import shared_task, signals
-
-from mcp_app import background
+from celery import shared_task
 
 
 @shared_task(name="mcp_app.run_job", ignore_result=True)
@@ -12,8 +8,3 @@ def run_job(job_id: str) -> None:
     from mcp_app.jobs import running  # Kept out of the project's start-up.
 
     running.run_on_worker(job_id)
-
-
-@signals.worker_process_shutdown.connect
-def write_what_is_waiting(**kwargs: Any) -> None:
-    background.stop()  # A prefork child leaves without running atexit.

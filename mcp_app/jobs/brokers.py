@@ -7,6 +7,7 @@ from typing import Any
 from celery import _state
 
 from mcp_app.components import Component
+from mcp_app.conf import conf
 from mcp_app.jobs import embedded
 from mcp_app.jobs.celery_tools import CeleryTool
 from mcp_app.jobs.running import time_limit
@@ -39,14 +40,14 @@ def connect(app: Any) -> Any:
 
 @cache
 def connection_pool(app: Any, pid: int) -> Any:
-    return connect(app).Pool()
+    return connect(app).Pool(conf.THREADS)  # Without a limit, it would keep none.
 
 
 def publish(job: Job, tool: Component | None) -> None:
     app = host_app()
     options = host_options(app, tool) if app else {}
     app = app or embedded.start()
-    with connection_pool(app, os.getpid()).acquire() as connection:
+    with connection_pool(app, os.getpid()).acquire(block=True) as connection:
         try:
             app.send_task(
                 TASK,

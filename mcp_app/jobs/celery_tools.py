@@ -46,9 +46,24 @@ class CeleryTool(FunctionTool):
             when: Any = retry.when or 0
             seconds = (when - datetime.now(UTC)).total_seconds() if type(when) is datetime else when
             raise Postponed(seconds) from None
+        except Exception as error:
+            report_failure(task, error, options.get("task_id"), arguments)
+            raise
         finally:
             running_call.reset(token)
         return value if isinstance(value, Result) else self.render(call, value)
+
+
+def report_failure(task: Any, error: Exception, task_id: Any, kwargs: dict[str, Any]) -> None:
+    """Run the handlers that ``apply()`` skips when it raises. Not raising would log the error."""
+    from billiard.einfo import ExceptionInfo
+    from celery.signals import task_failure
+
+    info = ExceptionInfo()
+    task.on_failure(error, task_id, (), kwargs, info)
+    details = {"exception": error, "traceback": error.__traceback__, "einfo": info}
+    task_failure.send(sender=task, task_id=task_id, args=(), kwargs=kwargs, **details)
+    task.after_return("FAILURE", error, task_id, (), kwargs, info)
 
 
 def celery_tool(task: Any, **options: Any) -> CeleryTool:

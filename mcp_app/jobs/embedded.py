@@ -35,7 +35,7 @@ class DaemonThreads(BasePool):
     signal_safe = False
 
     @property
-    def task_join_will_block(self) -> bool:  # type: ignore[override]
+    def task_join_will_block(self) -> bool:
         # Celery copies this to a global, which would make the host's result.get() raise.
         return bool(task_join_will_block())
 

@@ -94,7 +94,7 @@ def find(request: MCPRequest, job_id: str) -> Job | None:
 
 def ending(job: Job, state: str, detail: str = "", **fields: Any) -> dict[str, Any]:
     """Return the fields of a job that has ended."""
-    erased = {"slot": None, "call": {}, "questions": {}, "answers": {}}
+    erased: dict[str, Any] = {"slot": None, "call": {}, "questions": {}, "answers": {}}
     detail = audit.storable(detail, MAX_DETAIL)
     return {"state": state, "detail": detail, "due_at": after(job.retention), **erased, **fields}
 

@@ -1,35 +1,26 @@
 """The far end of a job's call: where its progress goes, and how it learns that it must stop."""
 
 import asyncio
-import logging
 import math
-import os
-import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import suppress
-from functools import partial
-from queue import Empty, SimpleQueue
+from collections.abc import Awaitable
 from time import monotonic
 from typing import Any, Self
 
-from django.db import Error, connections
+from django.db import Error
 
 from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.context import LogLevel, Peer
-from mcp_app.exceptions import Cancelled, log_failure
+from mcp_app.exceptions import Cancelled
 from mcp_app.jobs import pulses, records
+from mcp_app.jobs.monitor import monitor
 from mcp_app.models import Job
-
-logger = logging.getLogger("mcp_app.jobs")
 
 # Reports that come closer together than this are sent as one.
 PACE = 0.025
 UNPACED_INLINE = 100
 MAX_TEXT = 2000
 MAX_LOGS = 50
-IDLE_SECONDS = 5
 CHECK_PATIENCE = 2
 ASYNC_CHECK = 0.1
 
@@ -59,9 +50,9 @@ class Reporter(Peer):
     def progress(self, progress: float, total: float | None, message: str | None) -> None:
         if math.isfinite(progress):
             total = None if total is None or not math.isfinite(total) else float(total)
-            self.update(
-                progress=float(progress), total=total, message=f"{message or ''}"[:MAX_TEXT]
-            )
+            # A file's name can hold a lone surrogate, which would fail every heartbeat from now on.
+            text = str(message or "")[:MAX_TEXT].encode(errors="replace").decode()
+            self.update(progress=float(progress), total=total, message=text)
 
     def log(self, level: LogLevel, data: Any, logger: str | None) -> None:
         text = codec.encode(data).decode()
@@ -108,9 +99,7 @@ class Heartbeat(Reporter):
         now = monotonic()
         if not self.stopped and now >= self.checked_at + records.FRESHNESS:
             try:
-                if not monitor.ask(
-                    lambda: bool(pulses.held(self.job).get("report")), CHECK_PATIENCE
-                ):
+                if not monitor.ask(lambda: pulses.held(self.job).get("report"), CHECK_PATIENCE):
                     self.stopped = True
                 self.checked_at = now
             except (Error, TimeoutError):
@@ -146,86 +135,15 @@ class Heartbeat(Reporter):
             return self.sent_at + PACE
         return self.beat_at + min(1, conf.JOB_LEASE / 6)
 
-    def beat(self) -> bool:
+    def beat(self) -> None:
         self.beat_at = now = monotonic()
         if has_news := self.has_news:
             self.has_news, self.sent_at = False, now
         if now > self.deadline:
-            records.stop(self.job, Job.State.FAILED, self.overdue)
+            pulses.stop(self.job, Job.State.FAILED, self.overdue)
         if pulses.beat(self.job, self.report):
             self.renewed_at = now
         else:
             self.stopped = True
         if has_news:
             records.changed.send(Job, job_id=self.job.pk)
-        return self.stopped
-
-
-class Monitor:
-    """One thread, and so one connection, for the pulses of all jobs that this process runs."""
-
-    def __init__(self) -> None:
-        self.reset()
-        os.register_at_fork(after_in_child=self.reset)
-
-    def reset(self) -> None:
-        self.hearts: set[Heartbeat] = set()
-        self.errands: SimpleQueue[Callable[[], object]] = SimpleQueue()
-        self.unstarted = threading.Lock()
-        self.is_failing = False
-
-    def add(self, heart: Heartbeat) -> None:
-        self.hearts.add(heart)
-        if self.unstarted.acquire(blocking=False):
-            threading.Thread(target=self.work, name="mcp_app.monitor", daemon=True).start()
-        self.wake()
-
-    def wake(self) -> None:
-        self.errands.put(bool)
-
-    def ask(self, question: Callable[[], bool], patience: float) -> bool:
-        answer: Future[bool] = Future()
-        self.errands.put(partial(self.settle, question, answer))
-        return answer.result(patience)
-
-    def settle(self, question: Callable[[], bool], answer: Future[bool]) -> None:
-        try:
-            answer.set_result(self.reconnecting(question))
-        except Exception as error:
-            answer.set_exception(error)
-
-    def reconnecting(self, work: Callable[[], bool]) -> bool:
-        try:
-            return work()
-        except Error:
-            self.disconnect()
-            return work()
-
-    def disconnect(self) -> None:
-        with suppress(Error):
-            connections.close_all()
-
-    def work(self) -> None:
-        while True:
-            hearts = [heart for heart in tuple(self.hearts) if not heart.stopped]
-            for heart in hearts:
-                if heart.due <= monotonic():
-                    self.tend(heart)
-            pause = min((heart.due - monotonic() for heart in hearts), default=IDLE_SECONDS)
-            try:
-                self.errands.get(timeout=max(pause, 0))()
-            except Empty:
-                if not hearts:
-                    self.disconnect()
-
-    def tend(self, heart: Heartbeat) -> None:
-        try:
-            self.reconnecting(heart.beat)
-            self.is_failing = False
-        except Exception as error:
-            if not self.is_failing:  # One entry for an outage, however long.
-                log_failure(logger, "A job's heartbeat", error)
-            self.is_failing = True
-
-
-monitor = Monitor()

@@ -11,7 +11,7 @@ from django.db import InterfaceError, OperationalError, close_old_connections
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
 
-from mcp_app import audit, auth, background, calls, host
+from mcp_app import audit, auth, calls, host
 from mcp_app.catalog import Catalog
 from mcp_app.components import Component
 from mcp_app.conf import conf
@@ -55,7 +55,6 @@ def time_limit(tool: Component | None) -> float:
 
 
 def run_on_worker(job_id: str) -> None:
-    background.start()
     try:
         close_old_connections()
         if job := claim(job_id, conf.JOB_LEASE):
@@ -211,7 +210,7 @@ class Run:
             try:
                 return write()
             except (OperationalError, InterfaceError, TimeoutError):
-                if monotonic() > deadline or not background.running:
+                if monotonic() > deadline or isinstance(self.reporter, Relay):
                     raise
                 close_old_connections()
                 sleep(0.5)

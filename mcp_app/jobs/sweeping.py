@@ -40,22 +40,23 @@ def give_up() -> None:
 
 
 def is_lost(job: Job) -> bool:
-    return pulses.revoke(job, silent_since=records.after(-conf.JOB_LEASE))
+    since = records.after(-conf.JOB_LEASE)
+    return not (job.beat and job.beat >= since) and pulses.revoke(job, silent_since=since)
 
 
 def tidy() -> None:
+    """The chores that write rows, and so may have to wait."""
     jobs = due(*State.values)
     if expired := [job.pk for job in jobs if not job.is_open]:
         pulses.table().filter(pk__in=expired).delete()
         with bookkeeping(Job):
             Job.objects.filter(pk__in=expired).delete()
-    unsent = []
-    for job in reversed(jobs):
-        if job.state == State.RUNNING and job.spare_runs and is_lost(job):
+    for job in records.current(j for j in jobs if j.state == State.RUNNING and j.spare_runs):
+        if job.is_open and is_lost(job):
             again = {"state": State.QUEUED, "spare_runs": job.spare_runs - 1}
             records.move(job, **again, due_at=timezone.now())
-        if job.state != State.QUEUED:
-            continue
+    unsent = []
+    for job in reversed([job for job in jobs if job.state == State.QUEUED]):
         if job.updated_at < records.after(-max(conf.JOB_RETENTION, conf.JOB_TIMEOUT)):
             records.stop(job, State.FAILED, UNCLAIMED)
             records.record_verdicts([job.pk])

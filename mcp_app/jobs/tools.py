@@ -1,8 +1,9 @@
 """The handle that stands in for a slow job's result, and the tools that finish the story."""
 
+from functools import partial
 from typing import Any
 
-from mcp_app.components import Schema, Tool
+from mcp_app.components import Schema
 from mcp_app.content import Result, text_block
 from mcp_app.exceptions import NotFound, quote
 from mcp_app.functions import FunctionTool
@@ -80,8 +81,6 @@ def cancel_job(request: MCPRequest, job_id: str) -> Any:
 
 
 # Neither changes business data, and a read-only token must be able to stop its own job.
-BUILTINS: list[Tool] = [
-    FunctionTool(name=source.__name__, source=source, read_only=True, builtin=True, pinned=True)
-    for source in (get_job, cancel_job)
-]
-GET_JOB = BUILTINS[0]
+builtin = partial(FunctionTool, read_only=True, builtin=True, pinned=True, atomic=False)
+GET_JOB = builtin(name="get_job", source=get_job)
+BUILTINS = [GET_JOB, builtin(name="cancel_job", source=cancel_job)]

@@ -18,7 +18,7 @@ def job_id() -> str:
     return secrets.token_hex(16)
 
 
-class JSONText(models.TextField):  # type: ignore[type-arg]
+class JSONText(models.TextField):
     """JSON that comes back as it went in. ``jsonb`` reorders keys and refuses some strings."""
 
     def from_db_value(self, value: str, *args: Any) -> Any:

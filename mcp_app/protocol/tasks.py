@@ -38,7 +38,7 @@ def capabilities(exchange: Exchange) -> dict[str, Any]:
     if "stateless" in features:
         return {"extensions": {EXTENSION: {}}}
     # Anonymous callers cannot be told apart, so each knows only the ids that they were given.
-    listed = {"list": {}} if exchange.request.caller.id else {}
+    listed: dict[str, Any] = {"list": {}} if exchange.request.caller.id else {}
     return {"tasks": {**listed, "cancel": {}, "requests": {"tools": {"call": {}}}}}
 
 

@@ -4,6 +4,8 @@ import math
 from time import monotonic
 from typing import Any, cast
 
+from asgiref.sync import async_to_sync, iscoroutinefunction
+
 from mcp_app import background, calls, codec, jobs
 from mcp_app.components import Tool
 from mcp_app.conf import conf
@@ -78,8 +80,8 @@ def start(rpc: RPC, call: Call, *, as_task: bool) -> Steps[Job]:
     if cast(Tool, call.component).before:
         yield from ask_first(rpc, call)
     job = jobs.submit(rpc.exchange.server, call, retention=retention, audience=audience)
-    if audience.get("session"):
-        hub.send(tasks_streams.topic(audience["session"]), job.pk)
+    if session_id := audience.get("session"):
+        hub.send(tasks_streams.topic(session_id), job.pk)
     return job
 
 
@@ -93,17 +95,19 @@ def requested_retention(rpc: RPC) -> float | None:
 def ask_first(rpc: RPC, call: Call) -> Steps[None]:
     """Run the tool's ``before`` in the request. The job inherits the answers that it gets."""
     tool: Any = call.component
+    is_typed = isinstance(tool, FunctionTool)
+    before = async_to_sync(tool.before) if iscoroutinefunction(tool.before) else tool.before
     asking = rounds.start(rpc, call)
     while True:
         try:
             with LazyTransaction():
-                is_typed = isinstance(tool, FunctionTool)
-                tool.before(
-                    Context(call), tool.signature.bind(call) if is_typed else call.arguments
-                )
+                arguments = tool.signature.bind(call) if is_typed else call.arguments
+                before(Context(call), arguments)
             return
         except InputRequired as stop:
             yield from asking.ask(stop)
+            if not rpc.request.catalog.allows(tool):  # The user may have thought for minutes.
+                raise invalid_params(f"Unknown {tool}.") from None
         except MissingCapability as missing:
             raise missing if rpc.knows("stateless") else ToolError(str(missing)) from None
         except Exception as error:

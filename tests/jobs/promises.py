@@ -48,3 +48,11 @@ class Promises:
         for task_id in waiting:
             wire.send("tasks/update", taskId=task_id, inputResponses={key: {"action": "accept"}})
         until(lambda: all(wire.get(task_id)["status"] == "completed" for task_id in waiting))
+
+    def test_cancel_job_is_as_prompt(self, wire, note):
+        job_id = wire.submit("hold", note=note.path, rows=1, quiet=True)
+        note.wait_for("holding")
+        stopped = wire.call("cancel_job", job_id=job_id)[1]["structuredContent"]
+        note.release()
+        note.wait_for("end")
+        assert stopped["job_status"] == "cancelled" and "passed" not in note.events

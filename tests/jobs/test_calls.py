@@ -263,3 +263,24 @@ def test_a_question_that_the_client_cannot_answer_ends_the_job(server, mcp_clien
         ctx.elicit("Sure?")
 
     assert "elicitation" in mcp_client.call("careful").text
+
+
+def test_an_async_before_guards_a_view(server, user):
+    async def check(ctx, arguments):
+        if not await ctx.elicit("Sure?"):
+            raise ToolError("Declined.")
+
+    server.view(name="page", task=True, before=check)(lambda request: JsonResponse({}))
+    assert Client(user, server=server, answers=[False]).call("page").text == "Declined."
+    assert not Job.objects.exists()
+
+
+def test_any_report_can_be_stored(server, task_client):
+    @server.tool(task=True)
+    def odd(ctx: Context) -> None:
+        ctx.progress(Decimal(2), float("inf"), "a\0\udc80" * 5000)
+        ctx.progress(float("nan"))
+
+    task_client.request("tools/call", name="odd", _meta={"progressToken": None})
+    job = Job.objects.get()
+    assert (job.state, job.report["progress"], job.report["total"]) == ("succeeded", 2, None)

@@ -30,6 +30,8 @@ def test_update_state_is_progress_and_is_otherwise_unchanged(app, server, mcp_cl
 
 @pytest.mark.parametrize(("failures", "succeeds"), [(2, True), (3, False)])
 def test_a_retry_is_another_run(app, server, mcp_client, caplog, failures, succeeds):
+    failed = []
+
     @server.celery_task
     @app.task(bind=True, shared=False, autoretry_for=[OSError], max_retries=2)
     def flaky(self, failures: int) -> int:
@@ -37,6 +39,8 @@ def test_a_retry_is_another_run(app, server, mcp_client, caplog, failures, succe
             raise OSError("hunter2")
         return self.request.retries
 
+    flaky.on_failure = lambda error, *more: failed.append(type(error))
     result = mcp_client.call("flaky", failures=failures)
     assert (not result.is_error, Job.objects.get().runs) == (succeeds, 3)
     assert "hunter2" not in result.text + caplog.text
+    assert failed == ([] if succeeds else [OSError])

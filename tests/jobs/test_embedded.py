@@ -1,5 +1,7 @@
 """No broker, and SQLite as startproject leaves it."""
 
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -27,17 +29,17 @@ class TestEmbedded(Promises):
     pass
 
 
-def test_a_big_silent_writer_outlives_its_lease_and_locks_out_no_reader(wire, note, other_note):
-    waiting = wire.submit("hold", note=other_note.path)
+def test_a_big_silent_writer_keeps_its_lease_and_fails_no_one(wire, note, other_note):
+    waiting = wire.submit("write_late", note=other_note.path)
     other_note.wait_for("holding")
     task_id = wire.submit("hold", note=note.path, rows=15_000, quiet=True)
     note.wait_for("holding")
-    other_note.release()  # Its result now has to wait for the lock.
-    time.sleep(LEASE + 1.5)
+    other_note.release()  # It now has to wait for the lock, for longer than SQLite would.
+    time.sleep(LEASE + 2.5)
     assert wire.get(task_id)["status"] == wire.get(waiting)["status"] == "working"
     note.release()
     assert wire.settled(task_id)["status"] == wire.settled(waiting)["status"] == "completed"
-    assert wire.written(note) == 15_000
+    assert (wire.written(note), wire.written(other_note)) == (15_000, 1)
 
 
 @pytest.mark.parametrize("tool", ["read_forever", "doze"])
@@ -101,3 +103,16 @@ def test_killing_the_web_process_loses_no_job(tmp_path, note, other_note):
         assert "worker stopped" in wire.settled(running)["error"]["message"]
         assert (note.events.count("start"), other_note.events.count("start")) == (1, 2)
         assert wire.call("count", to=3, pause=0.1)[0][-1]["progress"] == 3
+
+
+def test_declaring_and_checking_a_job_imports_no_celery(site):
+    code = """
+import sys, django
+django.setup()
+from django.core.management import call_command
+from mcp_app import mcp
+mcp.tool(name="slow", task=True)(lambda: None)
+call_command("check")
+assert "get_job" in mcp.index.by_kind["tool"] and "celery" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], env=site.env | {"LIVE_APPS": "[]"}, check=True)

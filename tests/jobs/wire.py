@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import environ
 import httpx
 
 from tests.live import Project
@@ -14,9 +15,13 @@ LEASE = 3
 
 
 def project(folder, *, broker=None, database_url=None, **keys):
-    mcp = {"RATE_LIMIT": None, "JOB_LEASE": LEASE, **keys}
+    mcp = {"RATE_LIMIT": "100000/minute", "JOB_LEASE": LEASE, **keys}
     settings = {"MCP": mcp, "CELERY_BROKER_URL": broker}
-    return Project(folder, apps=["tests.jobs.works"], settings=settings, database_url=database_url)
+    if database_url:
+        settings["DATABASES"] = {"default": (database := environ.Env.db_url_config(database_url))}
+        if database_url.startswith("postgres"):  # Celery closes the pool after every task.
+            database["OPTIONS"] = {"pool": {"min_size": 1, "max_size": 10}}
+    return Project(folder, apps=["tests.jobs.works"], settings=settings)
 
 
 def start_worker(project, *options):

@@ -67,6 +67,12 @@ mcp.tool(task=True, name="hold_briefly", timeout=0.5)(hold)
 
 
 @mcp.tool(task=True)
+def write_late(note: str, ctx: Context) -> None:
+    hold(note, ctx)
+    Group.objects.create(name=note[-80:])
+
+
+@mcp.tool(task=True)
 def read_forever(note: str) -> None:
     trace(note, "start")
     try:
