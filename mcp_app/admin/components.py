@@ -170,7 +170,8 @@ class ComponentAdmin(BaseAdmin):
         return HttpResponse("".join(cells.toggle(each) + cells.notes(each) for each in family))
 
     def list_url(self, request: HttpRequest) -> str:
-        context = {"opts": self.opts, "preserved_filters": self.get_preserved_filters(request)}
+        filters = self.get_preserved_filters(request)
+        context: Any = {"opts": self.opts, "preserved_filters": filters}
         return add_preserved_filters(context, self.url("switch_changelist"))
 
     def change_view(

@@ -1,7 +1,7 @@
 """Acting as somebody from the admin: who they are, and the request that they would send."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -40,11 +40,25 @@ def headers_like(request: HttpRequest) -> dict[str, str]:
     return kept | {"host": request.get_host(), "user-agent": "Django admin"}
 
 
+def request_like(
+    page: HttpRequest, server: Registry, headers: Mapping[str, str] = {}, body: bytes = b""
+) -> MCPRequest:
+    """Return a request to ``server`` from where the operator is, since middleware may care."""
+    return MCPRequest(
+        path=server.path or "/",
+        header_map={**headers, **headers_like(page)},
+        scheme=page.scheme or "http",
+        script_name=page.path.removesuffix(page.path_info),
+        remote_addr=page.META.get("REMOTE_ADDR", ""),
+        body=body,
+    )
+
+
 def run_as(
     page: HttpRequest, server: Registry, user: Any, token: Any, work: Callable[[Catalog], T]
 ) -> T:
     """Return ``work()`` as for a client, inside the host's middleware. It may raise ``Refusal``."""
-    request = MCPRequest.local(server.path or "/", headers=headers_like(page))
+    request = request_like(page, server)
 
     def authenticate() -> None:
         if user is None and not server.allow_anonymous:

@@ -69,6 +69,11 @@ class JobAdmin(BaseAdmin):
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return JobList
 
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        # The admin allows any of a model's own columns, which would let a filter probe results.
+        is_listed = lookup.partition("__")[0] in ("server", "state", "tool", "created_at")
+        return is_listed and super().lookup_allowed(lookup, value, request)
+
     def has_cancel_permission(self, request: HttpRequest) -> bool:
         return can(request, "cancel_job")
 

@@ -91,7 +91,7 @@ def block_parts(block: Mapping[str, Any]) -> Iterator[Part]:
 def readable(result: Mapping[str, Any]) -> dict[str, Any]:
     """``result`` is what a client received for a tool, a resource or a prompt."""
     blocks = result.get("content") or result.get("contents") or result.get("messages") or []
-    parts = []
+    parts: list[Part] = []
     if (data := result.get("structuredContent")) is not None:
         parts += data_parts(data)
         blocks = [block for block in blocks if not repeats(block, data)]

@@ -41,7 +41,7 @@ def spell(value: Any) -> str:
 class JSONField(forms.CharField):
     """Unlike Django's, it tells ``[]`` and ``{}`` from nothing at all."""
 
-    widget = forms.Textarea({"rows": 2, "class": "mcp-json", "spellcheck": "false"})
+    widget: Any = forms.Textarea({"rows": 2, "class": "mcp-json", "spellcheck": "false"})
     empty_values = [None, ""]
 
     def clean(self, value: Any) -> Any:

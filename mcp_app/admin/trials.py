@@ -13,7 +13,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from mcp_app import background, codec, jobs
-from mcp_app.admin.identities import headers_like
+from mcp_app.admin.identities import request_like
 from mcp_app.admin.jobs import progress
 from mcp_app.admin.results import readable
 from mcp_app.admin.rows import Row
@@ -22,12 +22,13 @@ from mcp_app.admin.verdicts import own_verdict
 from mcp_app.components import Schema
 from mcp_app.exceptions import ProtocolError
 from mcp_app.models import Job
-from mcp_app.testing import Client
+from mcp_app.registry import Registry
+from mcp_app.testing import Client, SignedIn
 
 Reply = dict[str, Any]
 
 METHODS = {"tool": "tools/call", "resource": "resources/read", "prompt": "prompts/get"}
-CAPABILITIES = {
+CAPABILITIES: dict[str, Any] = {
     "elicitation": {"form": {}, "url": {}},
     "sampling": {},
     "roots": {},
@@ -89,18 +90,25 @@ class Question:
         return {"action": "accept"} | ({} if self.url else {"content": values})
 
 
+class Operator(Client):
+    def __init__(self, page: HttpRequest, server: Registry):
+        super().__init__(page.user, server=server, capabilities=CAPABILITIES)
+        self.page = page
+
+    def open(self, message: Any, headers: dict[str, str]) -> SignedIn:
+        exchange = super().open(message, headers)
+        local = exchange.request
+        exchange.request = request_like(self.page, self.server, local.header_map, local.body)
+        return exchange
+
+
 class Trial:
     """One step of trying a component. Each returns the context of ``parts/trial.html``."""
 
     def __init__(self, request: HttpRequest, row: Row):
         self.request, self.row, self.component = request, row, row.shown
         self.data = request.POST
-        self.client = Client(
-            request.user,
-            server=row.server,
-            headers=headers_like(request),
-            capabilities=CAPABILITIES,
-        )
+        self.client = Operator(request, row.server)
         self.signer = signing.Signer(salt=f"mcp_app.admin.trials.{row.pk}")
         is_starting = "run" in self.data
         self.form = SchemaForm(

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from mcp_app import ProtocolError
+from mcp_app import ProtocolError, retention
 from mcp_app.admin import audit
 from mcp_app.admin.audit import AuditAdmin
 from mcp_app.models import AuditEntry, Token
@@ -82,6 +82,16 @@ def test_search_goes_back_one_window_at_a_time(admin_client, monkeypatch):
         entry(now - timedelta(seconds=number), arguments=f"{found}{number}")
     assert all_pages(admin_client, "?q=needle") == [["needle2"], ["needle3"], ["needle7"]]
     assert "Searched back to" in text(admin_client.get(LOG, {"q": "nothing"}))
+
+
+def test_old_entries_are_pruned_as_the_page_says(admin_client, configure):
+    configure(AUDIT_DAYS=2)
+    for days in (1, 3):
+        entry(timezone.now() - timedelta(days=days), arguments=days)
+    retention.chore.run()
+    page = admin_client.get(LOG)
+    assert texts(page, ".field-what code") == ["1"]
+    assert "kept for 2 days" in text(page)
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu"])

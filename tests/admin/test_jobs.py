@@ -65,3 +65,11 @@ def test_trying_a_job_carries_its_question(admin_client, start):
     asked = run(admin_client, "tool:export", ask="true")
     assert "Sure?" in text(asked, "#trial")
     assert texts(answer(admin_client, "tool:export", asked), "#trial td") == ["March"]
+
+
+def test_filters_cannot_probe_arguments_or_results(staff_client, start):
+    start()
+    client = staff_client("view_job")
+    assert texts(client.get(JOBS, {"state__exact": "succeeded", "tool": "export"}), ".field-tool")
+    for field in ("outcome", "call", "answers", "report"):
+        assert client.get(JOBS, {f"{field}__contains": "March"}).status_code == 400

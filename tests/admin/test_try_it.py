@@ -170,3 +170,19 @@ def test_any_result_shows_something(value):
     parts = readable({"structuredContent": {"result": value}})["parts"]
     assert parts
     assert all(part.get("columns") or part.get("pairs") or "text" in part for part in parts)
+
+
+def test_arguments_that_clients_repeat_in_headers(admin_client, server):
+    schema = {"type": "object", "properties": {"zone": {"type": "string", "x-mcp-header": "Zone"}}}
+    server.tool(name="route", input_schema=schema)(lambda zone: zone)
+    assert texts(run(admin_client, "tool:route", zone="north"), "#trial > pre") == ["north"]
+
+
+def test_middleware_sees_the_operators_own_address(admin_client, server):
+    @server.tool
+    def where(ctx: Context) -> str:
+        return f"{ctx.request.scheme} {ctx.request.META['REMOTE_ADDR']}"
+
+    url = at("tool:where", "try")
+    response = admin_client.post(url, {"run": 1}, secure=True, REMOTE_ADDR="192.0.2.7")
+    assert texts(response, "#trial > pre") == ["https 192.0.2.7"]
