@@ -193,7 +193,7 @@ class Access:
         member = self.member(scope, name)
         while member and rest and member.target:
             target = self.cross(scope, member)
-            following = target and self.member(target, rest[0])
+            following = self.member(target, rest[0]) if target else None
             if not following and is_suffix and is_suffix(rest[0]):
                 break
             if target is None:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from django.core import checks
 from django.db.models import Model
@@ -148,7 +148,7 @@ def expose(resource: ModelResource, **options: Any) -> list[Component]:
             name=f"{parent.name}.record",
             uri=f"{uri}/{{pk}}",
             model=model,
-            title=capfirst(opts.verbose_name),
+            title=cast(str, capfirst(opts.verbose_name)),
             description="One row, by its primary key.",
             **shared,
         ),

@@ -134,8 +134,12 @@ def parse_search(access: Access, scope: Scope, text: str) -> list[Node]:
 
 def where(joins: Joins, nodes: list[Node]) -> Sql:
     """Compile conditions that must all hold."""
-    conditions = []
-    pending = [(node, open_relations(joins, node)) for node in nodes]
+    conditions, pending = [], []
+    for node in nodes:
+        if relations := open_relations(joins, node):
+            pending.append((node, relations))
+        else:
+            conditions.append(compile_node(joins, node))
     while pending:
         node, relations = pending.pop(0)
         group = [node]
@@ -144,7 +148,7 @@ def where(joins: Joins, nodes: list[Node]) -> Sql:
             for other, more in linked:
                 group.append(other)
                 relations = relations | more
-        if relations and (len(group) > 1 or isinstance(node, Leaf)):
+        if len(group) > 1 or isinstance(node, Leaf):
             conditions.append(exists(joins, next(iter(relations)), group))
         else:
             conditions.append(compile_node(joins, node))
@@ -194,6 +198,8 @@ def leaves(node: Node, everywhere: bool = False) -> Iterator[Leaf]:
 def open_relations(joins: Joins, node: Node) -> dict[Steps, None]:
     """Return, in order, the nearest to-many relations that the node needs a subquery for."""
     relations: dict[Steps, None] = {}
+    if isinstance(node, Leaf) and not node.path.steps:
+        return relations
     for leaf in leaves(node):
         for steps in to_many_prefixes(leaf.path.steps):
             if not joins.has(steps):

@@ -126,7 +126,7 @@ def serialize_values(access: Access, scope: Scope, queryset: QuerySet[Any]) -> l
     """Keep the exposed columns of ``values()``, and whatever the function itself computed."""
     query = queryset.query
     computed = [*query.extra_select, *query.annotation_select]
-    selected = list(query.selected or [*query.values_select, *computed])  # type: ignore[attr-defined]
+    selected = list(query.selected or [*query.values_select, *computed])
     paths = exposed_paths(access, scope, [name for name in selected if name not in computed])
     names = [name for name in selected if name in computed or name in paths]
     if not names:

@@ -107,7 +107,7 @@ class Joins:
 
     def generic_condition(self, parent: Table, table: Table, relation: Any) -> Sql:
         opts = table.model._meta
-        object_id = opts.get_field(relation.object_id_field_name)
+        object_id: Any = opts.get_field(relation.object_id_field_name)
         key = self.of(parent, parent.model._meta.pk)
         if self.connection.vendor == "postgresql":
             key = compile_expression(Cast(key, object_id), self.connection)

@@ -8,12 +8,13 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import NotSupportedError
 from django.db.models.fields.json import KeyTransform
+from django.db.models.lookups import Exact, IntegerFieldExact
 from django.utils import timezone
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.orm import values
 from mcp_app.orm.access import Path
-from mcp_app.orm.members import kind_of
+from mcp_app.orm.members import is_custom, kind_of
 from mcp_app.orm.sql import Sql, all_of, any_of, compile_expression, compose
 
 MAX_LIST = 1000
@@ -117,9 +118,18 @@ def condition(column: Sql, path: Path, lookup: str, value: Any, connection: Any)
 
 
 def compare(expression: Any, lookup: str, operand: Any, connection: Any) -> Sql:
+    field = expression.output_field
+    if lookup == "exact" and type(expression) is Sql and has_plain_equality(field):
+        # Finding a row by its key is the commonest read, and a lookup would be a fifth of it.
+        param = field.get_db_prep_value(operand, connection)
+        return Sql(f"{expression.text} = %s", [*expression.params, param])
     sql = compile_expression(expression.get_lookup(lookup)(expression, operand), connection)
-    # Lookups into JSON can compile to several conditions.
-    return sql if type(expression) is Sql and lookup == "exact" else compose("({})", sql)
+    return compose("({})", sql)  # A lookup can compile to several conditions.
+
+
+def has_plain_equality(field: Any) -> bool:
+    is_stock = field.get_lookup("exact") in (Exact, IntegerFieldExact) and not is_custom(field)
+    return is_stock and kind_of(field) in ("integer", "string", "uuid")
 
 
 def read_items(lookup: str, value: Any) -> list[Any]:

@@ -42,7 +42,9 @@ KINDS = {
 
 def kind_of(field: Any) -> str:
     name: str = field.get_internal_type()
-    return "integer" if name.endswith(("IntegerField", "AutoField")) else KINDS.get(name, "other")
+    return KINDS.get(name) or (
+        "integer" if name.endswith(("IntegerField", "AutoField")) else "other"
+    )
 
 
 def is_custom(field: Any) -> bool:

@@ -41,7 +41,8 @@ def order_by(terms: Sequence[Term], connection: Any) -> Sql:
 
 
 def after(terms: Sequence[Term], position: Sequence[Any]) -> Sql:
-    alternatives, equal = [], []  # type: tuple[list[Sql], list[Sql]]
+    alternatives: list[Sql] = []
+    equal: list[Sql] = []
     for term, value in zip(terms, position, strict=True):
         if value is not None:
             alternatives.append(all_of([*equal, term.beyond(value)]))

@@ -148,7 +148,7 @@ def spell_out(value: Any) -> Any:
         return value.name
     try:
         return codec.plain(value)
-    except ValueError:
+    except (TypeError, ValueError):
         return str(value)
 
 

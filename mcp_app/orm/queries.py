@@ -86,8 +86,7 @@ def get_plan(access: Access, scope: Scope, fields: Sequence[Any], order: Sequenc
     assert scope.component is not None
     plans = scope.component.plans
     key = (tuple(fields), tuple(order), conf.MAX_RELATION_DEPTH)
-    variants = plans.get(key, [])
-    plan: Plan
+    variants: list[Plan] = plans.get(key, [])
     for plan in variants:
         if plan.suits(access):
             return plan
@@ -165,14 +164,16 @@ def fewer(rows: int, size: int) -> int:
 
 
 def key_condition(columns: Sequence[Sql], keys: Sequence[Sequence[Any]], connection: Any) -> Sql:
-    if len(columns) == 1 and len(keys) > 1:
+    if len(columns) == 1:
         return lookups.compare(columns[0], "in", [key[0] for key in keys], connection)
-    alternatives = []
-    for key in keys:
-        pairs = zip(columns, key, strict=True)
-        alternatives.append(all_of([lookups.compare(c, "exact", v, connection) for c, v in pairs]))
+    alternatives = [has_key(columns, key, connection) for key in keys]
     # Two levels, since SQLite refuses a chain of a thousand.
     return any_of([any_of(alternatives[i : i + 50]) for i in range(0, len(alternatives), 50)])
+
+
+def has_key(columns: Sequence[Sql], key: Sequence[Any], connection: Any) -> Sql:
+    pairs = zip(columns, key, strict=True)
+    return all_of([lookups.compare(column, "exact", part, connection) for column, part in pairs])
 
 
 def not_found(scope: Scope, key: Any) -> NotFound:
@@ -183,7 +184,7 @@ def read_record(access: Access, scope: Scope, key: Any) -> Any:
     """Return the record with a key that a caller gave."""
     plan = get_plan(access, scope, (), ("pk",))
     joins = plan.start(access, scope)
-    condition = key_condition(plan.keys, [read_key(scope.model, key)], joins.connection)
+    condition = has_key(plan.keys, read_key(scope.model, key), joins.connection)
     reading = Reading(joins)
     for record in plan.selection.build(reading, plan.fetch(joins, [condition], 1)):
         return with_notes(record, reading)

@@ -1,20 +1,13 @@
 """A queryset as a table to select from, so that no statement can reach past its rows."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet, FullResultSet
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from django.db.models.sql import Query
 
 Compiled = tuple[str, list[Any]]
-
-
-@cache
-def has_one_table(model: type[Model]) -> bool:
-    concrete: Any = model._meta.concrete_model
-    return not concrete._meta.parents
 
 
 def is_plain(queryset: QuerySet[Any]) -> bool:
@@ -22,7 +15,7 @@ def is_plain(queryset: QuerySet[Any]) -> bool:
     query = queryset.query
     return (
         type(query) is Query
-        and has_one_table(queryset.model)
+        and not queryset.model._meta.concrete_model._meta.parents
         and not (query.annotations or query.extra or query.extra_tables or query.group_by)
         and not (query.combinator or query.distinct_fields or query.is_sliced)
         and not (query.where.children and query.where.contains_over_clause)

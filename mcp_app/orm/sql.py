@@ -16,7 +16,7 @@ class Sql(Expression):
     """Compiled SQL, to which Django's lookups and functions can be applied."""
 
     def __init__(self, text: str, params: Sequence[Any] = (), output_field: Any = None):
-        super().__init__(output_field)
+        self.output_field = output_field
         self.text = text
         self.params = params
 
@@ -37,8 +37,7 @@ def compose(template: str, *parts: Sql, field: Any = None) -> Sql:
     return Sql(template.format(*[part.text for part in parts]), params, field)
 
 
-def join(separator: str, parts: Iterable[Sql]) -> Sql:
-    parts = list(parts)
+def join(separator: str, parts: Sequence[Sql]) -> Sql:
     if len(parts) == 1:
         return parts[0]
     return compose(separator.join(["{}"] * len(parts)), *parts)

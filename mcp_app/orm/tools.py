@@ -16,6 +16,7 @@ from mcp_app.request import MCPRequest
 from mcp_app.schema import tidy_arguments
 
 MAX_DESCRIBED = 50
+JSON_TYPES = {str: "string", int: "integer", list: "array", dict: "object"}
 
 MODEL = {"type": "string", "description": "Such as shop.order"}
 NAMES = {"type": "array", "items": {"type": "string"}}
@@ -76,11 +77,23 @@ class DataTool(Tool):
         return memo[self] is not None
 
     def run(self, call: Call) -> Result:
-        arguments = tidy_arguments(self.input_schema, call.arguments)
+        arguments = call.arguments if self.is_tidy(call.arguments) else self.tidy(call.arguments)
+        return Result.from_json(self.function(call, **arguments))
+
+    def is_tidy(self, arguments: dict[str, Any]) -> bool:
+        for name, value in arguments.items():
+            if not value or self.properties.get(name, {}).get("type") != JSON_TYPES.get(
+                type(value), ""
+            ):
+                return False
+        return all(map(arguments.__contains__, self.required))
+
+    def tidy(self, given: dict[str, Any]) -> dict[str, Any]:
+        arguments = tidy_arguments(self.input_schema, given)
         for name, value in arguments.items():
             if self.properties[name] is NAMES and not isinstance(value, list):
                 arguments[name] = [part.strip() for part in str(value).split(",")]
-        return Result.from_json(self.function(call, **arguments))
+        return arguments
 
 
 def describe_models(call: Call, models: Any = ()) -> bytes:
