@@ -16,8 +16,8 @@ from mcp_app.conf import conf
 
 SETTINGS = {
     # Unlike broker_url, these are not overridden by CELERY_BROKER_URL in the environment.
-    "broker_read_url": "memory://",
-    "broker_write_url": "memory://",
+    "broker_read_url": "memory://localhost/",
+    "broker_write_url": "memory://localhost/",
     "broker_transport_options": {"polling_interval": 0.01},
     "task_default_queue": "mcp_app.embedded",
     "worker_prefetch_multiplier": 0,

@@ -104,3 +104,11 @@ def test_a_celery_task_keeps_to_its_queue(site, wire):
     assert wire.settled(task_id)["result"]["structuredContent"] == {"result": 1}
     progress, _ = wire.call("report", pages=3)
     assert (progress[-1]["progress"], progress[-1]["total"]) == (3, 3)
+
+
+def test_a_prefork_worker_interrupts_a_job_that_ignores_its_limit(site, wire, note):
+    start_worker(site)
+    task_id = wire.submit("hold_briefly", note=note.path, rows=1, quiet=True)
+    note.wait_for("end")
+    assert "time limit" in wire.settled(task_id)["error"]["message"]
+    assert wire.written(note) == 0
