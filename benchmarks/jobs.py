@@ -152,7 +152,7 @@ def measure(name, url, pids):
 
 
 def main():
-    print(f"{'':<32}{'to a result':>13}{'jobs/s':>9}{'CPU a job':>12}{'progress':>12}")
+    print(f"{'Server':<32}{'to a result':>13}{'jobs/s':>9}{'CPU a job':>12}{'progress':>12}")
     with Redis() as redis:
         for name, contestant in {
             "mcp_app, embedded worker": ours(None),

@@ -35,7 +35,7 @@ class DaemonThreads(BasePool):
     signal_safe = False
 
     @property
-    def task_join_will_block(self) -> bool:
+    def task_join_will_block(self) -> bool:  # type: ignore[override]
         # Celery copies this to a global, which would make the host's result.get() raise.
         return bool(task_join_will_block())
 
@@ -48,7 +48,7 @@ class DaemonThreads(BasePool):
         while True:
             self.tasks.get()()
 
-    def on_apply(self, target: Any, args: Any, kwargs: Any, **callbacks: Any) -> None:  # type: ignore[override]
+    def on_apply(self, target: Any, args: Any, kwargs: Any, **callbacks: Any) -> None:
         # Our app is passed rather than made current, so a job's delay() reaches the host's.
         self.tasks.put(partial(apply_target, target, args, {"app": self.app}, **callbacks))
 
