@@ -18,7 +18,7 @@ from mcp_app.models import Switch
 from mcp_app.registry import topics_for
 from mcp_app.transactions import atomic_as
 
-STALENESS = 0.2
+STALENESS = 0.1
 
 
 class Setting(NamedTuple):
