@@ -19,6 +19,9 @@ from mcp_app.conf import conf
 from mcp_app.registry import DEFAULT, Registry, served
 
 COOKIE_CLASS = "rest_framework.authentication.SessionAuthentication"
+ROUTE_MEND = (
+    'Put path("", include("mcp_app.urls")) first in the root urlpatterns, outside i18n_patterns().'
+)
 
 
 @register("mcp")
@@ -83,15 +86,16 @@ def resolve(path: str) -> Any:
         return None
 
 
-def check_route(path: str) -> Iterator[CheckMessage]:
+def route_fault(path: str) -> str | None:
     match = resolve(path)
-    if match is None or "mcp_app" not in match.app_names:
-        cause = f"is answered by {match._func_path}" if match else "is not in the URLconf"
-        mend = (
-            'Put path("", include("mcp_app.urls")) first in the root urlpatterns, '
-            "outside i18n_patterns()."
-        )
-        yield Error(f"Clients cannot sign in: {path} {cause}.", mend, id="mcp_app.E083")
+    if match is None:
+        return f"{path} is not in the URLconf"
+    return None if "mcp_app" in match.app_names else f"{path} is answered by {match._func_path}"
+
+
+def check_route(path: str) -> Iterator[CheckMessage]:
+    if fault := route_fault(path):
+        yield Error(f"Clients cannot sign in: {fault}.", ROUTE_MEND, id="mcp_app.E083")
 
 
 def check_sign_in() -> Iterator[CheckMessage]:
