@@ -3,11 +3,15 @@
 import io
 import json
 import os
+import re
 import secrets
 from pathlib import Path
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
+
+# After a space and outside quotes, as in a shell.
+COMMENT = re.compile(r"""^(\s*"[^"]*"|\s*'[^']*'|.*?)(\s+#.*|\s*)$""")
 
 
 def load(path: Path) -> None:
@@ -15,8 +19,8 @@ def load(path: Path) -> None:
     lines = []
     for line in read(path).splitlines():
         name, _, value = line.partition("=")
-        if value.strip():
-            lines.append(f"{name.strip()}={value.strip()}")
+        if value := COMMENT.sub(r"\1", value).strip():
+            lines.append(f"{name.strip()}={value}")
     environ.Env.read_env(io.StringIO("\n".join(lines)))
 
 

@@ -1,8 +1,11 @@
 import json
+import os
 import stat
 
+import environ
 import pytest
 
+from project import envfile
 from tests.demo.users import Terminal
 from tests.environments import ROOT
 
@@ -59,3 +62,15 @@ def test_services_come_from_the_environment(tmp_path):
     assert found["CHANNEL_LAYERS"]["default"]["CONFIG"]["hosts"] == [redis]
     assert found["CELERY_BROKER_URL"] == redis
     assert not (tmp_path / ".env").exists()
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("a  # b", "a"), ("a#b", "a#b"), ('"a # b"', "a # b"), ("'a' # b", "a"), (" # b", None)],
+)
+def test_a_comment_is_no_part_of_a_value(tmp_path, monkeypatch, written, meant):
+    monkeypatch.setattr(os, "environ", variables := {})
+    monkeypatch.setattr(environ.Env, "ENVIRON", variables)
+    (tmp_path / ".env").write_text(f"NAME={written}")
+    envfile.load(tmp_path / ".env")
+    assert variables.get("NAME") == meant
