@@ -47,7 +47,7 @@ class Chore:
 
     @property
     def is_failing(self) -> bool:
-        # One failure is routine: a connection timed out, or Celery closed the pool after a task.
+        # One failure is routine: the database closed a connection that had been idle.
         return self.failures > 1
 
     def run(self) -> None:

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from django.apps import apps
-from django.db import Error, connections, transaction
+from django.db import connections, transaction
 from django.utils import timezone
 
 from mcp_app import background
@@ -45,13 +45,17 @@ class Watches:
     def read(self) -> None:
         started = monotonic()
         rows = watch_model().objects.filter(expires_at__gt=timezone.now())
-        # This runs inside the host's save(), whose transaction must survive our failure.
-        nested = connections[rows.db].in_atomic_block
+        # This runs inside the host's save(). Its transaction must survive our failure, and its
+        # tests may count queries, or forbid this database.
+        connection = connections[rows.db]
+        is_counting, connection.force_debug_cursor = connection.force_debug_cursor, False
         try:
-            with transaction.atomic(rows.db) if nested else nullcontext():
+            with transaction.atomic(rows.db) if connection.in_atomic_block else nullcontext():
                 self.prefixes = frozenset(rows.values_list("prefix", flat=True).distinct())
-        except Error:
+        except Exception:
             self.prefixes = frozenset()
+        finally:
+            connection.force_debug_cursor = is_counting
         # Only now, or another thread would trust the old prefixes while these are being read.
         self.read_at = started
 

@@ -1,6 +1,7 @@
 """The configuration in docs/deployment.md, read from that page and run on loopback."""
 
 import argparse
+import json
 import os
 import re
 import signal
@@ -14,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.live import ROOT, Running
-from tests.production.hosts import Ledger
+from tests.production.hosts import APPS, Ledger
 from tests.production.wire import Wire
 from tests.services import Postgres, Redis, Service, free_port
 
@@ -78,12 +79,14 @@ class Nginx(Service):
 
 
 class Deployment(Ledger):
-    """``limits`` are further keys of ``MCP``."""
+    """``keys`` are added to ``MCP``."""
 
-    def __init__(self, folder, postgres, redis, nginx, layer, limits):
+    def __init__(self, folder, postgres, redis, nginx, layer, keys):
         super().__init__(folder, database_url=postgres.url, module="mysite.settings")
         self.postgres, self.redis, self.nginx = postgres, redis, nginx
         self.env |= {"DATABASE_URL": postgres.url, "REDIS_URL": redis.url}
+        if keys.get("OAUTH"):
+            self.env["LIVE_APPS"] = json.dumps([*APPS, "oauth2_provider"])
         self.url = f"https://127.0.0.1:{nginx.port}/shop/mcp"
         self.tls = ssl.create_default_context(cafile=nginx.certificate)
         settings = block("# settings.py").replace(LAYERS["pubsub"], LAYERS[layer])
@@ -94,7 +97,7 @@ class Deployment(Ledger):
         for name in ("asgi.py", "celery.py", "__init__.py"):
             (package / name).write_text(block(f"# {name}"))
         (package / "settings.py").write_text(
-            f"from tests.live_settings import *\n{settings}\nMCP |= {limits!r}\n"
+            f"from tests.live_settings import *\n{settings}\nMCP |= {keys!r}\n"
             + block("# settings.py, for logging")
         )
 
@@ -145,12 +148,12 @@ class Group(Running):
 
 
 @contextmanager
-def deployment(layer="pubsub", **limits):
+def deployment(layer="pubsub", **keys):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="mcp-deployment-")))
         nginx = Nginx({"8001": free_port(), "8002": free_port()})
         services = [stack.enter_context(service) for service in (Postgres(), Redis(), nginx)]
-        project = stack.enter_context(Deployment(folder, *services, layer, limits))
+        project = stack.enter_context(Deployment(folder, *services, layer, keys))
         try:
             yield project
         except Exception:

@@ -35,9 +35,10 @@ async def measure(project, web, wires, users):
         hearing = asyncio.gather(*(wire.next() for wire in wires))
         await asyncio.sleep(0.5)
         project.flip_switch()
-        began = monotonic()
+        began, used = monotonic(), cpu_seconds(web)
         assert set(await hearing) == {LIST_CHANGED}
         figures["seconds for a switch to reach all"] = monotonic() - began
+        figures["seconds of the server's CPU in that"] = cpu_seconds(web) - used
 
         project.sql("UPDATE auth_user SET is_active = false WHERE username = 'user-0'")
         began = monotonic()
@@ -62,15 +63,21 @@ async def open_all(project, web, wires):
     # The first few pay for imports, threads and connections that the rest share.
     first = len(wires) // 10
     await open_some(wires[:first])
-    before = status(web, "VmRSS")
+    before, used = status(web, "VmRSS"), cpu_seconds(web)
     await open_some(wires[first:])
+    opening = (cpu_seconds(web) - used) / (len(wires) - first) * 1000
     await asyncio.sleep(0.5)
     each = (status(web, "VmRSS") - before) / (len(wires) - first)
     threads, connections = status(web, "Threads"), project.count_connections()
     assert each < 50, f"Each stream takes {each:.0f} KB."
     assert threads < 50, f"{threads} threads."
     assert connections <= 40, f"{connections} connections."
-    return {"KB for each stream": each, "threads": threads, "database connections": connections}
+    return {
+        "ms of the server's CPU to open one": opening,
+        "KB for each stream": each,
+        "threads": threads,
+        "database connections": connections,
+    }
 
 
 if __name__ == "__main__":

@@ -94,6 +94,15 @@ def test_a_model_is_watched_only_once_some_process_subscribes(make_hub):
     assert not writer.is_watched("resource:django://shop/customer")
 
 
+def test_asking_what_is_watched_adds_nothing_to_a_hosts_count_of_queries(
+    make_hub, django_assert_num_queries
+):
+    hub = make_hub()
+    with django_assert_num_queries(1):
+        assert not hub.is_watched("resource:django://shop/order")
+        Event.objects.count()
+
+
 def test_old_events_are_deleted_in_chunks_and_new_ones_kept(db):
     old = timezone.now() - timedelta(hours=1)
     Event.objects.bulk_create(Event(created_at=old) for _ in range(retention.CHUNK + 1))

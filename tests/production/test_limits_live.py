@@ -16,7 +16,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Caps and reads 
 
 MEGABYTE = 1024 * 1024
 THREADS = 8
-MCP = {"THREADS": THREADS, "MAX_SESSIONS_PER_USER": 5, "TRUSTED_PROXIES": ["127.0.0.1"]}
+MCP = {
+    "THREADS": THREADS,
+    "MAX_QUEUE": 200,
+    "MAX_STREAMS": 110,
+    "MAX_SESSIONS_PER_USER": 5,
+    "TRUSTED_PROXIES": ["127.0.0.1"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -126,12 +132,12 @@ async def test_streams_are_limited_until_one_closes(connect):
     with ExitStack() as stack:
         wires = [stack.enter_context(connect()) for _ in range(101)]
         assert [(await wire.listen()).status for wire in wires] == [200] * 100 + [429]
-        assert (await stack.enter_context(connect(1)).listen()).status == 200
+        others = [stack.enter_context(connect(1)) for _ in range(11)]
+        assert [(await wire.listen()).status for wire in others] == [200] * 10 + [503]
         wires[0].close()
         async with asyncio.timeout(20):
-            while (await wires[-1].listen()).status == 429:
+            while (await wires[-1].listen()).status != 200:
                 await asyncio.sleep(0.1)
-        assert wires[-1].is_streaming
 
 
 @in_loop
@@ -176,7 +182,7 @@ async def test_large_calls_cannot_pile_up_behind_a_slow_tool(connect, gate):
         "tools/call",
         {"name": "slow", "arguments": {"gate": str(gate), "padding": "x" * 3 * MEGABYTE}},
     )
-    body, at_once, replies = json.dumps(body).encode(), asyncio.Semaphore(20), []
+    body, at_once, replies = json.dumps(body).encode(), asyncio.Semaphore(10), []
 
     async def call():
         async with at_once:
@@ -184,12 +190,26 @@ async def test_large_calls_cannot_pile_up_behind_a_slow_tool(connect, gate):
                 replies.append(await wire.post(body, headers))
 
     calls = asyncio.gather(*(call() for _ in range(150)))  # More than the server's memory holds.
-    await until(lambda: len(replies) >= 135, "most are refused", timeout=50)
+    await until(lambda: len(replies) >= 143, "most are refused", timeout=50)
     assert {(reply.status, reply.headers["retry-after"]) for reply in replies} == {(429, "1")}
     assert await is_served(connect("bystander"))
     gate.touch()
     await calls
-    assert all(reply.succeeded for reply in replies[135:])
+    assert all(reply.succeeded for reply in replies[143:])
+
+
+@in_loop
+async def test_with_every_thread_busy_a_full_queue_refuses_at_once(connect, gate):
+    calls = []
+    for tool, share in {"slow": 4, "also_slow": 2, "slow_too": 1, "slow_later": 1}.items():
+        for _ in range(share):
+            calls.append(asyncio.create_task(call_once(connect(tool), tool, gate=str(gate))))
+        await until(lambda: entered(gate) == len(calls), "the calls have started")
+    queued = [asyncio.create_task(call_once(connect(), "echo", text=".")) for _ in range(201)]
+    refusal = await next(asyncio.as_completed(queued, timeout=20))
+    assert (refusal.status, refusal.headers["retry-after"]) == (503, "1")
+    gate.touch()
+    assert sum(reply.succeeded for reply in await asyncio.gather(*calls, *queued)) > 100
 
 
 @in_loop

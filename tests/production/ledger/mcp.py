@@ -10,7 +10,7 @@ from django import forms
 from mcp_app import Context, ToolError, mcp
 from tests.production.ledger.models import Entry
 
-mcp.model(Entry, fields=["id", "key"])
+mcp.model(Entry, fields=["id"])
 
 
 @mcp.tool(read_only=True)
@@ -71,12 +71,9 @@ def hold(gate: str) -> None:
 
 
 @mcp.tool(read_only=True)
+@mcp.tool(read_only=True, name="also_slow")
+@mcp.tool(read_only=True, name="slow_too")
 def slow(gate: str, padding: str = "") -> None:
-    hold(gate)
-
-
-@mcp.tool(read_only=True)
-def also_slow(gate: str) -> None:
     hold(gate)
 
 
