@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from asgiref.sync import async_to_sync
-from django.db import connections, router
+from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.db.migrations.executor import MigrationExecutor
 
 from mcp_app import background
@@ -48,7 +48,8 @@ def examine_database() -> Iterator[Finding]:
     if plan := executor.migration_plan(executor.loader.graph.leaf_nodes()):
         apps = ", ".join(sorted({migration.app_label for migration, _ in plan}))
         detail = f"Migrations are waiting in: {apps}."
-        yield Finding("Migrations", False, detail, "Run 'manage.py migrate'.")
+        where = "" if connection.alias == DEFAULT_DB_ALIAS else f" --database {connection.alias}"
+        yield Finding("Migrations", False, detail, f"Run 'manage.py migrate{where}'.")
     else:
         yield Finding("Migrations", True, "All are applied.")
 

@@ -87,6 +87,7 @@ class Deployment(Ledger):
         self.env |= {"DATABASE_URL": postgres.url, "REDIS_URL": redis.url}
         if keys.get("OAUTH"):
             self.env["LIVE_APPS"] = json.dumps([*APPS, "oauth2_provider"])
+            self.env["LIVE_SETTINGS"] = json.dumps({"LOGIN_URL": "admin:login"})
         self.url = f"https://127.0.0.1:{nginx.port}/shop/mcp"
         self.tls = ssl.create_default_context(cafile=nginx.certificate)
         settings = block("# settings.py").replace(LAYERS["pubsub"], LAYERS[layer])
