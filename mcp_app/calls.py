@@ -81,8 +81,9 @@ def run_component(call: Call) -> Result:
 
 def middleware_for(server: Registry, call: Call) -> Callable[[Call], Result] | None:
     """Return the chain of the server's middleware, then that of any it mounts the call from."""
-    origins = call.request.catalog.origins(call.component) if server.mounts else ()
-    key = tuple([origin for origin, _ in origins])
+    key: tuple[Registry, ...] = ()
+    if server.mounts:
+        key = tuple(origin for origin, _ in call.request.catalog.origins(call.component))
     if key not in server.handlers:
         factories = server.get_middleware()
         for origin in reversed(key):
@@ -143,10 +144,10 @@ class Attempt:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         explained = (
-            explain(error, self.call) if isinstance(error, Exception | SystemExit) else error
+            explain(error, self.call) if isinstance(error, (Exception, SystemExit)) else error
         )
         outcome = outcome_of(explained)
-        if error is not None or not self.transaction.wrote:
+        if conf.AUDIT and (error is not None or not self.transaction.wrote):
             # A ToolError's text can repeat an argument, which may be a secret.
             self.record(outcome, str(explained) if isinstance(explained, InternalError) else "")
         if call_finished.receivers:

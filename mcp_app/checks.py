@@ -8,9 +8,12 @@ from urllib.parse import urlsplit
 
 from django.apps import apps
 from django.conf import settings
-from django.contrib.auth import get_permission_codename
+from django.contrib.auth import get_permission_codename, get_user_model
 from django.core.checks import CheckMessage, Error, Warning, register
+from django.db import router
+from django.urls import URLResolver, get_resolver
 
+from mcp_app.auth.checks import ROUTE_MEND, route_fault
 from mcp_app.auth.limits import read_rate
 from mcp_app.components import Component, Resource
 from mcp_app.conf import Settings, conf
@@ -61,6 +64,33 @@ def check_servers(**kwargs: Any) -> list[CheckMessage]:
         for path, count in paths.items()
         if count > 1
     ] + [message for server in served.values() for message in check_server(server)]
+
+
+@register("mcp")
+def check_routers(**kwargs: Any) -> list[CheckMessage]:
+    users = router.db_for_write(get_user_model())
+    if all(router.db_for_write(m) == users for m in apps.get_app_config("mcp_app").get_models()):
+        return []
+    message = f"Users are in the database {users!r}, and the tables that refer to them are not."
+    mend = f"Have your router send the app 'mcp_app' to {users!r}, as it does the user model."
+    return [Error(message, mend, id="mcp_app.E008")]
+
+
+@register("mcp")
+def check_urls(**kwargs: Any) -> list[CheckMessage]:
+    if not getattr(settings, "ROOT_URLCONF", None) or not includes_ours(get_resolver()):
+        return []
+    return [
+        Warning(f"Under WSGI, clients cannot connect: {fault}.", ROUTE_MEND, id="mcp_app.W004")
+        for server in served.values()
+        if server.path and (fault := route_fault(server.path))
+    ]
+
+
+def includes_ours(resolver: URLResolver) -> bool:
+    return resolver.app_name == "mcp_app" or any(
+        includes_ours(inner) for inner in resolver.url_patterns if isinstance(inner, URLResolver)
+    )
 
 
 def check_server(server: Registry) -> Iterator[CheckMessage]:

@@ -133,4 +133,7 @@ class Result:
     @property
     def size(self) -> int:
         """Roughly the number of bytes of content."""
-        return sum(len(block.get("text") or codec.encode(block)) for block in self.content)
+        size = 0
+        for block in self.content:
+            size += len(block.get("text") or codec.encode(block))
+        return size

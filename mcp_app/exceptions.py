@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from django.db import OperationalError, ProgrammingError
+
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
@@ -88,6 +90,8 @@ def log_failure(logger: logging.Logger, what: str, error: BaseException) -> str:
             lines.append(f'  File "{code.co_filename}", line {line}, in {code.co_qualname}')
         seen.append(cause)
         cause = cause.__cause__ or cause.__context__
+    if isinstance(error, OperationalError | ProgrammingError):
+        lines.append("'manage.py mcp doctor' tries the database and looks for waiting migrations.")
     logger.error("%s", "\n".join(lines))
     return reference
 

@@ -17,6 +17,7 @@ Schema = dict[str, Any]
 Problems = dict[str, list[str]]
 
 MAX_PROBLEMS = 20
+AS_THEY_ARE = (int, float, bool)
 ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not", "contains")
 MANY_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
 LOOK_AROUND = ("(?=", "(?!", "(?<=", "(?<!")
@@ -78,6 +79,9 @@ def tidy_object(
     others = schema.get("additionalProperties", bool(path) and not properties)
     tidied = {}
     for name, value in values.items():
+        if type(value) in AS_THEY_ARE and name in properties:
+            tidied[name] = value
+            continue
         if name not in properties and others is False:
             meant = same_but_for_case(name, properties)
             if meant not in properties or meant in values or meant in tidied:
@@ -100,7 +104,7 @@ def tidy_object(
 
 
 def tidy(schema: Schema, value: Any, path: str, problems: Problems) -> Any:
-    if not isinstance(value, str | list | dict):
+    if not isinstance(value, (str, list, dict)) or schema == {"type": "string"}:
         return value
     options = alternatives(schema)
     if isinstance(value, str):
@@ -131,10 +135,11 @@ def tidy_string(options: list[Schema], text: str, path: str, problems: Problems)
     if all("enum" in option or "const" in option for option in options):
         choices = [c for option in options for c in option.get("enum", [option.get("const")])]
         return same_but_for_case(text, choices)
-    if len(options) == 1 and options[0].get("format") in ("date", "date-time"):
+    only = options[0] if len(options) == 1 else {}
+    if only.get("format") in ("date", "date-time") and "pattern" not in only:
         try:
-            return spell_date(text, options[0]["format"])
-        except ValueError as error:
+            return spell_date(text, only["format"])
+        except (ValueError, OverflowError) as error:
             problems[path] = [str(error)]
     return text
 
@@ -149,6 +154,8 @@ def spell_date(text: str, format: str) -> str:
         moment = datetime.combine(moment, time())
     if settings.USE_TZ and timezone.is_naive(moment):
         moment = timezone.make_aware(moment)
+    elif not settings.USE_TZ and timezone.is_aware(moment):
+        moment = timezone.make_naive(moment)
     return moment.isoformat()
 
 

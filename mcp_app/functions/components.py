@@ -2,6 +2,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -50,7 +51,7 @@ class Function(Component):
 
     def run(self, call: Call) -> Result:
         value = self.source(**self.signature.bind(call))
-        if inspect.iscoroutine(value):
+        if isinstance(value, CoroutineType):
             value = async_to_sync(call.peer.attend)(value)
         return value if isinstance(value, Result) else self.render(call, value)
 
@@ -106,13 +107,12 @@ class FunctionTool(Function, Tool):
 
     def render(self, call: Call, value: Any) -> Result:
         request = call.request
-        if self.signature.returns is None:
-            items = value if isinstance(value, list | tuple) else [value]
-            if any(map(results.is_content, items)):
-                return Result([results.as_block(request, item) for item in items])
-            if value is None:
-                return Result.from_text("Done.")
-        value = self.signature.conform(value, lambda v: codec.decode(results.encode(request, v)))
+        if (returns := self.signature.returns) is not None:
+            value = results.conform(request, returns.validator, value)
+        elif value is None:
+            return Result.from_text("Done.")
+        elif any(map(results.is_content, items := results.as_items(value))):
+            return Result([results.as_block(request, item) for item in items])
         encoded = results.encode(request, value)
         if not self.wraps_result and encoded.startswith(b"{"):
             return Result.from_json(encoded)
@@ -147,5 +147,4 @@ class FunctionResource(Function, Resource):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FunctionPrompt(Function, Prompt):
     def render(self, call: Call, value: Any) -> Result:
-        items = value if isinstance(value, list | tuple) else [value]
-        return Result([results.as_message(call.request, item) for item in items])
+        return Result([results.as_message(call.request, item) for item in results.as_items(value)])

@@ -1,5 +1,6 @@
 """What functions return, as content."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,18 @@ def encode(request: MCPRequest, value: Any) -> bytes:
     return msgspec.json.encode(value, enc_hook=partial(plain, request))
 
 
+def conform(request: MCPRequest, validator: Any, value: Any) -> Any:
+    """Make a result fit its annotation, which clients hold it to."""
+    try:
+        return validator.validate_python(value)
+    except ValueError:  # It may hold lazy strings or rows.
+        return validator.validate_python(codec.decode(encode(request, value)))
+
+
+def as_items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, (list, tuple)) else [value]
+
+
 def is_plain(value: Any) -> bool:
     """Whether encoding ``value`` is sure not to touch the database."""
     try:
@@ -37,7 +50,7 @@ def is_plain(value: Any) -> bool:
 
 
 def is_content(value: Any) -> bool:
-    return isinstance(value, File | Link | bytes | DjangoFile) or (
+    return isinstance(value, (File, Link, bytes, DjangoFile)) or (
         type(value).__module__.startswith("mcp_types") and hasattr(value, "type")
     )
 

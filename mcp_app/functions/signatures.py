@@ -15,6 +15,7 @@ import pydantic
 from django.db.models import Manager, Model, QuerySet
 from django.http import HttpRequest
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
 
 from mcp_app import orm
 from mcp_app.content import File, Link, Result
@@ -44,6 +45,20 @@ def keys_for_models(hint: Any) -> Any:
         return Annotated[keys_for_models(arguments[0]), *arguments[1:]]
     replaced = tuple(map(keys_for_models, arguments))
     return reduce(operator.or_, replaced) if origin in (Union, UnionType) else origin[replaced]
+
+
+class Schemas(GenerateJsonSchema):
+    """JSON Schema's formats for times demand an offset, and clients hold results to them."""
+
+    def datetime_schema(self, schema: Any) -> Schema:
+        if self.mode == "serialization":
+            return {"type": "string"}
+        if schema.get("tz_constraint") == "aware":  # With a pattern, the text is left as it came.
+            return super().datetime_schema(schema) | {"pattern": "([Zz]|[+-][0-9:]{4,5})$"}
+        return super().datetime_schema(schema)
+
+    def time_schema(self, schema: Any) -> Schema:
+        return {"type": "string"} if self.mode == "serialization" else super().time_schema(schema)
 
 
 class Signature:
@@ -87,7 +102,8 @@ class Signature:
     def input_schema(self) -> Schema:
         if self.raw_schema is not None:
             return self.raw_schema
-        return plain_schema(self.model.model_json_schema()) | {"additionalProperties": False}
+        schema = self.model.model_json_schema(schema_generator=Schemas)
+        return plain_schema(schema) | {"additionalProperties": False}
 
     @cached_property
     def returns(self) -> pydantic.TypeAdapter[Any] | None:
@@ -105,7 +121,9 @@ class Signature:
     @cached_property
     def result_schema(self) -> Schema | None:
         """The schema of what the function returns, before any wrapping."""
-        return self.returns and plain_schema(self.returns.json_schema(mode="serialization"))
+        return self.returns and plain_schema(
+            self.returns.json_schema(mode="serialization", schema_generator=Schemas)
+        )
 
     def bind(self, call: Call) -> dict[str, Any]:
         if self.raw_schema is not None:
@@ -118,12 +136,3 @@ class Signature:
         for name, inject in self.injected.items():
             arguments[name] = inject(call)
         return arguments
-
-    def conform(self, value: Any, as_json: Callable[[Any], Any]) -> Any:
-        """Make a result fit its annotation, which clients hold it to."""
-        if self.returns is None:
-            return value
-        try:
-            return self.returns.validator.validate_python(value)
-        except pydantic.ValidationError:  # It may hold lazy strings or rows.
-            return self.returns.validator.validate_python(as_json(value))

@@ -6,8 +6,10 @@ from typing import Any
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
+from django.db import OperationalError, ProgrammingError
 
 from mcp_app.exceptions import did_you_mean
+from mcp_app.health import examine_database
 from mcp_app.registry import Registry, served
 
 
@@ -29,7 +31,13 @@ class Action:
             raise CommandError(f"There is no server {name!r}. Choose from {', '.join(served)}.")
         self.server = served[name]
         self.check()
-        self.handle(**options)
+        try:
+            self.handle(**options)
+        except (OperationalError, ProgrammingError):
+            for finding in examine_database():
+                if not finding.ok:
+                    raise CommandError(f"{finding.detail} {finding.mend}") from None
+            raise
 
     def check(self) -> None:
         self.command.check(tags=["mcp"])

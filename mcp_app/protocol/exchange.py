@@ -140,6 +140,8 @@ class Exchange:
                 self.steps.close()
             except Exception as error:
                 log_failure(logger, "Cleaning up after a request", error)
+        # This ends a cycle, so that memory is freed without the collector.
+        vars(self.request).pop("catalog", None)
         while self.subscriptions:
             hub.unsubscribe(*self.subscriptions.pop())
         self.finished = True

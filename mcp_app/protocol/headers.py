@@ -54,7 +54,10 @@ def check_standard(headers: Mapping[str, str], method: str, params: Mapping[str,
     if headers.get("mcp-method", "").strip(" \t") != method:
         raise mismatch("Mcp-Method", method)
     name = params.get(NAMED_BY.get(method, ""))
-    if method in NAMED_BY and isinstance(name, str) and read(headers, "Mcp-Name") != name:
+    if method not in NAMED_BY or not isinstance(name, str):
+        return
+    is_plain = name.isidentifier() and name.isascii() and headers.get("mcp-name") == name
+    if not is_plain and read(headers, "Mcp-Name") != name:
         raise mismatch("Mcp-Name", name)
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -55,7 +56,7 @@ def check(message: Any) -> None:
         raise invalid('A request needs a "method", as a string.')
     if "id" in message and type(message["id"]) not in (int, str):
         raise invalid('"id" must be a string or an integer. Leave it out for a notification.')
-    if not isinstance(message.get("params"), dict | None):
+    if not isinstance(message.get("params"), (dict, NoneType)):
         raise invalid('"params" must be an object.')
 
 

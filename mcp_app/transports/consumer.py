@@ -11,7 +11,7 @@ from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
-from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
+from mcp_app.transports.http import JSON_HEADERS, HTTPExchange, Piece, body_too_large
 from mcp_app.transports.runner import Runner, spawn
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -66,6 +66,13 @@ def read_headers(pairs: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:
     for name, text in pairs:
         repeated[name.decode("latin-1")].append(text.decode("latin-1"))
     return {name: ",".join(texts) for name, texts in repeated.items()}
+
+
+def encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    return [(name.lower().encode(), text.encode()) for name, text in headers.items()]
+
+
+USUAL_HEADERS = encode_headers(JSON_HEADERS)
 
 
 async def read_body(receive: Receive, declared_length: str) -> bytes | None:
@@ -137,7 +144,7 @@ class Connection(Runner):
     async def write(self, piece: Piece) -> None:
         status, headers, body, is_last = piece
         if status is not None:
-            encoded = [(name.lower().encode(), text.encode()) for name, text in headers.items()]
+            encoded = [*USUAL_HEADERS] if headers is JSON_HEADERS else encode_headers(headers)
             if is_last and status != 204:
                 encoded.append((b"content-length", b"%d" % len(body)))
             await self.send({"type": "http.response.start", "status": status, "headers": encoded})

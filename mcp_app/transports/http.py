@@ -149,7 +149,9 @@ class HTTPExchange(Exchange):
             is_quiet = not (self.outbox or self.wants_stream)
             if finished and is_quiet and self.has_plain_reply():
                 self.is_released = True
-                headers = {**(JSON_HEADERS if self.reply else {}), **self.all_headers()}
+                headers = JSON_HEADERS if self.reply else {}
+                if self.cors_headers or self.reply_headers:
+                    headers = headers | self.all_headers()
                 return Piece(self.status, headers, self.reply or b"", True)
             if not finished and is_quiet and not (keep_alive and self.needs_keeping_alive()):
                 return None

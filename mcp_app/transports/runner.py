@@ -19,7 +19,7 @@ from mcp_app.exceptions import Refusal
 from mcp_app.pool import pool
 from mcp_app.protocol.exchange import Exchange, Wait
 
-SETTLING_TIME = 0.05
+SETTLING_TIME = 0.03
 # A call that notices its deadline gets this long to say so itself.
 GRACE = 1
 
@@ -39,7 +39,9 @@ class Dispatcher:
     def __init__(self) -> None:
         self.woken: deque[Runner] = deque()
         self.is_called = False
+        # Runners that began since the last tick, and in the one before.
         self.young: set[Runner] = set()
+        self.older: set[Runner] = set()
         self.is_ticking = False
 
     def wake(self, runner: "Runner") -> None:
@@ -56,13 +58,19 @@ class Dispatcher:
     def add(self, runner: "Runner") -> None:
         self.young.add(runner)
         if not self.is_ticking:
-            self.is_ticking = True
-            runner.loop.call_later(SETTLING_TIME, self.settle_all, context=Context())
+            self.tick(runner.loop)
 
-    def settle_all(self) -> None:
-        self.is_ticking = False
-        while self.young:
-            self.young.pop().settle()
+    def discard(self, runner: "Runner") -> None:
+        self.young.discard(runner)
+        self.older.discard(runner)
+
+    def tick(self, loop: asyncio.AbstractEventLoop) -> None:
+        for runner in self.older:
+            runner.settle()
+        self.older, self.young = self.young, set()
+        self.is_ticking = bool(self.older)
+        if self.is_ticking:
+            loop.call_later(SETTLING_TIME, self.tick, loop, context=Context())
 
 
 dispatchers: WeakKeyDictionary[asyncio.AbstractEventLoop, Dispatcher] = WeakKeyDictionary()
@@ -118,7 +126,7 @@ class Runner:
                 spawn(self.follow())
                 return
             if finished:
-                self.dispatcher.young.discard(self)
+                self.dispatcher.discard(self)
                 del exchange.wake  # Ends a cycle, so that memory is freed without the collector.
                 return
             self.proceed()
@@ -151,9 +159,9 @@ class Runner:
 
     def step(self) -> None:
         # As sync_to_async does, so that async_to_sync finds its way back to this loop.
-        vars(SyncToAsync.threadlocal).update(
-            main_event_loop=self.loop, main_event_loop_pid=os.getpid()
-        )
+        local = SyncToAsync.threadlocal
+        if getattr(local, "main_event_loop", None) is not self.loop:
+            local.main_event_loop, local.main_event_loop_pid = self.loop, os.getpid()
         try:
             self.context.run(self.exchange.advance)
             close_old_connections()
