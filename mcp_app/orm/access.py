@@ -82,9 +82,9 @@ class Scope:
         fields = [member.field for member in self.members.values()]
         return all(key.field in fields for key in key_members(self.model))
 
-    def as_table(self, connection: Any, is_joined: bool) -> scopes.Compiled:
+    def as_table(self, connection: Any, by_key: bool) -> scopes.Compiled:
         if self.is_plain:
-            return scopes.plain_table(self.queryset, connection, is_joined)
+            return scopes.plain_table(self.queryset, connection, by_key)
         return scopes.derived_table(self.queryset, connection, self.annotations)
 
     def instances(self, **lookups: Any) -> QuerySet[Any]:

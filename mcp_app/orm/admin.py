@@ -34,6 +34,8 @@ class AdminResource(ModelResource):
         """The admin also asks for permission row by row; where that matters, so must we."""
         queryset: QuerySet[Any] = self.admin.get_queryset(request)
         may_view = self.admin.has_view_or_change_permission
+        if not may_view(request):  # Then the gate hides it, and its rows serve only as links.
+            return queryset
         try:
             return (
                 queryset if may_view(request, SimpleLazyObject(refuse_to_load)) else queryset.none()

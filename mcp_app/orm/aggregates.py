@@ -14,7 +14,7 @@ from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm import expressions, filters, lookups, ordering
 from mcp_app.orm.access import Access, Path, Scope, unknown_field
-from mcp_app.orm.arithmetic import Arithmetic, Value
+from mcp_app.orm.arithmetic import EVERY_ROW, Arithmetic, Value
 from mcp_app.orm.execution import fetch
 from mcp_app.orm.expressions import Apply, Name, Node
 from mcp_app.orm.joins import Joins
@@ -83,7 +83,7 @@ class Aggregation:
         paths = item.paths
         if item.counts_rows:
             steps = item.grain.steps
-            return Value(joins.keys(steps)[0] if steps else Sql("1"), "number")
+            return Value(joins.keys(steps)[0] if steps else EVERY_ROW, "number")
         return self.evaluate(
             item.call.arguments[0],
             lambda name: self.math.column(joins.column(paths[name.text]), paths[name.text].member),

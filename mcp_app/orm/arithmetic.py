@@ -21,6 +21,7 @@ from mcp_app.orm.sql import Sql, compile_expression, compose
 MAX_SQLITE_PLACES = 9  # More would leave too few of 64 bits for the whole part.
 NUMBERS = ("integer", "decimal", "float")
 ORDERED = (*NUMBERS, "string", "date", "datetime", "time", "duration")
+EVERY_ROW = Sql("1")
 DURATION: Any = models.DurationField()
 NUMERIC: Any = models.DecimalField(max_digits=65, decimal_places=20)
 
@@ -159,7 +160,10 @@ class Arithmetic:
     def aggregate(self, function: str, value: Value, is_distinct: bool) -> Value:
         if function == "count":
             template = "COUNT(DISTINCT {})" if is_distinct else "COUNT({})"
-            return Value(compose(template, value.sql), "number")
+            is_every_row = value.sql is EVERY_ROW
+            return Value(
+                Sql("COUNT(*)") if is_every_row else compose(template, value.sql), "number"
+            )
         kind = value.kind.removeprefix("custom ")
         allowed = ORDERED if function in ("min", "max") else (*NUMBERS, "duration")
         if value.kind != "number" and (

@@ -55,7 +55,7 @@ def bind(joins: Joins, statement: Sql) -> tuple[str, list[Any]]:
         if type(param) is Table:
             access = joins.access
             scope = access.require(param.model) if param.is_gated else access.behind(param.model)
-            table, table_params = scope.as_table(joins.connection, param.is_joined)
+            table, table_params = scope.as_table(joins.connection, param.by_key)
             text += (table, next(pieces))
             params += table_params
         else:

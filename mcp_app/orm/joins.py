@@ -20,7 +20,7 @@ class Table(NamedTuple):
     alias: str
     model: type[Model]
     is_plain: bool
-    is_joined: bool = False
+    by_key: bool = False  # Its rows are reached by key, one by one, rather than scanned.
     is_gated: bool = True
 
     @property
@@ -34,10 +34,9 @@ class Joins:
     A subquery's joins start at ``base``, and leave every other path to ``outer``.
     """
 
-    def __init__(self, access: Access, scope: Scope, connection: Any = None):
+    def __init__(self, access: Access, connection: Any):
         self.access = access
-        self.connection = connection or connections[scope.db]
-        self.scope = scope
+        self.connection = connection
         self.outer: Joins | None = None
         self.base: Steps = ()
         self.prefix = "t"
@@ -45,9 +44,11 @@ class Joins:
         self.clauses: list[Sql] = []
 
     @classmethod
-    def start(cls, access: Access, scope: Scope, connection: Any = None) -> Self:
-        joins = cls(access, scope, connection)
-        root = joins.tables[()] = Table("t0", scope.model, scope.is_plain)
+    def start(
+        cls, access: Access, scope: Scope, connection: Any = None, *, by_key: bool = False
+    ) -> Self:
+        joins = cls(access, connection or connections[scope.db])
+        root = joins.tables[()] = Table("t0", scope.model, scope.is_plain, by_key)
         joins.clauses.append(root.sql)
         return joins
 
@@ -64,9 +65,9 @@ class Joins:
 
     def subquery(self, steps: Steps, keeps_childless: bool) -> tuple["Joins", Sql]:
         """Return joins over a to-many relation, and the condition that ties them to these."""
-        inner = Joins(self.access, self.scope, self.connection)
+        inner = Joins(self.access, self.connection)
         inner.outer, inner.base, inner.prefix = self, steps, f"{self.prefix}s"
-        source, link = inner.link(steps, is_joined=True)
+        source, link = inner.link(steps)
         if not keeps_childless:
             inner.clauses.append(source)
             return inner, link
@@ -77,25 +78,25 @@ class Joins:
         if steps not in self.tables:
             if self.outer and steps[: len(self.base)] != self.base:
                 return self.outer.table(steps)
-            source, link = self.link(steps, is_joined=kind == "LEFT")
+            source, link = self.link(steps)
             self.clauses.append(compose(f"{kind} JOIN {{}} ON {{}}", source, link))
         return self.tables[steps]
 
-    def link(self, steps: Steps, is_joined: bool) -> tuple[Sql, Sql]:
+    def link(self, steps: Steps) -> tuple[Sql, Sql]:
         """Add the table that ``steps`` end at. Return it, and how it meets its parent."""
         parent, member = self.table(steps[:-1]), steps[-1]
         if len(self.tables) >= MAX_TABLES:
             raise ToolError(f"This joins more than {MAX_TABLES} tables. Ask in several calls.")
         alias = f"{self.prefix}{len(self.tables)}"
         is_plain = self.access.require(member.target).is_plain
-        table = self.tables[steps] = Table(alias, member.target, is_plain, is_joined)
+        table = self.tables[steps] = Table(alias, member.target, is_plain, by_key=True)
         if hasattr(member.field, "get_content_type"):
             return table.sql, self.generic_condition(parent, table, member.field)
         first, last = member.field.path_infos[0], member.field.path_infos[-1]
         if not member.field.many_to_many:
             return table.sql, self.condition(parent, table, first.join_field)
         scope = self.access.behind(first.to_opts.model)
-        through = Table(f"{alias}x", scope.model, scope.is_plain, is_joined, is_gated=False)
+        through = Table(f"{alias}x", scope.model, scope.is_plain, by_key=True, is_gated=False)
         # In brackets, so that a link to a hidden row leaves no row of nulls to be counted.
         inner = self.condition(through, table, last.join_field)
         source = compose("({} INNER JOIN {} ON {})", through.sql, table.sql, inner)

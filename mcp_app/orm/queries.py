@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django.db import connections
+
 from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError, quote
@@ -25,8 +27,15 @@ MAX_VARIANTS = 8  # Of one plan, for callers who reach different models.
 class Plan:
     """All of a read that follows from its fields and order. It holds no value, row or request."""
 
-    def __init__(self, access: Access, scope: Scope, fields: Sequence[Any], order: Sequence[Any]):
-        joins = Joins.start(access, scope)
+    def __init__(
+        self,
+        access: Access,
+        scope: Scope,
+        fields: Sequence[Any],
+        order: Sequence[Any],
+        by_key: bool,
+    ):
+        joins = Joins.start(access, scope, by_key=by_key)
         paths = [path for name in fields or ["*"] for path in field_paths(access, scope, name)]
         self.selection = Selection(joins, (), paths)
         self.terms = ordering.get_terms(joins, scope, (), order)
@@ -50,7 +59,7 @@ class Plan:
         return True
 
     def start(self, access: Access, scope: Scope) -> Joins:
-        joins = Joins(access, scope)
+        joins = Joins(access, connections[scope.db])
         joins.tables, joins.clauses = self.tables.copy(), self.clauses.copy()
         return joins
 
@@ -80,17 +89,19 @@ def field_paths(access: Access, scope: Scope, name: Any) -> list[Path]:
     return [access.resolve(scope, f"{prefix}__{other}") for other in names or ["*"]]
 
 
-def get_plan(access: Access, scope: Scope, fields: Sequence[Any], order: Sequence[Any]) -> Plan:
+def get_plan(
+    access: Access, scope: Scope, fields: Sequence[Any], order: Sequence[Any], by_key: bool = False
+) -> Plan:
     if len(fields) > MAX_FIELDS or not all(type(name) is str for name in (*fields, *order)):
         raise ToolError(f"'fields' and 'order_by' are lists of at most {MAX_FIELDS} names.")
     assert scope.component is not None
     plans = scope.component.plans
-    key = (tuple(fields), tuple(order), conf.MAX_RELATION_DEPTH)
+    key = (tuple(fields), tuple(order), by_key, conf.MAX_RELATION_DEPTH)
     variants: list[Plan] = plans.get(key, [])
     for plan in variants:
         if plan.suits(access):
             return plan
-    plan = Plan(access, scope, fields, order)
+    plan = Plan(access, scope, fields, order, by_key)
     if all(found is None or found.is_reusable for found in access.scopes.values()):
         if len(plans) >= MAX_PLANS:
             plans.clear()
@@ -182,7 +193,7 @@ def not_found(scope: Scope, key: Any) -> NotFound:
 
 def read_record(access: Access, scope: Scope, key: Any) -> Any:
     """Return the record with a key that a caller gave."""
-    plan = get_plan(access, scope, (), ("pk",))
+    plan = get_plan(access, scope, (), ("pk",), by_key=True)
     joins = plan.start(access, scope)
     condition = has_key(plan.keys, read_key(scope.model, key), joins.connection)
     reading = Reading(joins)
@@ -195,7 +206,7 @@ def read_records(
     access: Access, scope: Scope, keys: Sequence[Any], fields: Sequence[str] = ()
 ) -> dict[Any, Any]:
     """Return the visible records among those with these values of ``pk``, by that value."""
-    plan = get_plan(access, scope, fields, ("pk",))
+    plan = get_plan(access, scope, fields, ("pk",), by_key=True)
     joins = plan.start(access, scope)
     parts = keys if len(plan.keys) > 1 else [(key,) for key in keys]
     rows = plan.fetch(joins, [key_condition(plan.keys, parts, joins.connection)], len(keys))

@@ -28,7 +28,7 @@ def may_repeat_rows(query: Query) -> bool:
     return not all(field.one_to_one or (field.many_to_one and field.concrete) for field in fields)
 
 
-def plain_table(queryset: QuerySet[Any], connection: Any, is_joined: bool) -> Compiled:
+def plain_table(queryset: QuerySet[Any], connection: Any, by_key: bool) -> Compiled:
     """Return a table with the model's own column names, at a fraction of Django's cost."""
     query, opts, quote = queryset.query, queryset.model._meta, connection.ops.quote_name
     table = quote(opts.db_table)
@@ -49,8 +49,8 @@ def plain_table(queryset: QuerySet[Any], connection: Any, is_joined: bool) -> Co
             params += source_params
     params += where_params
     rows = f"FROM {' '.join(sources)} WHERE ({where})"
-    # SQLite would compute all of a joined subquery that has joins of its own.
-    is_probed = is_joined and len(sources) > 1 and connection.vendor == "sqlite"
+    # SQLite would compute all of a subquery with joins just to look a few of its rows up.
+    is_probed = by_key and len(sources) > 1 and connection.vendor == "sqlite"
     if not is_probed and not may_repeat_rows(query):
         return f"(SELECT {table}.* {rows})", params
     inner, outer = (

@@ -127,7 +127,7 @@ class Nested:
     """The related rows of a whole page, in one query: as objects, or else as their keys."""
 
     def __init__(self, outer: Joins, scope: Scope, path: Path, paths: list[Path], keys: list[int]):
-        joins = Joins.start(outer.access, scope, outer.connection)
+        joins = Joins.start(outer.access, scope, outer.connection, by_key=True)
         base = (path.member,)
         target = outer.access.require(joins.table(base, "INNER").model)
         self.name, self.target_name, self.key_indexes = path.name, target.name, keys

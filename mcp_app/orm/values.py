@@ -21,6 +21,7 @@ from mcp_app.exceptions import NotFound, did_you_mean, quote
 from mcp_app.orm.members import is_custom, key_members, kind_of
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
+TRAILING_ZEROS = re.compile(r"(?<=[0-9])\.0*$|(\.[0-9]*[1-9])0+$")
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 MAX_CHOICES_SHOWN = 30
 
@@ -91,7 +92,7 @@ def read_decimal(value: Any) -> Decimal:
     text = str(value).strip()
     if not NUMBER.fullmatch(text) or abs(Decimal(text).adjusted()) > 64:
         raise ValueError(f"Expected a number such as 1234.5, not {quote(value)}.")
-    return Decimal(text)
+    return Decimal(TRAILING_ZEROS.sub(r"\1", text))
 
 
 def read_float(value: Any) -> float:

@@ -5,7 +5,7 @@ from django.contrib.admin.models import LogEntry
 from tests.orm.conftest import Caller
 from tests.orm.trade import models as m
 
-ORDER = {"customer": 101, "status": "Paid", "total": 12.5, "placed_at": "5 May 2026 10:00"}
+ORDER = {"customer": 101, "status": "Paid", "total": "12.5000", "placed_at": "5 May 2026 10:00"}
 
 
 def test_create_saves_answers_with_the_record_and_is_in_the_admins_history(trade, user):
