@@ -1,4 +1,5 @@
 import runpy
+from importlib.util import find_spec
 from unittest.mock import patch
 
 import pytest
@@ -25,7 +26,7 @@ def route(servers, settings):
     """Build the URLconf afresh, since it depends on the settings and the servers."""
 
     def route(before=(), after=()):
-        ours = include((runpy.run_module("mcp_app.urls")["urlpatterns"], "mcp_app"))
+        ours = include((runpy.run_path(find_spec("mcp_app.urls").origin)["urlpatterns"], "mcp_app"))
         login = path("accounts/login/", LoginView.as_view())
         settings.ROOT_URLCONF = (*before, path("", ours), login, *after)
 

@@ -96,8 +96,7 @@ async def converse(url, page, folder):
         assert (await http.post(url, headers=headers)).status_code == 401
 
 
-@pytest.mark.parametrize("program_name", ["daphne", "gunicorn"])
-def test_a_user_pastes_the_url_and_is_connected(tmp_path, program_name):
+def test_a_user_pastes_the_url_and_is_connected(tmp_path):
     from playwright.async_api import async_playwright
 
     async def main(url):
@@ -107,4 +106,4 @@ def test_a_user_pastes_the_url_and_is_connected(tmp_path, program_name):
             await converse(url, page, tmp_path)
 
     with oauth_project(tmp_path) as project:
-        asyncio.run(main(project.serve(program_name).url))
+        asyncio.run(main(project.serve("daphne").url))

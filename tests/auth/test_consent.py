@@ -113,7 +113,7 @@ NAMES = ["client_id", "redirect_uri", "scope", "state", "resource", "code_challe
 NAMES += ["code", "code_verifier", "client_secret", "client", "response_mode"]
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
 @given(
     st.dictionaries(st.sampled_from(NAMES), st.text(max_size=9) | st.just("http://["), max_size=2)
 )

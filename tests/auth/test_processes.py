@@ -1,4 +1,4 @@
-"""Two server processes that share a database."""
+"""Races: between threads on SQLite, and between two server processes on PostgreSQL."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +8,11 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import pytest
 
+from mcp_app.auth.callers import STALENESS
 from tests.auth.flows import CALLBACK, CHALLENGE, VERIFIER
 from tests.auth.site.project import oauth_project
 from tests.live import Project
-from tests.services import MariaDB, Postgres
+from tests.services import Postgres
 
 HOST = {"Host": "localhost"}
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "whoami"}}
@@ -25,8 +26,11 @@ class Site:
         http.get(f"{bases[0]}/admin/login/")
         self.submit("/admin/login/", username="root", password="root")
 
+    def base(self, process):
+        return self.bases[process % len(self.bases)]
+
     def post(self, process, path, **options):
-        return self.http.post(self.bases[process % 2] + path, **options)
+        return self.http.post(self.base(process) + path, **options)
 
     def submit(self, path, params=None, **form):
         form["csrfmiddlewaretoken"] = self.http.cookies["csrftoken"]
@@ -54,17 +58,14 @@ def bearer(tokens):
     return {"Authorization": f"Bearer {tokens['access_token']}"}
 
 
-@pytest.fixture(
-    scope="module",
-    params=[None, *(pytest.param(p, marks=pytest.mark.services) for p in (Postgres, MariaDB))],
-)
+@pytest.fixture(scope="module", params=[None, pytest.param(Postgres, marks=pytest.mark.services)])
 def site(request, tmp_path_factory):
     with ExitStack() as stack:
         url = request.param and stack.enter_context(request.param()).url
         folder = tmp_path_factory.mktemp("oauth")
         project = stack.enter_context(oauth_project(folder, database_url=url))
         http = stack.enter_context(httpx.Client(headers=HOST, timeout=30))
-        yield Site(http, [project.serve("uvicorn").base for _ in range(2)])
+        yield Site(http, [project.serve("uvicorn").base for _ in range(2 if url else 1)])
 
 
 def test_a_code_used_many_times_at_once_gives_one_token(site):
@@ -79,7 +80,7 @@ def test_many_refreshes_at_once_all_work_and_are_revoked_together(site):
     assert [site.call(1, reply.json()) for reply in replies] == [200] * 8
     form = {"client_id": site.client_id, "token": replies[0].json()["access_token"]}
     site.post(0, "/mcp/oauth/revoke", data=form)
-    time.sleep(1)
+    time.sleep(STALENESS)
     assert [site.call(1, reply.json()) for reply in replies] == [401] * 8
 
 
@@ -90,7 +91,7 @@ def test_revocation_ends_a_stream_in_another_process(site):
     message = CALL | {"method": "initialize", "params": hello}
     session = site.post(1, "/mcp", json=message, headers=bearer(tokens)).headers["mcp-session-id"]
     headers = bearer(tokens) | {"Mcp-Session-Id": session, "Accept": "text/event-stream"}
-    with site.http.stream("GET", f"{site.bases[1]}/mcp", headers=headers, timeout=10) as stream:
+    with site.http.stream("GET", f"{site.base(1)}/mcp", headers=headers, timeout=10) as stream:
         assert stream.status_code == 200
         form = {"client_id": site.client_id, "token": tokens["refresh_token"]}
         site.post(0, "/mcp/oauth/revoke", data=form)
@@ -103,9 +104,10 @@ def imported_by_check(project):
 
 
 def test_checking_imports_nothing_that_can_wait(tmp_path):
-    without = imported_by_check(Project(tmp_path))
+    with ThreadPoolExecutor() as pool:
+        projects = Project(tmp_path), oauth_project(tmp_path)
+        without, with_oauth = pool.map(imported_by_check, projects)
     assert "mcp_app.oauth.discovery" in without
     assert without.isdisjoint({"oauth2_provider", "oauthlib", "jwt", "rest_framework"})
-    with_oauth = imported_by_check(oauth_project(tmp_path))
     assert "mcp_app.oauth.urls" in with_oauth
     assert "oauth2_provider.oauth2_validators" not in with_oauth

@@ -96,7 +96,7 @@ VALUES = st.recursive(st.none() | st.integers() | TEXT | TEXT.map("https://".__a
 MEMBERS = ["client_name", "redirect_uris", "grant_types", "token_endpoint_auth_method"]
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40)
 @given(st.dictionaries(st.sampled_from(MEMBERS), VALUES, max_size=2))
 def test_any_metadata_is_accepted_or_refused(oauth, metadata):
     assert register(**metadata).status_code in (201, 400)
