@@ -7,7 +7,16 @@ from datetime import datetime
 from decimal import Decimal
 
 from benchmarks.host import sample
-from benchmarks.servers import BARE, FASTMCP, MCPZ, OURS, OURS_ON_DAPHNE, OURS_ON_WSGI, SDK
+from benchmarks.servers import (
+    BARE,
+    FASTMCP,
+    MCPZ,
+    OURS,
+    OURS_ON_DAPHNE,
+    OURS_ON_WSGI,
+    OURS_WRAPPING_WSGI,
+    SDK,
+)
 from benchmarks.wire import LEGACY, MODERN, expect
 
 
@@ -133,16 +142,17 @@ def rows(database, label):
 
 
 def on_other_servers():
-    for server, ours, peer, target in (
-        ("daphne", OURS_ON_DAPHNE, BARE, 0.8),
-        ("WSGI", OURS_ON_WSGI, MCPZ, 1),
+    for prefix, server, ours, peer, target in (
+        ("daphne", "daphne", OURS_ON_DAPHNE, BARE, 0.8),
+        ("wsgi", "WSGI by with_mcp", OURS_WRAPPING_WSGI, MCPZ, 1),
+        ("urls", "WSGI by urls.py", OURS_ON_WSGI, MCPZ, 1),
     ):
         for key, title, work in (
             ("call", "Trivial call", addition("add")),
             ("tools", "tools/list, 50 tools", listing(50)),
         ):
             yield Comparison(
-                key=f"{server.lower()}-{key}",
+                key=f"{prefix}-{key}",
                 title=f"{title}, on {server}",
                 target=target,
                 work=work,

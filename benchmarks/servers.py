@@ -71,6 +71,7 @@ OUR_APP = {"BENCH_APPS": "mcp_app"}
 OURS = Contestant("mcp_app", UVICORN, "benchmarks.host.asgi", OUR_APP)
 OURS_ON_DAPHNE = Contestant("mcp_app", DAPHNE, "benchmarks.host.asgi", OUR_APP)
 OURS_ON_WSGI = Contestant("mcp_app", GRANIAN, "benchmarks.host.wsgi", OUR_APP)
+OURS_WRAPPING_WSGI = Contestant("mcp_app", GRANIAN, "benchmarks.host.wrapped_wsgi", OUR_APP)
 BARE = Contestant("bare ASGI", DAPHNE, "benchmarks.peers.bare")
 MCPZ_APP = {"BENCH_APPS": "django_mcpz.bearer_tokens", "BENCH_URLS": "benchmarks.peers.mcpz"}
 MCPZ = Contestant("django-mcpz", GRANIAN, "benchmarks.host.wsgi", MCPZ_APP, is_peer=True)

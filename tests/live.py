@@ -21,6 +21,7 @@ SERVERS = {
     "daphne": "daphne -v 0 -p {port} tests.live_entry:asgi",
     "uvicorn": "uvicorn --log-level warning --port {port} tests.live_entry:asgi",
     "gunicorn": "gunicorn --threads 8 -b 127.0.0.1:{port} tests.live_entry:wsgi",
+    "wrapped": "gunicorn --threads 8 -b 127.0.0.1:{port} tests.live_entry:wrapped_wsgi",
 }
 SET_UP = """
 import json

@@ -18,7 +18,7 @@ PAGES = [
     if "```python" in page.read_text()
 ]
 # These parts of a project cannot be swapped into one that is running.
-FRAGMENT = re.compile(r"#.*\b(settings|asgi|urls|celery)\.py")
+FRAGMENT = re.compile(r"#.*\b(settings|asgi|wsgi|urls|celery)\.py")
 
 
 @pytest.fixture(scope="module")

@@ -56,6 +56,8 @@ class Driver:
                 yield piece
             if finished:
                 return
+            if background.running:  # Nothing is held while waiting; in a test, all must be.
+                close_old_connections()
             self.woken.wait(min(self.next_due(), keep_alive_at) - monotonic())
 
     def next_due(self) -> float:
@@ -72,8 +74,6 @@ class Driver:
             pool.submit(self.step)
         else:
             self.context.run(self.exchange.advance)
-            if background.running and not self.exchange.finished:
-                close_old_connections()
 
     def step(self) -> None:
         try:

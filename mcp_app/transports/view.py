@@ -1,6 +1,7 @@
 """The endpoint as a Django view, for WSGI."""
 
 from collections.abc import Generator, Iterator
+from contextvars import copy_context
 
 from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
@@ -24,21 +25,23 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
     exchange = HTTPExchange(server, rebuild(request, body))
     exchange.can_listen = False
     # With one thread in one process, the answer would queue behind its own question.
-    exchange.can_ask = any(request.META.get(f"wsgi.multi{kind}") for kind in ("thread", "process"))
+    meta = request.META
+    exchange.can_ask = bool(meta.get("wsgi.multithread") or meta.get("wsgi.multiprocess"))
     if isinstance(request, ASGIRequest):  # Its handler would hold a stream back until the end.
         exchange.can_stream = False
     if len(body) > conf.MAX_BODY_BYTES:
         exchange.refuse(body_too_large())
         exchange.finish()
     live = background.running and (b'"progressToken"' in body or b'/logLevel"' in body)
+    if not (live or exchange.finished):
+        copy_context().run(exchange.advance)  # Most requests end here, and need no driver.
+    if exchange.finished and (only := exchange.take_piece()):
+        return whole_response(only)
     pieces = Driver(exchange, live=live).pieces()
     first = next(pieces)
     if first.is_last and exchange.finished:
         pieces.close()
-        response = HttpResponse(first.body, status=first.status, headers=first.headers)
-        if not first.body:
-            del response["Content-Type"]
-        return response
+        return whole_response(first)
     # Naming an encoding keeps GZipMiddleware from holding events back.
     headers = {**first.headers, "Content-Encoding": "identity"}
     return StreamingHttpResponse(stream(first, pieces), status=first.status, headers=headers)
@@ -48,6 +51,13 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
 vars(endpoint).update(
     csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
 )
+
+
+def whole_response(piece: Piece) -> HttpResponse:
+    response = HttpResponse(piece.body, status=piece.status, headers=piece.headers)
+    if not piece.body:
+        del response["Content-Type"]
+    return response
 
 
 def stream(first: Piece, pieces: Generator[Piece, None, None]) -> Iterator[bytes]:
@@ -68,7 +78,7 @@ def rebuild(request: HttpRequest, body: bytes) -> MCPRequest:
         header_map={
             name[5:].lower().replace("_", "-"): value
             for name, value in meta.items()
-            if name.startswith("HTTP_")
+            if name[:5] == "HTTP_"
         }
         | ({} if "HTTP_HOST" in meta else {"host": request.get_host()}),
         scheme=request.scheme or "http",

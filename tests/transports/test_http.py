@@ -12,7 +12,7 @@ ADD = {
 }
 
 
-@pytest.fixture(params=["serve", "uvicorn", "gunicorn"])
+@pytest.fixture(params=["serve", "uvicorn", "gunicorn", "wrapped"])
 def kind(request):
     return request.param
 
