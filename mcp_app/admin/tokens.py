@@ -112,6 +112,10 @@ class TokenAdmin(BaseAdmin):
         return can(request, "change_token") and is_theirs and not (obj and obj.revoked_at)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        # Another model's page asks when it deletes a user, whom a token must not protect.
+        page = request.resolver_match
+        if obj and page and page.app_name == "admin" and "mcp_app_" not in page.view_name:
+            return True
         return can(request, "delete_token")
 
     def has_revoke_permission(self, request: HttpRequest) -> bool:

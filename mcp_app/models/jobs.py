@@ -27,6 +27,13 @@ class JSONText(models.TextField):
     def get_prep_value(self, value: Any) -> str:
         return encode(value).decode()
 
+    # For dumpdata and loaddata.
+    def value_to_string(self, obj: models.Model) -> str:
+        return self.get_prep_value(self.value_from_object(obj))
+
+    def to_python(self, value: Any) -> Any:
+        return codec.decode(value) if isinstance(value, str) else value
+
 
 class Job(models.Model):
     """A call that runs in Celery. This row decides its fate; the broker only carries its id."""
