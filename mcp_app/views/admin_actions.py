@@ -33,7 +33,9 @@ def admin_action_tools(model: Any, action: Any, **options: Any) -> Iterable[Tool
     action = getattr(action, "__name__", action)
     name = options.pop("name", f"{model._meta.app_label}_{model._meta.model_name}_{action}")
     try:
-        check_options(options, ViewOptions.__annotations__.keys() - {"method", "json"} | {"site"})
+        check_options(
+            options, ViewOptions.__annotations__.keys() - {"method", "json", "page"} | {"site"}
+        )
         model_admin = find_model_admin(model, options.pop("site", None))
         request_options, tool_options = split_options({"destructive": True} | options)
         endpoint = make_endpoint(model_admin, action, request_options)

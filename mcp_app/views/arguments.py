@@ -19,13 +19,17 @@ from mcp_app.functions.hints import is_a, is_ordinary, leaves
 from mcp_app.schema import invalid_arguments, type_schema
 from mcp_app.views.routes import Route
 
-Place = Literal["path", "query", "body"]
+Place = Literal["path", "query", "body", "inputs"]
 
 CONVERTER_SCHEMAS: dict[type, Schema] = {
     converters.IntConverter: {"type": "integer", "minimum": 0},
     converters.UUIDConverter: {"type": "string", "format": "uuid"},
     converters.StringConverter: {"type": "string"},
     converters.PathConverter: {"type": "string"},
+}
+INPUTS_SCHEMA: Schema = {
+    "type": "object",
+    "description": "Other inputs of the form, by the names that its page shows in [brackets].",
 }
 DIGITS = re.compile(r"(\\d|\[0-9\])(\+|\{4\})")
 
@@ -112,6 +116,20 @@ class FileArgument(Argument):
         return None if value is None else read_file(value, self.name)
 
 
+@dataclass(frozen=True, kw_only=True)
+class InputsArgument(Argument):
+    """Values for inputs that only the form's page knows of, such as the rows of a formset."""
+
+    name: str = "inputs"
+    place: Place = "inputs"
+    schema: Schema = field(default_factory=INPUTS_SCHEMA.copy)
+
+    def inputs(self, value: Any) -> Mapping[str, Any]:
+        if not isinstance(value, dict):
+            raise ValueError(f"Give an object of names and values, not {quote(value)}.")
+        return value
+
+
 @dataclass(slots=True)
 class Submission:
     """The values of one call, sorted by where they go."""
@@ -119,6 +137,8 @@ class Submission:
     path: dict[str, Any] = field(default_factory=dict)
     query: dict[str, Any] = field(default_factory=dict)
     body: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, Any] = field(default_factory=dict)
+    url: str = ""  # The path that they are sent to, once it is known.
     given: dict[str, Argument] = field(default_factory=dict)
 
     @classmethod

@@ -12,7 +12,7 @@ from mcp_app.components import Tool
 from mcp_app.exceptions import did_you_mean
 from mcp_app.views import routes as urlconf
 from mcp_app.views import wrappers
-from mcp_app.views.arguments import has_schema, parameters_of
+from mcp_app.views.arguments import has_schema, parameters_of, path_arguments
 from mcp_app.views.endpoints import METHODS, Endpoint
 from mcp_app.views.options import NamespaceOptions, RequestOptions, ViewOptions
 from mcp_app.views.routes import Route
@@ -93,6 +93,14 @@ def check_types(endpoint: Endpoint) -> None:
             raise DeclarationError("E306", f"No schema can be made for {name!r}.", hint)
 
 
+def check_page(endpoint: Endpoint, routes: list[Route]) -> None:
+    known = {argument.name for argument in endpoint.get_path_arguments().values()}
+    for argument in path_arguments(routes, endpoint.handler).values():
+        if argument.required and argument.name not in known:
+            hint = "Name a page whose URL arguments the view's URL has too."
+            raise DeclarationError("E304", f"The page's URL needs {argument.name!r}.", hint)
+
+
 def routes_for(target: Any) -> list[Route]:
     if not isinstance(target, str):
         return urlconf.routes_to(target)
@@ -135,6 +143,8 @@ def make_tool(name: str, endpoint: Endpoint, options: Mapping[str, Any]) -> View
         hint = "Move the '|' in its pattern into a named group, or split the pattern in two."
         raise DeclarationError("E304", "No URL can be made from the view's pattern.", hint)
     check_types(endpoint)
+    if "page" in options:
+        check_page(endpoint, routes_for(options["page"]))
     hints: dict[str, Any] = {
         "name": name,
         "read_only": method == "GET",

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from django import forms
+from django.views.generic.base import TemplateResponseMixin
 from django.views.generic.detail import SingleObjectMixin
 from django.views.generic.edit import (
     BaseCreateView,
@@ -22,9 +23,11 @@ from django.views.generic.list import MultipleObjectMixin
 from mcp_app import codec
 from mcp_app.exceptions import ToolError
 from mcp_app.form_schemas import fields_of, key_schema
+from mcp_app.functions.hints import is_a
 from mcp_app.views import wrappers
 from mcp_app.views.arguments import (
     Argument,
+    InputsArgument,
     Place,
     Submission,
     field_arguments,
@@ -36,12 +39,13 @@ from mcp_app.views.filters import filter_arguments
 from mcp_app.views.forms import FormWatcher
 from mcp_app.views.options import RequestOptions
 from mcp_app.views.requests import Body, form_body, json_body
-from mcp_app.views.routes import Route
+from mcp_app.views.routes import Route, routes_named
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 FRAMEWORKS = ("builtins", "typing", "abc", "django", "django_filters", "rest_framework")
+POST_LOOKUP = re.compile(r"""\bPOST(?:\.get\(|\.getlist\(|\[)\s*["'](\w+)["']""")
 
-# Fetches the call's URL with GET.
+# Fetches the call's URL, or else its form's page, with GET.
 Fetch = Callable[[], AbstractContextManager[Any]]
 
 
@@ -132,11 +136,19 @@ class Endpoint:
 
     @cached_property
     def form_class(self) -> type[forms.BaseForm] | None:
-        if "form" in self.options or not self.has_body:
-            return self.options.get("form")
+        if "form" in self.options:
+            return self.options["form"]
         view = self.instance
-        if getattr(view, "form_class", None) and view.form_class is not forms.Form:
-            return view.form_class  # type: ignore[no-any-return]
+        own = getattr(view, "form_class", None)
+        is_list = isinstance(view, MultipleObjectMixin) and not isinstance(view, FormMixin)
+        if is_list and is_a(own, forms.BaseForm) and not self.has_formsets:
+            return own if self.method == "GET" else None  # A list's form is its search.
+        if not self.has_body:
+            return None
+        if own and own is not forms.Form:
+            # It may also be a formset, a factory, or the form of each row of a formset.
+            is_one_form = is_a(own, forms.BaseForm) and not hasattr(view, "construct_formset")
+            return own if is_one_form else None
         if isinstance(view, ModelFormMixin) and view.fields and self.model:
             return forms.modelform_factory(self.model, fields=view.fields)
         named = wrappers.classes_in(self.source, forms.BaseForm)
@@ -182,6 +194,9 @@ class Endpoint:
 
     def get_own_arguments(self) -> Iterator[Argument]:
         view = self.instance
+        is_all_known = self.form_class and not (self.has_formsets or self.page_routes)
+        if self.has_page and not self.is_json and not is_all_known and "params" not in self.options:
+            yield InputsArgument()
         if self.method != "GET":
             return
         if getattr(view, "filterset_class", None) or getattr(view, "filterset_fields", None):
@@ -194,13 +209,51 @@ class Endpoint:
 
     def fill_in(self, submission: Submission, watcher: FormWatcher, fetch: Fetch) -> None:
         """Open the form's page first, as a browser does, if only the page has what was omitted."""
-        if self.method != "POST" or not self.shows_form:
+        if not self.has_page:
             return
         given = {argument.name for argument in submission.given.values()}
         is_complete = self.form_class is not None and self.field_names <= given
-        if self.has_formsets or not (is_complete or self.binds_initial):
-            with fetch():
-                submission.body = watcher.remember_page() | submission.body
+        if (is_complete or self.binds_initial) and not (
+            self.has_unknown_inputs or submission.inputs
+        ):
+            return
+        from mcp_app.views import pages  # Too heavy for a project's start-up.
+
+        with fetch() as response:
+            html = response.text if response.status_code == 200 and not response.streaming else ""
+            found = (
+                [] if self.is_json else pages.forms_in(html, watcher.request.path, submission.url)
+            )
+            if not found and self.page_routes:
+                raise ToolError(
+                    "The page with this form does not offer it to you. Check the arguments."
+                )
+            form = pages.choose(found, submission.inputs | submission.body)
+            untouched = watcher.remember_page(form.hidden | form.visible)
+        submission.body = untouched | form.read(submission.inputs) | submission.body
+
+    @cached_property
+    def page_routes(self) -> list[Route]:
+        return routes_named(self.options["page"]) if "page" in self.options else []
+
+    @property
+    def has_page(self) -> bool:
+        return self.method == "POST" and bool(self.page_routes or self.shows_form)
+
+    @cached_property
+    def code(self) -> str:
+        return wrappers.text_of(self.source)
+
+    @cached_property
+    def read_by_hand(self) -> set[str]:
+        """The names that the view is known to look up in ``request.POST`` itself."""
+        return {*POST_LOOKUP.findall(self.code), *self.options.get("params", ())}
+
+    @property
+    def has_unknown_inputs(self) -> bool:
+        """Whether the view may read more than the fields of its form."""
+        saves_by_hand = self.is_partial and "def form_valid" in self.code
+        return bool(self.has_formsets or self.page_routes or self.read_by_hand or saves_by_hand)
 
     @cached_property
     def field_names(self) -> set[str]:
@@ -209,13 +262,21 @@ class Endpoint:
     @cached_property
     def shows_form(self) -> bool:
         """Whether a GET is sure to show the form, and not to do what a POST does."""
-        has_forms = self.form_class or wrappers.classes_in(self.source, forms.BaseForm)
-        if not self.can_get or not (has_forms or self.has_formsets):
+        if not self.can_get:
             return False
-        if self.instance or self.is_admin_page:
+        has_forms = self.form_class or wrappers.classes_in(self.source, forms.BaseForm)
+        names_form = getattr(self.instance, "form_class", None) not in (None, forms.Form)
+        if self.is_admin_page or names_form or (self.instance and (has_forms or self.has_formsets)):
             return True
+        if self.instance:
+            return isinstance(self.instance, TemplateResponseMixin) and bool(self.read_by_hand)
+        if ".as_view(" in self.code and wrappers.classes_in(self.source, ProcessFormView):
+            return True
+        if not (has_forms or self.has_formsets or self.read_by_hand):
+            return False
         names, constants = wrappers.names_in(self.source), wrappers.constants_in(self.source)
-        return "method" in names and not constants.isdisjoint(["GET", "POST"])
+        asks_method = "method" in names and not constants.isdisjoint(["GET", "POST"])
+        return asks_method or "POST or None" in self.code
 
     @property
     def is_admin_page(self) -> bool:
@@ -232,7 +293,12 @@ class Endpoint:
     @cached_property
     def has_formsets(self) -> bool:
         names = " ".join([*wrappers.names_in(self.source), *dir(self.instance)])
-        return self.is_admin_page or bool(re.search("formset|inlines", names, re.IGNORECASE))
+        return bool(
+            self.is_admin_page
+            or re.search("formset|inlines", names, re.IGNORECASE)
+            or wrappers.classes_in(self.source, forms.BaseFormSet)
+            or is_a(getattr(self.instance, "form_class", None), forms.BaseFormSet)
+        )
 
     def keep_stored(self, names: list[str], submission: Submission, fetch: Fetch) -> None:
         """Complete a PUT, which replaces a whole record, with what a GET says the record holds."""

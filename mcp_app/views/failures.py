@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from django.conf import settings
+from django.contrib import messages
 from django.core.exceptions import (
     NON_FIELD_ERRORS,
     RequestDataTooBig,
@@ -22,7 +23,7 @@ from mcp_app.context import Call
 from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
 from mcp_app.host import status_for
 from mcp_app.views.requests import ViewRequest
-from mcp_app.views.responses import Content, messages_of
+from mcp_app.views.responses import Content, has_error, messages_of
 
 MAX_DETAIL = 2000
 LOGIN_NAMES = ("login", "signin", "sign_in", "sign-in", "log_in", "log-in")
@@ -106,6 +107,14 @@ def flatten(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]
                 yield from flatten(item, (*path, str(index)) if is_row else path)
         case _:
             yield ".".join(path), str(errors)
+
+
+def check_messages(request: ViewRequest) -> None:
+    """Raise if the view reported an error and no good news. With both, part of its work stands."""
+    levels = {message.level for message in messages.get_messages(request)}
+    if has_error(request) and levels.isdisjoint([messages.INFO, messages.SUCCESS]):
+        notes = " ".join(message["text"] for message in messages_of(request))
+        raise ToolError(f"The view reported an error: {notes}"[:MAX_DETAIL])
 
 
 def check_redirect(request: ViewRequest, response: HttpResponseBase, *, accepted: bool) -> None:

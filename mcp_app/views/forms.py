@@ -1,7 +1,7 @@
 """Watching the forms that a view makes while it serves a tool call.
 
 A response does not say whether a form was invalid, and only the view knows a form's initial
-values. Django has no hook for either, so two methods of ``BaseForm`` are wrapped on first use.
+values. Django has no hook for either, so three methods of ``BaseForm`` are wrapped on first use.
 Outside a tool call the wrappers do nothing.
 """
 
@@ -25,6 +25,7 @@ current: ContextVar["FormWatcher | None"] = ContextVar("form_watcher", default=N
 @cache
 def install() -> None:
     original_init, original_clean = forms.BaseForm.__init__, forms.BaseForm.full_clean
+    original_has_changed = forms.BaseForm.has_changed
 
     @wraps(original_init)
     def __init__(self: forms.BaseForm, *args: Any, **kwargs: Any) -> None:
@@ -39,6 +40,14 @@ def install() -> None:
             watcher.submitted.append(self)
         original_clean(self)
 
+    @wraps(original_has_changed)
+    def has_changed(self: forms.BaseForm) -> bool:
+        # A formset asks this first, and would take a blank row with a default for a filled one.
+        if (watcher := current.get()) and watcher.is_submitted(self):
+            watcher.keep_omitted(self)
+        return original_has_changed(self)
+
+    forms.BaseForm.has_changed = has_changed  # type: ignore[method-assign]
     forms.BaseForm.__init__ = __init__  # type: ignore[method-assign]
     forms.BaseForm.full_clean = full_clean  # type: ignore[method-assign]
 
@@ -52,12 +61,13 @@ class FormWatcher:
         self.given = {
             argument.html_name if isinstance(argument, FieldArgument) else argument.name: name
             for name, argument in submission.given.items()
-            if argument.place != "path"
-        }
+            if argument.place in ("query", "body")
+        } | {name: name for name in submission.inputs}
         self.fields = {n for n, each in submission.given.items() if isinstance(each, FieldArgument)}
         self.filled: list[forms.BaseForm] = []
         self.submitted: list[forms.BaseForm] = []
         self.shown: dict[str, Any] = {}
+        self.echoed: dict[str, list[str]] = {}  # For a view that reads these inputs by hand.
         self.has_completed = False  # Whether a form is valid only with our help.
 
     @contextmanager
@@ -71,15 +81,33 @@ class FormWatcher:
         finally:
             current.reset(token)
 
-    def remember_page(self) -> dict[str, Any]:
-        """Note the values that the page was filled in with, and return its hidden inputs."""
-        fields = [field for form in self.filled for field in form]
-        self.shown = {f.html_name: f.data if f.form.is_bound else initial_of(f) for f in fields}
-        return {
-            field.html_name: field.value()
-            for field in fields
-            if field.is_hidden and field.html_name not in self.given and field.value() is not None
-        }
+    def remember_page(self, inputs: dict[str, list[str]]) -> dict[str, Any]:
+        """Note the values that the page's forms were filled in with, and return what to send.
+
+        Where a template wrote another value into an input than its field has, the page is right.
+        """
+        hidden = {}
+        for field in (field for form in self.filled for field in form):
+            name = field.html_name
+            if name in inputs and not shows(field, inputs[name]):
+                self.shown.setdefault(name, None)
+                continue
+            self.shown[name] = field.data if field.form.is_bound else initial_of(field)
+            if not field.is_hidden:
+                parts = input_names(name, field.field.widget)
+                self.echoed |= {part: inputs[part] for part in parts if part in inputs}
+            elif field.value() is not None:
+                hidden[name] = field.value()
+        return {name: value for name, value in (inputs | hidden).items() if name not in self.given}
+
+    def is_supplied(self, form: forms.BaseForm, html_name: str, widget: forms.Widget) -> bool:
+        """Whether the page or the view itself gave a value, other than the field's own as text."""
+        data: Any = form.data
+        read = getattr(data, "getlist", data.get)
+        return any(
+            name in form.files or (name in data and read(name) != self.echoed.get(name, ()))
+            for name in input_names(html_name, widget)
+        )
 
     def is_submitted(self, form: forms.BaseForm) -> bool:
         """Tell a form that takes the call's values from one that the view uses for other ends."""
@@ -98,7 +126,7 @@ class FormWatcher:
         """Disable the fields that were left out, so that Django takes their initial values."""
         for name, field in form.fields.items():
             html_name = form.add_prefix(name)
-            if html_name in self.given or is_in_data(form, html_name, field.widget):
+            if html_name in self.given or self.is_supplied(form, html_name, field.widget):
                 continue
             # Django keeps a file by itself. A view would hash a password's stored hash again.
             is_password = not getattr(field.widget, "render_value", True)
@@ -160,10 +188,18 @@ def reads_only_text(field: forms.Field) -> bool:
     return is_text and stock is not type(field) and stock in (forms.CharField, forms.Field)
 
 
-def is_in_data(form: forms.BaseForm, html_name: str, widget: forms.Widget) -> bool:
-    """Whether the page or the view itself supplied a value."""
-    names = [html_name + suffix for suffix in getattr(widget, "widgets_names", [""])]
-    return any(name in form.data or name in form.files for name in names)
+def shows(field: forms.BoundField, values: list[str]) -> bool:
+    """Whether an input holds the field's value, which is then the more exact of the two."""
+    widget = field.field.widget
+    if isinstance(widget, forms.CheckboxInput):
+        return bool(values) == bool(widget.check_test(field.value()))
+    own: Any = widget.format_value(field.value())
+    texts = own if isinstance(own, list) else [own]
+    return {str(text) for text in texts if text not in (None, "")} == set(values) - {""}
+
+
+def input_names(html_name: str, widget: forms.Widget) -> list[str]:
+    return [html_name + suffix for suffix in getattr(widget, "widgets_names", [""])]
 
 
 def messages_for(form: forms.BaseForm, name: str) -> list[str]:

@@ -15,6 +15,7 @@ class RequestOptions(TypedDict, total=False):
     params: Mapping[str, Any]  # Names and types.
     data: Mapping[str, Any]  # Sent with every call, such as the name of a submit button.
     form: type[BaseForm]
+    page: str  # The URL name of the page that shows the form, if not the view's own.
     prefix: str
     partial: bool
     json: bool

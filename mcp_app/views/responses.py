@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 from asgiref.sync import async_to_sync
-from django.contrib.messages import get_messages
+from django.contrib.messages import ERROR, get_messages
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.html import strip_tags
 from django.utils.http import parse_header_parameters
@@ -105,20 +105,27 @@ def messages_of(request: HttpRequest) -> list[dict[str, str]]:
     ]
 
 
+def has_error(request: HttpRequest) -> bool:
+    return any(message.level >= ERROR for message in get_messages(request))
+
+
 def text_of(message: Any) -> str:
-    return strip_tags(message) if hasattr(message, "__html__") else str(message)
+    return " ".join(strip_tags(message).split()) if hasattr(message, "__html__") else str(message)
 
 
 def to_result(request: HttpRequest, response: HttpResponseBase, call: Call) -> Result:
     messages = messages_of(request)
+    report: dict[str, Any] = {"messages": messages}
+    if has_error(request):
+        report["warning"] = "Some or all of this was not done. Read the messages."
     if 300 <= response.status_code < 400:
         # It is not followed, since the target is a view that nobody declared.
-        return Result.from_data({"redirect": response.get("Location"), "messages": messages})
+        return Result.from_data({"redirect": response.get("Location")} | report)
     content = Content(response, call)
     if not content.buffer:
         if any(header in response for header in SENDFILE_HEADERS):
             raise ToolError("This file is sent by the web server, so a tool cannot return it.")
-        return Result.from_data({"status": response.status_code, "messages": messages})
+        return Result.from_data({"status": response.status_code} | report)
     result = content_result(content, call.component.name)
     if messages:
         text = result.text

@@ -1,5 +1,6 @@
 """The tool that calls a view."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,15 +16,25 @@ from django.urls import ResolverMatch
 from mcp_app.components import Schema, Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
+from mcp_app.exceptions import log_failure
 from mcp_app.request import MCPRequest
 from mcp_app.schema import tidy_arguments
-from mcp_app.views import failures, guards
-from mcp_app.views.arguments import Argument, Submission, TypedArgument, by_name, object_schema
+from mcp_app.views import failures, guards, omissions
+from mcp_app.views.arguments import (
+    Argument,
+    Submission,
+    TypedArgument,
+    by_name,
+    object_schema,
+    path_arguments,
+)
 from mcp_app.views.endpoints import Endpoint
 from mcp_app.views.forms import FormWatcher
 from mcp_app.views.requests import Body, ViewRequest
 from mcp_app.views.responses import to_result
 from mcp_app.views.routes import locate
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,7 +83,19 @@ class ViewTool(Tool):
             return []
         return guards.user_tests(self.endpoint.view, self.endpoint.instance)
 
+    @cached_property
+    def is_understood(self) -> bool:
+        """A view whose code we cannot read is left out, since it would fail the whole list."""
+        try:
+            self.get_input_schema()
+        except Exception as error:
+            log_failure(logger, f"Reading the arguments of the view {self.name!r}", error)
+            return False
+        return True
+
     def is_available(self, request: MCPRequest) -> bool:
+        if not self.is_understood:
+            return False
         if not self.user_tests:
             return True
         memo = request.caller.memo
@@ -89,18 +112,21 @@ class ViewTool(Tool):
         endpoint = self.endpoint
         submission = self.read_arguments(call)
         path, match = self.locate(call.request, submission)
+        submission.url = call.request.script_name.rstrip("/") + path
         watcher = FormWatcher(endpoint.form_class, submission)
 
         @contextmanager
         def fetch() -> Iterator[HttpResponseBase]:
-            request = ViewRequest(call.request, "GET", path, match, submission.query, Body())
+            page = self.locate_page(call.request, submission) or (path, match)
+            request = ViewRequest(call.request, "GET", *page, submission.query, Body())
             with watcher.watching(request), request.exchange() as response:
                 yield response
 
         endpoint.fill_in(submission, watcher, fetch)
         body = endpoint.encode(submission.body) if endpoint.has_body else Body()
         request = ViewRequest(call.request, endpoint.method, path, match, submission.query, body)
-        with watcher.watching(request), request.exchange() as response:
+        omitted = endpoint.read_by_hand - submission.body.keys() if endpoint.has_body else set()
+        with omissions.guarding(omitted), watcher.watching(request), request.exchange() as response:
             redirected = 300 <= response.status_code < 400
             failures.check_exception(request)
             if response.status_code < 400 or response.status_code in (400, 422):
@@ -108,6 +134,8 @@ class ViewTool(Tool):
             failures.check_status(request, response, call)
             if redirected:
                 failures.check_redirect(request, response, accepted=watcher.accepted)
+            if redirected or endpoint.method != "GET":
+                failures.check_messages(request)
             return self.to_result(request, response, call)
 
     def read_arguments(self, call: Call) -> Submission:
@@ -129,6 +157,17 @@ class ViewTool(Tool):
         # Caches know a page by its path, so a view without one gets a path for each call.
         parts = [request.path_info.rstrip("/"), self.name, quote(urlencode(submission.path), "=&")]
         return "/".join(parts), ResolverMatch(self.endpoint.view, (), submission.path, self.name)
+
+    def locate_page(
+        self, request: MCPRequest, submission: Submission
+    ) -> tuple[str, ResolverMatch] | None:
+        if not (routes := self.endpoint.page_routes):
+            return None
+        groups = {
+            argument.name for argument in path_arguments(routes, self.endpoint.handler).values()
+        }
+        values = {name: value for name, value in submission.path.items() if name in groups}
+        return locate(routes, values, getattr(request, "urlconf", None))
 
     def to_result(self, request: ViewRequest, response: HttpResponseBase, call: Call) -> Result:
         return to_result(request, response, call)

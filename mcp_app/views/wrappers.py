@@ -93,6 +93,15 @@ def names_in(view: Any) -> list[str]:
     return [name for function in functions_of(view) for name in function.__code__.co_names]
 
 
+def text_of(view: Any) -> str:
+    """Return a view's own source, as far as it is installed."""
+    texts = []
+    for function in functions_of(view):
+        with suppress(OSError):
+            texts.append(inspect.getsource(function))
+    return "\n".join(texts)
+
+
 def constants_in(view: Any) -> set[Any]:
     """Return the literals in a view's own code, and the names of the keywords that it passes."""
     constants = [each for function in functions_of(view) for each in function.__code__.co_consts]

@@ -1,0 +1,236 @@
+"""Views whose inputs only their page knows: formsets, and HTML that a template wrote by hand."""
+
+import pytest
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+from django.views.decorators.http import require_POST
+from django.views.generic import FormView, ListView, UpdateView
+
+from tests.views.depot.models import Carrier, Parcel
+
+
+def sheet(request, pk):
+    parcel = Parcel.objects.get(pk=pk)
+    return HttpResponse(f"""
+        <form method=post action="/save/{pk}/">
+          <input type=hidden name=action value=delete><input name=reason>
+        </form>
+        <form method=post action="/save/{pk}/">
+          <input type=hidden name=action value=save>
+          <input name=code value="{parcel.code}"><textarea name=note>\n{parcel.note}</textarea>
+          <input type=checkbox name=insured value=y {"checked" * parcel.insured}>
+          <select name=size><option value=1>Small<option value=2 selected>Large</select>
+          <input name=weight value=9 disabled>
+        </form>
+        <form method=post action="/elsewhere/"><input name=weight value=9></form>""")
+
+
+def store(request, pk):
+    parcel = Parcel.objects.get(pk=pk)
+    if request.POST.get("action") == "delete":
+        parcel.delete()
+        return redirect("/")
+    assert "weight" not in request.POST
+    parcel.code, parcel.note = request.POST.get("code", ""), request.POST.get("note", "")
+    parcel.insured, parcel.size = request.POST.get("insured") == "y", request.POST.get("size", 1)
+    parcel.save()
+    return redirect("/")
+
+
+def sheet_or_store(request, pk):
+    return store(request, pk) if request.method == "POST" else sheet(request, pk)
+
+
+@pytest.fixture
+def kept(parcel):
+    """Return the fields that differ from how they began."""
+    before = Parcel.objects.values().get()
+    return lambda: {k: v for k, v in Parcel.objects.values().get().items() if before[k] != v}
+
+
+@pytest.fixture
+def post_only(mount):
+    mount(
+        path("sheet/<int:pk>/", sheet, name="sheet"),
+        path("save/<int:pk>/", require_POST(store), name="save"),
+    )
+
+
+def test_inputs_that_a_view_reads_by_hand_keep_their_values(offer, mount, parcel, kept):
+    mount(path("save/<int:pk>/", sheet_or_store, name="save"))
+    result = offer("save", method="POST", params={"code": str})(pk=parcel.pk, code="p-9")
+    assert not result.is_error, result.text
+    assert kept() == {"code": "p-9"}
+
+
+def test_form_on_another_page_is_filled_in_from_there(offer, post_only, parcel, kept):
+    save = offer("save", page="sheet")
+    assert not save(pk=parcel.pk, inputs={"insured": False}).is_error
+    assert kept() == {"insured": False}
+    assert not save(pk=parcel.pk, inputs={"insured": True}).is_error
+    assert kept() == {}
+
+
+@pytest.mark.parametrize("name", ["action", "weight", "cod"])
+def test_only_inputs_that_the_page_shows_can_be_set(offer, post_only, parcel, kept, name):
+    result = offer("save", page="sheet")(pk=parcel.pk, inputs={name: "delete"})
+    assert f"{name}: The form's page has no such input." in result.text
+    assert kept() == {}
+
+
+def test_hidden_action_of_a_form_that_may_be_the_wrong_one_is_not_sent(
+    offer, post_only, parcel, kept
+):
+    assert not offer("save", page="sheet")(pk=parcel.pk).is_error
+    assert kept() == {}
+
+
+def test_page_without_the_form_stops_the_call(offer, mount, parcel, kept):
+    mount(
+        path("sheet/<int:pk>/", lambda request, pk: redirect("/"), name="sheet"),
+        path("save/<int:pk>/", require_POST(store), name="save"),
+    )
+    assert "does not offer it to you" in offer("save", page="sheet")(pk=parcel.pk).text
+    assert kept() == {}
+
+
+def test_without_a_page_an_omission_that_overwrites_is_undone(offer, post_only, parcel, kept):
+    save = offer("save", params={"code": str, "note": str, "insured": str, "size": int})
+    result = save(pk=parcel.pk, code="p-9", insured="y", size=2)
+    assert result.is_error
+    assert "note: Give this too" in result.text
+    assert kept() == {}
+    assert not save(pk=parcel.pk, code="p-9", insured="y", size=2, note="").is_error
+    assert kept() == {"code": "p-9", "note": ""}
+
+
+class SizeForm(forms.Form):
+    size = forms.IntegerField(initial=1)
+
+
+class Resize(FormView):
+    form_class = SizeForm
+
+    def render_to_response(self, context):
+        return sheet(self.request, self.kwargs["pk"])
+
+    def form_valid(self, form):
+        Parcel.objects.update(size=form.cleaned_data["size"], code=form.data["code"])
+        return redirect("/")
+
+
+def resize(request, pk):
+    return Resize.as_view()(request, pk=pk)
+
+
+def test_page_wins_over_a_forms_default_even_behind_a_function(offer, mount, parcel, kept):
+    mount(path("save/<int:pk>/", resize, name="save"))
+    assert not offer("save", method="POST")(pk=parcel.pk, inputs={"code": "p-9"}).is_error
+    assert kept() == {"code": "p-9"}
+
+
+def test_rendered_field_that_is_read_by_hand_is_sent(offer, mount, parcel, kept):
+    class Edit(UpdateView):
+        model, fields, success_url = Parcel, ["code", "note", "booked_at"], "/"
+
+        def render_to_response(self, context):
+            return HttpResponse(f"<form method=post>{context['form']}</form>")
+
+        def form_valid(self, form):
+            form.instance.note = form.data.get("note", "")
+            return super().form_valid(form)
+
+    mount(path("edit/<int:pk>/", Edit.as_view(), name="edit"))
+    assert not offer("edit", method="POST")(pk=parcel.pk, code="p-9").is_error
+    assert kept() == {"code": "p-9"}
+
+
+class RowForm(forms.ModelForm):
+    rank = forms.IntegerField(initial=5)
+
+    class Meta:
+        model, fields = Carrier, ["name"]
+
+
+Rows = forms.modelformset_factory(Carrier, RowForm, extra=2)
+
+
+def carriers(request):
+    formset = Rows(request.POST or None)
+    if formset.is_valid():
+        formset.save()
+        return redirect("/")
+    return HttpResponse(f"<form method=post>{formset}</form>")
+
+
+def test_formset_rows_can_be_set_and_blank_ones_stay_blank(offer, mount, parcel):
+    mount(path("carriers/", carriers, name="carriers"))
+    result = offer("carriers", method="POST")(inputs={"form-1-name": "Coastal"})
+    assert not result.is_error, result.text
+    assert [each.name for each in Carrier.objects.order_by("pk")] == ["Northern Freight", "Coastal"]
+
+
+@pytest.mark.parametrize("form_class", [Rows, lambda **kwargs: RowForm(**kwargs)])
+def test_form_class_that_is_no_form_does_not_break_the_list(offer, form_class):
+    view = FormView.as_view(form_class=form_class)
+    assert list(offer(view, method="POST").properties) == ["inputs"]
+
+
+def test_view_that_cannot_be_read_is_logged_and_spares_the_others(offer, caplog):
+    class OddForm(forms.Form):
+        def __init__(self):
+            self.fields = {"code": None}
+
+    odd = offer(FormView.as_view(form_class=OddForm), method="POST")
+    odd.server.view(carriers)
+    assert list(odd.client.tools()) == ["carriers"]
+    assert "the view 'tool'" in caplog.text
+
+
+def test_list_views_form_is_its_search(offer, parcel):
+    class SearchForm(forms.Form):
+        code = forms.CharField(required=False)
+
+    class Search(ListView):
+        form_class = SearchForm
+
+        def get(self, request):
+            return HttpResponse(str(Parcel.objects.filter(code=request.GET["code"]).count()))
+
+    assert offer(Search)(code="p-1").text == "1"
+
+
+def reporting(*levels, response=lambda: redirect("/")):
+    def view(request):
+        Carrier.objects.create(name="Coastal")
+        for level in levels:
+            messages.add_message(request, level, f"Level {level}.")
+        return response()
+
+    return view
+
+
+@pytest.mark.parametrize(
+    ("method", "view"),
+    [
+        ("POST", reporting(messages.ERROR)),
+        ("GET", reporting(messages.ERROR, messages.WARNING)),
+        ("POST", reporting(messages.ERROR, response=lambda: HttpResponse("The same page."))),
+    ],
+)
+def test_error_message_is_an_error(offer, settings, method, view):
+    settings.MESSAGE_TAGS = {messages.ERROR: "danger"}
+    result = offer(view, method=method)()
+    assert result.is_error
+    assert "Level 40." in result.text
+    assert not Carrier.objects.exists()
+
+
+def test_error_beside_a_success_leaves_the_work_and_warns(offer):
+    result = offer(reporting(messages.SUCCESS, messages.ERROR), method="POST")()
+    assert "not done" in result.data["warning"]
+    assert Carrier.objects.exists()
+    assert "warning" not in offer(lambda request: redirect("/"), method="POST")().data
