@@ -215,10 +215,13 @@ class Access:
 
 
 def respelled(scope: Scope, name: str) -> Member | None:
-    """Find ``Status``, ``customer_id`` and ``pk`` under the names that were declared."""
+    """Find ``Status``, ``customer_id``, ``line_set`` and ``pk`` under the declared names."""
     name, keys = name.casefold(), key_members(scope.model)
     for member in scope.members.values():
-        if name in (member.name.casefold(), getattr(member.field, "attname", None)):
+        spellings = (getattr(member.field, kind, None) for kind in ("attname", "accessor_name"))
+        if name in (member.name.casefold(), *spellings):
+            return member
+        if member.is_remote and name == member.field.name:
             return member
         if name == "pk" and len(keys) == 1 and member.field == keys[0].field:
             return member

@@ -204,7 +204,9 @@ def aggregate(
         statement = compose(template, statement, order)
     columns = zip(*fetch(joins, statement), strict=True)
     shown = [math.converter(v)(c, joins.connection) for v, c in zip(values, columns, strict=False)]
-    return encode([dict(zip(outputs, row, strict=True)) for row in zip(*shown, strict=True)])
+    rows = [dict(zip(outputs, row, strict=True)) for row in zip(*shown, strict=True)]
+    is_empty = not any(value for row in rows for value in row.values())
+    return encode(rows, filters.note_on_nothing(nodes) if is_empty else "")
 
 
 def read_metrics(metrics: Any, group_by: Sequence[Any]) -> dict[str, Any]:
@@ -227,10 +229,10 @@ def order_term(outputs: Mapping[str, Sql], text: Any) -> ordering.Term:
     return ordering.Term(path.member.expression, is_descending, True)
 
 
-def encode(rows: list[dict[str, Any]]) -> bytes:
+def encode(rows: list[dict[str, Any]], note: str) -> bytes:
     size = min(len(rows), conf.MAX_ROWS)
     while True:
-        result: dict[str, Any] = {"rows": rows[:size]}
+        result: dict[str, Any] = {"rows": rows[:size]} | ({"note": note} if note else {})
         if size < len(rows):
             result["note"] = (
                 f"Cut to {size} groups. To go on, add a 'having' condition for values beyond the "

@@ -1,10 +1,12 @@
 """What a caller needs to know of a model to query it."""
 
 import inspect
+import re
 from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from mcp_app.components import Component
 from mcp_app.orm import filters, writes
@@ -19,9 +21,14 @@ SUMMARY_LENGTH = 100
 def index(request: MCPRequest) -> dict[str, Any]:
     entries = []
     for component in request.catalog.visible("model"):
-        summary = request.catalog.describe(component).partition("\n")[0][:SUMMARY_LENGTH]
+        summary = first_sentence(request.catalog.describe(component))
         entries.append(heading(request, component, summary))
     return {"models": entries}
+
+
+def first_sentence(text: str) -> str:
+    sentence = re.split(r"(?<=[.!?])\s+(?=[A-Z])|\n\s*\n", text, maxsplit=1)[0]
+    return Truncator(" ".join(sentence.split())).chars(SUMMARY_LENGTH)
 
 
 def heading(request: MCPRequest, component: Component, description: str) -> dict[str, Any]:

@@ -89,7 +89,19 @@ class Parser:
         member = path.member
         if member.is_remote and lookup != "isnull" and len(key_members(member.target)) > 1:
             raise ToolError(f"{path.name!r} has a composite key. Filter by one of its fields.")
-        return Leaf(path.to_column(), lookup, value)
+        path = path.to_column()
+        if isinstance(value, dict) and value.keys() == {"field"} and path.member.kind != "json":
+            value = self.other_field(path, value["field"])
+        return Leaf(path, lookup, value)
+
+    def other_field(self, path: Path, name: Any) -> Path:
+        other = self.resolve(str(name)).to_column()
+        if not set(to_many_prefixes(other.steps)) <= set(to_many_prefixes(path.steps)):
+            raise ToolError(
+                f"There are many {other.name!r} to one {path.name!r}. Swap the two sides, or "
+                "start from the model that has it."
+            )
+        return other
 
 
 def parse_filter(access: Access, scope: Scope, spec: Any) -> list[Node]:
@@ -132,6 +144,18 @@ def parse_search(access: Access, scope: Scope, text: str) -> list[Node]:
     return nodes
 
 
+def note_on_nothing(nodes: list[Node]) -> str:
+    """Say why nothing may have matched: "paid" for "Paid" would pass for a true zero."""
+    for leaf in (leaf for node in nodes for leaf in leaves(node)):
+        member, is_exact = leaf.path.member, leaf.lookup in ("exact", "in")
+        if is_exact and member.kind == "string" and not member.output_field.choices:
+            return (
+                f"{leaf.path.name!r} is matched exactly. If its spelling may differ, try "
+                "'icontains', or list its values with aggregate_records."
+            )
+    return ""
+
+
 def where(joins: Joins, nodes: list[Node]) -> Sql:
     """Compile conditions that must all hold."""
     conditions, pending = [], []
@@ -163,6 +187,10 @@ def exists(joins: Joins, steps: Steps, nodes: list[Node]) -> Sql:
 
 
 def compile_node(joins: Joins, node: Node) -> Sql:
+    if isinstance(node, Leaf) and isinstance(node.value, Path):
+        paths = [node.path, node.value]
+        columns = [joins.column(path) for path in paths]
+        return lookups.between_fields(columns, paths, node.lookup, joins.connection)
     if isinstance(node, Leaf):
         return lookups.condition(joins.column(node.path), *node, joins.connection)
     if node.operator == "and":

@@ -23,6 +23,8 @@ MAX_PATTERN = 1000
 EQUALITY = ("exact", "in", "isnull")
 ORDERED = (*EQUALITY, "gt", "gte", "lt", "lte", "range")
 PATTERNS = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
+SIGNS = {"exact": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+NUMBERS = {"integer", "decimal", "float"}
 JSON_KEYS = ("has_key", "has_keys", "has_any_keys")
 LOOKUPS = {
     "array": ("exact", "isnull", "contains", "contained_by", "overlap"),
@@ -108,13 +110,37 @@ def condition(column: Sql, path: Path, lookup: str, value: Any, connection: Any)
             return datetime_condition(expression, lookup, value, connection)
         operand = read_operand(expression.output_field, kind, lookup, value)
     except ValueError as error:
-        raise ToolError(f"The filter on {path.name!r} is not valid. {error}") from None
+        hint = hint_for(path, kind, value)
+        raise ToolError(f"The filter on {path.name!r} is not valid. {error}{hint}") from None
     try:
         return compare(expression, lookup, operand, connection)
     except NotSupportedError:
         raise ToolError(f"This database has no {lookup!r} for {path.name!r}.") from None
     except (ValidationError, ValueError, TypeError, OverflowError):
         raise ToolError(f"{path.name!r} cannot be compared with {quote(value)}.") from None
+
+
+def hint_for(path: Path, kind: str, value: Any) -> str:
+    if path.member.target:
+        return f" That is a key; to match the related record, go on with '{path.name}__<field>'."
+    if isinstance(value, dict) or (isinstance(value, str) and "_" in value and kind != "string"):
+        return ' To compare with another field, give {"field": "<its name>"}.'
+    return ""
+
+
+def between_fields(columns: list[Sql], paths: list[Path], lookup: str, connection: Any) -> Sql:
+    left, right = (transform(*pair, connection) for pair in zip(columns, paths, strict=True))
+    kinds = {kind_of(side.output_field) for side in (left, right)}
+    is_alike = kinds <= NUMBERS or (
+        len(kinds) == 1 and kinds.isdisjoint(["json", "array", "other"])
+    )
+    if lookup not in SIGNS or not is_alike:
+        raise ToolError(
+            f"{paths[0].name!r} and {paths[1].name!r} cannot be compared so. Two fields must be "
+            f"of one type, and the lookup one of {', '.join(SIGNS)}."
+        )
+    sides = [compile_expression(side, connection) for side in (left, right)]
+    return compose(f"({{}} {SIGNS[lookup]} {{}})", *sides)
 
 
 def compare(expression: Any, lookup: str, operand: Any, connection: Any) -> Sql:

@@ -22,6 +22,7 @@ from mcp_app.orm.members import is_custom, key_members, kind_of
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
 TRAILING_ZEROS = re.compile(r"(?<=[0-9])\.0*$|(\.[0-9]*[1-9])0+$")
+NUMBERING = re.compile(r"^\d+ ?[.):-] ")  # As in the label "2. High".
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 MAX_CHOICES_SHOWN = 30
 
@@ -35,7 +36,11 @@ def read_value(field: Any, value: Any) -> Any:
     if field.choices and (choice := find_choice(field, value)) is not None:
         return choice
     if kind in READERS and not is_custom(field):
-        return READERS[kind](value)
+        try:
+            return READERS[kind](value)
+        except ValueError:
+            check_choice(field, value)  # The choices say more than the type does.
+            raise
     try:
         return field.to_python(read_json(value))
     except ValidationError as error:
@@ -52,6 +57,7 @@ def find_choice(field: Any, value: Any) -> Any:
         [key for key, _ in choices if str(key) == text],
         [key for key, _ in choices if str(key).casefold() == folded],
         [key for key, label in choices if str(label).casefold() == folded],
+        [key for key, label in choices if NUMBERING.sub("", str(label)).casefold() == folded],
     ):
         if len(matches) == 1:
             return matches[0]
@@ -63,8 +69,11 @@ def check_choice(field: Any, value: Any) -> None:
         return
     keys = [key for key, _ in field.flatchoices]
     if value not in keys:
-        names = list(map(str, keys))
-        mend = did_you_mean(str(value), names)
+        mend = did_you_mean(str(value), map(str, keys))
+        names = [
+            str(key) if isinstance(key, str) else f"{key} ({label})"
+            for key, label in field.flatchoices
+        ]
         if not mend or len(names) <= MAX_CHOICES_SHOWN:
             mend += f" Choices include: {', '.join(names[:MAX_CHOICES_SHOWN])}."
         raise ValueError(f"{quote(value)} is not one of the choices.{mend}")

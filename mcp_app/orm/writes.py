@@ -169,7 +169,11 @@ def read_field(access: Access, instance: Model, field: Any, value: Any) -> Any:
         if not (field.blank and field.empty_strings_allowed):
             raise ValueError(str(field.error_messages["null"]))
         return ""
-    parsed = read_value(value_field(field), value)
+    try:
+        parsed = read_value(value_field(field), value)
+    except ValueError as error:
+        hint = " Give the related record's key, which query_records finds."
+        raise ValueError(f"{error}{hint if field.is_relation else ''}") from None
     if not field.is_relation or value is None:
         check_choice(field, parsed)
         return parsed
