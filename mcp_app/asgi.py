@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 import threading
 from contextlib import suppress
 from functools import partial
@@ -36,6 +37,9 @@ class Router:
                 (old_sse.MESSAGES_PATH, old_sse.MessageExchange),
             )
         }
+        # daphne has no lifespan. It installs this reactor first, and runs it only if it serves.
+        if reactor := sys.modules.get("twisted.internet.reactor"):
+            reactor.callWhenRunning(background.start)
 
     def find(self, path: str, root_path: str = "") -> Any:
         return self.consumers.get(path.removeprefix(self.script_name or root_path).rstrip("/"))
