@@ -73,7 +73,7 @@ def held(job: Job) -> Row[Pulse]:
 
 
 def begin(job: Job) -> bool:
-    fresh = {"run": job.runs, "beat_at": timezone.now(), "report": {}}
+    fresh = {"run": job.runs, "beat_at": timezone.now(), "report": {}, "sealed": False}
     is_first = row(job).insert(Pulse(pk=job.pk, **fresh))
     return is_first or bool(unstopped(job).filter(run__lte=job.runs).update(**fresh))
 

@@ -28,7 +28,7 @@ def run_query(reporter: Reporter, execute: Callable[..., Any], sql: Any, *rest: 
     _, many, context = rest
     connection = context["connection"]
     can_repeat = connection.vendor == "sqlite" and not (many or connection.in_atomic_block)
-    if can_repeat and str(sql).startswith("BEGIN"):
+    if begins := can_repeat and str(sql).startswith("BEGIN"):
         # Spilling changes into the file would lock out readers too, until the commit.
         connection.connection.execute("PRAGMA cache_spill = OFF")
     while True:
@@ -38,8 +38,12 @@ def run_query(reporter: Reporter, execute: Callable[..., Any], sql: Any, *rest: 
             raise Cancelled("The job was stopped.")
         started = monotonic()
         try:
-            return execute(sql, *rest)
+            outcome = execute(sql, *rest)
         except OperationalError as error:
             is_queued = "locked" in str(error) and monotonic() > started + WAITED
             if not (can_repeat and is_queued) or reporter.noticed or started > reporter.deadline:
                 raise
+        else:
+            if begins:
+                reporter.lock = connection, monotonic()
+            return outcome

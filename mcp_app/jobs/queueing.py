@@ -83,8 +83,9 @@ def store(job: Job, call: Call) -> None:
         if "locked" not in str(error):
             raise
         raise ToolError(
-            "The job was not started: other work has held the SQLite database's one write lock "
-            "for too long. Try again once your running jobs have ended."
+            "The job was not started: other work, most likely a running job, holds the SQLite "
+            "database's one write lock. Try again once that job has ended, or cancel it. To run "
+            "jobs side by side, the project can declare them with atomic=False, or use PostgreSQL."
         ) from None
     if not slots:
         raise ToolError(

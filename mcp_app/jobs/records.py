@@ -14,6 +14,7 @@ from django.utils import timezone
 from mcp_app import audit, background
 from mcp_app.catalog import Catalog
 from mcp_app.content import Result
+from mcp_app.exceptions import INTERNAL_ERROR
 from mcp_app.jobs import pulses
 from mcp_app.jobs.rows import Row
 from mcp_app.models import Job
@@ -77,10 +78,16 @@ def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
                 continue
             job.report, job.questions = {}, {}
             if job.outcome:
-                job.outcome = Job.outcome_of(Result.from_text(WITHHELD, is_error=True))
-                job.detail = WITHHELD
+                job.outcome, job.detail = withheld(job.outcome), WITHHELD
         visible.append(job)
     return visible
+
+
+def withheld(outcome: dict[str, Any]) -> dict[str, Any]:
+    """Return one of the same kind, since a task's final status must never change."""
+    if "error" in outcome:
+        return {"error": {"code": INTERNAL_ERROR, "message": WITHHELD, "data": None}}
+    return Job.outcome_of(Result.from_text(WITHHELD, is_error=True))
 
 
 def find(request: MCPRequest, job_id: str) -> Job | None:

@@ -1,6 +1,7 @@
 """The far end of a job's call: where its progress goes, and how it learns that it must stop."""
 
 import asyncio
+import logging
 import math
 from collections.abc import Awaitable
 from time import monotonic
@@ -16,6 +17,8 @@ from mcp_app.jobs import pulses, records
 from mcp_app.jobs.monitor import monitor
 from mcp_app.models import Job
 
+logger = logging.getLogger("mcp_app.jobs")
+
 # Reports that come closer together than this are sent as one.
 PACE = 0.025
 UNPACED_INLINE = 100
@@ -23,6 +26,12 @@ MAX_TEXT = 2000
 MAX_LOGS = 50
 CHECK_PATIENCE = 2
 ASYNC_CHECK = 0.1
+SQLITE_TIMEOUT = 5  # Python's default.
+HOLDS_LOCK = (
+    "The job %r has held SQLite's write lock for %g seconds, so other writes now get 'database is "
+    "locked' until it ends. Let it write at its end, declare it with atomic=False and commit in "
+    "parts, or use PostgreSQL."
+)
 
 
 class Reporter(Peer):
@@ -31,6 +40,7 @@ class Reporter(Peer):
     deadline = math.inf
     overdue = ""  # What to say once the deadline has passed.
     sent_at = -math.inf
+    lock: tuple[Any, float] | None = None  # Its latest SQLite transaction's connection and start.
 
     def __init__(self, job: Job):
         self.job = job
@@ -85,6 +95,7 @@ class Heartbeat(Reporter):
     """For a job on a worker. The monitor's thread writes for it, outside its transaction."""
 
     has_news = False
+    has_warned = False
 
     def __enter__(self) -> Self:
         self.checked_at = self.beat_at = self.renewed_at = monotonic()
@@ -147,3 +158,12 @@ class Heartbeat(Reporter):
             self.stopped = True
         if has_news:
             records.changed.send(Job, job_id=self.job.pk)
+        if self.lock and not self.has_warned:
+            self.warn_of_lock(*self.lock)
+
+    def warn_of_lock(self, connection: Any, since: float) -> None:
+        """The errors that others then get do not say whose lock it is."""
+        timeout = connection.settings_dict["OPTIONS"].get("timeout", SQLITE_TIMEOUT)
+        if connection.in_atomic_block and monotonic() > since + timeout:
+            self.has_warned = True
+            logger.warning(HOLDS_LOCK, self.job.tool, timeout)

@@ -19,6 +19,7 @@ from mcp_app.content import Result
 from mcp_app.context import Call, Peer
 from mcp_app.exceptions import (
     Cancelled,
+    InternalError,
     Interruption,
     MissingCapability,
     ProtocolError,
@@ -44,10 +45,11 @@ REFUSED = "The job did not run: its tool is unknown to the worker, switched off 
 
 
 class Postponed(Interruption):
-    """Ends a run, and asks for another in a while."""
+    """Ends a run, and asks for another in a while, which finds ``resume`` in the job's call."""
 
-    def __init__(self, seconds: float):
+    def __init__(self, seconds: float, resume: str):
         self.seconds = seconds
+        self.resume = resume
 
 
 def time_limit(tool: Component | None) -> float:
@@ -108,10 +110,19 @@ class Run:
         try:
             return host.run(self.request, self.authenticate, self.attempt)
         except Refusal as refusal:
-            return self.failed(f"The job was refused. {refusal}")
+            cause = vars(self.request).get("exception")
+            return self.again_after(cause) or self.failed(f"The job was refused. {refusal}")
         except Exception as error:
             reference = log_failure(logger, "A job", error)
-            return self.failed(f"The job failed on the server (reference {reference}).")
+            detail = f"The job failed on the server (reference {reference})."
+            return self.again_after(error) or self.failed(detail)
+
+    def again_after(self, error: BaseException | None) -> Fields | None:
+        """A run that lost the database is like one that lost its worker."""
+        if not (self.job.spare_runs and isinstance(error, OperationalError | InterfaceError)):
+            return None
+        spare_runs = self.job.spare_runs - 1
+        return {"state": State.QUEUED, "spare_runs": spare_runs, "due_at": timezone.now()}
 
     def authenticate(self) -> None:
         self.request.caller = auth.caller_for(self.job.user_id, self.job.credential)
@@ -131,14 +142,16 @@ class Run:
             with queries.supervised(self.reporter):
                 return self.finished(calls.run(server, call))
         except (ToolError, MissingCapability) as error:
-            return self.finished(Result.from_text(str(error), is_error=True))
+            again = isinstance(error, InternalError) and self.again_after(error.__context__)
+            return again or self.finished(Result.from_text(str(error), is_error=True))
         except ProtocolError as error:
             raised = {"code": error.code, "message": str(error), "data": error.data}
             return self.failed(str(error), outcome={"error": raised})
         except InputRequired as stop:
             return self.waiting(stop)
         except Postponed as postponed:
-            return {"state": State.QUEUED, "due_at": records.after(postponed.seconds)}
+            fields = {"state": State.QUEUED, "call": job.call | {"resume": postponed.resume}}
+            return fields | {"due_at": records.after(postponed.seconds)}
         except Cancelled:  # If it was told to stop, that verdict prevails over this one.
             return self.failed(self.reporter.overdue if monotonic() > call.deadline else LOST)
         except SystemExit:

@@ -23,7 +23,7 @@ UNCLAIMED = "No Celery worker took the job. Ask the server's operator to start o
 
 def due(*states: str) -> list[Job]:
     rows = Job.objects.filter(due_at__lte=timezone.now(), state__in=states)
-    return list(rows.defer("call", "answers", "questions", "outcome").order_by("-due_at")[:CHUNK])
+    return list(rows.defer(*Job.LARGE_FIELDS).order_by("-due_at")[:CHUNK])
 
 
 def give_up() -> None:

@@ -47,6 +47,7 @@ class Job(models.Model):
         CANCELLED = "cancelled", _("cancelled")
 
     OPEN = (State.QUEUED, State.RUNNING, State.WAITING)
+    LARGE_FIELDS = ("call", "answers", "questions", "outcome")
 
     id = models.CharField(primary_key=True, max_length=32, default=job_id)
     server = models.CharField(_("server"), max_length=100)

@@ -1,5 +1,8 @@
+from datetime import UTC, date, datetime, timedelta
+
 import pytest
 from celery import Celery, current_task
+from celery.exceptions import Ignore, Reject
 
 from mcp_app.models import Job
 
@@ -44,3 +47,39 @@ def test_a_retry_is_another_run(app, server, mcp_client, caplog, failures, succe
     assert (not result.is_error, Job.objects.get().runs) == (succeeds, 3)
     assert "hunter2" not in result.text + caplog.text
     assert failed == ([] if succeeds else [OSError])
+
+
+@pytest.mark.parametrize("throw", [True, False])
+@pytest.mark.parametrize("by_position", [True, False])
+def test_a_retry_has_the_arguments_that_it_asked_for(app, server, mcp_client, throw, by_position):
+    seen, retried = [], []
+
+    @server.celery_task
+    @app.task(bind=True, shared=False)
+    def post(self, day: date) -> str:
+        seen.append(day)
+        if len(seen) == 1:
+            later = day + timedelta(days=1)
+            given = {"args": [later], "kwargs": {}} if by_position else {"kwargs": {"day": later}}
+            return self.retry(**given, throw=throw)
+        if len(seen) == 2:
+            naive = datetime.now(UTC).replace(tzinfo=None)
+            return self.retry(eta=naive, throw=throw)
+        return f"after {self.request.retries}"
+
+    post.on_retry = lambda *details: retried.append(details[1])
+    assert mcp_client.call("post", day="2026-03-01").text == "after 2"
+    assert [day.day for day in seen] == [1, 2, 2]
+    assert (Job.objects.get().runs, retried) == (3, [Job.objects.get().pk] * 2)
+
+
+@pytest.mark.parametrize("signal", [Ignore, Reject])
+def test_a_task_that_gives_up_has_failed(app, server, mcp_client, signal):
+    @server.celery_task
+    @app.task(shared=False)
+    def quit_early():
+        raise signal("hunter2")
+
+    result = mcp_client.call("quit_early")
+    assert (result.is_error, Job.objects.get().state) == (True, "failed")
+    assert signal.__name__ in result.text and "hunter2" not in result.text

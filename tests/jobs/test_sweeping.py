@@ -1,8 +1,9 @@
 import pytest
 from django.contrib.auth.models import Group
+from django.db import InterfaceError
 
 from mcp_app import Context, ProtocolError, jobs
-from mcp_app.jobs import records, running, sweeping
+from mcp_app.jobs import pulses, records, running, sweeping
 from mcp_app.jobs.reporting import Relay
 from mcp_app.models import Job, Pulse
 
@@ -59,3 +60,20 @@ def test_a_job_that_kills_every_worker_is_not_run_for_ever(job_id):
         sweep_a_week_later()
     job = jobs.get(job_id)
     assert (job.runs, job.state, job.detail) == (3, "failed", running.LOST)
+
+
+@pytest.mark.parametrize(("idempotent", "runs"), [(True, 3), (False, 1)])
+def test_losing_the_database_is_like_losing_the_worker(server, mcp_client, idempotent, runs):
+    @server.tool(task=True, idempotent=idempotent)
+    def work() -> None:
+        raise InterfaceError
+
+    assert mcp_client.call("work").is_error
+    assert Job.objects.values_list("state", "runs").get() == ("failed", runs)
+
+
+def test_a_job_can_be_cancelled_after_a_run_that_failed_to_commit(job_id):
+    first = running.claim(job_id, 30)
+    assert pulses.seal(first)
+    records.move(first, state="queued")
+    assert jobs.cancel(running.claim(job_id, 30))

@@ -4,6 +4,7 @@ import pytest
 
 from mcp_app import Context, Elicit, ProtocolError, ToolError
 from mcp_app.protocol import tasks
+from mcp_app.switches import set_switches
 from mcp_app.testing import Client
 
 YES = {"action": "accept"}
@@ -125,3 +126,12 @@ def test_a_requested_ttl_is_capped(older, no_worker, asked, given):
 @pytest.mark.parametrize("task_id", ["", "\0", "é" * 5000, "0" * 32, 7, None])
 def test_a_bad_id_is_invalid_params(older, task_id):
     assert error_of(older.request, "tasks/get", taskId=task_id).code == -32602
+
+
+@pytest.mark.parametrize(("name", "status"), [("broken", "failed"), ("slow", "completed")])
+def test_withholding_an_outcome_leaves_the_final_status(server, task_client, name, status):
+    task_id = start(task_client, name)
+    set_switches(server.name, [f"tool:{name}"], enabled=False)
+    task = task_client.request("tasks/get", taskId=task_id)
+    assert task["status"] == status
+    assert "switched off" in str(task) and "Broken" not in str(task) and "why" not in str(task)
