@@ -16,7 +16,6 @@ from django.utils.translation import gettext as _
 from mcp_app import auth, host
 from mcp_app.catalog import Catalog
 from mcp_app.exceptions import Refusal, log_failure
-from mcp_app.management.base import find_user
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
 
@@ -102,6 +101,8 @@ class UserField(forms.CharField):
     widget = UsernameInput({"class": "vTextField"})
 
     def clean(self, value: Any) -> Any:
+        from mcp_app.management.base import find_user  # Kept out of the project's start-up.
+
         name = super().clean(value)
         try:
             return find_user(name) if name else None

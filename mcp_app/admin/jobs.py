@@ -20,7 +20,6 @@ from mcp_app.admin.results import readable
 from mcp_app.models import Job
 
 TONES = {"running": "info", "waiting": "warning", "succeeded": "good", "failed": "bad"}
-LARGE_FIELDS = ["call", "answers", "questions", "outcome"]
 
 
 def progress(job: Job) -> str:
@@ -42,7 +41,7 @@ def progress(job: Job) -> str:
 
 class JobList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
-        self.queryset = self.queryset.defer(*LARGE_FIELDS)
+        self.queryset = self.queryset.defer(*Job.LARGE_FIELDS)
         super().get_results(request)
         self.result_list = jobs.current(self.result_list)
         unfinished = ",".join(job.pk for job in self.result_list if job.is_open)
@@ -94,7 +93,7 @@ class JobAdmin(BaseAdmin):
     def progress_view(self, request: HttpRequest) -> HttpResponse:
         require(self.has_view_permission(request))
         ids = [key for key in request.GET.get("ids", "").split(",") if key.isalnum()]
-        found: list[Any] = jobs.current(Job.objects.filter(pk__in=ids).defer(*LARGE_FIELDS))
+        found: list[Any] = jobs.current(Job.objects.filter(pk__in=ids).defer(*Job.LARGE_FIELDS))
         for job in found:
             job.poll_url = request.get_full_path()
         return HttpResponse("".join(map(self.standing, found)))

@@ -23,7 +23,7 @@ def pretty(value: Any) -> str:
     return json.dumps(json.loads(codec.encode(value)), indent=2, ensure_ascii=False)
 
 
-def cell(value: Any) -> str:
+def spell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -43,7 +43,7 @@ def table_part(title: str, rows: list[dict[str, Any]]) -> Part:
         "title": title,
         "count": len(rows),
         "columns": columns,
-        "rows": [[cell(row.get(name, "")) for name in columns] for row in shown],
+        "rows": [[spell(row.get(name, "")) for name in columns] for row in shown],
         "is_cut": len(rows) > MAX_ROWS or len(names) > MAX_COLUMNS,
     }
 
@@ -63,7 +63,7 @@ def data_parts(data: Any) -> Iterator[Part]:
             if are_tables:
                 yield from (table_part(name, rows) for name, rows in members)
             else:
-                pairs = [(name, cell(value)) for name, value in members]
+                pairs = [(name, spell(value)) for name, value in members]
                 yield {"pairs": pairs[:MAX_ROWS], "is_cut": len(pairs) > MAX_ROWS}
 
 

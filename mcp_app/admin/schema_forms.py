@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext as _
 
+from mcp_app.admin.results import spell
 from mcp_app.components import Schema
 
 
@@ -32,10 +33,6 @@ def choices_of(schema: Schema) -> list[tuple[Any, Any]]:
     if all("const" in option for option in options):
         return [(option["const"], option.get("title", option["const"])) for option in options]
     return []
-
-
-def spell(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 class JSONField(forms.CharField):

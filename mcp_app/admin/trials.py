@@ -22,6 +22,7 @@ from mcp_app.admin.verdicts import own_verdict
 from mcp_app.components import Schema
 from mcp_app.exceptions import ProtocolError
 from mcp_app.models import Job
+from mcp_app.protocol.tasks import EXTENSION
 from mcp_app.registry import Registry
 from mcp_app.testing import Client, SignedIn
 
@@ -32,7 +33,7 @@ CAPABILITIES: dict[str, Any] = {
     "elicitation": {"form": {}, "url": {}},
     "sampling": {},
     "roots": {},
-    "extensions": {"io.modelcontextprotocol/tasks": {}},
+    "extensions": {EXTENSION: {}},
 }
 
 

@@ -52,8 +52,8 @@ options |= {"INSTALLED_APPS": [*apps, "tests.admin.members"]}
 apps = options["INSTALLED_APPS"]
 settings.configure(**options, MIGRATION_MODULES={app.split(".")[-1]: None for app in apps})
 django.setup()
-heavy = {"celery", "mcp_types", "pydantic.main", "mcp_app.protocol"} & set(sys.modules)
-assert not heavy, heavy
+heavy = {"celery", "mcp_types", "pydantic.main", "mcp_app.protocol", "mcp_app.health"}
+assert not heavy & set(sys.modules), heavy & set(sys.modules)
 
 from django.db import transaction
 from django.test import Client
