@@ -13,7 +13,7 @@ def is_problem(line):
 
 @contextmanager
 def signed_in(site, username, password):
-    """Give a page whose ``problems`` lists the scripts' errors and what a policy blocked."""
+    """Give a browser context. While it is open, Django takes this thread for an async one."""
     from playwright.sync_api import sync_playwright  # Only the services tests need it.
 
     with sync_playwright() as playwright:
@@ -21,14 +21,20 @@ def signed_in(site, username, password):
         context = chromium.new_context(
             base_url=site, permissions=["clipboard-read", "clipboard-write"]
         )
-        page = context.new_page()
-        page.goto("/admin/login/?next=/admin/")
-        page.fill("#id_username", username)
-        page.fill("#id_password", password)
-        page.click("[type=submit]")
-        page.wait_for_url("**/admin/")
-        page.problems = []
-        page.on("pageerror", lambda error: page.problems.append(str(error)))
-        page.on("console", lambda line: is_problem(line) and page.problems.append(line.text))
-        yield page
+        with context.new_page() as page:
+            page.goto("/admin/login/?next=/admin/")
+            page.fill("#id_username", username)
+            page.fill("#id_password", password)
+            page.click("[type=submit]")
+            page.wait_for_url("**/admin/")
+        yield context
         chromium.close()
+
+
+def new_page(context):
+    """Return a page whose ``problems`` lists the scripts' errors and what a policy blocked."""
+    page = context.new_page()
+    page.problems = []
+    page.on("pageerror", lambda error: page.problems.append(str(error)))
+    page.on("console", lambda line: is_problem(line) and page.problems.append(line.text))
+    return page

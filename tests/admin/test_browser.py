@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.admin.browser import signed_in
+from tests.admin.browser import new_page, signed_in
 from tests.admin.pages import COMPONENTS, ROOT, at
 from tests.demo.users import OfficialClient, Terminal
 
@@ -27,10 +27,16 @@ def connected(demo):
         yield client
 
 
+@pytest.fixture(scope="module")
+def browser(demo):
+    with signed_in(demo.site, "admin", "for-tests") as context:
+        yield context
+
+
 @pytest.fixture
-def page(demo):
-    # One for each test: while Playwright runs, Django takes this thread for an async one.
-    with signed_in(demo.site, "admin", "for-tests") as page:
+def page(browser):
+    browser.set_offline(False)
+    with new_page(browser) as page:
         yield page
         assert page.problems == []
 

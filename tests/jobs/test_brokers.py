@@ -7,7 +7,7 @@ import pytest
 import redis
 
 from tests.jobs.promises import Promises
-from tests.jobs.wire import Wire, project, start_worker
+from tests.jobs.wire import LEASE, Wire, project, start_worker
 from tests.services import MariaDB, Postgres, Redis
 
 pytestmark = pytest.mark.services
@@ -31,7 +31,8 @@ class TestOnAWorker(Promises):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Redis() as broker, project(tmp_path_factory.mktemp("crash"), broker=broker.url) as site:
+    folder = tmp_path_factory.mktemp("crash")
+    with Redis() as broker, project(folder, broker=broker.url, JOB_LEASE=LEASE) as site:
         site.broker, site.web = broker, site.serve("uvicorn")
         yield site
 
@@ -107,7 +108,8 @@ def test_a_celery_task_keeps_to_its_queue(site, wire):
 
 
 def test_a_prefork_worker_interrupts_a_job_that_ignores_its_limit(site, wire, note):
-    start_worker(site)
+    start_worker(site, "--concurrency=1")
+    wire.call("count", to=1)  # So that no import counts against the limit.
     task_id = wire.submit("hold_briefly", note=note.path, rows=1, quiet=True)
     note.wait_for("end")
     assert "time limit" in wire.settled(task_id)["error"]["message"]

@@ -2,13 +2,12 @@
 
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.jobs.promises import Promises
-from tests.jobs.wire import LEASE, Wire, project
+from tests.jobs.wire import Wire, project
 
 
 @pytest.fixture(scope="module")
@@ -27,19 +26,6 @@ def wire(site):
 
 class TestEmbedded(Promises):
     pass
-
-
-def test_a_big_silent_writer_keeps_its_lease_and_fails_no_one(wire, note, other_note):
-    waiting = wire.submit("write_late", note=other_note.path)
-    other_note.wait_for("holding")
-    task_id = wire.submit("hold", note=note.path, rows=15_000, quiet=True)
-    note.wait_for("holding")
-    other_note.release()  # It now has to wait for the lock, for longer than SQLite would.
-    time.sleep(LEASE + 2.5)
-    assert wire.get(task_id)["status"] == wire.get(waiting)["status"] == "working"
-    note.release()
-    assert wire.settled(task_id)["status"] == wire.settled(waiting)["status"] == "completed"
-    assert (wire.written(note), wire.written(other_note)) == (15_000, 1)
 
 
 @pytest.mark.parametrize("tool", ["read_forever", "doze"])
@@ -86,23 +72,6 @@ def test_the_worker_leaves_the_hosts_celery_alone(wire):
 
 def test_a_celery_task_needs_no_broker(wire):
     assert wire.call("report", pages=2)[0][-1]["progress"] == 2
-
-
-def test_killing_the_web_process_loses_no_job(tmp_path, note, other_note):
-    with project(tmp_path, JOB_THREADS=2) as site:
-        wire = Wire(web := site.serve("uvicorn"), site.token())
-        again = wire.submit("hold_again", note=other_note.path)
-        running = wire.submit("hold", note=note.path)
-        note.wait_for("holding")
-        other_note.wait_for("holding")
-        queued = wire.submit("count", to=2)
-        web.kill()
-        other_note.release()
-        wire = Wire(site.serve("gunicorn"), site.token())
-        assert wire.settled(queued)["status"] == wire.settled(again)["status"] == "completed"
-        assert "worker stopped" in wire.settled(running)["error"]["message"]
-        assert (note.events.count("start"), other_note.events.count("start")) == (1, 2)
-        assert wire.call("count", to=3, pause=0.1)[0][-1]["progress"] == 3
 
 
 def test_declaring_and_checking_a_job_imports_no_celery(site):

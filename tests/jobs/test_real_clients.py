@@ -11,6 +11,8 @@ from mcp.client.streamable_http import streamable_http_client
 from tests.environments import environment
 from tests.jobs.wire import project
 
+pytestmark = pytest.mark.services
+
 CLIENTS = Path(__file__).parent / "clients"
 
 
@@ -21,7 +23,6 @@ def site(tmp_path_factory):
         yield site
 
 
-@pytest.mark.services
 @pytest.mark.parametrize(
     ("script", "name", "requirement"),
     [("sdk_1.py", "mcp-1.30", "mcp==1.30.*"), ("fast.py", "fastmcp", "fastmcp[tasks]>=4,<5")],

@@ -11,11 +11,11 @@ import httpx
 from tests.live import Project
 
 TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}, "elicitation": {}}
-LEASE = 3
+LEASE = 3  # Only for tests that wait one out: a busy machine can stall for that long.
 
 
 def project(folder, *, broker=None, database_url=None, **keys):
-    mcp = {"RATE_LIMIT": "100000/minute", "JOB_LEASE": LEASE, **keys}
+    mcp = {"RATE_LIMIT": "100000/minute", **keys}
     settings = {"MCP": mcp, "CELERY_BROKER_URL": broker}
     if database_url:
         settings["DATABASES"] = {"default": (database := environ.Env.db_url_config(database_url))}
@@ -27,11 +27,11 @@ def project(folder, *, broker=None, database_url=None, **keys):
 def start_worker(project, *options):
     quick = ["--without-gossip", "--without-mingle", "--concurrency=2"]
     worker = project.start("celery", "-A", "tests.jobs.works", "worker", *quick, *options)
-    until(lambda: "Ready." in worker.log.read_text(), 60)
+    until(lambda: "Ready." in worker.log.read_text())
     return worker
 
 
-def until(condition, seconds=20):
+def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."

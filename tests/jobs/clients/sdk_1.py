@@ -40,14 +40,18 @@ async def use_tasks(tasks):
     assert (await tasks.cancel_task(task.taskId)).status == "cancelled"
 
 
+async def finish(session, result):
+    while job_id := result.structuredContent.get("job_id"):
+        result = await session.call_tool("get_job", {"job_id": job_id})
+    return result
+
+
 async def use_plain_calls(session):
-    assert (await session.call_tool("confirm")).content[0].text == "Yes."
+    assert (await finish(session, await session.call_tool("confirm"))).content[0].text == "Yes."
     # The client holds the handle to the tool's output schema.
-    result = await session.call_tool("count", {"to": 8, "pause": 0.2})
-    handle = result.structuredContent
-    while "job_id" in result.structuredContent:
-        result = await session.call_tool("get_job", {"job_id": handle["job_id"]})
-    assert "job_id" in handle and result.structuredContent == {"result": 8}
+    handle = await session.call_tool("count", {"to": 6, "pause": 0.2})
+    assert "job_id" in handle.structuredContent
+    assert (await finish(session, handle)).structuredContent == {"result": 6}
 
 
 async def main():

@@ -46,8 +46,8 @@ async def doze(note: str) -> None:
 def hold(note: str, ctx: Context, rows: int = 0, quiet: bool = False) -> str:
     """Write, then go on until the file ``note.go`` exists."""
     trace(note, "start")
-    Group.objects.bulk_create([Group(name=f"{note[-80:]} {n:060}") for n in range(rows)])
     try:
+        Group.objects.bulk_create([Group(name=f"{note[-80:]} {n:060}") for n in range(rows)])
         trace(note, "holding")
         step = 0
         while not Path(f"{note}.go").exists():
