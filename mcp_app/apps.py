@@ -2,7 +2,8 @@ import sys
 from importlib import import_module
 
 from django.apps import AppConfig
-from django.utils.module_loading import autodiscover_modules
+from django.conf import settings
+from django.utils.module_loading import autodiscover_modules, module_has_submodule
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app import pipes
@@ -24,3 +25,7 @@ class MCPConfig(AppConfig):
         if "celery" in sys.modules:  # So that a worker knows our task without autodiscovery.
             import_module("mcp_app.tasks")
         autodiscover_modules("mcp")
+        # A project made of other people's apps has no app of its own to declare things in.
+        project = getattr(settings, "ROOT_URLCONF", "").rpartition(".")[0]
+        if project and module_has_submodule(import_module(project), "mcp"):
+            import_module(f"{project}.mcp")

@@ -17,6 +17,7 @@ from django.core.exceptions import (
     PermissionDenied,
     ValidationError,
 )
+from django.db import OperationalError
 from django.http import Http404
 from django.utils.functional import Promise
 
@@ -229,6 +230,11 @@ def explain(error: Exception | SystemExit, call: Call) -> Exception:
             return NotFound(f"Not found. {written}".strip())
         case ObjectDoesNotExist():
             return NotFound("Not found. No record matches these arguments.")
+        case OperationalError() if str(error) == "database is locked":
+            return ToolError(
+                "Other work, such as a running job, holds the SQLite database's one write lock. "
+                "Try again once it has ended."
+            )
     reference = log_failure(logger, f"The {call.component}", error)
     return InternalError(f"The {call.component} failed on the server (reference {reference}).")
 

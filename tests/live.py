@@ -19,9 +19,9 @@ ROOT = Path(__file__).parent.parent
 SERVERS = {
     "serve": "django mcp serve --port {port}",
     "daphne": "daphne -v 0 -p {port} tests.live_entry:asgi",
-    "uvicorn": "uvicorn --log-level warning --port {port} tests.live_entry:asgi",
-    "gunicorn": "gunicorn --threads 8 -b 127.0.0.1:{port} tests.live_entry:wsgi",
-    "wrapped": "gunicorn --threads 8 -b 127.0.0.1:{port} tests.live_entry:wrapped_wsgi",
+    "uvicorn": "uvicorn --log-level warning --timeout-keep-alive 75 --port {port} tests.live_entry:asgi",
+    "gunicorn": "gunicorn --threads 8 --keep-alive 75 -b 127.0.0.1:{port} tests.live_entry:wsgi",
+    "wrapped": "gunicorn --threads 8 --keep-alive 75 -b 127.0.0.1:{port} tests.live_entry:wrapped_wsgi",
 }
 SET_UP = """
 import json

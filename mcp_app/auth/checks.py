@@ -14,9 +14,9 @@ from django.template.loader import get_template
 from django.urls import NoReverseMatch, Resolver404, get_resolver, get_script_prefix
 
 from mcp_app.auth.authenticators import OAUTH, entries_for, load
-from mcp_app.auth.scopes import RESOURCE_METADATA, ScopedAuthenticator, is_loopback, issuer_path
+from mcp_app.auth.scopes import RESOURCE_METADATA, ScopedAuthenticator, issuer_path
 from mcp_app.conf import conf
-from mcp_app.registry import DEFAULT, Registry, served
+from mcp_app.registry import Registry, served
 
 COOKIE_CLASS = "rest_framework.authentication.SessionAuthentication"
 ROUTE_MEND = (
@@ -109,10 +109,6 @@ def check_sign_in() -> Iterator[CheckMessage]:
     except TemplateDoesNotExist:
         mend = "Add a DjangoTemplates backend with 'APP_DIRS': True to TEMPLATES."
         yield Error("The consent page's template cannot be found.", mend, id="mcp_app.E084")
-    public = urlsplit(conf.PUBLIC_URL or "")
-    if public.scheme == "http" and not is_loopback(public.hostname):
-        message = "MCP['PUBLIC_URL'] is plain HTTP, where tokens can be read and clients refuse."
-        yield Warning(message, "Serve the site over HTTPS.", id="mcp_app.W083")
 
 
 def has_login_page() -> bool:
@@ -123,12 +119,3 @@ def has_login_page() -> bool:
     path = "/" + url.path.removeprefix(get_script_prefix()).lstrip("/")
     # Under i18n_patterns(), the middleware adds the language.
     return bool(url.netloc or resolve(path) or resolve(f"/{settings.LANGUAGE_CODE}{path}"))
-
-
-@register("mcp", deploy=True)
-def check_audience(**kwargs: Any) -> list[CheckMessage]:
-    if not conf.OAUTH or conf.PUBLIC_URL:
-        return []
-    message = "OAuth names its URLs from each request, which a proxy may have changed."
-    mend = f"Set MCP['PUBLIC_URL'], such as 'https://example.com{served[DEFAULT].path}'."
-    return [Warning(message, mend, id="mcp_app.W084")]

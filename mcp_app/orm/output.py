@@ -14,6 +14,7 @@ from django.db.models import Manager, Model, QuerySet
 from django.db.models.expressions import Col
 from django.db.models.fields.files import FieldFile
 from django.utils import timezone
+from django.utils.duration import duration_iso_string
 
 from mcp_app import codec
 from mcp_app.orm.members import is_custom, kind_of, value_field
@@ -168,5 +169,6 @@ FINISHES: dict[str, Step] = {
     "array": lambda _, values, __: list(map(as_json, values)),
     "datetime": in_active_zone,
     "decimal": decimals,
+    "duration": lambda _, values, __: list(map(duration_iso_string, values)),
     "other": lambda _, values, __: list(map(as_json, values)),
 }

@@ -151,6 +151,8 @@ def query(
         except PageTooLarge:
             size = max(1, size // 4)
             continue
+        if not rows and not cursor and (note := filters.note_on_nothing(nodes)):
+            reading.notes.append(note)
         if size < len(rows):
             position = [rows[size - 1][index] for index in plan.position_indexes]
             page["next_cursor"] = cursors.seal(position, identity)  # type: ignore[assignment]

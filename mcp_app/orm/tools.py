@@ -36,7 +36,8 @@ Read records of a model. Paths cross relations with `__`.
 filter: Django lookups, all of which must hold, with "or", "and" and "not": \
 {"status": "paid", "or": [{"total__gt": 100}, {"not": {"customer__country__in": ["DE"]}}]}. \
 Lookups: exact iexact (i)contains (i)startswith (i)endswith gt gte lt lte in range isnull; \
-date parts such as __year. A date given for a datetime means that whole day. Conditions on a \
+date parts such as __year. Another field as the value: {"field": "placed_at"}. \
+A date given for a datetime means that whole day. Conditions on a \
 to-many relation hold for one related row; "each": [{..}, {..}] lets them match different rows.
 fields: default all. "customer__name" is flat; "lines__quantity" gives a nested list. A relation \
 alone gives keys. Computed fields cannot be filtered or ordered.

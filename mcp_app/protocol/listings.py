@@ -1,5 +1,6 @@
 """The four lists, and completions."""
 
+import logging
 from collections.abc import Hashable
 from itertools import islice
 from typing import Any, cast
@@ -10,10 +11,13 @@ from django.utils.translation import get_language
 from mcp_app import codec
 from mcp_app.components import Component, Resource
 from mcp_app.conf import conf
-from mcp_app.exceptions import ToolError, quote
+from mcp_app.exceptions import ToolError, log_failure, quote
 from mcp_app.protocol import shapes, tasks
+from mcp_app.protocol.exchange import DATABASE_DOWN
 from mcp_app.protocol.invocations import find
 from mcp_app.protocol.rpc import RPC, invalid_params, member
+
+logger = logging.getLogger("mcp_app.protocol")
 
 MAX_COMPLETIONS = 100
 MAX_PAGES = 64
@@ -59,14 +63,26 @@ def encode_page(rpc: RPC, components: tuple[Component, ...]) -> msgspec.Raw:
     catalog, revision = rpc.request.catalog, rpc.exchange.revision
     key = (components, revision, rpc.exchange.server, catalog.switches, get_language())
     if (encoded := pages.get(key)) is None:
-        definitions = [
-            shapes.definition(c, catalog.describe(c), revision) | tasks.definition(c, revision)
-            for c in components
-        ]
+        definitions = [definition for c in components if (definition := define(rpc, c))]
+        encoded = msgspec.Raw(codec.encode(definitions))
         if len(pages) >= MAX_PAGES:
             pages.clear()
-        encoded = pages[key] = msgspec.Raw(codec.encode(definitions))
+        if len(definitions) == len(components):
+            pages[key] = encoded
     return encoded
+
+
+def define(rpc: RPC, component: Component) -> dict[str, Any] | None:
+    """A component that cannot be described is left out, and does not take the list with it."""
+    revision = rpc.exchange.revision
+    try:
+        definition = shapes.definition(component, rpc.request.catalog.describe(component), revision)
+    except DATABASE_DOWN:
+        raise
+    except Exception as error:
+        log_failure(logger, f"Describing the {component}", error)
+        return None
+    return definition | tasks.definition(component, revision)
 
 
 def complete(rpc: RPC) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from mcp_app.protocol.revisions import REVISIONS
 from mcp_app.transactions import bookkeeping
 
 STALENESS = 0.1
+USE_PRECISION = timedelta(minutes=1)
 
 cache: background.BriefCache[Session] = background.BriefCache(STALENESS)
 
@@ -50,12 +51,13 @@ def load(exchange: Exchange, *, fresh: bool = False) -> Session:
 
 
 def read(key: str) -> Session:
-    oldest = timezone.now() - timedelta(seconds=conf.SESSION_TIMEOUT)
-    sessions = Session.objects.filter(pk=key, last_used_at__gt=oldest)
+    now, lifetime = timezone.now(), timedelta(seconds=conf.SESSION_TIMEOUT)
+    sessions = Session.objects.filter(pk=key, last_used_at__gt=now - lifetime)
     session = sessions.first() if key.isascii() and key.isalnum() else None
     if session is None:
         raise unknown()
-    used.add(key)
+    if now - session.last_used_at > min(USE_PRECISION, lifetime / 10):
+        used.add(key)
     return session
 
 

@@ -2,7 +2,7 @@ import pytest
 from django.urls import include, path
 
 from mcp_app.auth.authenticators import OAUTH
-from mcp_app.auth.checks import check_audience, check_authenticators
+from mcp_app.auth.checks import check_authenticators
 from mcp_app.auth.jwt import JWTAuthenticator
 
 
@@ -13,9 +13,8 @@ def found(check=check_authenticators):
 
 
 def test_a_right_set_up_passes(oauth, configure):
-    assert found(check_audience) == {"W084"}
     configure(PUBLIC_URL="https://shop.example")
-    assert found() == found(check_audience) == set()
+    assert found() == set()
 
 
 def test_the_toolkit_must_be_installed(oauth, settings):
@@ -53,7 +52,6 @@ def test_our_urls_must_be_reached(oauth, route, settings):
         ("LOGIN_URL", "/nowhere/", "W082"),
         ("LOGIN_URL", "no-such-name", "W082"),
         ("TEMPLATES", [], "E084"),
-        ("MCP", {"OAUTH": True, "PUBLIC_URL": "http://shop.example"}, "W083"),
     ],
 )
 def test_what_would_stop_a_user_is_named(oauth, settings, name, value, expected):

@@ -84,3 +84,8 @@ def test_the_index_gives_a_whole_sentence(server, rep):
     server.model(m.Tag, fields=["id"], description="A word, e.g. red, that\nsorts goods. Any word.")
     (entry,) = rep.call("describe_models").data["models"]
     assert entry["description"] == "A word, e.g. red, that sorts goods."
+
+
+def test_an_empty_page_that_may_come_from_spelling_says_so(trade):
+    page = trade.data("query_records", "customer", filter={"name": "Acme Ltd"})
+    assert "'name' is matched exactly" in page["note"]
