@@ -57,18 +57,23 @@ def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -
     form = form_class(data=data, instance=instance)
     given = {field.name: value for field, value in values.items()}
     for name, field in form.fields.items():
-        field.widget = Given()
-        if isinstance(field, forms.SplitDateTimeField):
-            form.initial[name] = form_value(field, form.get_initial_for_field(field, name))
+        if isinstance(field, forms.MultiValueField):
+            initial = form.initial.get(name, field.initial)
+            form.initial[name] = form_value(field, initial() if callable(initial) else initial)
         if name in given:
             data[name] = form_value(field, given[name])
         else:
             field.disabled, field.strip = True, False
+        field.widget = Given()
     if ignored := [name for name in given if name not in form.fields or form.fields[name].disabled]:
         raise ValidationError(dict.fromkeys(ignored, "This field cannot be changed here."))
     form.data = data
+    nulls = [name for name in form.fields.keys() - given if vars(instance).get(name, "") is None]
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
+    for name in nulls:
+        if getattr(instance, name) == "":  # A form cannot tell null from empty text.
+            setattr(instance, name, None)
     return form
 
 
@@ -78,6 +83,8 @@ def form_value(field: forms.Field, value: Any) -> Any:
     if isinstance(field, forms.SplitDateTimeField) and value is not None:
         local = timezone.localtime(value) if timezone.is_aware(value) else value
         return [local.date(), local.time()]
+    if isinstance(field, forms.MultiValueField) and not isinstance(value, list):
+        return [] if value is None else field.widget.decompress(value)
     return value
 
 

@@ -1,0 +1,30 @@
+"""Fields that a write through a form leaves out."""
+
+from django import forms
+
+from mcp_app.orm.validation import apply_to_form
+from tests.orm.conftest import at
+from tests.orm.trade import models as m
+
+
+class SampleForm(forms.ModelForm):
+    moment = forms.SplitDateTimeField(required=False)  # As the admin has it.
+    ratio = forms.CharField(required=False)  # Cleans null to "", as a nullable TextField's does.
+
+    class Meta:
+        model, fields = m.Sample, ["moment", "ratio", "slug"]
+
+
+def test_null_stays_null(db):
+    sample = m.Sample()
+    apply_to_form(SampleForm, sample, {m.Sample.slug.field: "a"})
+    assert (sample.slug, sample.moment, sample.ratio) == ("a", None, None)
+
+
+def test_a_value_in_several_parts_is_kept_whole_or_emptied(db):
+    moment = at("2026-03-01T00:30:01.000002")
+    sample = m.Sample(moment=moment)
+    apply_to_form(SampleForm, sample, {m.Sample.slug.field: "a"})
+    assert sample.moment == moment
+    apply_to_form(SampleForm, sample, {m.Sample.moment.field: None})
+    assert sample.moment is None
