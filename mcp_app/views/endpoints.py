@@ -220,7 +220,8 @@ class Endpoint:
         from mcp_app.views import pages  # Too heavy for a project's start-up.
 
         with fetch() as response:
-            html = response.text if response.status_code == 200 and not response.streaming else ""
+            is_page = response.status_code == 200 and not response.streaming
+            html = response.content.decode(response.charset, "replace") if is_page else ""
             found = (
                 [] if self.is_json else pages.forms_in(html, watcher.request.path, submission.url)
             )

@@ -26,6 +26,12 @@ from helpdesk.models import Queue, Ticket
 queue = Queue.objects.create(title="Facilities", slug="facilities")
 Ticket.objects.create(queue=queue, title="Printer jams", description="Tray 2, daily.", priority=2)
 """
+CHECKLIST = """
+from django.utils.timezone import now
+from helpdesk.models import Ticket
+steps = Ticket.objects.get(pk=1).checklists.create(name="Steps")
+steps.tasks.create(description="Order the part", position=1, completion_date=now())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +115,13 @@ def test_user_without_rights_is_refused_wherever_a_browser_is(helpdesk):
             served[url] = browser.get(url, headers={"Accept": "*/*"}).is_success
             assert clerk.call(f"helpdesk_{tool}", **arguments).is_error != served[url], url
     assert [url for url in served if served[url]] == ["/tickets/submit/", "/api/user_tickets/"]
+
+
+def test_comment_changes_nothing_else(helpdesk, staff):
+    helpdesk.shell(CHECKLIST)
+    result = staff.call("helpdesk_update_post", ticket_id=1, inputs={"comment": "Part ordered."})
+    assert not result.is_error, text(result)
+    page = text(staff.call("helpdesk_view", ticket_id=1))
+    assert "Part ordered." in page
+    assert "[checklist-1: 1 (on)]" in page
+    assert staff.call("helpdesk_ticket_detail", pk=1).structured_content["priority"] == 2
