@@ -1,6 +1,9 @@
 """Writing the audit log. A write's entry commits with it; the rest are batched."""
 
 import re
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from django.db import connections, router
@@ -14,11 +17,18 @@ from mcp_app.transactions import bookkeeping
 
 SECRET = re.compile(
     r"pass(word|wd|phrase|code)|secret|token|api.?key|(private|access).?key|credential"
-    r"|authorization|signature|cookie|card.?num|cvv|cvc|(^|[\W_])(pin|otp|ssn|pwd|pass)($|[\W_])",
+    r"|authorization|signature|cookie|card.?num|cvv|cvc"
+    r"|(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))(pin|otp|ssn|pwd|pass|jwt|auth)(?-i:(?![a-z]))",
     re.I,
 )
+# Within a text: what follows "user:" in a URL, "Bearer ", or a name and "=" or ":".
+URL_PASSWORD = re.compile(r"(://[^/\s:]*:)[^/\s]*(?=@|…$)")
+BEARER = re.compile(r"(\bBearer )\S+")
+LABEL = re.compile(r"(?<![\w-])([\w-]+)[\"']? *[=:] *")
+REDACTED = "[redacted]"
 MAX_ARGUMENTS = 2000
 MAX_VALUE = 200
+MAX_LABEL = 64
 MAX_ITEMS = 30
 MAX_DEPTH = 4
 
@@ -40,22 +50,50 @@ class Row(NamedTuple):
     duration: float
 
 
+@lru_cache(maxsize=1024)
+def names_a_secret(name: str) -> bool:
+    return SECRET.search(name) is not None
+
+
+def is_label(value: Any) -> bool:
+    """Whether a value may be the name of a secret beside it, as in ``["--password", "..."]``."""
+    is_word = isinstance(value, str) and len(value) < MAX_LABEL and " " not in value
+    return is_word and names_a_secret(value)
+
+
+def redact_text(text: str) -> str:
+    text = text if len(text) <= MAX_VALUE else f"{text[:MAX_VALUE]}…"
+    # Models often send an object as a string, with its secrets inside.
+    if text.lstrip()[:1] in ("{", "[") and SECRET.search(text):
+        return REDACTED
+    if ":" in text or "=" in text:
+        text = URL_PASSWORD.sub(rf"\1{REDACTED}", text)
+        for label in LABEL.finditer(text):
+            if names_a_secret(label[1]):
+                text = text[: label.end()] + REDACTED
+                break
+    return BEARER.sub(rf"\1{REDACTED}", text) if "Bearer " in text else text
+
+
 def redact(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
-        # Models often send an object as a string, with its secrets inside.
-        if value.lstrip()[:1] in ("{", "[") and SECRET.search(value[:MAX_VALUE]):
-            return "[redacted]"
-        return value if len(value) <= MAX_VALUE else f"{value[:MAX_VALUE]}…"
-    if isinstance(value, dict | list) and depth >= MAX_DEPTH:
+        return redact_text(value)
+    if not isinstance(value, dict | list):
+        return value
+    if depth >= MAX_DEPTH:
         return "…"
-    if isinstance(value, dict):
-        return {
-            name[:MAX_VALUE]: "[redacted]" if SECRET.search(name) else redact(item, depth + 1)
-            for name, item in list(value.items())[:MAX_ITEMS]
-        }
     if isinstance(value, list):
-        return [redact(item, depth + 1) for item in value[:MAX_ITEMS]]
-    return value
+        return [
+            REDACTED if is_label(before) else redact(item, depth + 1)
+            for before, item in pairwise([None, *value[:MAX_ITEMS]])
+        ]
+    items = {name[:MAX_VALUE]: item for name, item in islice(value.items(), MAX_ITEMS)}
+    if "value" in items and any(map(is_label, items.values())):
+        items["value"] = REDACTED
+    return {
+        name: REDACTED if names_a_secret(name) else redact(item, depth + 1)
+        for name, item in items.items()
+    }
 
 
 def storable(text: str, length: int) -> str:
@@ -88,15 +126,20 @@ def record(
     *,
     component: str = "",
     arguments: Any = None,
+    secrets: Collection[str] = (),
     client: str = "",
     detail: str = "",
     duration: float = 0,
     wrote: bool = False,
 ) -> None:
-    """Add an entry; one that ``wrote`` goes into the transaction that is open."""
+    """Add an entry; a success that ``wrote`` goes into the transaction that is open."""
     if not conf.AUDIT:
         return
+    if secrets:
+        arguments = {n: REDACTED if n.casefold() in secrets else v for n, v in arguments.items()}
     caller = vars(request).get("caller")
+    if "@" in component:  # A URI that nothing answers to.
+        component = redact_text(component)
     row = Row(
         timezone.now(),
         server,
@@ -111,7 +154,7 @@ def record(
         wrote,
         duration * 1000,
     )
-    if wrote:
+    if wrote and outcome == AuditEntry.Outcome.OK:
         insert([row])
     else:
         pending.add(row)

@@ -1,16 +1,24 @@
 """The gate: what one request may list and use. Forbidden looks the same as unknown."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
+from asgiref.sync import async_to_sync
+from django.core.exceptions import PermissionDenied
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpResponseBase
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.components import Component, Resource
+from mcp_app.exceptions import Refusal, ToolError, log_failure
 from mcp_app.index import Index, Origin
 from mcp_app.models import Switch
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
 from mcp_app.switches import switchboard
+
+logger = logging.getLogger("mcp_app.catalog")
 
 SWITCHED_OFF = _("It is switched off.")
 SERVER_READ_ONLY = _("It may write, and the server is read-only.")
@@ -35,6 +43,31 @@ def has_conditions(component: Component) -> bool:
     )
 
 
+async def awaited(answer: Awaitable[Any]) -> Any:
+    return await answer
+
+
+def denial(permission: Callable[[Any], Any], request: MCPRequest) -> Any:
+    """Return why a permission's function says no, or None. One that fails spoils nothing else."""
+    try:
+        answer = permission(request)
+        if answer is True:
+            return None
+        if isinstance(answer, Awaitable):
+            answer = async_to_sync(awaited)(answer)
+        # A view's decorator, a method that was not called and a 403 response are all true.
+        if callable(answer) or isinstance(answer, HttpResponseBase):
+            raise TypeError("A permission must return True or False.")
+        return None if answer else NO_PERMISSION
+    except (Refusal, OperationalError, InterfaceError):
+        raise
+    except (PermissionDenied, Http404, ToolError):
+        return NO_PERMISSION
+    except Exception as error:
+        reference = log_failure(logger, "A permission, which must return True or False,", error)
+        return _("Its permission's code failed (reference %s).") % reference
+
+
 class Catalog:
     def __init__(self, server: Registry, request: MCPRequest):
         self.server = server
@@ -46,6 +79,9 @@ class Catalog:
         # Rules depend only on these and the caller, so their verdicts last as long as they do.
         memo = request.caller.memo
         self.verdicts: dict[Any, Any] = memo.setdefault((self.index, self.switches), {})
+        # Conditions may depend on anything, so they are asked again for each request.
+        self.unmet: dict[Component, Any] = {}
+        self.lists: dict[str, list[Component]] = {}
 
     def allows(self, component: Component) -> bool:
         return self.why_hidden(component) is None
@@ -58,6 +94,11 @@ class Catalog:
         return self.index.by_kind[kind].get(name) or self.provide(kind).by_kind[kind].get(name)
 
     def visible(self, kind: str) -> list[Component]:
+        if kind not in self.lists:
+            self.lists[kind] = self.find_visible(kind)
+        return self.lists[kind].copy()
+
+    def find_visible(self, kind: str) -> list[Component]:
         fixed = self.index.shown[kind]
         if kind not in self.verdicts:
             passing = [c for c in fixed.values() if self.broken_rule(c) is None]
@@ -92,6 +133,10 @@ class Catalog:
         """The servers that a real component is mounted from, innermost first."""
         provided = self.provided.get(component.kind, NOTHING)
         return self.index.origins.get(component) or provided.origins.get(component, ())
+
+    def wrappers(self, component: Component) -> tuple[Registry, ...]:
+        """The mounted servers whose middleware runs around a real component, innermost first."""
+        return self.index.sharers.get(component.key) or tuple(s for s, _ in self.origins(component))
 
     def homes(self, component: Component) -> list[tuple[str, str]]:
         """Each server whose switch bears on a real component, with its key there."""
@@ -143,15 +188,20 @@ class Catalog:
         if is_anonymous and not all(s.allow_anonymous for s, _ in self.origins(component)):
             return NOT_SIGNED_IN
         names = component.permission
-        if not names or callable(names):
+        if names is None or callable(names):
             return None
-        names = [names] if isinstance(names, str) else names
+        names = names if isinstance(names, list | tuple | set) else [str(names)]
         return None if all(map(self.request.has_perm, names)) else NO_PERMISSION
 
     def unmet_condition(self, component: Component) -> Any:
+        if component not in self.unmet:
+            self.unmet[component] = self.ask_conditions(component)
+        return self.unmet[component]
+
+    def ask_conditions(self, component: Component) -> Any:
         for member in lineage(component):
-            if callable(member.permission) and not member.permission(self.request):
-                return NO_PERMISSION
+            if callable(member.permission) and (why := denial(member.permission, self.request)):
+                return why
             if not member.is_available(self.request):
                 return UNAVAILABLE
         return None

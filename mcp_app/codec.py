@@ -9,7 +9,13 @@ from pathlib import PurePath
 from typing import Any
 
 import msgspec
+from django.core.files import File
 from django.utils.functional import Promise
+
+# Turning a number such as 1e999999999 into an integer would take hours.
+MAX_EXPONENT = 1000
+# For pydantic, whose warnings would put values in the log.
+AS_JSON = {"mode": "json", "by_alias": True, "warnings": False}
 
 
 def plain(value: Any) -> Any:
@@ -18,9 +24,11 @@ def plain(value: Any) -> Any:
         # Joining drops subclasses such as SafeString, which str() keeps.
         return "".join([str(value), ""])
     if serializer := getattr(value, "__pydantic_serializer__", None):
-        return serializer.to_python(value, mode="json", by_alias=True, fallback=plain)
+        return serializer.to_python(value, **AS_JSON, fallback=plain)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, File):  # Iterating it would give its lines.
+        return value.name
     if isinstance(value, Iterable):
         return list(value)
     raise TypeError(f"{type(value).__name__} has no JSON form.")
@@ -32,6 +40,8 @@ def read_number(text: str) -> float | Decimal:
     if len(text) < 16 and "e" not in text.lower():
         return number
     exact = Decimal(text)
+    if abs(exact.adjusted()) > MAX_EXPONENT:
+        raise ValueError("A number's exponent is too large")
     return number if Decimal(repr(number)) == exact else exact
 
 

@@ -1,7 +1,7 @@
 """The things that a server offers. Functions, models and views all become these."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypedDict
@@ -93,6 +93,11 @@ class Component:
     def is_async(self) -> bool:
         """Whether ``start()`` can run this without holding a thread."""
         return False
+
+    @property
+    def secret_arguments(self) -> Collection[str]:
+        """Arguments to keep out of the audit log whatever their names, in lower case."""
+        return ()
 
     def get_description(self) -> str:
         return str(self.description)
@@ -233,6 +238,8 @@ class Gate(Protocol):
         """Return the resource that ``uri`` names, a fixed one first, and its variables."""
 
     def origins(self, component: Component) -> tuple[tuple[Any, str], ...]: ...
+
+    def wrappers(self, component: Component) -> tuple[Any, ...]: ...
 
     def describe(self, component: Component) -> str:
         """Return the description, as the operator may have reworded it."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any, Literal
 
@@ -116,6 +116,10 @@ class Context:
         from the start once the answers are in.
         """
         self.call.check_cancelled()
+        for key, question in questions.items():
+            if isinstance(question, Elicit) and question.url:  # It may come from reverse().
+                url = self.request.build_absolute_uri(question.url)
+                questions[key] = replace(question, url=url)
         return self.call.answers.get(questions, self.capabilities)
 
     def ask_one(self, key: str | None, question: Question) -> Any:

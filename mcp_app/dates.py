@@ -4,8 +4,6 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
-from dateutil import parser
-
 from mcp_app.exceptions import quote
 
 MEND = "Write it as YYYY-MM-DD, or YYYY-MM-DDTHH:MM:SS with an optional offset."
@@ -30,6 +28,8 @@ def read_date(text: str) -> date | datetime:
 
 
 def spelled(text: str, dayfirst: bool) -> date | datetime:
+    from dateutil import parser  # Slow to import, and most dates are ISO.
+
     if len(text) > 64 or not re.search(r"\d{4}", text):
         raise ValueError
     # dateutil reads "UTC+2" as two hours behind.

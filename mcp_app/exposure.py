@@ -10,7 +10,7 @@ from mcp_app import host, orm
 from mcp_app.catalog import Catalog, lineage
 from mcp_app.components import Component, Resource, Tool
 from mcp_app.orm.members import expand
-from mcp_app.registry import Registry
+from mcp_app.registry import Provider, Registry
 from mcp_app.request import Caller, MCPRequest
 
 # What a resource overrides to decide who gets which rows.
@@ -69,6 +69,10 @@ def facts(server: Registry, component: Component, request: MCPRequest) -> Iterat
         yield from model_facts(vars(component)["resource"], request)
 
 
+def providers(server: Registry) -> list[tuple[str, Provider]]:
+    return server.providers + [found for inner, _ in server.mounts for found in providers(inner)]
+
+
 def declared(server: Registry) -> list[str]:
     """What the code allows at most, whatever the database holds."""
     superuser = get_user_model()()
@@ -80,7 +84,7 @@ def declared(server: Registry) -> list[str]:
         if not component.builtin
         for fact in facts(server, component, request)
     ]
-    lines += [f"{server.name} provides {kind}s by {name_of(p)}" for kind, p in server.providers]
+    lines += [f"{server.name} provides {kind}s by {name_of(p)}" for kind, p in providers(server)]
     return sorted(lines)
 
 

@@ -28,6 +28,8 @@ class Index:
         self.by_kind: dict[str, dict[str, Component]] = defaultdict(dict)
         self.shown: dict[str, dict[str, Component]] = defaultdict(dict)
         self.origins: dict[Component, tuple[Origin, ...]] = {}
+        # The mounted servers that each bring the same built-in tool, by its key.
+        self.sharers: dict[str, tuple[Registry, ...]] = {}
         self.conflicts: list[Component] = []
         for entry in sorted(entries, key=lambda entry: entry.yields):
             self.add(entry)
@@ -40,6 +42,9 @@ class Index:
         shown, real = entry.shown, entry.shown.real
         if (parent := real.parent) and self.by_kind[parent.kind].get(parent.name) is not parent:
             return
+        if real.builtin:
+            sharers = (*(server for server, _ in entry.origins), *self.sharers.get(real.key, ()))
+            self.sharers[real.key] = tuple(dict.fromkeys(sharers))
         if first := self.shown[shown.kind].get(shown.name) or self.by_kind[real.kind].get(
             real.name
         ):
@@ -49,7 +54,7 @@ class Index:
             return
         self.by_kind[real.kind][real.name] = real
         self.shown[shown.kind][shown.name] = shown
-        if entry.origins:
+        if entry.origins and not real.builtin:
             self.origins[real] = entry.origins
 
     @cached_property

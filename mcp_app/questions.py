@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Literal, Self
 
-from django.forms import BaseForm
+from django.forms import BaseForm, PasswordInput
 
 from mcp_app import codec
 from mcp_app.content import Message, text_block
 from mcp_app.exceptions import Interruption, MissingCapability, ToolError
 from mcp_app.form_schemas import form_data, form_schema
 from mcp_app.schema import Schema, alternatives, plain_schema, tidy_arguments
+
+NO_SECRETS = "The protocol forbids asking for a secret in a form. Send the user to a url=."
 
 
 class Ready:
@@ -91,6 +93,8 @@ class Elicit(Question):
         if self.schema is None or isinstance(self.schema, dict):
             return self.schema or {"type": "object", "properties": {}}
         if self.is_form:
+            if any(isinstance(f.widget, PasswordInput) for f in self.schema.base_fields.values()):
+                raise TypeError(NO_SECRETS)
             return flat_schema(form_schema(self.schema))
         return flat_schema(plain_schema(self.get_model().model_json_schema()))
 
@@ -144,6 +148,8 @@ def flat_field(name: str, declared: Schema) -> Schema:
     field = {k: v for k, v in (first | declared).items() if k != "anyOf" and v is not None}
     kinds = field.get("type", "string")
     field["type"] = kinds if isinstance(kinds, str) else next(k for k in kinds if k != "null")
+    if field.get("format") == "password":
+        raise TypeError(NO_SECRETS)
     if field.get("format") not in ("email", "uri", "date", "date-time"):
         field.pop("format", None)
     if "enum" in field:

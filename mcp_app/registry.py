@@ -235,9 +235,9 @@ class Registry:
 def mount(entry: Entry, server: Registry, prefix: str) -> Entry:
     """Rename a tool or prompt for the server that mounts it. URIs and models keep their names."""
     shown, real = entry.shown, entry.shown.real
-    if real.builtin:  # It serves every model or job of its new server, whichever brought it.
-        return entry
     origins = (*entry.origins, (server, real.key))
+    if real.builtin:  # It serves every model or job of its new server, whichever brought it.
+        return entry._replace(origins=origins)
     if real.kind in ("tool", "prompt") or (real.kind == "resource" and not real.parent):
         real = replace(real, name=prefix + real.name)
         is_alias = isinstance(shown, Alias)

@@ -2,12 +2,13 @@
 
 import copy
 import io
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from django.conf import settings
 from django.contrib.messages.storage.base import BaseStorage
@@ -20,8 +21,10 @@ from mcp_app.conf import conf
 if TYPE_CHECKING:
     from mcp_app.components import Gate
 
-# Whatever a header's name says of secrets, it is not stored with a job.
-SECRET_HEADER_WORDS = ("auth", "cookie", "key", "password", "secret", "signature", "token")
+# A header or query parameter with such a name is not stored with a job.
+SECRET_NAME = re.compile(
+    "auth|cookie|credential|jwt|key|oidc|password|secret|signature|token", re.I
+)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -43,6 +46,10 @@ class Caller:
     def id(self) -> str:
         """The user's primary key as text; empty for an anonymous caller."""
         return "" if self.user.pk is None else str(self.user.pk)
+
+
+def without_secrets(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [pair for pair in pairs if not SECRET_NAME.search(pair[0])]
 
 
 class Messages(BaseStorage):
@@ -98,14 +105,10 @@ class MCPRequest(HttpRequest):
         """Return JSON from which ``restore()`` rebuilds this request, without its credentials."""
         return {
             "path": self.path_info,
-            "header_map": {
-                name: value
-                for name, value in self.header_map.items()
-                if not any(word in name for word in SECRET_HEADER_WORDS)
-            },
+            "header_map": dict(without_secrets(self.header_map.items())),
             "scheme": self._scheme,
             "script_name": self.script_name,
-            "query_string": self.query_string,
+            "query_string": urlencode(without_secrets(parse_qsl(self.query_string, True))),
             "remote_addr": self.remote_addr,
         }
 

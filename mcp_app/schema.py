@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, time
+from decimal import Decimal
+from itertools import chain, repeat
 from typing import Any
 
 from django.conf import settings
@@ -12,14 +14,17 @@ from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.dates import read_date
 from mcp_app.exceptions import ToolError, did_you_mean, quote
+from mcp_app.numerals import DECIMAL_PATTERN, spell_number
 
 Schema = dict[str, Any]
 Problems = dict[str, list[str]]
 
 MAX_PROBLEMS = 20
-AS_THEY_ARE = (int, float, bool)
+SCALARS = {int: "integer", float: "number", Decimal: "number", bool: "boolean"}
+NUMERIC = ("integer", "number")
 ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not", "contains")
 MANY_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
+DATE_FORMATS = {"date", "date-time"}
 LOOK_AROUND = ("(?=", "(?!", "(?<=", "(?<!")
 
 
@@ -79,9 +84,6 @@ def tidy_object(
     others = schema.get("additionalProperties", bool(path) and not properties)
     tidied = {}
     for name, value in values.items():
-        if type(value) in AS_THEY_ARE and name in properties:
-            tidied[name] = value
-            continue
         if name not in properties and others is False:
             meant = same_but_for_case(name, properties)
             if meant not in properties or meant in values or meant in tidied:
@@ -104,21 +106,59 @@ def tidy_object(
 
 
 def tidy(schema: Schema, value: Any, path: str, problems: Problems) -> Any:
-    if not isinstance(value, (str, list, dict)) or schema == {"type": "string"}:
+    declared = schema.get("type")
+    if value is None or declared == SCALARS.get(type(value), "") or schema == {"type": "string"}:
         return value
     options = alternatives(schema)
-    if isinstance(value, str):
-        if strings := [option for option in options if allows(option, "string")]:
-            return tidy_string(strings, value, path, problems)
-        value = decode_once(value)
+    try:
+        if isinstance(value, str):
+            if any(allows(option, "string") for option in options):
+                return tidy_string(options, value)
+            value = decode_once(spell_number(value) if takes_numbers(options) else value)
+        if type(value) in SCALARS:
+            return tidy_scalar(options, value)
+    except (ValueError, OverflowError) as error:
+        problems[path] = [str(error)]
+        return value
     kind = "array" if isinstance(value, list) else isinstance(value, dict) and "object"
     fitting = [option for option in options if kind and allows(option, kind)]
+    if len(fitting) > 1 and isinstance(value, dict):
+        fitting = [option for option in fitting if has_constants(value, option)]
     if len(fitting) != 1:
         return value
     if isinstance(value, dict):
         return tidy_object(fitting[0], value, f"{path}.", problems)
-    if isinstance(items := fitting[0].get("items"), dict) and items:
-        return [tidy(items, item, f"{path}.{n}", problems) for n, item in enumerate(value)]
+    first, rest = fitting[0].get("prefixItems", ()), fitting[0].get("items")
+    return [
+        tidy(inner, item, f"{path}.{n}", problems) if inner and isinstance(inner, dict) else item
+        for n, (item, inner) in enumerate(zip(value, chain(first, repeat(rest)), strict=False))
+    ]
+
+
+def has_constants(values: Mapping[str, Any], schema: Schema) -> bool:
+    """Whether an object could be this member of a union, going by the members' tags."""
+    return all(
+        values.get(name, inner["const"]) == inner["const"]
+        for name, inner in schema.get("properties", {}).items()
+        if isinstance(inner, dict) and "const" in inner
+    )
+
+
+def takes_numbers(options: list[Schema]) -> bool:
+    return any(allows(option, kind) for option in options for kind in NUMERIC)
+
+
+def tidy_scalar(options: list[Schema], value: Any) -> Any:
+    """pydantic would take true for 1, and a number for seconds since 1970 or since midnight."""
+    if isinstance(value, bool):
+        if takes_numbers(options) and not any(allows(option, "boolean") for option in options):
+            raise ValueError(f"Give a number; got {str(value).lower()}.")
+    elif not takes_numbers(options):
+        formats = {option.get("format") for option in options}
+        if "time" in formats:
+            raise ValueError(f"Write a time as HH:MM; got {value}.")
+        if formats & DATE_FORMATS:
+            return tidy_string(options, str(value))
     return value
 
 
@@ -131,22 +171,21 @@ def decode_once(text: str) -> Any:
     return text
 
 
-def tidy_string(options: list[Schema], text: str, path: str, problems: Problems) -> Any:
+def tidy_string(options: list[Schema], text: str) -> Any:
+    options = [option for option in options if allows(option, "string")]
     if all("enum" in option or "const" in option for option in options):
         choices = [c for option in options for c in option.get("enum", [option.get("const")])]
         return same_but_for_case(text, choices)
-    only = options[0] if len(options) == 1 else {}
-    if only.get("format") in ("date", "date-time") and "pattern" not in only:
-        try:
-            return spell_date(text, only["format"])
-        except (ValueError, OverflowError) as error:
-            problems[path] = [str(error)]
+    if all(option.get("pattern") == DECIMAL_PATTERN for option in options):
+        return spell_number(text)
+    if all(option.get("format") in DATE_FORMATS and "pattern" not in option for option in options):
+        return spell_date(text, {option["format"] for option in options})
     return text
 
 
-def spell_date(text: str, format: str) -> str:
+def spell_date(text: str, formats: set[str]) -> str:
     moment = read_date(text)
-    if format == "date":
+    if "date" in formats and not ("date-time" in formats and isinstance(moment, datetime)):
         if isinstance(moment, datetime) and moment.time() != time():
             raise ValueError(f"{quote(text)} has a time. Give the date alone, as YYYY-MM-DD.")
         return moment.isoformat()[:10]

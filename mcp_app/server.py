@@ -67,8 +67,8 @@ class Server(Registry):
         return function
 
     def remove_tool(self, name: str) -> None:
-        if name not in self.index.by_kind["tool"]:
-            raise KeyError(f"{self!r} has no tool named {name!r}.")
+        if not any(c.key == f"tool:{name}" for source in self.sources for c in source.get()):
+            raise KeyError(f"{self!r} has no tool of its own named {name!r}.")
         self.discard("tool", name)
         self.changed(["tool"])
 

@@ -1,22 +1,25 @@
 """The transaction around a call, and the one around our own bookkeeping."""
 
+import inspect
 import logging
 import random
-import re
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
-from django.db import OperationalError, connections, router, transaction
+from django.db import DatabaseError, OperationalError, connections, router, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
 from mcp_app.exceptions import log_failure
+from mcp_app.statements import Effect, effect_of
 
 logger = logging.getLogger("mcp_app.transactions")
 
-READS = re.compile(r"[\s(]*(SELECT|SAVEPOINT|RELEASE|ROLLBACK|BEGIN|SET|SHOW|EXPLAIN)\b", re.I)
+CONNECT = inspect.unwrap(BaseDatabaseWrapper.connect).__code__
 SQLITE_PATIENCE = 30
 
 
@@ -33,7 +36,7 @@ def atomic_as(connection: Any, sqlite_mode: str) -> Iterator[None]:
 
 
 class LazyTransaction:
-    """``atomic()`` on every database, begun only at its first write, ``atomic()`` or ``on_commit()``.
+    """``atomic()`` on every database, begun at its first write, ``atomic()`` or ``on_commit()``.
 
     A call that writes nothing therefore opens no connection and takes no lock.
     """
@@ -41,11 +44,14 @@ class LazyTransaction:
     def __init__(self, *, enabled: bool = True):
         self.enabled = enabled
         self.wrote = False
-        self.begun: list[Any] = []
-        self.blocks: ExitStack | None = None
+        self.has_stumbled = False
+        self.connections: Sequence[Any] = ()
+        self.blocks: dict[Any, ExitStack] = {}  # By connection, in the order that they began.
+        self.own: list[Any] = []  # Those whose block is not a savepoint in a test's.
 
     def __enter__(self) -> Self:
-        self.connections: Sequence[Any] = connections.all()
+        connection: Any
+        self.connections = connections.all()
         for connection in self.connections:
             connection.execute_wrappers.append(self.execute)
             if not self.enabled:
@@ -61,16 +67,19 @@ class LazyTransaction:
         for connection in self.connections:
             connection.execute_wrappers.remove(self.execute)
             self.unhook(connection)
-        if self.blocks is None:
+        if not self.blocks:
             return
+        stack = ExitStack()
+        # The first to begin is the first to commit, so the audit entry never precedes its write.
+        for block in reversed(self.blocks.values()):
+            stack.push(block)
         if error is not None:
-            self.blocks.__exit__(kind, error, traceback)
+            stack.__exit__(kind, error, traceback)
             return
         callbacks = []
-        with self.blocks:
-            for connection in self.begun:
-                # A database error that the call swallowed; its success must not be reported.
-                connection.validate_no_broken_transaction()
+        with stack:
+            for connection in self.blocks:
+                self.check(connection)
                 if not connection.savepoint_ids:
                     callbacks += [callback for _, callback, _ in connection.run_on_commit]
                     connection.run_on_commit = []
@@ -80,6 +89,13 @@ class LazyTransaction:
             except Exception as failure:  # The writes stand, so a retry would double them.
                 log_failure(logger, "An on_commit() callback", failure)
 
+    def check(self, connection: Any) -> None:
+        """Raise if the commit would fail, as after a database error that the call swallowed."""
+        connection.validate_no_broken_transaction()
+        # PostgreSQL takes the COMMIT of a failed transaction as a ROLLBACK, without a word.
+        if connection.vendor == "postgresql" and (self.has_stumbled or len(self.blocks) > 1):
+            connection.check_constraints()
+
     def unhook(self, connection: Any) -> None:
         attributes = connection.__dict__
         if "on_commit" in attributes:
@@ -87,19 +103,32 @@ class LazyTransaction:
 
     def begin(self, connection: Any) -> None:
         self.unhook(connection)
-        self.blocks = self.blocks or ExitStack()
-        self.begun.append(connection)
-        self.blocks.enter_context(atomic_as(connection, "IMMEDIATE"))
+        if not connection.in_atomic_block:
+            self.own.append(connection)
+        block = ExitStack()
+        block.enter_context(atomic_as(connection, "IMMEDIATE"))
+        self.blocks[connection] = block
         # The user's atomic(durable=True) is the outermost block that they know of.
         connection.atomic_blocks[-1]._from_testcase = True
 
     def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
-        if not (isinstance(sql, str) and READS.match(sql)):
-            self.wrote = True
-            connection = rest[-1]["connection"]
-            if self.enabled and not connection.in_atomic_block:
+        connection = rest[-1]["connection"]
+        effect = effect_of(sql, connection)
+        if effect is not Effect.READS and not connection.in_atomic_block:
+            if is_connecting():
+                return execute(sql, *rest)
+            if self.enabled:
                 self.begin(connection)
-        return execute(sql, *rest)
+        if effect is Effect.WRITES:
+            self.wrote = True
+        try:
+            result = execute(sql, *rest)
+        except DatabaseError:
+            self.has_stumbled = True
+            raise
+        if effect is Effect.CALLS and not self.wrote and connection in self.own:
+            self.wrote = has_written(connection)
+        return result
 
     def set_autocommit(self, connection: Any, autocommit: bool, **options: bool) -> None:
         if autocommit or not options:
@@ -112,6 +141,20 @@ class LazyTransaction:
     def on_commit(self, connection: Any, *args: Any, **kwargs: Any) -> None:
         self.begin(connection)
         connection.on_commit(*args, **kwargs)
+
+
+def is_connecting() -> bool:
+    """Whether this is the set-up of a connection, such as a ``connection_created`` receiver."""
+    return any(frame.f_code is CONNECT for frame, _ in traceback.walk_stack(None))
+
+
+def has_written(connection: Any) -> bool:
+    """PostgreSQL numbers a transaction at its first write. Other databases do not tell."""
+    if connection.vendor != "postgresql":
+        return False
+    with connection.wrap_database_errors, connection.connection.cursor() as cursor:
+        cursor.execute("SELECT pg_current_xact_id_if_assigned()")
+        return cursor.fetchone()[0] is not None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl, unquote
 
 MAX_LENGTH = 8192
 PARENT_FOLDER = re.compile(r"(?<![^/\\])\.\.(?![^/\\])")
+ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
 EXPRESSION = re.compile(r"\{(\+?)(\w+)\}")
 QUERY = re.compile(r"\{\?(\w+(?:,\w+)*)\}$")
 
@@ -17,6 +18,13 @@ class URITemplate:
         # Each part is: whether the value may hold slashes, its name, and the text that ends it.
         self.parts = list(zip(rest[::3], rest[1::3], rest[2::3], strict=True))
         self.variables = [name for _, name, _ in self.parts] + self.optional
+        # Joined to a folder, an absolute path replaces it. Only "file://{+path}" asks for one.
+        self.relative = set(self.variables) if self.prefix.startswith("file:") else set()
+        for (slashes, name, _), before in zip(self.parts, [self.prefix, *rest[2::3]], strict=False):
+            if before == "file://":
+                self.relative.discard(name)
+            elif slashes and before.endswith("/"):
+                self.relative.add(name)
 
     @property
     def is_valid(self) -> bool:
@@ -45,9 +53,9 @@ class URITemplate:
             if not ended or not value or ("/" in value and not slashes):
                 return None
             values[name] = unquote(value)
-        return None if rest or any(map(self.escapes, values.values())) else values
+        return None if rest or any(map(self.escapes, values, values.values())) else values
 
-    def escapes(self, value: str) -> bool:
+    def escapes(self, name: str, value: str) -> bool:
         """Whether a variable could lead a function that opens files out of its folder."""
-        is_absolute = self.prefix.startswith("file:///") and value.startswith(("/", "\\"))
+        is_absolute = name in self.relative and ABSOLUTE.match(value) is not None
         return is_absolute or "\0" in value or PARENT_FOLDER.search(value) is not None

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from mcp_app.components import Options, Schema, ToolOptions
 from mcp_app.functions.components import Completer, FunctionPrompt, FunctionResource, FunctionTool
+from mcp_app.functions.hints import innermost
 
 __all__ = [
     "FunctionTool",
@@ -32,8 +33,8 @@ class ResourceOptions(PromptOptions, total=False):
 def fields_for(function: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
     if not callable(function):
         raise TypeError(f"Pass a function, or a name by keyword: name={function!r}.")
-    name = getattr(function, "__name__", type(function).__name__)
-    return {"name": name, "source": function, **options}
+    name = getattr(function, "__name__", "") or getattr(innermost(function), "__name__", "")
+    return {"name": name or type(function).__name__, "source": function, **options}
 
 
 def make_tool(function: Callable[..., Any], **options: Unpack[FunctionToolOptions]) -> FunctionTool:

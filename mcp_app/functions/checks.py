@@ -10,7 +10,7 @@ from django.http import HttpRequest
 
 from mcp_app.components import Component, Resource
 from mcp_app.context import Context
-from mcp_app.functions.hints import hints_of, is_a, is_ordinary, leaves
+from mcp_app.functions.hints import hints_of, is_a, is_ordinary, leaves, parameters_of
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
@@ -32,7 +32,7 @@ def check_function(
             f"Import {missing.name} at the top of the module, outside `if TYPE_CHECKING`.",
         )
         return
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in parameters_of(function).items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
             yield error(12, f"{name!r} cannot be passed by name.", "Make it a named parameter.")
         elif name in ("ctx", "request") and name not in hints:
@@ -48,7 +48,8 @@ def check_function(
             yield error(
                 14,
                 f"No JSON Schema can be made for {' or '.join(map(repr, unusual))}.",
-                "Use JSON types, dates, Decimal, UUID, enums, models, dataclasses or pydantic.",
+                "Use JSON types, dates, Decimal, UUID, enums, models, dataclasses, pydantic, or "
+                "the TypedDict of typing_extensions.",
             )
 
 
@@ -77,7 +78,7 @@ def check_template(resource: Resource, function: Callable[..., Any]) -> Iterator
             id="mcp_app.E015",
         )
         return
-    parameters = inspect.signature(function).parameters
+    parameters = parameters_of(function)
     try:
         hints = hints_of(function)
     except NameError:

@@ -1,8 +1,8 @@
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import CoroutineType
+from types import CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -43,6 +43,12 @@ class Function(Component):
     def is_async(self) -> bool:
         return iscoroutinefunction(self.source)
 
+    @cached_property
+    def secret_arguments(self) -> Collection[str]:
+        properties = self.signature.input_schema.get("properties", {})
+        mark = "'format': 'password'"  # A SecretStr, at any depth.
+        return {name.casefold() for name, inner in properties.items() if mark in str(inner)}
+
     def get_description(self) -> str:
         return str(self.description) or self.signature.description
 
@@ -53,6 +59,8 @@ class Function(Component):
         value = self.source(**self.signature.bind(call))
         if isinstance(value, CoroutineType):
             value = async_to_sync(call.peer.attend)(value)
+        if isinstance(value, GeneratorType):
+            value = list(value)
         return value if isinstance(value, Result) else self.render(call, value)
 
     def start(self, call: Call) -> Any:
@@ -107,8 +115,8 @@ class FunctionTool(Function, Tool):
 
     def render(self, call: Call, value: Any) -> Result:
         request = call.request
-        if (returns := self.signature.returns) is not None:
-            value = results.conform(request, returns.validator, value)
+        if self.signature.returns is not None:
+            value = results.conform(request, self.signature, value)
         elif value is None:
             return Result.from_text("Done.")
         elif any(map(results.is_content, items := results.as_items(value))):

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
@@ -20,8 +21,28 @@ ORDINARY = (
 )
 
 
+def innermost(function: Any) -> Any:
+    """Return what a function's decorators and partials stand for."""
+    function = inspect.unwrap(function)
+    return innermost(function.func) if isinstance(function, partial) else function
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Leave out the keywords that a partial binds, which Python would let a caller replace."""
+    bound: set[str] = set()
+    inner = function
+    while isinstance(inner := inspect.unwrap(inner, stop=is_partial), partial):
+        bound.update(inner.keywords)
+        inner = inner.func
+    return {n: p for n, p in inspect.signature(function).parameters.items() if n not in bound}
+
+
+def is_partial(function: Any) -> bool:
+    return isinstance(function, partial)
+
+
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
-    target = getattr(function, "func", function)  # A functools.partial.
+    target = innermost(function)
     if not inspect.isroutine(target) and not inspect.isclass(target):
         target = type(target).__call__
     return get_type_hints(target, include_extras=True)
@@ -48,9 +69,16 @@ def leaves(hint: Any) -> Iterator[Any]:
 def is_ordinary(hint: Any) -> bool:
     """Whether pydantic is sure to accept the hint."""
     return all(
-        leaf in (Any, ...) or get_origin(leaf) is Literal or is_a(leaf, ORDINARY)
+        leaf in (Any, ...)
+        or get_origin(leaf) is Literal
+        or (is_a(leaf, ORDINARY) and not has_members(leaf))
         for leaf in leaves(hint)
     )
+
+
+def has_members(kind: type) -> bool:
+    """Whether it is a ``TypedDict`` or a ``NamedTuple``, whose members may be anything."""
+    return issubclass(kind, dict | tuple) and hasattr(kind, "__annotations__")
 
 
 def choices_of(hint: Any) -> Iterator[str]:

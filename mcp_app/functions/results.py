@@ -1,8 +1,8 @@
 """What functions return, as content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from django.core.files import File as DjangoFile
@@ -13,13 +13,15 @@ from mcp_app import codec, orm
 from mcp_app.content import Block, File, Link, Message, resource_contents, text_block
 from mcp_app.request import MCPRequest
 
+if TYPE_CHECKING:
+    from mcp_app.functions.signatures import Signature
+
 
 def plain(request: MCPRequest, value: Any) -> Any:
     if isinstance(value, Model | QuerySet | Manager):
         return orm.serialize(request, value.all() if isinstance(value, Manager) else value)
     if serializer := getattr(value, "__pydantic_serializer__", None):
-        fallback = partial(plain, request)
-        return serializer.to_python(value, mode="json", by_alias=True, fallback=fallback)
+        return serializer.to_python(value, **codec.AS_JSON, fallback=partial(plain, request))
     return codec.plain(value)
 
 
@@ -28,12 +30,35 @@ def encode(request: MCPRequest, value: Any) -> bytes:
     return msgspec.json.encode(value, enc_hook=partial(plain, request))
 
 
-def conform(request: MCPRequest, validator: Any, value: Any) -> Any:
+def conform(request: MCPRequest, signature: "Signature", value: Any) -> Any:
     """Make a result fit its annotation, which clients hold it to."""
+
+    def fit(value: Any) -> Any:
+        returns: Any = signature.returns
+        value = returns.validator.validate_python(value)
+        if not signature.shapes_result:
+            return value
+        return returns.serializer.to_python(
+            value, mode="json", by_alias=True, warnings="error", fallback=partial(plain, request)
+        )
+
+    # pydantic would iterate a queryset past the data policy, and use up an iterator.
+    value = value if is_plain(value) else settle(request, value)
     try:
-        return validator.validate_python(value)
-    except ValueError:  # It may hold lazy strings or rows.
-        return validator.validate_python(codec.decode(encode(request, value)))
+        return fit(value)
+    except (ValueError, RuntimeError):  # It may hold lazy strings, or a dataclass with rows.
+        return fit(codec.decode(encode(request, value)))
+
+
+def settle(request: MCPRequest, value: Any) -> Any:
+    """Replace rows by what the caller may see of them, and iterators by lists."""
+    if isinstance(value, Model | QuerySet | Manager):
+        return codec.decode(encode(request, value))
+    if isinstance(value, Mapping):
+        return {key: settle(request, item) for key, item in value.items()}
+    if isinstance(value, Sequence | Iterator | ValuesView) and not isinstance(value, str | bytes):
+        return [settle(request, item) for item in value]
+    return value
 
 
 def as_items(value: Any) -> Sequence[Any]:

@@ -6,7 +6,7 @@ pydantic is slow to import, so this module is imported when a function is first 
 import inspect
 import operator
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -20,11 +20,13 @@ from pydantic.json_schema import GenerateJsonSchema
 from mcp_app import orm
 from mcp_app.content import File, Link, Result
 from mcp_app.context import Call, Context
-from mcp_app.functions.hints import hints_of, is_a, leaves
+from mcp_app.functions.hints import hints_of, innermost, is_a, is_ordinary, leaves, parameters_of
+from mcp_app.numerals import DECIMAL_PATTERN
 from mcp_app.schema import Schema, plain_schema, tidy_arguments
 from mcp_app.validation import validate, validate_json_schema
 
 CONFIG = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+FINITE = pydantic.ConfigDict(allow_inf_nan=False)  # JSON would say null for NaN.
 # Results of these types are not described by their annotation.
 UNDESCRIBED = (Model, QuerySet, Manager, File, Link, Result, bytes)
 
@@ -57,6 +59,13 @@ class Schemas(GenerateJsonSchema):
             return super().datetime_schema(schema) | {"pattern": "([Zz]|[+-][0-9:]{4,5})$"}
         return super().datetime_schema(schema)
 
+    def decimal_schema(self, schema: Any) -> Schema:
+        plain = super().decimal_schema(schema)
+        for option in plain.get("anyOf", ()):
+            if option["type"] == "string":
+                option["pattern"] = DECIMAL_PATTERN
+        return plain
+
     def time_schema(self, schema: Any) -> Schema:
         return {"type": "string"} if self.mode == "serialization" else super().time_schema(schema)
 
@@ -65,12 +74,13 @@ class Signature:
     def __init__(self, function: Callable[..., Any], raw_schema: Schema | None):
         self.raw_schema = raw_schema
         self.hints = hints_of(function)
-        self.docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        documented = innermost(function) if isinstance(function, partial) else function
+        self.docstring = docstring_parser.parse(inspect.getdoc(documented) or "")
         self.injected: dict[str, Callable[[Call], Any]] = {}
         # Fields are numbered, since pydantic reserves names that a parameter may well have.
         self.names: dict[str, str] = {}
         fields: dict[str, Any] = {}
-        for name, parameter in inspect.signature(function).parameters.items():
+        for name, parameter in parameters_of(function).items():
             hint = self.hints.get(name, Any)
             if any(is_a(leaf, Context) for leaf in leaves(hint)):
                 self.injected[name] = Context
@@ -83,13 +93,15 @@ class Signature:
 
     def as_field(self, parameter: inspect.Parameter, hint: Any) -> Any:
         hint, default = keys_for_models(hint), parameter.default
-        if isinstance(default, FieldInfo):
-            return Annotated[hint, default, pydantic.Field(alias=parameter.name)]
         documented = {param.arg_name: param.description for param in self.docstring.params}
         field = pydantic.Field(alias=parameter.name)
         if description := documented.get(parameter.name):
             field = pydantic.Field(alias=parameter.name, description=" ".join(description.split()))
-        return Annotated[hint, field], ... if default is parameter.empty else default
+        # Ours goes first, so that the parameter's own Field overrides it.
+        bare, *own = get_args(hint) if get_origin(hint) is Annotated else [hint]
+        if isinstance(default, FieldInfo):
+            return Annotated[bare, field, *own, default]
+        return Annotated[bare, field, *own], ... if default is parameter.empty else default
 
     @cached_property
     def description(self) -> str:
@@ -114,9 +126,17 @@ class Signature:
         ):
             return None
         try:
-            return pydantic.TypeAdapter(hint)
+            adapter = pydantic.TypeAdapter(hint, config=FINITE if is_ordinary(hint) else None)
+            adapter.json_schema(mode="serialization")
         except pydantic.PydanticUserError:
             return None
+        return adapter
+
+    @cached_property
+    def shapes_result(self) -> bool:
+        """Whether the annotation may rename, leave out or respell parts of the result."""
+        hint = self.hints["return"]
+        return not is_ordinary(hint) or "Annotated" in repr(hint)
 
     @cached_property
     def result_schema(self) -> Schema | None:

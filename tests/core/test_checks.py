@@ -76,7 +76,8 @@ import sys, django
 from django.core.management import call_command
 django.setup()
 call_command("check")
-print([name for name in "pydantic mcp_types celery bs4 jsonschema twisted".split() if name in sys.modules])
+heavy = "pydantic mcp_types celery bs4 jsonschema twisted".split()
+print([name for name in heavy if name in sys.modules])
 """
     environment = {
         "DJANGO_SETTINGS_MODULE": "tests.live_settings",

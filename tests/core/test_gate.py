@@ -1,7 +1,10 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import Group
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponseForbidden
 from django.utils import timezone
 
 from mcp_app import Context, ProtocolError
@@ -119,3 +122,35 @@ def test_a_read_only_token_cannot_write_through_a_mislabelled_tool(server, user)
     _, secret = Token.objects.issue(user, read_only=True)
     assert "read-only" in Client(token=secret, server=server).call("sly").text
     assert not Group.objects.exists()
+
+
+async def is_staff(request):
+    return request.user.is_staff
+
+
+def deny(request):
+    raise PermissionDenied
+
+
+@pytest.mark.parametrize(
+    "permission",
+    [
+        is_staff,
+        deny,
+        login_required,
+        lambda request: request.user.profile,
+        lambda request: request.user.has_perms,
+        lambda request: HttpResponseForbidden(),
+        False,
+        "",
+    ],
+)
+def test_a_permission_that_does_not_say_yes_hides_only_its_own(server, mcp_client, permission):
+    server.tool(lambda: "Done.", name="guarded", permission=permission)
+    assert list(mcp_client.tools()) == ["who", "write"]
+    assert "Unknown tool" in refusal(mcp_client, "guarded")[1]
+
+
+def test_a_permission_may_be_async(server, admin_user):
+    server.tool(lambda: "Done.", name="guarded", permission=is_staff)
+    assert Client(admin_user, server=server).call("guarded").text == "Done."

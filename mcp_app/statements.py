@@ -1,0 +1,36 @@
+"""Whether a statement of SQL writes, as far as its text shows."""
+
+import re
+from enum import Enum
+from typing import Any
+
+WRITING = ("INSERT ", "UPDATE ", "DELETE ")
+INERT = {"", "BEGIN", "SAVEPOINT", "RELEASE", "ROLLBACK", "SET", "SHOW", "PRAGMA", "DESCRIBE"}
+QUERYING = {"SELECT", "WITH", "VALUES", "TABLE", "EXPLAIN"}
+COMMENT_OR_QUOTE = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|\"[^\"]*\"|`[^`]*`", re.S)
+FIRST_WORD = re.compile(r"[ (]*([^ (]*)")
+WRITING_CLAUSE = re.compile(r"\b(INTO|DELETE|(?<!FOR )(?<!KEY )UPDATE)\b")
+
+
+class Effect(Enum):
+    READS = "reads"
+    CALLS = "calls a function, which may write"
+    WRITES = "writes"
+
+
+def effect_of(sql: Any, connection: Any) -> Effect:
+    if not isinstance(sql, str):  # psycopg's composed statements.
+        sql = sql.as_string(connection.connection) if hasattr(sql, "as_string") else str(sql)
+    if sql.startswith(WRITING):
+        return Effect.WRITES
+    if not sql.startswith("SELECT ") or ";" in sql or " INTO " in sql:
+        bare = " ".join(COMMENT_OR_QUOTE.sub(" ", sql).upper().split())
+        verbs = {FIRST_WORD.findall(statement)[0] for statement in bare.split(";")} - INERT
+        if not verbs:
+            return Effect.READS
+        if verbs - QUERYING or WRITING_CLAUSE.search(bare):
+            return Effect.WRITES
+    # Django quotes its tables, and asks MySQL for its @@variables. SQLite's functions only read.
+    is_djangos = ' FROM "' in sql or " FROM `" in sql or "@@" in sql
+    is_harmless = is_djangos or connection.vendor == "sqlite" or "(" not in sql
+    return Effect.READS if is_harmless else Effect.CALLS
