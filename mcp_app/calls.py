@@ -84,7 +84,7 @@ def middleware_for(server: Registry, call: Call) -> Callable[[Call], Result] | N
     """Return the chain of the server's middleware, then that of any it mounts the call from."""
     key: tuple[Registry, ...] = ()
     if server.mounts:
-        key = tuple(origin for origin, _ in call.request.catalog.origins(call.component))
+        key = call.request.catalog.wrappers(call.component)
     if key not in server.handlers:
         factories = server.get_middleware()
         for origin in reversed(key):
@@ -135,7 +135,9 @@ class Attempt:
     def __init__(self, server: Registry, call: Call):
         self.server = server
         self.call = call
-        self.transaction = LazyTransaction(enabled=call.component.atomic)
+        # Whatever the component says, a write that will be refused must be possible to undo.
+        atomic = call.component.atomic or not call.request.catalog.may_write(call.component)
+        self.transaction = LazyTransaction(enabled=atomic)
         self.started = monotonic()
 
     def __enter__(self) -> Self:
@@ -150,7 +152,9 @@ class Attempt:
         outcome = outcome_of(explained)
         if conf.AUDIT and (error is not None or not self.transaction.wrote):
             # A ToolError's text can repeat an argument, which may be a secret.
-            self.record(outcome, str(explained) if isinstance(explained, InternalError) else "")
+            detail = str(explained) if isinstance(explained, InternalError) else ""
+            wrote = self.transaction.wrote and not self.transaction.enabled
+            self.record(outcome, detail, wrote=wrote)
         if call_finished.receivers:
             sender, duration = type(self.call.component), monotonic() - self.started
             call_finished.send_robust(sender, call=self.call, outcome=outcome, duration=duration)
@@ -205,6 +209,7 @@ class Attempt:
             outcome,
             component=call.component.key,
             arguments=call.arguments,
+            secrets=call.component.secret_arguments,
             client=call.peer.name,
             detail=detail,
             duration=monotonic() - self.started,

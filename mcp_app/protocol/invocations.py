@@ -49,7 +49,9 @@ def find(rpc: RPC, kind: str, name: str) -> Component:
 def find_resource(rpc: RPC, uri: str) -> tuple[Resource, dict[str, str]]:
     found = rpc.request.catalog.find_resource(uri)
     if found is None:
-        record_refusal(rpc, f"resource:{uri.partition('?')[0]}")
+        # A template's variables may be secrets, so one that is hidden is recorded by its name.
+        keys = (resource.key for resource, _ in rpc.exchange.server.index.match(uri))
+        record_refusal(rpc, next(keys, f"resource:{uri.partition('?')[0]}"))
         raise no_resource(rpc, uri, f"Unknown resource {quote(uri)}. See resources/list.")
     return found
 
