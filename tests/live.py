@@ -16,12 +16,14 @@ from pathlib import Path
 from tests.services import free_port
 
 ROOT = Path(__file__).parent.parent
+GUNICORN = "gunicorn --threads 8 --keep-alive 75 -b 127.0.0.1:{port}"
+UVICORN = "uvicorn --log-level warning --timeout-keep-alive 75 --port {port}"
 SERVERS = {
     "serve": "django mcp serve --port {port}",
     "daphne": "daphne -v 0 -p {port} tests.live_entry:asgi",
-    "uvicorn": "uvicorn --log-level warning --timeout-keep-alive 75 --port {port} tests.live_entry:asgi",
-    "gunicorn": "gunicorn --threads 8 --keep-alive 75 -b 127.0.0.1:{port} tests.live_entry:wsgi",
-    "wrapped": "gunicorn --threads 8 --keep-alive 75 -b 127.0.0.1:{port} tests.live_entry:wrapped_wsgi",
+    "uvicorn": f"{UVICORN} tests.live_entry:asgi",
+    "gunicorn": f"{GUNICORN} tests.live_entry:wsgi",
+    "wrapped": f"{GUNICORN} tests.live_entry:wrapped_wsgi",
 }
 SET_UP = """
 import json
@@ -31,7 +33,7 @@ from mcp_app.models import Token
 
 call_command("migrate", run_syncdb=True, verbosity=0)
 users = get_user_model().objects
-made = [users.create_superuser("root", password="root"), users.create_user("clerk", password="clerk")]
+made = [users.create_superuser("root", None, "root"), users.create_user("clerk", None, "clerk")]
 print(json.dumps({user.username: Token.objects.issue(user)[1] for user in made}))
 """
 
