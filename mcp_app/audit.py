@@ -78,7 +78,7 @@ def redact_text(text: str) -> str:
 def redact(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
         return redact_text(value)
-    if not isinstance(value, dict | list):
+    if not isinstance(value, (dict, list)):
         return value
     if depth >= MAX_DEPTH:
         return "…"
@@ -87,13 +87,13 @@ def redact(value: Any, depth: int = 0) -> Any:
             REDACTED if is_label(before) else redact(item, depth + 1)
             for before, item in pairwise([None, *value[:MAX_ITEMS]])
         ]
-    items = {name[:MAX_VALUE]: item for name, item in islice(value.items(), MAX_ITEMS)}
-    if "value" in items and any(map(is_label, items.values())):
-        items["value"] = REDACTED
-    return {
-        name: REDACTED if names_a_secret(name) else redact(item, depth + 1)
-        for name, item in items.items()
+    items = {
+        name[:MAX_VALUE]: REDACTED if names_a_secret(name[:MAX_VALUE]) else redact(item, depth + 1)
+        for name, item in islice(value.items(), MAX_ITEMS)
     }
+    if "value" in items and any(map(is_label, value.values())):
+        items["value"] = REDACTED
+    return items
 
 
 def storable(text: str, length: int) -> str:

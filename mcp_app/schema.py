@@ -84,6 +84,10 @@ def tidy_object(
     others = schema.get("additionalProperties", bool(path) and not properties)
     tidied = {}
     for name, value in values.items():
+        inner = properties.get(name)
+        if type(inner) is dict and inner.get("type") == SCALARS.get(type(value), ""):
+            tidied[name] = value
+            continue
         if name not in properties and others is False:
             meant = same_but_for_case(name, properties)
             if meant not in properties or meant in values or meant in tidied:
