@@ -1,6 +1,7 @@
 """What idle streams cost one process, and how soon a switch or a revocation reaches them."""
 
 import asyncio
+import gc
 import resource
 from contextlib import ExitStack
 from time import monotonic
@@ -12,7 +13,8 @@ from tests.production.wire import LIST_CHANGED
 AT_ONCE = 50
 
 
-def run(streams, users, server):
+def run(streams, users, server, idle):
+    """``idle`` is how many seconds the streams are left alone."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with deployment() as project:
@@ -20,23 +22,23 @@ def run(streams, users, server):
         tokens = project.make_users(users)
         web = project.run(server).wait_until_ready()
         wires = [project.connect_directly(web, tokens[n % users]) for n in range(streams)]
-        return asyncio.run(measure(project, web, wires, users))
+        return asyncio.run(measure(project, web, wires, users, idle))
 
 
-async def measure(project, web, wires, users):
+async def measure(project, web, wires, users, idle):
     with ExitStack() as stack:
         for wire in wires:
             stack.enter_context(wire)
         figures = await open_all(project, web, wires)
         used = cpu_seconds(web)
-        await asyncio.sleep(2)
-        figures["share of a core while idle"] = (cpu_seconds(web) - used) / 2
+        await asyncio.sleep(idle)
+        figures["share of a core while idle"] = (cpu_seconds(web) - used) / idle
 
-        hearing = asyncio.gather(*(wire.next() for wire in wires))
+        hearing = asyncio.gather(*(wire.next(None) for wire in wires))
         await asyncio.sleep(0.5)
         project.flip_switch()
         began, used = monotonic(), cpu_seconds(web)
-        assert set(await hearing) == {LIST_CHANGED}
+        assert set(await asyncio.wait_for(hearing, 30)) == {LIST_CHANGED}
         figures["seconds for a switch to reach all"] = monotonic() - began
         figures["seconds of the server's CPU in that"] = cpu_seconds(web) - used
 
@@ -81,5 +83,6 @@ async def open_all(project, web, wires):
 
 
 if __name__ == "__main__":
-    figures = run_script(run, streams=10_000, users=10_000, server="uvicorn")
+    gc.disable()  # The client's own pauses would count as the server's.
+    figures = run_script(run, streams=10_000, users=10_000, server="uvicorn", idle=15)
     assert all(figure < 1 for name, figure in figures.items() if name.startswith("seconds"))

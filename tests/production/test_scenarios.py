@@ -13,7 +13,7 @@ def test_nothing_is_lost_or_doubled_while_each_part_is_killed(layer):
 
 
 def test_idle_streams_are_cheap_and_all_hear_a_switch():
-    idle_streams.run(streams=1000, users=500, server="uvicorn")
+    idle_streams.run(streams=1000, users=500, server="uvicorn", idle=0.5)
 
 
 def test_memory_and_connections_stay_flat():
