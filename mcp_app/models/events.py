@@ -1,4 +1,4 @@
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from django.db import models
 from django.utils import timezone
@@ -15,7 +15,7 @@ class Event(models.Model):
     origin = models.CharField(max_length=32)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 
-    objects: ClassVar[PrimaryManager["Event"]] = PrimaryManager()
+    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         default_permissions = ()
@@ -30,7 +30,7 @@ class Watch(models.Model):
     prefix = models.CharField(max_length=200)
     expires_at = models.DateTimeField()
 
-    objects: ClassVar[PrimaryManager["Watch"]] = PrimaryManager()
+    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         default_permissions = ()
