@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
+from itertools import filterfalse
 from typing import Any
 
 from asgiref.sync import async_to_sync
@@ -104,12 +105,14 @@ class Catalog:
             passing = [c for c in fixed.values() if self.broken_rule(c) is None]
             self.verdicts[kind] = passing, [c for c in passing if has_conditions(c)]
         passing, conditional = self.verdicts[kind]
-        hidden = {c for c in conditional if self.unmet_condition(c) is not None}
+        if hidden := tuple([c for c in conditional if self.unmet_condition(c) is not None]):
+            if hidden not in self.verdicts:
+                self.verdicts[hidden] = list(filterfalse(set(hidden).__contains__, passing))
+            passing = self.verdicts[hidden]
         provided = self.provide(kind).shown[kind].values()
-        return [
-            *([c for c in passing if c not in hidden] if hidden else passing),
-            *(c for c in provided if c.name not in fixed and self.allows(c)),
-        ]
+        extra = [c for c in provided if c.name not in fixed and self.allows(c)] if provided else []
+        found: list[Component] = passing + extra if extra else passing
+        return found
 
     def listed_tools(self) -> list[Component]:
         """In search mode the rest are found by searching, and can still be called."""
@@ -199,12 +202,12 @@ class Catalog:
         return self.unmet[component]
 
     def ask_conditions(self, component: Component) -> Any:
-        for member in lineage(component):
-            if callable(member.permission) and (why := denial(member.permission, self.request)):
-                return why
-            if not member.is_available(self.request):
-                return UNAVAILABLE
-        return None
+        real = component.real
+        if callable(real.permission) and (why := denial(real.permission, self.request)):
+            return why
+        if not real.is_available(self.request):
+            return UNAVAILABLE
+        return real.parent and self.unmet_condition(real.parent)
 
     def get_groups(self) -> set[str]:
         if "groups" not in self.verdicts:

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from django.conf import settings
 from django.contrib.messages.storage.base import BaseStorage
 from django.contrib.sessions.backends.signed_cookies import SessionStore
+from django.db.models import Model
 from django.http import HttpRequest, QueryDict
 from django.utils.datastructures import MultiValueDict
 
@@ -138,6 +139,11 @@ class MCPRequest(HttpRequest):
             raise AttributeError("user")
         # Requests share the cached caller, and must not see each other's changes to the user.
         return copy.copy(self.caller.user)
+
+    def refresh_user(self) -> None:
+        """Before code that may save the user, which must not write back what was cached."""
+        if isinstance(self.user, Model) and not self.user._state.adding:
+            self.user.refresh_from_db()
 
     async def auser(self) -> Any:
         return self.user

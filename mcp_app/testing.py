@@ -39,7 +39,7 @@ class SignedIn(HTTPExchange):
 
 
 def messages_in(piece: Piece | None) -> list[dict[str, Any]]:
-    lines = piece.body.split(b"\n") if piece else []
+    lines = bytes(piece.body).split(b"\n") if piece else []
     texts = (line.removeprefix(b"data: ") for line in lines)
     return [codec.decode(text) for text in texts if text.startswith(b"{")]
 

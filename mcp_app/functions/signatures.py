@@ -153,6 +153,8 @@ class Signature:
             tidied = tidy_arguments(self.input_schema, call.arguments)
             values = validate(self.model.__pydantic_validator__, tidied, call.request).__dict__
             arguments = {name: values[field] for field, name in self.names.items()}
+        if self.injected and not call.component.read_only:
+            call.request.refresh_user()
         for name, inject in self.injected.items():
             arguments[name] = inject(call)
         return arguments

@@ -109,6 +109,10 @@ def model_components(
             mend = did_you_mean(name, [*RESOURCE_OPTIONS, *COMPONENT_OPTIONS])
             raise TypeError(f"mcp.model() has no option {name!r}.{mend}")
         setattr(resource, name, options.pop(name))
+    for name in RESOURCE_OPTIONS:
+        # Not left to a system check, which servers skip: a coroutine would count as a yes.
+        if inspect.iscoroutinefunction(getattr(resource, name)):
+            raise TypeError(f"{name}() of {model._meta.label} must be a plain def, not async.")
     if options.get("permission") is not None:  # It takes the place of the view permission.
         vars(resource).setdefault("has_view_permission", lambda request: True)
     options.setdefault("description", docstring(resource_class) or docstring(model))

@@ -74,8 +74,11 @@ class DataTool(Tool):
         memo = request.caller.memo
         if (known := memo.get(self)) and catalog.get(kind, known):
             return True
-        memo[self] = next((c.name for c in catalog.visible(kind) if c.name.endswith(suffix)), None)
-        return memo[self] is not None
+        for component in catalog.visible(kind):
+            if component.name.endswith(suffix):
+                memo[self] = component.name
+                return True
+        return False
 
     def run(self, call: Call) -> Result:
         arguments = call.arguments if self.is_tidy(call.arguments) else self.tidy(call.arguments)

@@ -71,7 +71,7 @@ class Exchange:
     wants_stream = False
     finished = False
     status = 200
-    reply: bytes | None = None
+    reply: bytes | jsonrpc.Spliced | None = None
     reply_headers: Mapping[str, str] = {}
     bytes_sent = 0
     steps: Steps[None] | None = None

@@ -2,6 +2,7 @@
 
 import codecs
 from contextlib import suppress
+from dataclasses import dataclass
 from types import NoneType
 from typing import Any
 
@@ -14,6 +15,27 @@ from mcp_app.exceptions import INVALID_REQUEST, PARSE_ERROR, ProtocolError
 RequestId = str | int
 
 PEEK_BYTES = 65536
+GAP = msgspec.Raw(b"\0")
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """A large member of many results. Copying it into each would cost more than sending it."""
+
+    encoded: bytes
+
+
+class Spliced:
+    """A reply in parts, for a transport that can send them one after the other."""
+
+    def __init__(self, *parts: bytes):
+        self.parts = parts
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def __bytes__(self) -> bytes:
+        return b"".join(self.parts)
 
 
 def invalid(message: str) -> ProtocolError:
@@ -68,7 +90,12 @@ def notification(method: str, params: dict[str, Any]) -> bytes:
     return codec.encode({"jsonrpc": "2.0", "method": method, "params": params})
 
 
-def result(request_id: RequestId | None, value: dict[str, Any]) -> bytes:
+def result(request_id: RequestId | None, value: dict[str, Any]) -> bytes | Spliced:
+    for name, member in value.items():
+        if type(member) is Shared:
+            # No other JSON holds a bare NUL, so it marks the place.
+            before, _, after = bytes(result(request_id, value | {name: GAP})).partition(b"\0")
+            return Spliced(before, member.encoded, after)
     return codec.encode({"jsonrpc": "2.0", "id": request_id, "result": value})
 
 

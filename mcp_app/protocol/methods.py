@@ -121,7 +121,7 @@ def answer_batch(exchange: Exchange, messages: list[Any]) -> Steps[None]:
     for message in messages:
         try:
             if reply := (yield from answer(exchange, message)):
-                replies.append(reply)
+                replies.append(bytes(reply))
         except Refusal as refusal:  # The replies to calls that were done must not be lost.
             error = ProtocolError(str(refusal), code=refusal.status)
             replies.append(jsonrpc.error(jsonrpc.id_of(message), error))
@@ -131,7 +131,7 @@ def answer_batch(exchange: Exchange, messages: list[Any]) -> Steps[None]:
     exchange.reply = b"[%b]" % b",".join(replies) if replies else None
 
 
-def answer(exchange: Exchange, message: Any) -> Steps[bytes | None]:
+def answer(exchange: Exchange, message: Any) -> Steps[bytes | jsonrpc.Spliced | None]:
     try:
         jsonrpc.check(message)
         if "method" in message and "id" in message:

@@ -1,6 +1,6 @@
 """Sessions as rows, so that any process can serve any of a client's requests."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.utils import timezone
@@ -16,7 +16,6 @@ from mcp_app.protocol.revisions import REVISIONS
 from mcp_app.transactions import bookkeeping
 
 STALENESS = 0.1
-USE_PRECISION = timedelta(minutes=1)
 
 cache: background.BriefCache[Session] = background.BriefCache(STALENESS)
 
@@ -56,8 +55,7 @@ def read(key: str) -> Session:
     session = sessions.first() if key.isascii() and key.isalnum() else None
     if session is None:
         raise unknown()
-    if now - session.last_used_at > min(USE_PRECISION, lifetime / 10):
-        used.add(key)
+    used.add((key, now))
     return session
 
 
@@ -88,9 +86,10 @@ def settle(exchange: Exchange) -> Steps[None]:
     return exchange.sleep(STALENESS if background.running else 0)
 
 
-def record_use(keys: list[str]) -> None:
+def record_use(uses: list[tuple[str, datetime]]) -> None:
+    latest = [Session(pk=key, last_used_at=moment) for key, moment in dict(uses).items()]
     with bookkeeping(Session):
-        Session.objects.filter(pk__in=set(keys)).update(last_used_at=timezone.now())
+        Session.objects.bulk_update(latest, ["last_used_at"], batch_size=100)
 
 
 used = background.Batch(record_use, 5)

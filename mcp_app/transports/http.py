@@ -13,12 +13,13 @@ from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import listening, methods, session_era, sessions
 from mcp_app.protocol.exchange import Exchange, Steps
+from mcp_app.protocol.jsonrpc import Spliced
 from mcp_app.protocol.streams import holding_stream
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
 from mcp_app.transports import origins
 
-JSON_HEADERS = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+JSON_HEADERS = {"Content-Type": "application/json"}
 STREAM_HEADERS = {
     "Content-Type": "text/event-stream",
     "Cache-Control": "no-store, no-transform",
@@ -34,7 +35,7 @@ class Piece(NamedTuple):
 
     status: int | None
     headers: Mapping[str, str]
-    body: bytes
+    body: bytes | Spliced
     is_last: bool
 
 
@@ -160,7 +161,7 @@ class HTTPExchange(Exchange):
         messages = self.take_messages()
         # A GET has no request for a reply to answer; its stream just ends.
         if finished and self.reply and self.request.method == "POST":
-            messages.append(self.reply)
+            messages.append(bytes(self.reply))
         if self.is_recorded and (messages or finished or is_first or keep_alive):
             hub.broadcast(self.topic, [self.sequence + 1, [m.decode() for m in messages], finished])
         body += self.frame(messages)

@@ -54,7 +54,7 @@ vars(endpoint).update(
 
 
 def whole_response(piece: Piece) -> HttpResponse:
-    response = HttpResponse(piece.body, status=piece.status, headers=piece.headers)
+    response = HttpResponse(bytes(piece.body), status=piece.status, headers=piece.headers)
     if not piece.body:
         del response["Content-Type"]
     return response
@@ -62,9 +62,9 @@ def whole_response(piece: Piece) -> HttpResponse:
 
 def stream(first: Piece, pieces: Generator[Piece, None, None]) -> Iterator[bytes]:
     try:
-        yield first.body
+        yield bytes(first.body)
         for piece in pieces:
-            yield piece.body
+            yield bytes(piece.body)
     finally:
         pieces.close()
 

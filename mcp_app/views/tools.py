@@ -111,6 +111,8 @@ class ViewTool(Tool):
     def run(self, call: Call) -> Result:
         endpoint = self.endpoint
         submission = self.read_arguments(call)
+        if not self.read_only:
+            call.request.refresh_user()
         path, match = self.locate(call.request, submission)
         submission.url = call.request.script_name.rstrip("/") + path
         watcher = FormWatcher(endpoint.form_class, submission)

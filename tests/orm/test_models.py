@@ -251,3 +251,11 @@ def test_permission_takes_the_place_of_the_view_permission(server, rep, rows, re
     assert rep.rows("region") == [{"code": "EU"}]
     revoke("view_tag")
     assert rep.tools() == {}
+
+
+def test_an_async_permission_hook_is_refused_when_declared(server):
+    async def never(request):
+        return False
+
+    with pytest.raises(TypeError, match="plain def"):
+        server.model(User, fields=["id"], has_view_permission=never)
