@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Filler = Callable[[Any], Any] | None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Alias(Component):
     forwards = True
 
@@ -74,14 +74,13 @@ def as_argument(value: Any) -> Any:
     return codec.decode(codec.encode(value.pk if isinstance(value, Model) else value))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ToolAlias(Alias, Tool):
     def get_output_schema(self) -> Schema | None:
         schema: Schema | None = self.target.output_schema
         return schema
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class PromptAlias(Alias, Prompt):
     pass
 

@@ -46,7 +46,7 @@ class ToolOptions(Options, total=False):
     timeout: float
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Component:
     """Something that can be listed, switched on and off, and permitted."""
 
@@ -75,6 +75,9 @@ class Component:
     def __post_init__(self) -> None:
         tags = [self.tags] if isinstance(self.tags, str) else self.tags
         object.__setattr__(self, "tags", tuple(sorted(tags)))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
@@ -127,7 +130,7 @@ class Component:
         return ()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Tool(Component):
     kind = "tool"
 
@@ -173,7 +176,7 @@ class Tool(Component):
             )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Resource(Component):
     """A fixed URI, or a template whose variables become the call's arguments."""
 
@@ -198,7 +201,6 @@ class Resource(Component):
         return f"resource:{uri}"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Prompt(Component):
     kind = "prompt"
 

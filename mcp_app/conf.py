@@ -11,7 +11,7 @@ from django.dispatch import receiver
 MEGABYTE = 1024 * 1024
 
 
-@dataclass(kw_only=True)
+@dataclass(init=False, repr=False, eq=False)
 class Settings:
     """Every key of ``settings.MCP``. Times are in seconds."""
 

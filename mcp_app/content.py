@@ -39,19 +39,21 @@ def as_tool_block(item: Block) -> Block:
 class File:
     """A file in a result. Images and sound are sent as such, all else as an embedded resource."""
 
+    default_name = "file"
+
     data: str | bytes
-    name: str = "file"
+    name: str = ""
     mime_type: str | None = field(default=None, kw_only=True)
     uri: str | None = field(default=None, kw_only=True)
 
     def get_mime_type(self) -> str:
         default = "text/plain" if isinstance(self.data, str) else "application/octet-stream"
-        return self.mime_type or mimetypes.guess_type(self.name)[0] or default
+        return self.mime_type or mimetypes.guess_type(self.name or self.default_name)[0] or default
 
     def as_block(self) -> Block:
         mime_type = self.get_mime_type()
         contents = resource_contents(
-            self.uri or f"file:///{quote(self.name)}", self.data, mime_type
+            self.uri or f"file:///{quote(self.name or self.default_name)}", self.data, mime_type
         )
         medium = mime_type.partition("/")[0]
         if medium in ("image", "audio") and "blob" in contents:
@@ -59,14 +61,12 @@ class File:
         return {"type": "resource", "resource": contents}
 
 
-@dataclass(frozen=True)
 class Image(File):
-    name: str = "image.png"
+    default_name = "image.png"
 
 
-@dataclass(frozen=True)
 class Audio(File):
-    name: str = "audio.wav"
+    default_name = "audio.wav"
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ from mcp_app.request import MCPRequest
 logger = logging.getLogger("mcp_app.host")
 
 T = TypeVar("T")
+View = TypeVar("View", bound=Callable[..., Any])
 GetResponse = Callable[[HttpRequest], HttpResponseBase]
 
 BROWSER_ONLY = frozenset(
@@ -160,6 +161,14 @@ def forget_handler(*, setting: str, **kwargs: Any) -> None:
         get_handler.cache_clear()
 
 
+def bearer_only(view: View) -> View:
+    """Mark a view that no cookie authenticates, and that sees to its own transactions."""
+    vars(view).update(
+        csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
+    )
+    return view
+
+
 def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[], T]) -> T:
     """Return ``work()``, run inside the host's middleware. Raise ``Refusal`` if one refuses."""
     handler = get_handler()
@@ -169,14 +178,11 @@ def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[]
 
     results: list[T] = []
 
+    @bearer_only
     def mcp_endpoint(request: HttpRequest) -> HttpResponse:
         results.append(work())
         return HttpResponse(content_type="application/json")
 
-    # Authentication is ours, and each call has a transaction of its own.
-    vars(mcp_endpoint).update(
-        csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
-    )
     match = ResolverMatch(mcp_endpoint, (), {}, url_name="endpoint", namespaces=["mcp_app"])
     vars(request).update(authenticate=authenticate, resolver_match=match, exception=None)
     status = handler.respond(request).status_code

@@ -13,7 +13,6 @@ from django.dispatch import receiver
 from django.urls import get_resolver
 from django.utils.module_loading import import_string
 
-from mcp_app.aliases import Alias
 from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.events import hub
@@ -240,7 +239,7 @@ def mount(entry: Entry, server: Registry, prefix: str) -> Entry:
         return entry._replace(origins=origins)
     if real.kind in ("tool", "prompt") or (real.kind == "resource" and not real.parent):
         real = replace(real, name=prefix + real.name)
-        is_alias = isinstance(shown, Alias)
+        is_alias = shown is not entry.shown.real
         shown = replace(shown, name=prefix + shown.name, target=real) if is_alias else real  # type: ignore[call-arg]
     return Entry(shown, origins, entry.yields)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from django.db.models import Model
@@ -18,24 +17,20 @@ from mcp_app.functions import (
     make_resource,
     make_tool,
 )
+from mcp_app.lazy import LazyModule
 from mcp_app.registry import DEFAULT, LISTS, Provider, Registry, Transform, topics_for
 
 if TYPE_CHECKING:
     from mcp_app.views import NamespaceOptions, ViewOptions
 
+bridges = LazyModule("mcp_app.extensions.bridges")
+jobs = LazyModule("mcp_app.jobs")
+views = LazyModule("mcp_app.views")
+
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R", bound="type[orm.ModelResource]")
 P = TypeVar("P", bound=Provider)
 Kind = Literal["tool", "resource", "prompt"]
-
-
-def views() -> Any:
-    # It imports models, and this module is imported before they can be.
-    return import_module("mcp_app.views")
-
-
-def jobs() -> Any:
-    return import_module("mcp_app.jobs")  # It imports models.
 
 
 class Server(Registry):
@@ -123,20 +118,18 @@ class Server(Registry):
         """Offer a view as a tool, by its URL name or as its decorator."""
         if target is None:
             return partial(self.view, **options)
-        self.add_source(lambda: views().view_tools(target, **options), kinds=["tool"])
+        self.add_source(lambda: views.view_tools(target, **options), kinds=["tool"])
         return None if isinstance(target, str) else target
 
     def views(self, namespace: str, /, **options: "Unpack[NamespaceOptions]") -> None:
         """Offer every view in a URL namespace. Each starts switched off."""
         self.add_source(
-            lambda: views().namespace_tools(namespace, **options), kinds=["tool"], fallback=True
+            lambda: views.namespace_tools(namespace, **options), kinds=["tool"], fallback=True
         )
 
     def admin_action(self, model: type[Model], action: str, /, **options: Any) -> None:
         """Offer an action of the model's ``ModelAdmin`` as a tool."""
-        self.add_source(
-            lambda: views().admin_action_tools(model, action, **options), kinds=["tool"]
-        )
+        self.add_source(lambda: views.admin_action_tools(model, action, **options), kinds=["tool"])
 
     def middleware(self, factory: F) -> F:
         """Wrap every call: ``factory(get_response)`` returns a function of the call."""
@@ -181,14 +174,14 @@ class Server(Registry):
 
     def celery_task(self, task: F, /, **options: Unpack[FunctionToolOptions]) -> F:
         """Offer a Celery task as a tool that runs as a job, on the task's own queue."""
-        self.add_source(lambda: [jobs().celery_tool(task, **options)], kinds=["tool"])
+        self.add_source(lambda: [jobs.celery_tool(task, **options)], kinds=["tool"])
         return task
 
     def get_builtins(self, *, has_jobs: bool) -> Iterable[Component]:
         if has_jobs:
-            yield from jobs().BUILTINS
+            yield from jobs.BUILTINS
         for name in sorted(self.bridged | ({"search"} if self.searches else set())):
-            yield from import_module("mcp_app.extensions.bridges").BRIDGES[name]
+            yield from bridges.BRIDGES[name]
 
 
 mcp = Server(DEFAULT)

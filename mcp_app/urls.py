@@ -1,15 +1,26 @@
 """``path("", include("mcp_app.urls"))``: the endpoints under WSGI, and OAuth sign-in."""
 
 import re
+from typing import Any
 
 from django.apps import apps
+from django.http import HttpRequest
 from django.urls import URLPattern, URLResolver, include, re_path
 
 from mcp_app.auth.scopes import RESOURCE_METADATA
 from mcp_app.conf import conf
+from mcp_app.host import bearer_only
+from mcp_app.lazy import LazyModule
 from mcp_app.oauth.discovery import for_clients, resource_metadata
-from mcp_app.registry import served
-from mcp_app.transports.view import endpoint
+from mcp_app.registry import Registry, served
+
+view = LazyModule("mcp_app.transports.view")
+
+
+@bearer_only
+def endpoint(request: HttpRequest, server: Registry) -> Any:
+    return view.endpoint(request, server)
+
 
 app_name = "mcp_app"
 

@@ -14,10 +14,12 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from mcp_app import jobs
 from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, can, require
 from mcp_app.admin.results import readable
+from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
+
+jobs = LazyModule("mcp_app.jobs")
 
 TONES = {"running": "info", "waiting": "warning", "succeeded": "good", "failed": "bad"}
 
@@ -80,7 +82,8 @@ class JobAdmin(BaseAdmin):
         require(self.has_view_permission(request))
         if (job := self.get_object(request, object_id)) is None:
             raise Http404(gettext("This job is unknown, or has expired."))
-        return jobs.current([job])[0]
+        found: Job = jobs.current([job])[0]
+        return found
 
     @admin.display(description=_("state"), ordering="state")
     def standing(self, job: Any) -> str:

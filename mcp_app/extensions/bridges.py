@@ -3,7 +3,6 @@ tools. Those that act point the call at the real component, which passes the gat
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from annotated_types import Interval
@@ -17,7 +16,6 @@ from mcp_app.functions import FunctionTool
 from mcp_app.request import MCPRequest
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Bridge(FunctionTool):
     """Its function sets ``component`` and ``arguments`` on the call, and returns nothing."""
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Completer = Iterable[str] | Callable[[Any, str, Mapping[str, str]], Iterable[Any]]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Function(Component):
     source: Callable[..., Any]
     raw_schema: Schema | None = None
@@ -98,7 +98,7 @@ class Function(Component):
             yield from check_headers(self, self.signature.input_schema)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FunctionTool(Function, Tool):
     read_only: bool = False
 
@@ -128,7 +128,7 @@ class FunctionTool(Function, Tool):
         return Result([text_block(text)], msgspec.Raw(b'{"result":%b}' % encoded))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FunctionResource(Function, Resource):
     def render(self, call: Call, value: Any) -> Result:
         several = isinstance(value, list) and any(map(results.is_content, value))
@@ -152,7 +152,6 @@ class FunctionResource(Function, Resource):
         yield from check_template(self, self.source)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class FunctionPrompt(Function, Prompt):
     def render(self, call: Call, value: Any) -> Result:
         return Result([results.as_message(call.request, item) for item in results.as_items(value)])

@@ -8,7 +8,7 @@ from mcp_app.context import Call
 from mcp_app.functions import FunctionTool
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CeleryTool(FunctionTool):
     celery_task: Any
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from time import monotonic
 from typing import Any, Self
 
-from django.db import Error
+from django.db import Error, OperationalError
 
 from mcp_app import codec
 from mcp_app.conf import conf
@@ -36,6 +36,7 @@ HOLDS_LOCK = (
 
 class Reporter(Peer):
     stopped = False
+    outage: OperationalError | None = None  # Set if it stopped for want of the database.
     noticed = False  # Whether the call has been told so.
     deadline = math.inf
     overdue = ""  # What to say once the deadline has passed.
@@ -116,6 +117,7 @@ class Heartbeat(Reporter):
             except (Error, TimeoutError):
                 # Once the lease is over another run may have begun, so this one must not go on.
                 self.stopped = now > self.renewed_at + conf.JOB_LEASE - 2 * CHECK_PATIENCE
+                self.outage = OperationalError() if self.stopped else None
                 self.checked_at = monotonic() + CHECK_PATIENCE
         self.noticed = self.stopped
         return self.stopped
@@ -138,7 +140,10 @@ class Heartbeat(Reporter):
             monitor.wake()
 
     def seal(self) -> bool:
-        return monitor.ask(super().seal, conf.JOB_LEASE)
+        try:
+            return monitor.ask(super().seal, conf.JOB_LEASE)
+        except TimeoutError as error:
+            raise OperationalError("The database did not answer.") from error
 
     @property
     def due(self) -> float:

@@ -153,7 +153,8 @@ class Run:
             fields = {"state": State.QUEUED, "call": job.call | {"resume": postponed.resume}}
             return fields | {"due_at": records.after(postponed.seconds)}
         except Cancelled:  # If it was told to stop, that verdict prevails over this one.
-            return self.failed(self.reporter.overdue if monotonic() > call.deadline else LOST)
+            detail = self.reporter.overdue if monotonic() > call.deadline else LOST
+            return self.again_after(self.reporter.outage) or self.failed(detail)
         except SystemExit:
             return self.failed(LOST)
 

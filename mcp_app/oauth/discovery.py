@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.conf import settings
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.urls import Resolver404, get_resolver
 
 from mcp_app.addresses import endpoint_url
 from mcp_app.auth.scopes import issuers_for
+from mcp_app.host import bearer_only
 from mcp_app.registry import DEFAULT, Registry, served
 
 View = Callable[..., HttpResponseBase]
@@ -36,10 +36,7 @@ def for_clients(method: str, view: View) -> View:
             response[name] = value
         return response
 
-    vars(endpoint).update(
-        csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
-    )
-    return endpoint
+    return bearer_only(endpoint)
 
 
 def error(code: str, description: str, status: int = 400, **headers: str) -> JsonResponse:

@@ -19,7 +19,7 @@ from mcp_app.request import MCPRequest
 Steps = tuple[Member, ...]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ModelComponent(Component):
     kind = "model"
 

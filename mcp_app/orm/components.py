@@ -33,13 +33,12 @@ PERMISSIONS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class ExposedModel(ModelComponent):
     def check(self) -> Iterable[checks.CheckMessage]:
         return check_model(self)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Operation(Component):
     kind = "operation"
 
@@ -50,7 +49,7 @@ class Operation(Component):
         return bool(getattr(self.resource, PERMISSIONS[self.name.rpartition(".")[2]])(request))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Rows(Resource):
     """A model's description and first rows; or, with a ``pk``, one row."""
 

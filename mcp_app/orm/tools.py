@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 from mcp_app import codec
@@ -10,10 +9,14 @@ from mcp_app.components import Schema, Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
 from mcp_app.exceptions import ToolError
-from mcp_app.orm import aggregates, describe, queries, writes
+from mcp_app.lazy import LazyModule
+from mcp_app.orm import describe, queries, writes
 from mcp_app.orm.access import Access
 from mcp_app.request import MCPRequest
 from mcp_app.schema import tidy_arguments
+
+aggregates = LazyModule("mcp_app.orm.aggregates")
+deletion = LazyModule("mcp_app.orm.deletion")
 
 MAX_DESCRIBED = 50
 JSON_TYPES = {str: "string", int: "integer", list: "array", dict: "object"}
@@ -54,7 +57,7 @@ filter: as in query_records, before grouping; it also narrows the related rows t
 having and order_by use the result's names: {"revenue__gt": 100}, ["-revenue"]."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DataTool(Tool):
     function: Callable[..., bytes]
     properties: Schema
@@ -116,7 +119,8 @@ def query_records(call: Call, model: Any, **arguments: Any) -> bytes:
 
 def aggregate_records(call: Call, model: Any, **arguments: Any) -> bytes:
     access = Access(call.request)
-    return aggregates.aggregate(access, access.named(model), **arguments)
+    encoded: bytes = aggregates.aggregate(access, access.named(model), **arguments)
+    return encoded
 
 
 def create_record(call: Call, **arguments: Any) -> bytes:
@@ -128,8 +132,7 @@ def update_record(call: Call, **arguments: Any) -> bytes:
 
 
 def delete_record(call: Call, **arguments: Any) -> bytes:
-    # It imports the admin, which a project without one should not load at start-up.
-    return codec.encode(import_module("mcp_app.orm.deletion").delete(call, **arguments))
+    return codec.encode(deletion.delete(call, **arguments))
 
 
 def tool(function: Any, description: str, properties: Schema, **options: Any) -> DataTool:

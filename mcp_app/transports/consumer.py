@@ -19,6 +19,7 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 STALLED_READER_SECONDS = 30
+BUFFERED = 16 * 1024  # So much fits in a socket, whether or not anyone reads.
 
 
 class MCPConsumer(AsyncHttpConsumer):
@@ -128,7 +129,10 @@ class Connection(Runner):
             return True
         if piece is not None and exchange.connected:
             try:
-                await (self.write_in_time if exchange.is_streaming else self.write)(piece)
+                may_stall = exchange.is_streaming and (
+                    piece.is_last or exchange.bytes_sent > BUFFERED
+                )
+                await (self.write_in_time if may_stall else self.write)(piece)
             except OSError:
                 exchange.disconnect()
         if exchange.is_released or not exchange.connected:

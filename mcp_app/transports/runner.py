@@ -85,6 +85,8 @@ class Runner:
     waiter: asyncio.Future[None] | None = None
     task: asyncio.Task[Any] | None = None
     keep_alive_at = math.inf
+    alarm: asyncio.TimerHandle | None = None
+    alarm_at = math.inf
 
     def __init__(self, exchange: Exchange):
         self.exchange = exchange
@@ -127,6 +129,8 @@ class Runner:
                 return
             if finished:
                 self.dispatcher.discard(self)
+                if self.alarm:
+                    self.alarm.cancel()
                 del exchange.wake  # Ends a cycle, so that memory is freed without the collector.
                 return
             self.proceed()
@@ -183,13 +187,21 @@ class Runner:
         if self.is_woken:
             return
         self.waiter = self.loop.create_future()
-        if not self.is_settled:
-            return await self.waiter
-        timer = self.loop.call_later(self.patience(), self.resume)
-        try:
-            await self.waiter
-        finally:
-            timer.cancel()
+        if self.is_settled:
+            self.set_alarm(self.patience())
+        await self.waiter
+
+    def set_alarm(self, seconds: float) -> None:
+        """An alarm that comes in time is kept: a new one costs as much as sending an event."""
+        due = monotonic() + seconds
+        if due < self.alarm_at - 0.001:
+            if self.alarm:
+                self.alarm.cancel()
+            self.alarm, self.alarm_at = self.loop.call_later(seconds, self.ring), due
+
+    def ring(self) -> None:
+        self.alarm, self.alarm_at = None, math.inf
+        self.resume()
 
     def patience(self) -> float:
         """The seconds until something is due that no one will wake us for."""

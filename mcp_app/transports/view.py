@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator
 from contextvars import copy_context
 
-from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
 from django.db import connections, router
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
@@ -45,12 +44,6 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
     # Naming an encoding keeps GZipMiddleware from holding events back.
     headers = {**first.headers, "Content-Encoding": "identity"}
     return StreamingHttpResponse(stream(first, pieces), status=first.status, headers=headers)
-
-
-# The bearer token stands in for CSRF and login, and each call has a transaction of its own.
-vars(endpoint).update(
-    csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
-)
 
 
 def whole_response(piece: Piece) -> HttpResponse:

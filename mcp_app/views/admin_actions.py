@@ -119,7 +119,7 @@ class ActionEndpoint(Endpoint):
         yield from field_arguments(extra, "body")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ActionTool(ViewTool):
     endpoint: ActionEndpoint
     action: str

@@ -37,7 +37,7 @@ from mcp_app.views.routes import locate
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ViewTool(Tool):
     endpoint: Endpoint
 
@@ -175,7 +175,7 @@ class ViewTool(Tool):
         return to_result(request, response, call)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Misdeclared(Tool):
     """Stands in for a wrong declaration, which the system checks report and nobody can call."""
 
