@@ -150,6 +150,8 @@ async def endure(project, load, processes, seconds):
         for service in (project.redis, project.postgres):
             name = f"seconds to recover once {type(service).__name__} is back"
             figures[name] = await restart_service(load, service, seconds)
+            if service is project.redis:
+                figures["workers that Celery ended"] = await supervise_workers(project, processes)
         load.is_on = False
         for listener in listeners:
             listener.cancel()
@@ -159,7 +161,8 @@ async def endure(project, load, processes, seconds):
     assert not (doubled := {key for key in rows if rows[key] > 1}), f"Doubled: {doubled}"
     assert not failed_jobs & rows.keys(), "A job that failed left its writes."
     assert "FAILED" not in project.manage("mcp", "doctor")
-    assert all(process.process.poll() is None for process in processes)
+    for process in processes:
+        assert process.process.poll() is None, f"{process.log.name}:\n{process.log.read_text()}"
     return figures | {
         "succeeded": dict(load.done),
         "refused or cut off": dict(load.failed),
@@ -192,6 +195,18 @@ async def restart_service(load, service, seconds):
     await load.is_served()
     await load.hears_a_switch(listeners=2)
     return monotonic() - began
+
+
+async def supervise_workers(project, processes):
+    """Celery now and then ends a worker whose broker went away, and a supervisor restarts it."""
+    ended = 0
+    for place, process in enumerate(processes):
+        if PROGRAMS[place] == "celery" and process.process.poll() is not None:
+            _, found, cause = process.log.read_text().partition("Unrecoverable error")
+            assert found and "/mcp_app/" not in cause, process.log.read_text()
+            processes[place] = await asyncio.to_thread(project.run("celery").wait_until_ready)
+            ended += 1
+    return ended
 
 
 async def check_jobs(load):
