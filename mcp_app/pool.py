@@ -112,7 +112,7 @@ class LentThread(Executor):
 
     def __init__(self, scope: AbstractContextManager[Any], user: str = "", component: Any = None):
         self.scope = scope
-        self.turn = Turn(user, component, lambda: pool.submit(self.serve))
+        self.holders = user, component
         self.queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] | None = None
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -124,6 +124,7 @@ class LentThread(Executor):
         return future
 
     def borrow(self) -> None:
+        self.turn = Turn(*self.holders, lambda: pool.submit(self.serve))
         self.queue = SimpleQueue()
         self.queue.put((Future(), self.scope.__enter__))
         try:

@@ -99,6 +99,7 @@ class Registry:
         self.authenticators = authenticators
         self.own_middleware = list(middleware)
         self.sources: list[Source] = []
+        self.keys: set[str] = set()  # Of what the sources are known to hold.
         self.providers: list[tuple[str, Provider]] = []
         self.mounts: list[tuple[Registry, str]] = []
         self.mounted_in: WeakSet[Registry] = WeakSet()
@@ -167,6 +168,7 @@ class Registry:
 
     def entries(self) -> Iterator[Entry]:
         own = [Entry(c, (), source.yields) for source in self.sources for c in source.get()]
+        self.keys.update(entry.shown.key for entry in own)
         return self.present(own, Registry.entries)
 
     def provide(self, request: MCPRequest, kind: str) -> Iterator[Entry]:
@@ -201,6 +203,7 @@ class Registry:
     def keep(self, source: Source, kinds: Iterable[str]) -> Source:
         with self.lock:
             self.sources.append(source)
+            self.keys.update(component.key for component in source.components)
             self.changed(kinds)
         return source
 
@@ -211,9 +214,13 @@ class Registry:
 
     def discard(self, kind: str, name: str) -> None:
         """Take a component away, if a source that has been read holds one."""
+        key = f"{kind}:{name}"
         with self.lock:
+            if key not in self.keys:
+                return
+            self.keys.remove(key)
             for source in self.sources:
-                source.components = [c for c in source.components if c.key != f"{kind}:{name}"]
+                source.components = [c for c in source.components if c.key != key]
             self.sources = [source for source in self.sources if source.components or source.read]
             self.forget()
 

@@ -35,6 +35,8 @@ class Shares:
         self.held: dict[object, int] = {}
 
     def has_room(self, turn: Turn, capacity: int) -> bool:
+        if 2 * self.total < capacity:  # Then nobody holds as much as is free.
+            return True
         free, held = capacity - self.total, self.held.get
         return held(turn.user, 0) < free and held(turn.component, 0) < free
 

@@ -1,4 +1,5 @@
 import inspect
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -94,7 +95,9 @@ class Function(Component):
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
         yield from check_function(self, self.source, lambda: self.signature.input_schema)
-        if "x-mcp-header" in f"{self.raw_schema}{inspect.signature(self.source)}":
+        # Only a raw schema or pydantic's Field can name a header, and the schema is costly.
+        may_name = self.raw_schema or "pydantic" in sys.modules
+        if may_name and "x-mcp-header" in f"{self.raw_schema}{inspect.signature(self.source)}":
             yield from check_headers(self, self.signature.input_schema)
 
 

@@ -32,22 +32,22 @@ def encode(request: MCPRequest, value: Any) -> bytes:
 
 def conform(request: MCPRequest, signature: "Signature", value: Any) -> Any:
     """Make a result fit its annotation, which clients hold it to."""
-
-    def fit(value: Any) -> Any:
-        returns: Any = signature.returns
-        value = returns.validator.validate_python(value)
-        if not signature.shapes_result:
-            return value
-        return returns.serializer.to_python(
-            value, mode="json", by_alias=True, warnings="error", fallback=partial(plain, request)
-        )
-
     # pydantic would iterate a queryset past the data policy, and use up an iterator.
     value = value if is_plain(value) else settle(request, value)
     try:
-        return fit(value)
+        return fit(request, signature, value)
     except (ValueError, RuntimeError):  # It may hold lazy strings, or a dataclass with rows.
-        return fit(codec.decode(encode(request, value)))
+        return fit(request, signature, codec.decode(encode(request, value)))
+
+
+def fit(request: MCPRequest, signature: "Signature", value: Any) -> Any:
+    returns: Any = signature.returns
+    value = returns.validator.validate_python(value)
+    if not signature.shapes_result:
+        return value
+    return returns.serializer.to_python(
+        value, mode="json", by_alias=True, warnings="error", fallback=partial(plain, request)
+    )
 
 
 def settle(request: MCPRequest, value: Any) -> Any:

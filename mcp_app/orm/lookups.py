@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 from django.conf import settings
@@ -153,6 +154,7 @@ def compare(expression: Any, lookup: str, operand: Any, connection: Any) -> Sql:
     return compose("({})", sql)  # A lookup can compile to several conditions.
 
 
+@lru_cache(maxsize=1024)
 def has_plain_equality(field: Any) -> bool:
     is_stock = field.get_lookup("exact") in (Exact, IntegerFieldExact) and not is_custom(field)
     return is_stock and kind_of(field) in ("integer", "string", "uuid")

@@ -32,7 +32,6 @@ from mcp_app.protocol import (
     tasks,
     tasks_calls,
 )
-from mcp_app.protocol.capabilities import offers
 from mcp_app.protocol.exchange import DATABASE_DOWN, Exchange, Steps
 from mcp_app.protocol.headers import HEADER_MISMATCH
 from mcp_app.protocol.rpc import RPC, Interim
@@ -50,7 +49,7 @@ class Method:
     def exists_for(self, exchange: Exchange) -> bool:
         if self.listens and not exchange.can_listen:
             return False
-        return not self.kinds or offers(exchange.server, *self.kinds)
+        return not self.kinds or not exchange.server.index.kinds.isdisjoint(self.kinds)
 
 
 BOTH_ERAS = {
@@ -182,7 +181,7 @@ def serve(rpc: RPC) -> Steps[dict[str, Any]]:
 
 def find_method(rpc: RPC, table: dict[str, Method]) -> Method:
     method = table.get(rpc.method)
-    if rpc.method.startswith("tasks/") and not rpc.knows("tasks"):
+    if method and "job" in method.kinds and not rpc.knows("tasks"):
         method = None
     if method is not None and method.exists_for(rpc.exchange):
         return method

@@ -24,7 +24,7 @@ CACHE_HINTS = {"ttlMs": 0, "cacheScope": "private"}
 def applies(rpc: RPC, header: str | None) -> bool:
     if VERSION in rpc.meta:
         named = rpc.meta[VERSION]
-        return not (is_session_era(named) and header in (None, named))
+        return named == STATELESS.name or not (is_session_era(named) and header in (None, named))
     if rpc.method == "initialize":
         return False
     return rpc.method == "server/discover" or not (header is None or is_session_era(header))
