@@ -18,6 +18,7 @@ from mcp_app.auth.limits import read_rate
 from mcp_app.components import Component, Resource
 from mcp_app.conf import Settings, conf
 from mcp_app.exceptions import did_you_mean
+from mcp_app.orm.checks import check_keys
 from mcp_app.registry import Registry, served
 
 MOST_TOOLS = 100
@@ -112,6 +113,7 @@ def check_server(server: Registry) -> Iterator[CheckMessage]:
     for component in index:
         yield from check_permission(component, permissions)
         yield from component.check()
+    yield from check_keys(index.by_kind["model"])
     for shown in index.shown["tool"].values():
         if shown.name != shown.real.name:
             yield from shown.check()

@@ -1,6 +1,6 @@
 """System checks of a model's declaration."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from django.core import checks
@@ -21,6 +21,20 @@ def check_model(component: ModelComponent) -> Iterator[checks.CheckMessage]:
     for code, message, hint in (*check_fields(resource), *check_writes(resource)):
         level = checks.Error if code.startswith("E") else checks.Warning
         yield level(message, hint=hint.strip(), obj=component, id=f"mcp_app.{code}")
+
+
+def check_keys(models: Mapping[str, Any]) -> Iterator[checks.CheckMessage]:
+    """Check one server's models, by name, against each other."""
+    for component in models.values():
+        for name in component.resource.writable_fields:
+            target = getattr(find_field(component.resource.model, name), "related_model", None)
+            if target and target._meta.label_lower not in models:
+                yield checks.Warning(
+                    f"{name!r} can never be set, since the model that it points at is hidden.",
+                    hint=f"Declare it too: mcp.model({target.__name__}, fields=['pk']).",
+                    obj=component,
+                    id="mcp_app.W102",
+                )
 
 
 def overrides(resource: ModelResource, method: str) -> bool:

@@ -3,8 +3,11 @@ import subprocess
 import sys
 
 import pytest
+from django.contrib.auth.models import Group, User
 
 from mcp_app.checks import check_server, check_settings
+
+WRITES_GROUPS = {"fields": ["id"], "operations": ["update"], "writable_fields": ["groups"]}
 
 
 def ids(messages):
@@ -39,6 +42,8 @@ async def yielding():
         (lambda mcp: mcp.tool(fine, input_schema=mirroring("string", "Region")), []),
         (lambda mcp: mcp.tool(fine, input_schema=mirroring("number", "Region")), ["E017"]),
         (lambda mcp: mcp.tool(fine, input_schema=mirroring("string", "A b")), ["E017"]),
+        (lambda mcp: mcp.model(User, **WRITES_GROUPS), ["W102"]),
+        (lambda mcp: [mcp.model(User, **WRITES_GROUPS), mcp.model(Group, fields=["pk"])], []),
         (lambda mcp: mcp.tool(yielding), ["E010"]),
         (lambda mcp: mcp.tool(unresolved), ["E011"]),
         (lambda mcp: mcp.tool(starred), ["E012"]),

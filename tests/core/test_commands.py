@@ -2,6 +2,7 @@ import io
 import json
 
 import pytest
+from django.contrib.auth.models import Group
 from django.core.management import CommandError, call_command
 
 from mcp_app import Server
@@ -42,6 +43,13 @@ def test_call_obeys_the_switches(manage):
         manage("call", "add", "--user", "clerk")
     manage("enable", "tool:add")
     assert manage("list").split() == ["tool", "on", "add"]
+
+
+def test_what_belongs_to_a_model_that_is_off_is_listed_as_off(manage, server):
+    server.model(Group, fields=["name"])
+    manage("disable", "auth.group")
+    states = {line.split()[1] for line in manage("list").splitlines() if "auth.group" in line}
+    assert states == {"off"}
 
 
 @pytest.mark.parametrize(

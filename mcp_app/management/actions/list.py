@@ -1,5 +1,6 @@
 from typing import Any
 
+from mcp_app.catalog import lineage
 from mcp_app.management.base import Action
 from mcp_app.switches import switchboard
 
@@ -10,5 +11,6 @@ class Command(Action):
     def handle(self, **options: Any) -> None:
         switches = switchboard.current()
         for component in sorted(self.server.index, key=lambda component: component.key):
-            state = "on" if switches.is_on(self.server.name, component) else "off"
+            is_on = all(switches.is_on(self.server.name, each) for each in lineage(component))
+            state = "on" if is_on else "off"
             self.stdout.write(f"{component.kind:<9} {state:<3} {component.name}")
