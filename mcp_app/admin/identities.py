@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.contrib.auth import get_user_model
-from django.core.management.base import CommandError
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from mcp_app import auth, host
+from mcp_app.auth.users import find_user
 from mcp_app.catalog import Catalog
 from mcp_app.exceptions import Refusal, log_failure
 from mcp_app.registry import Registry
@@ -101,10 +101,5 @@ class UserField(forms.CharField):
     widget = UsernameInput({"class": "vTextField"})
 
     def clean(self, value: Any) -> Any:
-        from mcp_app.management.base import find_user  # Kept out of the project's start-up.
-
         name = super().clean(value)
-        try:
-            return find_user(name) if name else None
-        except CommandError as error:
-            raise forms.ValidationError(str(error)) from None
+        return find_user(name) if name else None

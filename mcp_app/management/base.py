@@ -3,12 +3,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, ProgrammingError
 
-from mcp_app.exceptions import did_you_mean
 from mcp_app.health import examine_database
 from mcp_app.registry import Registry, served
 
@@ -33,6 +31,8 @@ class Action:
         self.check()
         try:
             self.handle(**options)
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from None
         except (OperationalError, ProgrammingError):
             for finding in examine_database():
                 if not finding.ok:
@@ -44,20 +44,3 @@ class Action:
 
     def handle(self, **options: Any) -> None:
         raise NotImplementedError
-
-
-def find_user(name: str) -> Any:
-    model: Any = get_user_model()
-    users, field = model._default_manager.all(), model.USERNAME_FIELD
-    try:
-        found = list(users.filter(**{field: name})) or list(
-            users.filter(**{f"{field}__iexact": name.strip()})[:2]
-        )
-    except (ValueError, ValidationError):
-        found = []
-    if len(found) != 1:
-        hint = did_you_mean(name, map(str, users.values_list(field, flat=True)[:1000]))
-        raise CommandError(f"No user has the {field} {name!r}.{hint}")
-    if not found[0].is_active:
-        raise CommandError(f"The user {name!r} is inactive. Activate them first.")
-    return found[0]

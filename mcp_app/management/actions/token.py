@@ -4,7 +4,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from mcp_app.management.base import Action, find_user
+from mcp_app.auth.users import find_user
+from mcp_app.management.base import Action
 from mcp_app.models import Token
 
 
