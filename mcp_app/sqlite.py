@@ -15,6 +15,10 @@ from django.dispatch import receiver
 PATIENCE = 0.05
 
 
+def is_locked(error: BaseException) -> bool:
+    return isinstance(error, OperationalError) and "database is locked" in str(error)
+
+
 def outwait(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
     deadline = time.monotonic() + PATIENCE
     while True:

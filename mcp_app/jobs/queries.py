@@ -10,6 +10,7 @@ from django.db import OperationalError, connections
 
 from mcp_app.exceptions import Cancelled
 from mcp_app.jobs.reporting import Reporter
+from mcp_app.sqlite import is_locked
 
 UNWINDING = ("SAVEPOINT", "RELEASE", "ROLLBACK")
 # SQLite refuses at once, without waiting, where waiting could never end.
@@ -40,7 +41,7 @@ def run_query(reporter: Reporter, execute: Callable[..., Any], sql: Any, *rest: 
         try:
             outcome = execute(sql, *rest)
         except OperationalError as error:
-            is_queued = "locked" in str(error) and monotonic() > started + WAITED
+            is_queued = is_locked(error) and monotonic() > started + WAITED
             if not (can_repeat and is_queued) or reporter.noticed or started > reporter.deadline:
                 raise
         else:

@@ -10,14 +10,18 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from mcp_app import audit, background, tracing
-from mcp_app.components import Component, Tool
+from mcp_app.components import Tool
 from mcp_app.conf import conf
 from mcp_app.context import Call, Peer
 from mcp_app.exceptions import ToolError, log_failure
 from mcp_app.jobs import records, running
+from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
-from mcp_app.registry import Registry, servers
+from mcp_app.registry import Registry
+from mcp_app.sqlite import is_locked
 from mcp_app.transactions import bookkeeping
+
+brokers = LazyModule("mcp_app.jobs.brokers")
 
 logger = logging.getLogger("mcp_app.jobs")
 
@@ -80,7 +84,7 @@ def store(job: Job, call: Call) -> None:
         while slots and not insert(job, call, random.choice(slots)):
             slots = free_slots(job)
     except OperationalError as error:
-        if "locked" not in str(error):
+        if not is_locked(error):
             raise
         raise ToolError(
             "The job was not started: other work, most likely a running job, holds the SQLite "
@@ -136,20 +140,13 @@ def answer(job: Job, responses: Mapping[str, Any], listener: Peer) -> None:
 
 def send(job: Job, listener: Peer | None = None) -> bool:
     """Return whether the broker took it. Where no thread may be started, run it here and now."""
-    tool = declared_tool(job)
+    tool = records.declared_tool(job)
     if not background.running:
-        running.run_inline(job, tool, listener or Peer())
+        running.run_inline(job.pk, tool, listener or Peer())
         return True
-    from mcp_app.jobs import brokers  # Celery is slow to import.
-
     try:
         brokers.publish(job, tool)
     except Exception as error:
         log_failure(logger, "Sending a job to the broker", error)
         return False
     return True
-
-
-def declared_tool(job: Job) -> Component | None:
-    server = servers.get(job.server)
-    return server.index.by_kind["tool"].get(job.tool) if server else None

@@ -13,11 +13,13 @@ from django.utils import timezone
 
 from mcp_app import audit, background
 from mcp_app.catalog import Catalog
+from mcp_app.components import Component
 from mcp_app.content import Result
 from mcp_app.exceptions import INTERNAL_ERROR
 from mcp_app.jobs import pulses
 from mcp_app.jobs.rows import Row
 from mcp_app.models import Job
+from mcp_app.registry import servers
 from mcp_app.request import MCPRequest
 from mcp_app.transactions import bookkeeping
 
@@ -36,6 +38,11 @@ changed = Signal()
 
 def row(**equal: Any) -> Row[Job]:
     return Row(Job, router.db_for_write(Job), **equal)
+
+
+def declared_tool(job: Job) -> Component | None:
+    server = servers.get(job.server)
+    return server.index.by_kind["tool"].get(job.tool) if server else None
 
 
 def after(seconds: float) -> datetime:

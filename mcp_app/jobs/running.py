@@ -27,7 +27,7 @@ from mcp_app.exceptions import (
     ToolError,
     log_failure,
 )
-from mcp_app.jobs import pulses, queries, records
+from mcp_app.jobs import pacing, pulses, queries, records
 from mcp_app.jobs.reporting import Heartbeat, Relay, Reporter
 from mcp_app.models import Job
 from mcp_app.questions import Answers, InputRequired
@@ -59,7 +59,8 @@ def time_limit(tool: Component | None) -> float:
 def run_on_worker(job_id: str) -> None:
     try:
         close_old_connections()
-        if job := claim(job_id, conf.JOB_LEASE):
+        job = queued(job_id)
+        if job and pacing.wait_for_start(job) and claim(job, conf.JOB_LEASE):
             Run(job, Heartbeat(job)).perform()
     except Exception as error:  # The sweeper sends it again, or finds it lost.
         log_failure(logger, "A job's bookkeeping", error)
@@ -67,24 +68,26 @@ def run_on_worker(job_id: str) -> None:
         close_old_connections()
 
 
-def run_inline(job: Job, tool: Component | None, listener: Peer) -> None:
+def run_inline(job_id: str, tool: Component | None, listener: Peer) -> None:
+    """As Celery's eager mode does, this waits for no retry's delay and no rate limit."""
     # No thread renews the lease, so it lasts for as long as the job may.
-    while claimed := claim(job.pk, time_limit(tool) + conf.JOB_LEASE):
-        Run(claimed, Relay(claimed, listener)).perform()
+    while (job := queued(job_id)) and claim(job, time_limit(tool) + conf.JOB_LEASE):
+        Run(job, Relay(job, listener)).perform()
 
 
-def claim(job_id: str, lease: float) -> Job | None:
+def queued(job_id: str) -> Job | None:
+    return records.row(id=job_id, state=State.QUEUED).get()
+
+
+def claim(job: Job, lease: float) -> bool:
     """However many copies of its message there are, one worker gets the job."""
-    job = records.row(id=job_id, state=State.QUEUED).get()
-    if job is None:
-        return None
     fields = {"state": State.RUNNING, "runs": job.runs + 1, "detail": ""}
     if not records.move(job, **fields, due_at=records.after(lease)):
-        return None
+        return False
     if not pulses.begin(job):
         records.verdicts.add(job.pk, urgent=True)
-        return None
-    return job
+        return False
+    return True
 
 
 class Run:
@@ -150,8 +153,9 @@ class Run:
         except InputRequired as stop:
             return self.waiting(stop)
         except Postponed as postponed:
-            fields = {"state": State.QUEUED, "call": job.call | {"resume": postponed.resume}}
-            return fields | {"due_at": records.after(postponed.seconds)}
+            due_at = records.after(postponed.seconds)
+            later = {"resume": postponed.resume, "not_before": due_at.isoformat()}
+            return {"state": State.QUEUED, "call": job.call | later, "due_at": due_at}
         except Cancelled:  # If it was told to stop, that verdict prevails over this one.
             detail = self.reporter.overdue if monotonic() > call.deadline else LOST
             return self.again_after(self.reporter.outage) or self.failed(detail)

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from mcp_app import background
 from mcp_app.conf import conf
-from mcp_app.jobs import pulses, queueing, records
+from mcp_app.jobs import pacing, pulses, queueing, records
 from mcp_app.jobs.running import LOST
 from mcp_app.models import Job
 from mcp_app.pool import pool
@@ -23,7 +23,7 @@ UNCLAIMED = "No Celery worker took the job. Ask the server's operator to start o
 
 def due(*states: str) -> list[Job]:
     rows = Job.objects.filter(due_at__lte=timezone.now(), state__in=states)
-    return list(rows.defer(*Job.LARGE_FIELDS).order_by("-due_at")[:CHUNK])
+    return list(rows.defer(*Job.LARGE_FIELDS).order_by("-due_at", "-created_at")[:CHUNK])
 
 
 def give_up() -> None:
@@ -57,12 +57,17 @@ def tidy() -> None:
             records.move(job, **again, due_at=timezone.now())
     unsent = []
     for job in reversed([job for job in jobs if job.state == State.QUEUED]):
-        if job.updated_at < records.after(-max(conf.JOB_RETENTION, conf.JOB_TIMEOUT)):
+        if is_unclaimed(job):
             records.stop(job, State.FAILED, UNCLAIMED)
             records.record_verdicts([job.pk])
         elif take_turn(job):
             unsent.append(job)
     send_all(unsent)
+
+
+def is_unclaimed(job: Job) -> bool:
+    since = records.after(-max(conf.JOB_RETENTION, conf.JOB_TIMEOUT))
+    return job.updated_at < since and pacing.ready_at(job) < since  # The second needs a query.
 
 
 def take_turn(job: Job) -> bool:
@@ -86,10 +91,8 @@ def recover() -> None:
     """Send what was queued before this process started: an embedded queue dies with its own."""
     queued = list(Job.objects.filter(state=State.QUEUED).order_by("due_at").only("server", "tool"))
     recovery.due = math.inf
-    if queued:
-        from mcp_app.jobs import brokers  # Celery is slow to import.
-
-        send_all(queued if brokers.host_app() is None else [])
+    if queued and queueing.brokers.host_app() is None:
+        send_all(queued)
 
 
 background.reader.every(INTERVAL, give_up)

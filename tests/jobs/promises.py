@@ -1,9 +1,13 @@
 """What must hold wherever jobs run. A subclass gives the ``wire`` fixture."""
 
+import time
+
 from tests.jobs.wire import until
 
 
 class Promises:
+    paced = 3
+
     def test_progress_is_live_while_the_jobs_transaction_is_open(self, wire, note):
         arguments = {"note": note.path, "rows": 1}
         with wire.stream("tools/call", {}, name="hold", arguments=arguments) as messages:
@@ -56,3 +60,9 @@ class Promises:
         note.release()
         note.wait_for("end")
         assert stopped["job_status"] == "cancelled" and "passed" not in note.events
+
+    def test_a_celery_task_keeps_to_its_rate_limit(self, wire):
+        began = time.time()
+        tasks = [wire.submit("clock") for _ in range(self.paced)]
+        starts = sorted(wire.settled(t)["result"]["structuredContent"]["result"] for t in tasks)
+        assert all(start >= began + turn / 5 for turn, start in enumerate(starts))

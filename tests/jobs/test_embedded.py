@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.jobs.promises import Promises
-from tests.jobs.wire import Wire, project
+from tests.jobs.wire import Wire, project, until
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def wire(site):
 
 
 class TestEmbedded(Promises):
-    pass
+    paced = 10  # More than a worker waits for, so some go back to the queue.
 
 
 @pytest.mark.parametrize("tool", ["read_forever", "doze"])
@@ -72,6 +72,22 @@ def test_the_worker_leaves_the_hosts_celery_alone(wire):
 
 def test_a_celery_task_needs_no_broker(wire):
     assert wire.call("report", pages=2)[0][-1]["progress"] == 2
+
+
+def test_a_process_that_starts_does_not_run_a_delayed_retry(site, wire, note):
+    task_id = wire.submit("try_later", note=note.path, seconds=600)
+    until(lambda: note.events and wire.get(task_id)["statusMessage"] != "Running.")
+    second = Wire(web := site.serve("uvicorn"), site.token())
+    second.call("count", to=2, pause=0.1)  # Its queue has got past what it found at its start.
+    web.stop()
+    assert (len(note.events), wire.get(task_id)["status"]) == (1, "working")
+    wire.cancel(task_id)
+
+
+def test_a_retry_runs_once_its_delay_is_over(wire, note):
+    assert not wire.call("try_later", note=note.path, seconds=0.3)[1]["isError"]
+    first, second = map(float, note.events)
+    assert second >= first + 0.3
 
 
 def test_declaring_and_checking_a_job_imports_no_celery(site):

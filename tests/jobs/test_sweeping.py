@@ -17,6 +17,11 @@ def job_id(server, task_client, no_worker):
     return task_client.request("tools/call", name="work")["taskId"]
 
 
+def claim(job_id):
+    job = running.queued(job_id)
+    return job if job and running.claim(job, 30) else None
+
+
 def sweep_a_week_later():
     past = records.after(-7 * 24 * 3600)
     Job.objects.update(due_at=past, updated_at=past)
@@ -41,6 +46,12 @@ def test_a_job_that_no_worker_takes_fails_in_the_end(job_id):
     assert jobs.get(job_id).detail == sweeping.UNCLAIMED
 
 
+def test_a_retry_after_a_week_is_not_taken_for_unclaimed(job_id):
+    Job.objects.update(call=Job.objects.get().call | {"not_before": records.after(0).isoformat()})
+    sweep_a_week_later()
+    assert jobs.get(job_id).state == "queued"
+
+
 def test_an_unanswered_question_ends_the_job(job_id):
     Job.objects.update(state="waiting")
     sweep_a_week_later()
@@ -48,7 +59,7 @@ def test_an_unanswered_question_ends_the_job(job_id):
 
 
 def test_a_worker_that_was_taken_for_dead_cannot_commit(job_id, no_worker):
-    stale = running.claim(job_id, 30)
+    stale = claim(job_id)
     sweep_a_week_later()
     no_worker(job_id)
     running.Run(stale, Relay(stale, running.Peer())).perform()
@@ -56,7 +67,7 @@ def test_a_worker_that_was_taken_for_dead_cannot_commit(job_id, no_worker):
 
 
 def test_a_job_that_kills_every_worker_is_not_run_for_ever(job_id):
-    while running.claim(job_id, 30):
+    while claim(job_id):
         sweep_a_week_later()
     job = jobs.get(job_id)
     assert (job.runs, job.state, job.detail) == (3, "failed", running.LOST)
@@ -73,7 +84,7 @@ def test_losing_the_database_is_like_losing_the_worker(server, mcp_client, idemp
 
 
 def test_a_job_can_be_cancelled_after_a_run_that_failed_to_commit(job_id):
-    first = running.claim(job_id, 30)
+    first = claim(job_id)
     assert pulses.seal(first)
     records.move(first, state="queued")
-    assert jobs.cancel(running.claim(job_id, 30))
+    assert jobs.cancel(claim(job_id))

@@ -106,3 +106,17 @@ def report(self, pages: int) -> int:
         self.update_state(state="PROGRESS", meta={"current": page, "total": pages})
         time.sleep(0.1)
     return pages
+
+
+@mcp.celery_task
+@app.task(bind=True)
+def try_later(self, note: str, seconds: float) -> None:
+    trace(note, time.time())
+    if not self.request.retries:
+        raise self.retry(countdown=seconds)
+
+
+@mcp.celery_task
+@app.task(rate_limit="5/s")
+def clock() -> float:
+    return time.time()
