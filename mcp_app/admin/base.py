@@ -1,13 +1,17 @@
 """What the admin's pages share."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import wraps
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
+from django.db import OperationalError, router, transaction
+from django.db.models import Model
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
@@ -16,7 +20,11 @@ from django.utils.http import urlencode
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext_lazy as _
 
+from mcp_app import background
+from mcp_app.models import Job
 from mcp_app.registry import served
+from mcp_app.sqlite import is_locked
+from mcp_app.transactions import atomic_as
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -35,6 +43,17 @@ def is_superuser(request: HttpRequest) -> bool:
 def require(is_allowed: bool) -> None:
     if not is_allowed:
         raise PermissionDenied
+
+
+def writing(model: type[Model]) -> AbstractContextManager[None]:
+    """A transaction that waits for SQLite's lock, where one that reads first would just fail."""
+    return atomic_as(transaction.get_connection(router.db_for_write(model)), "IMMEDIATE")
+
+
+def start_background() -> None:
+    """Under WSGI, a process that has had no MCP request would do jobs' work inside this request."""
+    if not transaction.get_connection(router.db_for_write(Job)).in_atomic_block:  # As a test is.
+        background.start()
 
 
 def badge(text: Any, tone: str = "plain") -> SafeString:
@@ -85,11 +104,25 @@ class BaseAdmin(ModelAdmin):
         return False
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
-        guarded = self.admin_site.admin_view(view)
+        guarded = self.admin_site.admin_view(self.explain_lock(view))
         # Calls and changes have transactions of their own, and a job must start outside any.
         for alias in settings.DATABASES:
             guarded = transaction.non_atomic_requests(alias)(guarded)
         return path(pattern, guarded, name=f"mcp_app_{self.opts.model_name}_{name}")
+
+    def explain_lock(self, view: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(view)
+        def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return view(request, *args, **kwargs)
+            except OperationalError as error:
+                if not is_locked(error):
+                    raise
+            page = self.render(request, "locked", title=_("The database is busy"))
+            page.status_code = HTTPStatus.SERVICE_UNAVAILABLE
+            return page
+
+        return explaining
 
     def url(self, name: str, *keys: Any, **query: Any) -> str:
         """Return the address of a page of ours on this site, such as "token_changelist"."""

@@ -6,23 +6,21 @@ from typing import Any
 
 from django import forms
 from django.contrib.admin.models import CHANGE, LogEntry
-from django.db import router, transaction
 from django.http import HttpRequest
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.admin.base import can
+from mcp_app.admin.base import can, writing
 from mcp_app.admin.rows import WRITES, Row, group_names
 from mcp_app.models import Switch
 from mcp_app.switches import set_switches
-from mcp_app.transactions import atomic_as
 
 MAX_DESCRIPTION = 10_000
 
 
 def change(request: HttpRequest, rows: Sequence[Row], message: str, **values: Any) -> None:
     logged: Any = rows
-    with atomic_as(transaction.get_connection(router.db_for_write(Switch)), "IMMEDIATE"):
+    with writing(Switch):
         for server, its_rows in groupby(rows, lambda row: row.server):
             set_switches(server.name, [row.component.key for row in its_rows], **values)
         LogEntry.objects.log_actions(request.user.pk, logged, CHANGE, message)  # type: ignore[arg-type]

@@ -1,9 +1,10 @@
 """Jobs: their live progress, their results, and cancelling them."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib import admin, messages
+from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.admin.views.main import ChangeList
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
@@ -14,14 +15,32 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, can, require
+from mcp_app import background
+from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, can, require, start_background
 from mcp_app.admin.results import readable
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
+from mcp_app.transactions import bookkeeping
 
 jobs = LazyModule("mcp_app.jobs")
 
 TONES = {"running": "info", "waiting": "warning", "succeeded": "good", "failed": "bad"}
+
+
+class Cancellation(NamedTuple):
+    user_id: Any
+    job: Any
+    message: str
+
+
+def log_cancellations(cancellations: list[Cancellation]) -> None:
+    with bookkeeping(LogEntry):
+        for user_id, job, message in cancellations:
+            LogEntry.objects.log_actions(user_id, [job], CHANGE, message)
+
+
+# Cancelling must work while a job holds SQLite's write lock, so its entry is written later.
+history = background.Batch(log_cancellations, 60)
 
 
 def progress(job: Job) -> str:
@@ -129,11 +148,11 @@ class JobAdmin(BaseAdmin):
 
     @admin.action(description=_("Cancel selected jobs"), permissions=["cancel"])
     def cancel(self, request: HttpRequest, chosen: Iterable[Job]) -> None:
-        # Every job is stopped before anything is logged, since one may hold SQLite's write lock.
+        start_background()
         reason = "An administrator cancelled the job."
         cancelled = [job for job in jobs.current(chosen) if jobs.cancel(job, reason)]
         for job in cancelled:
-            self.log_change(request, job, gettext("Cancelled."))
+            history.add(Cancellation(request.user.pk, job, gettext("Cancelled.")), urgent=True)
         if count := len(cancelled):
             message = ngettext("Cancelled %d job.", "Cancelled %d jobs.", count) % count
             self.message_user(request, message, messages.SUCCESS)

@@ -1,6 +1,7 @@
 """Issuing, limiting and revoking tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +9,6 @@ from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.widgets import FilteredSelectMultiple
 from django.contrib.auth import get_user_model
-from django.db import router, transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils import timezone
@@ -19,11 +19,19 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require
+from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require, writing
 from mcp_app.admin.identities import UserField
 from mcp_app.admin.rows import Rows, all_rows
 from mcp_app.admin.setup import connections
 from mcp_app.models import Token
+
+
+def as_one_write(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    def atomic_view(request: HttpRequest, **keys: Any) -> HttpResponse:
+        with writing(Token) if request.method == "POST" else nullcontext():
+            return view(request, **keys)
+
+    return atomic_view
 
 
 def component_choices(rows: Rows, chosen: Sequence[str]) -> list[tuple[str, str]]:
@@ -168,7 +176,14 @@ class TokenAdmin(BaseAdmin):
         )
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/revoke/", self.revoke_view, "revoke"), *super().get_urls()]
+        return [
+            self.route("", as_one_write(self.changelist_view), "changelist"),
+            self.route("add/", as_one_write(self.add_view), "add"),
+            self.route("<object_id>/change/", as_one_write(self.change_view), "change"),
+            self.route("<object_id>/delete/", as_one_write(self.delete_view), "delete"),
+            self.route("<object_id>/history/", self.history_view, "history"),
+            self.route("<int:pk>/revoke/", as_one_write(self.revoke_view), "revoke"),
+        ]
 
     @method_decorator(require_POST)
     def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
@@ -179,10 +194,9 @@ class TokenAdmin(BaseAdmin):
     @admin.action(description=_("Revoke selected tokens"), permissions=["revoke"])
     def revoke(self, request: HttpRequest, queryset: Any) -> None:
         tokens = list(queryset.filter(revoked_at=None))
-        with transaction.atomic(router.db_for_write(Token)):
-            for token in tokens:
-                token.revoke()
-                self.log_change(request, token, gettext("Revoked."))
+        for token in tokens:
+            token.revoke()
+            self.log_change(request, token, gettext("Revoked."))
         message = ngettext("Revoked %d token.", "Revoked %d tokens.", len(tokens))
         self.message_user(request, message % len(tokens), messages.SUCCESS)
 

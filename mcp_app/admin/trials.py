@@ -8,11 +8,11 @@ from urllib.parse import quote, urlencode
 
 from django.core import signing
 from django.core.exceptions import BadRequest
-from django.db import transaction
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
-from mcp_app import background, codec, jobs
+from mcp_app import codec, jobs
+from mcp_app.admin.base import start_background
 from mcp_app.admin.identities import request_like
 from mcp_app.admin.jobs import progress
 from mcp_app.admin.results import readable
@@ -21,7 +21,6 @@ from mcp_app.admin.schema_forms import SchemaForm
 from mcp_app.admin.verdicts import own_verdict
 from mcp_app.components import Schema
 from mcp_app.exceptions import ProtocolError
-from mcp_app.models import Job
 from mcp_app.protocol.tasks import EXTENSION
 from mcp_app.registry import Registry
 from mcp_app.testing import Client, SignedIn
@@ -120,9 +119,7 @@ class Trial:
         )
 
     def advance(self, task: str) -> dict[str, Any]:
-        # Or a job would run inside this request. Only a test is in a transaction here.
-        if not transaction.get_connection(Job.objects.all().db).in_atomic_block:
-            background.start()
+        start_background()
         try:
             if "run" in self.data and self.form.is_valid():
                 return self.send(params_for(self.component, self.form.arguments))

@@ -9,6 +9,12 @@ from django.db import OperationalError, ProgrammingError
 
 from mcp_app.health import examine_database
 from mcp_app.registry import Registry, served
+from mcp_app.sqlite import is_locked
+
+LOCKED = (
+    "Nothing was changed: other work, most likely a running job, holds the SQLite database's one "
+    "write lock. Try again once it has ended."
+)
 
 
 class Action:
@@ -33,7 +39,9 @@ class Action:
             self.handle(**options)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
-        except (OperationalError, ProgrammingError):
+        except (OperationalError, ProgrammingError) as error:
+            if is_locked(error):
+                raise CommandError(LOCKED) from None
             for finding in examine_database():
                 if not finding.ok:
                     raise CommandError(f"{finding.detail} {finding.mend}") from None

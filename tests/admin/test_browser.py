@@ -1,5 +1,8 @@
 """The demo's admin in Chromium, with the official client connected to the same server."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.admin.browser import new_page, signed_in
@@ -152,6 +155,16 @@ def test_every_page_fits_a_phone(page):
         assert page.goto(ROOT + path).ok
         assert page.evaluate("document.documentElement.scrollWidth") == 375, path
     wait_for(page, "#health", "OK")
+
+
+def test_a_switch_says_when_the_database_is_locked(page, demo):
+    page.goto(COMPONENTS)
+    path = demo.options["env"]["DATABASE_URL"].removeprefix("sqlite:///")
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        page.get_by_role("switch", name="shop_search").click()
+        wait_for(page, "#mcp-failure", "write lock")
+    page.problems.clear()
 
 
 def test_a_switch_that_did_not_get_through_says_so(page):

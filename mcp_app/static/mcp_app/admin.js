@@ -29,10 +29,11 @@
 
     async function load(url, options = {}) {
         const response = await fetch(url, {...options, headers: {'X-Requested-With': 'fetch'}});
+        const page = new DOMParser().parseFromString(await response.text(), 'text/html');
         if (!response.ok || response.redirected) {
-            throw new Error(`${url} answered ${response.status} from ${response.url}`);
+            throw new Error(`${url} answered ${response.status} from ${response.url}`, {cause: page});
         }
-        return new DOMParser().parseFromString(await response.text(), 'text/html');
+        return page;
     }
 
     function update(elements) {
@@ -44,10 +45,13 @@
         }
     }
 
-    function showFailure(hasFailed) {
+    function showFailure(error) {
         const note = document.getElementById('mcp-failure');
         if (note) {
-            note.hidden = !hasFailed;
+            note.dataset.usual ??= note.textContent;
+            const reason = error?.cause?.getElementById?.('mcp-reason');
+            note.textContent = reason?.textContent ?? note.dataset.usual;
+            note.hidden = !error;
         }
     }
 
@@ -68,9 +72,9 @@
             // Answering a question must not clear the arguments that led to it.
             update([...page.querySelectorAll('[data-live]:not(form)')]);
             update([page.getElementById(form.getAttribute('id'))].filter((same) => same?.matches('[data-live]')));
-            showFailure(false);
+            showFailure(null);
         } catch (error) {
-            showFailure(true);
+            showFailure(error);
             throw error;
         } finally {
             submissions += 1;

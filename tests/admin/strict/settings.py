@@ -13,3 +13,6 @@ def policy(get_response):
         return response
 
     return middleware
+
+
+DATABASES["default"]["OPTIONS"]["timeout"] = 3  # noqa: F405 - a test waits it out.
