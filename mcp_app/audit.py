@@ -144,7 +144,7 @@ def record(
         timezone.now(),
         server,
         caller.id if caller else "",
-        storable(str(caller.user.get_username()), 255) if caller else "",
+        storable(caller.username, 255) if caller else "",
         storable(f"{caller.credential} {caller.label}".strip(), 255) if caller else "",
         storable(client or request.header_map.get("user-agent", ""), 100),
         storable(component, 255),

@@ -21,7 +21,7 @@ from django.db import OperationalError
 from django.http import Http404
 from django.utils.functional import Promise
 
-from mcp_app import audit, host, tracing
+from mcp_app import audit, background, host, tracing
 from mcp_app.conf import conf
 from mcp_app.content import Result
 from mcp_app.context import Call
@@ -54,6 +54,12 @@ class Await:
 
     coroutine: Coroutine[Any, Any, Any]
     task: Any = None
+
+    @property
+    def is_concluded(self) -> bool:
+        """Whether the call has succeeded, and recording that cannot block."""
+        has_succeeded = not (self.task.cancelled() or self.task.exception())
+        return has_succeeded and background.running and not call_finished.receivers
 
 
 class ErrorResult(Exception):

@@ -1,7 +1,7 @@
 """The gate: what one request may list and use. Forbidden looks the same as unknown."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import filterfalse
 from typing import Any
 
@@ -30,18 +30,14 @@ NOT_SIGNED_IN = _("It is mounted from a server that anonymous callers may not us
 NO_PERMISSION = _("The user lacks its permission.")
 UNAVAILABLE = _("It has nothing to offer this user.")
 
+# In the place of a verdict: the rules allow it, and each request must ask its conditions.
+VARIES = object()
+
 
 def lineage(component: Component | None) -> Iterator[Component]:
     while component is not None:
         yield component.real
         component = component.real.parent
-
-
-def has_conditions(component: Component) -> bool:
-    return any(
-        callable(c.permission) or type(c).is_available is not Component.is_available
-        for c in lineage(component)
-    )
 
 
 async def awaited(answer: Awaitable[Any]) -> Any:
@@ -77,12 +73,12 @@ class Catalog:
         self.switches = switchboard.current()
         # What providers gave for this request, by kind.
         self.provided: dict[str, Index] = {}
-        # Rules depend only on these and the caller, so their verdicts last as long as they do.
+        # A verdict that rests only on these and on the caller lasts as long as they do.
         memo = request.caller.memo
         self.verdicts: dict[Any, Any] = memo.setdefault((self.index, self.switches), {})
-        # Conditions may depend on anything, so they are asked again for each request.
-        self.unmet: dict[Component, Any] = {}
-        self.lists: dict[str, list[Component]] = {}
+        # The answers that may differ for the next request, and how often one has been used.
+        self.answers: dict[Component, Any] = {}
+        self.variations = 0
 
     def allows(self, component: Component) -> bool:
         return self.why_hidden(component) is None
@@ -94,29 +90,27 @@ class Catalog:
     def declared(self, kind: str, name: str) -> Component | None:
         return self.index.by_kind[kind].get(name) or self.provide(kind).by_kind[kind].get(name)
 
-    def visible(self, kind: str) -> list[Component]:
-        if kind not in self.lists:
-            self.lists[kind] = self.find_visible(kind)
-        return self.lists[kind].copy()
-
-    def find_visible(self, kind: str) -> list[Component]:
+    def visible(self, kind: str) -> Sequence[Component]:
         fixed = self.index.shown[kind]
         if kind not in self.verdicts:
-            passing = [c for c in fixed.values() if self.broken_rule(c) is None]
-            self.verdicts[kind] = passing, [c for c in passing if has_conditions(c)]
-        passing, conditional = self.verdicts[kind]
-        if hidden := tuple([c for c in conditional if self.unmet_condition(c) is not None]):
+            verdicts = {component: self.verdict(component) for component in fixed.values()}
+            self.verdicts[kind] = (
+                tuple(c for c, verdict in verdicts.items() if verdict is None or verdict is VARIES),
+                [c for c, verdict in verdicts.items() if verdict is VARIES],
+            )
+        passing, varying = self.verdicts[kind]
+        if varying and (hidden := tuple(filterfalse(self.allows, varying))):
             if hidden not in self.verdicts:
-                self.verdicts[hidden] = list(filterfalse(set(hidden).__contains__, passing))
+                self.verdicts[hidden] = tuple(filterfalse(set(hidden).__contains__, passing))
             passing = self.verdicts[hidden]
-        provided = self.provide(kind).shown[kind].values()
-        extra = [c for c in provided if c.name not in fixed and self.allows(c)] if provided else []
-        found: list[Component] = passing + extra if extra else passing
+        found: tuple[Component, ...] = passing
+        if provided := self.provide(kind).shown[kind].values():
+            found += tuple(c for c in provided if c.name not in fixed and self.allows(c))
         return found
 
-    def listed_tools(self) -> list[Component]:
+    def listed_tools(self) -> Sequence[Component]:
         """In search mode the rest are found by searching, and can still be called."""
-        tools: list[Any] = self.visible("tool")
+        tools: Sequence[Any] = self.visible("tool")
         return [tool for tool in tools if tool.pinned] if self.server.searches else tools
 
     def find_resource(self, uri: str) -> tuple[Resource, dict[str, str]] | None:
@@ -128,6 +122,7 @@ class Catalog:
     def provide(self, kind: str) -> Index:
         if not (self.server.providers or self.server.mounts):
             return NOTHING
+        self.variations += 1
         if kind not in self.provided:
             self.provided[kind] = Index(self.server.provide(self.request, kind))
         return self.provided[kind]
@@ -156,12 +151,18 @@ class Catalog:
 
     def why_hidden(self, component: Component) -> Any:
         """Return the reason, which is for operators and never for the caller; or None."""
+        verdict = self.verdict(component)
+        return self.unmet_condition(component) if verdict is VARIES else verdict
+
+    def verdict(self, component: Component) -> Any:
         if component not in self.verdicts:
-            self.verdicts[component] = self.broken_rule(component), has_conditions(component)
-        broken, conditional = self.verdicts[component]
-        if broken is not None:
-            return broken
-        return self.unmet_condition(component) if conditional else None
+            reason = self.broken_rule(component)
+            if reason is None:
+                before = self.variations
+                reason = self.unmet_condition(component)
+                reason = reason if self.variations == before else VARIES
+            self.verdicts[component] = reason
+        return self.verdicts[component]
 
     def broken_rule(self, component: Component) -> Any:
         caller, family = self.request.caller, list(lineage(component))
@@ -197,17 +198,20 @@ class Catalog:
         return None if all(map(self.request.has_perm, names)) else NO_PERMISSION
 
     def unmet_condition(self, component: Component) -> Any:
-        if component not in self.unmet:
-            self.unmet[component] = self.ask_conditions(component)
-        return self.unmet[component]
-
-    def ask_conditions(self, component: Component) -> Any:
         real = component.real
+        if real.varies or callable(real.permission):
+            self.variations += 1
+            if real not in self.answers:
+                self.answers[real] = self.ask_conditions(real)
+            reason = self.answers[real]
+        else:
+            reason = self.ask_conditions(real)
+        return self.unmet_condition(real.parent) if reason is None and real.parent else reason
+
+    def ask_conditions(self, real: Component) -> Any:
         if callable(real.permission) and (why := denial(real.permission, self.request)):
             return why
-        if not real.is_available(self.request):
-            return UNAVAILABLE
-        return real.parent and self.unmet_condition(real.parent)
+        return None if real.is_available(self.request) else UNAVAILABLE
 
     def get_groups(self) -> set[str]:
         if "groups" not in self.verdicts:

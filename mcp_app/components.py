@@ -109,6 +109,14 @@ class Component:
         """A condition of the component's own, which the gate asks after all others."""
         return True
 
+    @property
+    def varies(self) -> bool:
+        """Whether ``is_available()`` may rest on more than the caller and the gate's own answers.
+
+        If it does not, it is asked once for as long as the caller is cached.
+        """
+        return type(self).is_available is not Component.is_available
+
     def run(self, call: "Call") -> Result:
         raise NotImplementedError
 
@@ -230,11 +238,11 @@ class Gate(Protocol):
     def declared(self, kind: str, name: str) -> Component | None:
         """Return the real component of this name, whether or not the caller may use it."""
 
-    def visible(self, kind: str) -> list[Component]: ...
+    def visible(self, kind: str) -> Sequence[Component]: ...
 
     def may_write(self, component: Component) -> bool: ...
 
-    def listed_tools(self) -> list[Component]: ...
+    def listed_tools(self) -> Sequence[Component]: ...
 
     def find_resource(self, uri: str) -> tuple[Resource, dict[str, str]] | None:
         """Return the resource that ``uri`` names, a fixed one first, and its variables."""

@@ -41,12 +41,13 @@ class Caller:
     read_only: bool = False
     components: frozenset[str] | None = None  # Component keys; None allows all.
     expires_at: datetime | None = None
+    id: str = field(init=False)  # The user's primary key; empty for an anonymous caller.
+    username: str = field(init=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
-    @cached_property
-    def id(self) -> str:
-        """The user's primary key as text; empty for an anonymous caller."""
-        return "" if self.user.pk is None else str(self.user.pk)
+    def __post_init__(self) -> None:
+        self.id = "" if self.user.pk is None else str(self.user.pk)
+        self.username = str(self.user.get_username())
 
 
 def without_secrets(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -78,7 +78,7 @@ def read_resource(ctx: Context, uri: str) -> None:
 
 def list_prompts(ctx: Context) -> Any:
     """List the prompts that get_prompt can fill in."""
-    prompts: list[Any] = ctx.request.catalog.visible("prompt")
+    prompts: Any = ctx.request.catalog.visible("prompt")
     return {"prompts": [summary(ctx.request, p, arguments=p.input_schema) for p in prompts]}
 
 

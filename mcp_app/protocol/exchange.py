@@ -100,10 +100,14 @@ class Exchange:
         """Run the next step, leaving either ``pause`` or ``finished`` set. It never raises."""
         request = self.request
         try:
-            if self.steps is not None:
-                vars(request).pop("user", None)
-            elif not self.admit():
+            if self.steps is None:
+                if not self.admit():
+                    return self.finish()
+            elif self.has_only_to_reply:
+                next(self.steps, None)
                 return self.finish()
+            else:
+                vars(request).pop("user", None)
             if request.script_name:
                 set_script_prefix(request.script_name)
             self.pause = host.run(request, self.authenticate, self.step)
@@ -120,6 +124,11 @@ class Exchange:
                 self.refuse(Refusal(500, f"The server failed (reference {reference})."))
         if self.pause is None:
             self.finish()
+
+    @property
+    def has_only_to_reply(self) -> bool:
+        """Whether the next step runs none of the project's code, and so needs no thread."""
+        return isinstance(self.pause, Await) and self.pause.is_concluded and not self.is_batch
 
     def step(self) -> Await | Wait | None:
         self.request.catalog = Catalog(self.server, self.request)

@@ -14,6 +14,8 @@ from mcp_app.exceptions import INVALID_REQUEST, PARSE_ERROR, ProtocolError
 
 RequestId = str | int
 
+ID_TYPES = {int, str}
+PARAMS_TYPES = {dict, NoneType}
 PEEK_BYTES = 65536
 GAP = msgspec.Raw(b"\0")
 
@@ -59,7 +61,7 @@ def decode(body: bytes) -> Any:
 
 def id_of(message: Any) -> RequestId | None:
     found = message.get("id") if isinstance(message, dict) else None
-    return found if type(found) in (int, str) else None
+    return found if type(found) in ID_TYPES else None
 
 
 def peek(body: bytes) -> Any:
@@ -72,13 +74,13 @@ def peek(body: bytes) -> Any:
 def check(message: Any) -> None:
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
         raise invalid('A message must be an object with "jsonrpc": "2.0".')
-    if "method" not in message and ("result" in message or "error" in message):
-        return
-    if not isinstance(message.get("method"), str):
+    if type(message.get("method")) is not str:
+        if "method" not in message and ("result" in message or "error" in message):
+            return
         raise invalid('A request needs a "method", as a string.')
-    if "id" in message and type(message["id"]) not in (int, str):
+    if type(message.get("id", "")) not in ID_TYPES:
         raise invalid('"id" must be a string or an integer. Leave it out for a notification.')
-    if not isinstance(message.get("params"), (dict, NoneType)):
+    if type(message.get("params")) not in PARAMS_TYPES:
         raise invalid('"params" must be an object.')
 
 
@@ -91,11 +93,11 @@ def notification(method: str, params: dict[str, Any]) -> bytes:
 
 
 def result(request_id: RequestId | None, value: dict[str, Any]) -> bytes | Spliced:
-    for name, member in value.items():
-        if type(member) is Shared:
-            # No other JSON holds a bare NUL, so it marks the place.
-            before, _, after = bytes(result(request_id, value | {name: GAP})).partition(b"\0")
-            return Spliced(before, member.encoded, after)
+    if Shared in map(type, value.values()):
+        name = next(name for name, member in value.items() if type(member) is Shared)
+        # No other JSON holds a bare NUL, so it marks the place.
+        before, _, after = bytes(result(request_id, value | {name: GAP})).partition(b"\0")
+        return Spliced(before, value[name].encoded, after)
     return codec.encode({"jsonrpc": "2.0", "id": request_id, "result": value})
 
 

@@ -1,7 +1,7 @@
 """The four lists, and completions."""
 
 import logging
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import islice
 from typing import Any, cast
 
@@ -43,11 +43,11 @@ def list_templates(rpc: RPC) -> dict[str, Any]:
     return page(rpc, "resourceTemplates", [r for r in resources(rpc) if r.template.variables])
 
 
-def resources(rpc: RPC) -> list[Resource]:
-    return cast(list[Resource], rpc.request.catalog.visible("resource"))
+def resources(rpc: RPC) -> Sequence[Resource]:
+    return cast(Sequence[Resource], rpc.request.catalog.visible("resource"))
 
 
-def page(rpc: RPC, name: str, components: list[Any]) -> dict[str, Any]:
+def page(rpc: RPC, name: str, components: Sequence[Any]) -> dict[str, Any]:
     start = 0
     if cursor := member(rpc.params, "cursor", str, ""):
         prefix, _, number = cursor.partition(":")

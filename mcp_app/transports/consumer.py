@@ -13,7 +13,7 @@ from mcp_app.protocol.jsonrpc import Spliced
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
 from mcp_app.transports.http import JSON_HEADERS, HTTPExchange, Piece, body_too_large
-from mcp_app.transports.runner import Runner, spawn
+from mcp_app.transports.runner import Runner
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -38,10 +38,15 @@ class MCPConsumer(AsyncHttpConsumer):
         if not background.running:
             background.start()
         headers = read_headers(scope["headers"])
-        try:
-            body = await read_body(receive, headers.get("content-length", ""))
-        except ConnectionError:
-            return
+        body = None
+        declared = headers.get("content-length", "")
+        if not declared.isdecimal() or int(declared[:20]) <= conf.MAX_BODY_BYTES:
+            message = await receive()
+            if message.get("more_body"):
+                message = await read_rest(message, receive)
+            if message["type"] != "http.request":
+                return
+            body = message.get("body", b"")
         script_name = self.script_name or scope.get("root_path", "").rstrip("/")
         request = MCPRequest(
             method=scope["method"],
@@ -54,9 +59,15 @@ class MCPConsumer(AsyncHttpConsumer):
             body=body or b"",
         )
         exchange = self.exchange_class(self.server, request)
-        if body is None:
+        if body is None or len(body) > conf.MAX_BODY_BYTES:
             exchange.refuse(body_too_large())
-        await Connection(exchange, receive, send).run()
+        connection = Connection(exchange, receive, send)
+        try:
+            await connection.run()
+        except BaseException:  # Some servers report a disconnect by cancelling, or by raising.
+            exchange.disconnect()
+            connection.follow_alone()
+            raise
 
 
 def read_headers(pairs: Sequence[tuple[bytes, bytes]]) -> dict[str, str]:
@@ -77,21 +88,13 @@ def encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
 USUAL_HEADERS = encode_headers(JSON_HEADERS)
 
 
-async def read_body(receive: Receive, declared_length: str) -> bytes | None:
-    """Return the body, or None as soon as it is known to be over the limit."""
-    if declared_length.isdecimal() and int(declared_length[:20]) > conf.MAX_BODY_BYTES:
-        return None
-    chunks, size = [], 0
-    while True:
+async def read_rest(message: Mapping[str, Any], receive: Receive) -> Mapping[str, Any]:
+    """Return the body's parts as one message, stopping as soon as they are over the limit."""
+    body = bytearray(message.get("body", b""))
+    while message.get("more_body") and len(body) <= conf.MAX_BODY_BYTES:
         message = await receive()
-        if message["type"] != "http.request":
-            raise ConnectionError
-        chunks.append(chunk := message.get("body", b""))
-        size += len(chunk)
-        if size > conf.MAX_BODY_BYTES:
-            return None
-        if not message.get("more_body"):
-            return b"".join(chunks)
+        body += message.get("body", b"")
+    return {"type": message["type"], "body": bytes(body)}
 
 
 class Connection(Runner):
@@ -103,14 +106,6 @@ class Connection(Runner):
         super().__init__(exchange)
         self.receive = receive
         self.send = send
-
-    async def run(self) -> None:
-        try:
-            await super().run()
-        except BaseException:  # Some servers report a disconnect by cancelling, or by raising.
-            self.exchange.disconnect()
-            spawn(self.follow())
-            raise
 
     def settle(self) -> None:
         if self.is_attached:

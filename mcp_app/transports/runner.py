@@ -105,28 +105,32 @@ class Runner:
         self.keep_alive_at = monotonic() + conf.KEEP_ALIVE
         self.resume()
 
-    async def run(self) -> None:
+    def run(self) -> Coroutine[Any, Any, None]:
         if pool.is_full:
             message = "The server is busy. Try again in a moment."
             self.exchange.refuse(Refusal(503, message, headers={"Retry-After": "1"}))
         if self.exchange.reply:
             self.exchange.finish()
+            self.is_woken = True
         else:
             self.dispatcher.add(self)
             self.advance()
-            await self.sleep()
-        await self.follow()
+        return self.follow()
 
     async def follow(self) -> None:
         exchange = self.exchange
         while True:
+            if not self.is_woken:
+                self.waiter = self.loop.create_future()
+                if self.is_settled:
+                    self.set_alarm(self.patience())
+                await self.waiter
             self.is_woken = False
             finished = exchange.finished
             if keep_alive := self.is_settled and monotonic() >= self.keep_alive_at:
                 self.keep_alive_at = monotonic() + conf.KEEP_ALIVE
             if not await self.flush(keep_alive) and not finished:
-                spawn(self.follow())
-                return
+                return self.follow_alone()
             if finished:
                 self.dispatcher.discard(self)
                 if self.alarm:
@@ -134,7 +138,11 @@ class Runner:
                 del exchange.wake  # Ends a cycle, so that memory is freed without the collector.
                 return
             self.proceed()
-            await self.sleep()
+
+    def follow_alone(self) -> None:
+        """Leave the rest of the run to a task of its own."""
+        self.is_woken = True
+        spawn(self.follow())
 
     def proceed(self) -> None:
         exchange = self.exchange
@@ -152,12 +160,20 @@ class Runner:
             self.is_busy = True
             self.task = self.loop.create_task(exchange.pause.coroutine, context=self.context.copy())
             exchange.pause.task = self.task
-            self.task.add_done_callback(self.advance)
+            self.task.add_done_callback(self.follow_up)
         elif exchange.is_due:
             self.advance()
 
-    def advance(self, finished_task: object = None) -> None:
-        self.is_busy, self.task = True, None
+    def follow_up(self, task: asyncio.Task[Any]) -> None:
+        self.task = None
+        if not self.exchange.has_only_to_reply:
+            return self.advance()
+        self.exchange.advance()
+        self.is_busy = False
+        self.resume()
+
+    def advance(self) -> None:
+        self.is_busy = True
         self.context = copy_context()
         pool.submit(self.step, backlog=isinstance(self.exchange.pause, Wait))
 
@@ -182,14 +198,6 @@ class Runner:
         self.is_woken = True
         if self.waiter is not None and not self.waiter.done():
             self.waiter.set_result(None)
-
-    async def sleep(self) -> None:
-        if self.is_woken:
-            return
-        self.waiter = self.loop.create_future()
-        if self.is_settled:
-            self.set_alarm(self.patience())
-        await self.waiter
 
     def set_alarm(self, seconds: float) -> None:
         """An alarm that comes in time is kept: a new one costs as much as sending an event."""

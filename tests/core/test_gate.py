@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
@@ -8,7 +10,10 @@ from django.http import HttpResponseForbidden
 from django.utils import timezone
 
 from mcp_app import Context, ProtocolError
+from mcp_app.catalog import Catalog
+from mcp_app.components import Prompt, Tool
 from mcp_app.models import AuditEntry, Switch, Token
+from mcp_app.request import Caller, MCPRequest
 from mcp_app.switches import set_switches
 from mcp_app.testing import Client
 
@@ -154,3 +159,52 @@ def test_a_permission_that_does_not_say_yes_hides_only_its_own(server, mcp_clien
 def test_a_permission_may_be_async(server, admin_user):
     server.tool(lambda: "Done.", name="guarded", permission=is_staff)
     assert Client(admin_user, server=server).call("guarded").text == "Done."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Steady(Tool):
+    ask: Callable
+    varies = False
+
+    def is_available(self, request):
+        return self.ask(request)
+
+
+def catalogs(server, user, *shifts):
+    """The gates of several requests that share one cached caller."""
+    caller = Caller(user=user)
+    for shift in shifts:
+        request = MCPRequest.local("/mcp", headers={"x-shift": shift})
+        request.caller = caller
+        request.catalog = Catalog(server, request)
+        yield request.catalog
+
+
+def on_days(request):
+    return request.headers["X-Shift"] == "day"
+
+
+def test_a_condition_that_rests_on_the_caller_alone_is_asked_once(server, user):
+    asked = []
+    server.add(Steady(name="steady", ask=lambda request: not asked.append(request)))
+    for catalog in catalogs(server, user, "day", "night"):
+        assert catalog.get("tool", "steady") in catalog.visible("tool")
+    assert len(asked) == 1
+
+
+@pytest.mark.parametrize("shifts", [("day", "night", "day"), ("night", "day", "night")])
+@pytest.mark.parametrize("source", ["permission", "provider"])
+def test_what_rests_on_a_requests_own_answer_is_asked_each_time(server, user, shifts, source):
+    rota = Prompt(name="rota", permission=on_days if source == "permission" else None)
+    if source == "permission":
+        server.add(rota)
+        server.add(Tool(name="child", parent=rota))
+    else:
+        server.providers.append(("prompt", lambda request: [rota] * on_days(request)))
+    server.add(Steady(name="by_list", ask=lambda request: request.catalog.visible("prompt")))
+    server.add(Steady(name="by_name", ask=lambda request: request.catalog.get("prompt", "rota")))
+    dependents = server.index.shown["tool"].keys() & {"child", "by_list", "by_name"}
+    for shift, catalog in zip(shifts, catalogs(server, user, *shifts), strict=True):
+        expected = dependents if shift == "day" else set()
+        assert dependents & {tool.name for tool in catalog.visible("tool")} == expected
+        assert {name for name in dependents if catalog.get("tool", name)} == expected
