@@ -1,46 +1,58 @@
 """Authenticators: callables of the request that return a user, a ``Caller`` or None."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
 from functools import cache
-from importlib import import_module
 from typing import Any, Self
 
 from asgiref.sync import async_to_sync
+from django.http.request import HttpHeaders
 from django.utils.module_loading import import_string
 
 from mcp_app.auth.tokens import token_authenticator
 from mcp_app.conf import conf
+from mcp_app.lazy import LazyModule
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
 
-OAUTH = "mcp_app.auth.grants.OAuthAuthenticator"
+drf = LazyModule("mcp_app.auth.drf")
+
+OAUTH = "mcp_app.auth.oauth.OAuthAuthenticator"
+# These differ between the requests that one answer is reused for, and so does the body.
+VARYING_HEADERS = frozenset({"content-length", "mcp-method", "mcp-name", "traceparent"})
+HIDDEN_HEADERS = VARYING_HEADERS | {"cookie"}
+HIDDEN_META = {"CONTENT_LENGTH", *map(HttpHeaders.to_wsgi_name, HIDDEN_HEADERS)}
+# A stream signs in again at each step, and who it was must not vouch for it.
+HIDDEN_ATTRIBUTES = {"caller", "catalog", "user", "session", "COOKIES", "headers", "_stream"}
 
 
 class SignInRequest(MCPRequest):
-    """What an authenticator sees: the server asked for, no cookies, and no user."""
+    """What an authenticator sees: the server asked for, and no cookies, body or user."""
 
     server: Registry
 
     @classmethod
     def of(cls, request: MCPRequest, server: Registry) -> Self:
-        # A stream signs in again at each step, and who it was must not vouch for it.
-        left_out = ("caller", "catalog", "user", "session", "COOKIES")
         copy = cls.__new__(cls)
-        vars(copy).update({k: v for k, v in vars(request).items() if k not in left_out})
-        copy.header_map = {k: v for k, v in request.header_map.items() if k != "cookie"}
-        copy.server = server
+        vars(copy).update(without(HIDDEN_ATTRIBUTES, vars(request)), server=server, _body=b"")
+        copy.header_map = without(HIDDEN_HEADERS, request.header_map)
+        if "META" in vars(request):  # Middleware has read it, and may have changed it.
+            copy.META = without(HIDDEN_META, request.META)
         return copy
+
+
+def without(names: Container[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
 
 
 Authenticator = Callable[[SignInRequest], Any]
 
 
 def entries_for(server: Registry) -> list[Any]:
-    if server.authenticators:
+    if server.authenticators is not None:
         return list(server.authenticators)
-    # OAuth goes first, so that nothing more lenient accepts its tokens without their limits.
-    return [*([OAUTH] if conf.OAUTH else []), *(conf.AUTHENTICATORS or [token_authenticator])]
+    listed = [token_authenticator] if conf.AUTHENTICATORS is None else conf.AUTHENTICATORS
+    return [OAUTH, *listed] if conf.OAUTH else list(listed)
 
 
 def authenticators_for(server: Registry) -> list[Authenticator]:
@@ -53,7 +65,7 @@ def load(entry: Any) -> Authenticator:
     if inspect.iscoroutinefunction(entry):
         return async_to_sync(entry)
     if not callable(entry) and hasattr(entry, "authenticate_header"):
-        entry = import_module("mcp_app.auth.drf").DRFAuthenticator(entry)
+        entry = drf.DRFAuthenticator(entry)
     if not callable(entry):
         raise TypeError("An authenticator must be a callable or a DRF authentication class.")
     authenticator: Authenticator = entry

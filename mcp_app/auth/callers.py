@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from time import time
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
@@ -9,10 +10,11 @@ from django.core.exceptions import PermissionDenied
 from django.db.models.signals import post_delete, post_save
 
 from mcp_app import audit, background, host
-from mcp_app.auth.authenticators import SignInRequest, authenticators_for
+from mcp_app.auth.authenticators import VARYING_HEADERS, SignInRequest, authenticators_for
 from mcp_app.auth.limits import count_failed_sign_in
-from mcp_app.auth.references import with_limits
+from mcp_app.auth.references import with_reference
 from mcp_app.auth.scopes import challenge
+from mcp_app.auth.users import may_sign_in
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
 from mcp_app.models import AuditEntry, Token
@@ -35,11 +37,9 @@ def authenticate(server: Registry, request: MCPRequest) -> Caller:
     else:
         # Anything in the request may choose the tenant, and with it the user and permissions.
         steady = [item for item in headers.items() if item[0] not in VARYING_HEADERS]
-        key = (server, request.path, request.query_string, request.remote_addr, *steady)
+        target = request.method, request.path, request.query_string
+        key = (server, target, request.remote_addr, *steady)
     return callers.get(key, identify, server, request)
-
-
-VARYING_HEADERS = frozenset({"content-length", "mcp-method", "mcp-name", "traceparent"})
 
 
 def identify(server: Registry, request: MCPRequest) -> Caller:
@@ -47,8 +47,8 @@ def identify(server: Registry, request: MCPRequest) -> Caller:
         found = first_answer(server, request)
         if found is not None:
             caller = found if isinstance(found, Caller) else Caller(user=found)
-            if caller.user.is_active:
-                return with_limits(caller)
+            if may_sign_in(caller.user) and not has_expired(caller):
+                return with_reference(caller)
         elif server.allow_anonymous and "authorization" not in request.header_map:
             return Caller(user=AnonymousUser())
     count_failed_sign_in(request)
@@ -63,4 +63,8 @@ def identify(server: Registry, request: MCPRequest) -> Caller:
 def first_answer(server: Registry, request: MCPRequest) -> Any:
     asking = SignInRequest.of(request, server)
     answers = (authenticator(asking) for authenticator in authenticators_for(server))
-    return next((answer for answer in answers if answer is not None), None)
+    return next(filter(None, answers), None)
+
+
+def has_expired(caller: Caller) -> bool:
+    return caller.expires_at is not None and caller.expires_at.timestamp() <= time()

@@ -13,8 +13,9 @@ from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 from django.urls import NoReverseMatch, Resolver404, get_resolver, get_script_prefix
 
+from mcp_app.addresses import issuer_path
 from mcp_app.auth.authenticators import OAUTH, entries_for, load
-from mcp_app.auth.scopes import RESOURCE_METADATA, ScopedAuthenticator, issuer_path
+from mcp_app.auth.scopes import RESOURCE_METADATA, ScopedAuthenticator
 from mcp_app.conf import conf
 from mcp_app.registry import Registry, served
 
@@ -49,7 +50,13 @@ def check_authenticators(**kwargs: Any) -> list[CheckMessage]:
         messages += check_cookies(server, loaded)
         if issuers := [a for a in loaded if isinstance(a, ScopedAuthenticator)]:
             messages += check_route(f"{RESOURCE_METADATA}{server.path}")
-            audiences.update({each.audience for each in issuers if each.audience})
+            # Only an outside provider's authenticator has an audience to be told.
+            named = {each.audience for each in issuers if hasattr(each, "audience")}
+            audiences.update(filter(None, named))
+            if None in named and not conf.PUBLIC_URL:
+                message = "Its JWTAuthenticator does not know which audience to accept."
+                mend = "Set MCP['PUBLIC_URL'], or give the authenticator an audience=."
+                messages.append(Error(message, mend, server, "mcp_app.E085"))
     for audience in (audience for audience, count in audiences.items() if count > 1):
         message = f"Several servers accept the audience {audience!r}, and so each other's tokens."
         mend = "Give each Server an authenticator with its own audience, or leave audience= out."

@@ -10,7 +10,10 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils.crypto import salted_hmac
 
+from mcp_app.lazy import LazyModule
+
 logger = logging.getLogger("mcp_app.limits")
+redis = LazyModule("redis")
 
 SCHEMES = ("redis://", "rediss://", "unix://")
 TIMEOUT = 0.25
@@ -43,18 +46,14 @@ class Counters:
         self.retry_at = 0.0
 
     def connect(self) -> Any:
-        from redis import Redis
-        from redis.backoff import NoBackoff
-        from redis.retry import Retry
-
         # Our own client, since the host's may wait for ever on a server that hangs.
         options: dict[str, Any] = self.host | {
             "socket_timeout": TIMEOUT,
             "socket_connect_timeout": TIMEOUT,
-            "retry": Retry(NoBackoff(), 0),
+            "retry": redis.retry.Retry(redis.backoff.NoBackoff(), 0),
         }
         address = options.pop("address", None)
-        return Redis.from_url(address, **options) if address else Redis(**options)
+        return redis.Redis.from_url(address, **options) if address else redis.Redis(**options)
 
     def increment(self, key: str, amount: int, period: int) -> tuple[int, float]:
         """Return the new count, and the seconds until it starts again from zero."""

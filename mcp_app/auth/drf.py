@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from django.db.models import Model
 from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated, PermissionDenied
 from rest_framework.request import Request
 
+from mcp_app.auth.standings import VerifiedCaller
 from mcp_app.request import Caller, MCPRequest
 
 
@@ -19,4 +21,9 @@ class DRFAuthenticator:
             return None  # Several kinds of token share the Bearer scheme, so the next may know it.
         if found is None:
             return None
-        return Caller(user=found[0], credential=f"drf:{type(self.authentication).__name__}")
+        user, auth = found
+        return VerifiedCaller(
+            user=user,
+            credential=f"drf:{type(self.authentication).__name__}",
+            row=auth if isinstance(auth, Model) else None,
+        )

@@ -1,30 +1,54 @@
 """Access tokens in JWT form from an outside identity provider."""
 
 import logging
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from json import JSONDecodeError
+from time import monotonic
 from typing import Any
 
 import jwt
-from django.conf import settings
-from django.contrib.auth import get_user_model
-from django.core.exceptions import ValidationError
-from django.db import router
+from django.core.exceptions import (
+    ImproperlyConfigured,
+    MultipleObjectsReturned,
+    ObjectDoesNotExist,
+    ValidationError,
+)
 from django.http import HttpRequest
 
-from mcp_app.addresses import endpoint_url
+from mcp_app.addresses import canonical, endpoint_url
 from mcp_app.auth.authenticators import SignInRequest
-from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator, canonical, insufficient_scope
+from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator, insufficient_scope
 from mcp_app.auth.tokens import bearer
+from mcp_app.auth.users import all_users
+from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, log_failure
 from mcp_app.request import Caller
 
 logger = logging.getLogger("mcp_app.auth")
 
 # None with a shared secret: the key set is public.
-ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA")
+RSA = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
+ALGORITHMS = (*RSA, "ES256", "ES384", "ES512", "EdDSA")
 FETCH_TIMEOUT = 5
+FAR_FUTURE = 2**35  # Some providers write "never" as a time that no datetime can hold.
+
+
+class KeySet(jwt.PyJWKClient):
+    """Requests queue for a fetch, each on a thread. After a timeout, they are not kept waiting."""
+
+    retry_at = 0.0
+    reference = ""
+
+    def fetch_data(self) -> Any:
+        if (began := monotonic()) >= self.retry_at:
+            try:
+                return super().fetch_data()
+            except (jwt.PyJWTError, OSError, ValueError) as error:
+                self.reference = log_failure(logger, "Fetching the identity provider's keys", error)
+                if monotonic() - began >= self.timeout:
+                    self.retry_at = monotonic() + self.cooldown_duration
+        # Not a 401, which would make the client throw away a good token.
+        message = f"The identity provider is not available (reference {self.reference}). Try again."
+        raise Refusal(503, message, headers={"Retry-After": "5"})
 
 
 class JWTAuthenticator(ScopedAuthenticator):
@@ -44,7 +68,6 @@ class JWTAuthenticator(ScopedAuthenticator):
         user_field: str | None = None,
         read_scope: str = READ,
         write_scope: str = WRITE,
-        algorithms: Sequence[str] = ALGORITHMS,
     ):
         self.issuer = issuer
         self.jwks_url = jwks_url
@@ -53,8 +76,7 @@ class JWTAuthenticator(ScopedAuthenticator):
         self.user_field = user_field
         self.read_scope = read_scope
         self.write_scope = write_scope
-        self.algorithms = algorithms
-        self.keys = jwt.PyJWKClient(jwks_url, timeout=FETCH_TIMEOUT)
+        self.keys = KeySet(jwks_url, timeout=FETCH_TIMEOUT)
 
     def get_issuer(self, request: HttpRequest) -> str:
         return self.issuer
@@ -70,7 +92,7 @@ class JWTAuthenticator(ScopedAuthenticator):
             user=user,
             credential="jwt",
             label=str(claims.get("client_id") or claims.get("azp") or ""),
-            expires_at=datetime.fromtimestamp(int(claims["exp"]), UTC if settings.USE_TZ else None),
+            expires_at=datetime.fromtimestamp(min(int(claims["exp"]), FAR_FUTURE), UTC),
         )
         if caller is None:
             raise insufficient_scope(request.server, request, " ".join(self.scopes))
@@ -78,7 +100,6 @@ class JWTAuthenticator(ScopedAuthenticator):
 
     def verify(self, request: SignInRequest) -> dict[str, Any] | None:
         token = bearer(request)
-        url = endpoint_url(request.server, request)
         try:
             # Another provider's token must not cost a fetch from this one.
             if jwt.decode(token, options={"verify_signature": False}).get("iss") != self.issuer:
@@ -86,19 +107,23 @@ class JWTAuthenticator(ScopedAuthenticator):
             return jwt.decode(
                 token,
                 self.keys.get_signing_key_from_jwt(token),
-                algorithms=self.algorithms,
-                audience=self.audience or [url, canonical(url), f"{canonical(url)}/"],
+                algorithms=ALGORITHMS,
+                audience=self.get_audiences(request),
                 issuer=self.issuer,
                 # A provider whose clock is ahead issues tokens in our future.
                 options={"require": ["exp"], "verify_iat": False},
             )
-        except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError, JSONDecodeError) as error:
-            # Not a 401, which would make the client throw away a good token.
-            reference = log_failure(logger, "Fetching the identity provider's keys", error)
-            message = f"The identity provider is not available (reference {reference}). Try again."
-            raise Refusal(503, message, headers={"Retry-After": "5"}) from None
         except (jwt.PyJWTError, UnicodeError):
             return None
+
+    def get_audiences(self, request: SignInRequest) -> list[str]:
+        if self.audience:
+            return [self.audience]
+        # Whoever holds another service's token could name that service in the Host header.
+        if not conf.PUBLIC_URL:
+            raise ImproperlyConfigured("A JWTAuthenticator needs audience= or MCP['PUBLIC_URL'].")
+        url = endpoint_url(request.server)
+        return [url, canonical(url), f"{canonical(url)}/"]
 
     def get_user(self, claims: dict[str, Any]) -> Any:
         """Return the user that verified claims name, or None. Override it to create users."""
@@ -107,9 +132,12 @@ class JWTAuthenticator(ScopedAuthenticator):
             return None
         if self.user_claim == "email" and claims.get("email_verified") not in (True, "true"):
             return None  # Many providers let anyone type any address.
-        model: Any = get_user_model()
-        users = model._default_manager.using(router.db_for_write(model))
+        users = all_users()
+        field = self.user_field or users.model.USERNAME_FIELD
         try:
-            return users.get(**{self.user_field or model.USERNAME_FIELD: value})
-        except (model.DoesNotExist, model.MultipleObjectsReturned, ValidationError, ValueError):
+            user = users.get(**{field: value})
+        except (ObjectDoesNotExist, MultipleObjectsReturned, ValidationError, ValueError):
             return None
+        # MySQL also finds a name that differs in case or accents, which may be someone else's.
+        stored = getattr(user, field, None)
+        return None if isinstance(stored, str) and stored != str(value) else user

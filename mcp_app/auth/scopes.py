@@ -1,7 +1,6 @@
-"""OAuth as a resource server sees it: audiences, scopes and the challenges that name them."""
+"""OAuth as a resource server sees it: scopes, and the challenges that name them."""
 
 import copy
-import ipaddress
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
@@ -10,9 +9,10 @@ from django.http import HttpRequest
 
 from mcp_app.addresses import site_url
 from mcp_app.auth.authenticators import SignInRequest, authenticators_for
+from mcp_app.auth.standings import VerifiedCaller
 from mcp_app.catalog import Catalog
 from mcp_app.exceptions import Refusal
-from mcp_app.registry import DEFAULT, Registry, served
+from mcp_app.registry import Registry
 from mcp_app.request import Caller, MCPRequest
 
 READ = "mcp:read"
@@ -21,7 +21,7 @@ RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 
 
 @dataclass(kw_only=True, eq=False)
-class ScopedCaller(Caller):
+class ScopedCaller(VerifiedCaller):
     """A caller whose client can ask the user for more."""
 
     full_scope: str
@@ -32,7 +32,6 @@ class ScopedAuthenticator:
 
     read_scope = READ
     write_scope = WRITE
-    audience: str | None = None  # None: each server's own URL.
 
     @property
     def scopes(self) -> list[str]:
@@ -54,27 +53,6 @@ class ScopedAuthenticator:
 
 def issuers_for(server: Registry) -> list[ScopedAuthenticator]:
     return [a for a in authenticators_for(server) if isinstance(a, ScopedAuthenticator)]
-
-
-def issuer_path() -> str:
-    """Our sign-in has a path of its own, so that the host's authorization server keeps the root."""
-    return f"{str(served[DEFAULT].path).rstrip('/')}/oauth"
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-def canonical(url: str) -> str:
-    """One spelling of an audience: case, a default port and a last slash do not tell two apart."""
-    scheme, _, rest = url.strip().partition("://")
-    authority, slash, path = rest.partition("/")
-    scheme = scheme.lower()
-    authority = authority.lower().removesuffix({"http": ":80", "https": ":443"}.get(scheme, ""))
-    return f"{scheme}://{authority}{slash}{path}".rstrip("/")
 
 
 def challenge(server: Registry, request: MCPRequest, **parameters: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -11,31 +12,38 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast
 
 from mcp_app.models import Token
+from mcp_app.request import Caller
 
-USER = "user"
 FLAGS = ("is_staff", "is_superuser")
 CHUNK = 900
 
 Prints = dict[Any, int]
 
-# For each kind of credential (the "token" of "token:12") that is a row: the usable ones, as
-# values that begin with the primary key.
-credentials: dict[str, Callable[[], QuerySet[Any, Any]]] = {
-    "token": lambda: Token.objects.usable().values_list(
+
+@dataclass(kw_only=True, eq=False)
+class VerifiedCaller(Caller):
+    """A caller from one of our authenticators, with the credential's row if it has one."""
+
+    row: Model | None = None
+
+
+# The usable credentials of each model whose rules we know, as values that begin with the key.
+usable: dict[type[Model], Callable[[], QuerySet[Any, Any]]] = {
+    Token: lambda: Token.objects.usable().values_list(
         "pk", "user_id", Cast("read_only", TextField()), Cast("components", TextField())
     )
 }
 
 
-def read(kind: str, keys: Collection[Any]) -> Prints:
+def read(model: type[Model], keys: Collection[Any]) -> Prints:
     """Return a number for each key that is still good. It changes when the rights may have."""
-    if kind == USER:
-        return read_users(keys)
-    return {row[0]: hash(row) for row in among(credentials[kind](), "pk", keys)}
+    if model is get_user_model():
+        return read_users(model, keys)
+    rows = usable[model]() if model in usable else primary(model).values_list("pk")
+    return {row[0]: hash(row) for row in among(rows, "pk", keys)}
 
 
-def read_users(keys: Collection[Any]) -> Prints:
-    model = get_user_model()
+def read_users(model: type[Model], keys: Collection[Any]) -> Prints:
     users = primary(model).values_list("pk", *(f for f in FLAGS if field_of(model, f)))
     if field_of(model, "is_active"):
         users = users.filter(is_active=True)

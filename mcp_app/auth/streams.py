@@ -15,10 +15,12 @@ from time import monotonic
 from typing import Any, Protocol
 
 from django.contrib.auth import get_user_model
+from django.db.models import Model
 
 from mcp_app import background
 from mcp_app.auth import standings
-from mcp_app.auth.callers import STALENESS, callers
+from mcp_app.auth.callers import STALENESS, callers, has_expired
+from mcp_app.auth.users import hides_users
 from mcp_app.registry import list_topic
 from mcp_app.request import Caller, MCPRequest
 
@@ -26,7 +28,8 @@ INTERVAL = 0.3
 # With thousands of users the reading takes time, and is done less often.
 MAX_INTERVAL = 0.7
 MAX_LOAD = 0.1
-# Only its authenticator can judge any other credential. So many such streams resume each round.
+# Only its authenticator can fully judge a credential that is not ours. So many such streams
+# resume each round.
 OPAQUE_PER_ROUND = 40
 RECHECK = "recheck"
 
@@ -47,19 +50,22 @@ class Subject:
     streams: set[Stream]
 
 
-def subjects_of(caller: Caller) -> tuple[list[tuple[str, Any]], bool]:
-    """Return the kinds and keys of the rows that a caller rests on, and whether that is all."""
+Key = tuple[type[Model], Any]
+
+
+def subjects_of(caller: Caller) -> tuple[list[Key], bool]:
+    """Return the models and keys of the rows that a caller rests on, and whether that is all."""
     if not caller.user.is_authenticated:
         return [], True
     model = get_user_model()
     if not isinstance(caller.user, model) or caller.user.pk is None:
         return [], False
-    subjects = [(standings.USER, caller.user.pk)]
-    kind, _, key = caller.credential.partition("?")[0].partition(":")
-    if kind not in standings.credentials:
-        return subjects, False
-    subjects.append((kind, standings.credentials[kind]().model._meta.pk.to_python(key)))
-    return subjects, standings.field_of(model, "is_active") is not None
+    user = model, caller.user.pk
+    if not isinstance(caller, standings.VerifiedCaller) or caller.row is None:
+        return [user], False
+    is_plain = standings.field_of(model, "is_active") is not None and not hides_users()
+    kind = type(caller.row)
+    return [user, (kind, caller.row.pk)], is_plain and kind in standings.usable
 
 
 class Sentry:
@@ -70,7 +76,7 @@ class Sentry:
 
     def reset(self) -> None:
         self.lock = threading.Lock()
-        self.subjects: dict[str, dict[Any, Subject]] = defaultdict(dict)
+        self.subjects: dict[type[Model], dict[Any, Subject]] = defaultdict(dict)
         self.opaque: dict[Stream, None] = {}
         self.news: deque[tuple[float, set[Stream]]] = deque()
 
@@ -87,7 +93,7 @@ class Sentry:
         finally:
             self.remove(stream, subjects)
 
-    def add(self, stream: Stream, kind: str, key: Any) -> None:
+    def add(self, stream: Stream, kind: type[Model], key: Any) -> None:
         known = self.subjects[kind].get(key)
         fingerprint = known.fingerprint if known else standings.read(kind, [key]).get(key)
         with self.lock:
@@ -96,7 +102,7 @@ class Sentry:
             callers.clear()
             stream.post(RECHECK)
 
-    def remove(self, stream: Stream, subjects: list[tuple[str, Any]]) -> None:
+    def remove(self, stream: Stream, subjects: list[Key]) -> None:
         with self.lock:
             self.opaque.pop(stream, None)
             for kind, key in subjects:
@@ -110,18 +116,24 @@ class Sentry:
         while self.news and self.news[0][0] <= began:
             for stream in self.news.popleft()[1]:
                 tell_of_lists(stream)
+        self.recheck_opaque()
         for kind in list(self.subjects):
             self.compare(kind)
+        pause = min(max((monotonic() - began) / MAX_LOAD, INTERVAL), MAX_INTERVAL)
+        self.chore.due = min(began + pause, self.news[0][0]) if self.news else began + pause
+
+    def recheck_opaque(self) -> None:
         with self.lock:
             due = list(islice(self.opaque, OPAQUE_PER_ROUND))
             for stream in due:
                 self.opaque[stream] = self.opaque.pop(stream)
-        for stream in due:
+            streams = list(self.opaque)
+        if expired := [stream for stream in streams if has_expired(stream.request.caller)]:
+            callers.clear()
+        for stream in (*expired, *due):
             stream.post(RECHECK)
-        pause = min(max((monotonic() - began) / MAX_LOAD, INTERVAL), MAX_INTERVAL)
-        self.chore.due = min(began + pause, self.news[0][0]) if self.news else began + pause
 
-    def compare(self, kind: str) -> None:
+    def compare(self, kind: type[Model]) -> None:
         with self.lock:
             subjects = self.subjects[kind].copy()
         if not subjects:

@@ -3,6 +3,7 @@
 from django.utils import timezone
 
 from mcp_app import background
+from mcp_app.auth.standings import VerifiedCaller
 from mcp_app.models import Token
 from mcp_app.models.tokens import PREFIX, hash_secret
 from mcp_app.request import Caller, MCPRequest
@@ -18,7 +19,7 @@ def token_authenticator(request: MCPRequest) -> Caller | None:
     secret = bearer(request)
     if not secret.startswith(PREFIX):
         return None
-    token = Token.objects.usable().select_related("user").filter(digest=hash_secret(secret)).first()
+    token = Token.objects.find_usable(digest=hash_secret(secret))
     if token is None:
         return None
     used.add(token.pk)
@@ -26,7 +27,8 @@ def token_authenticator(request: MCPRequest) -> Caller | None:
 
 
 def token_caller(token: Token) -> Caller:
-    return Caller(
+    return VerifiedCaller(
+        row=token,
         user=token.user,
         credential=f"token:{token.pk}",
         label=str(token),

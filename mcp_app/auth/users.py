@@ -16,6 +16,18 @@ def all_users() -> QuerySet[Any]:
     return model._default_manager.using(router.db_for_write(model))
 
 
+def hides_users() -> bool:
+    """Whether the default manager leaves some out, as one does that deletes softly."""
+    return bool(all_users().query.where)
+
+
+def may_sign_in(user: Any) -> bool:
+    """A credential's row reaches its user by a join, which passes the default manager by."""
+    if user.is_active and user.pk is not None and hides_users():
+        return all_users().filter(pk=user.pk).exists()
+    return bool(user.is_active)
+
+
 def find_user(name: str) -> Any:
     """Return the active user whose name an operator typed, or raise ``ValidationError``."""
     users = all_users()

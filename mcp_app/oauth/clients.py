@@ -20,8 +20,9 @@ from oauth2_provider.settings import oauth2_settings
 from oauthlib.common import Request
 from oauthlib.uri_validate import is_absolute_uri
 
+from mcp_app.addresses import is_loopback
 from mcp_app.auth.limits import Limiter, too_many
-from mcp_app.auth.scopes import is_loopback
+from mcp_app.auth.oauth import toolkit_headers
 from mcp_app.auth.standings import primary
 from mcp_app.conf import conf
 from mcp_app.exceptions import quote
@@ -174,7 +175,7 @@ def learn(client_id: str, request: HttpRequest) -> None:
 
 
 def fetch(client_id: str, request: HttpRequest) -> dict[str, Any]:
-    asking = Request(request.path, headers=dict(request.headers))
+    asking = Request("/", headers=toolkit_headers(request))
     policies = [policy() for policy in oauth2_settings.CIMD_REGISTRATION_PERMISSION_CLASSES]
     try:
         if not policies or not all(p.has_permission(asking, client_id) for p in policies):
@@ -186,6 +187,8 @@ def fetch(client_id: str, request: HttpRequest) -> dict[str, Any]:
     fields = read_metadata(metadata)
     if metadata.get("client_id") != client_id:
         raise InvalidClient("The client_id in the metadata document is not the document's URL.")
+    if not fields["name"]:
+        raise InvalidClient("The metadata document must have a client_name.")
     others = metadata.get("token_endpoint_auth_methods_supported")
     methods = [metadata.get("token_endpoint_auth_method", "none")]
     if "none" not in methods + (others if isinstance(others, list) else []):

@@ -10,8 +10,9 @@ from django.utils.http import urlencode
 from django.views.decorators.debug import sensitive_post_parameters
 from oauthlib.oauth2 import OAuth2Error
 
-from mcp_app.auth.grants import issuer_url
+from mcp_app.addresses import issuer_url
 from mcp_app.auth.limits import address_of
+from mcp_app.auth.oauth import toolkit_headers
 from mcp_app.auth.scopes import READ, WRITE
 from mcp_app.exceptions import Refusal
 from mcp_app.oauth import clients, retention  # noqa: F401 - it registers its chore.
@@ -88,10 +89,8 @@ def answer_form(request: HttpRequest, respond: Callable[..., Any]) -> HttpRespon
     form = [(name, v) for name in TOKEN_PARAMETERS for v in request.POST.getlist(name) if v]
     if any("\0" in value for _, value in form):
         return error("invalid_request", "A parameter holds a null character.")
-    # The toolkit looks for the header under its name in META.
-    sent = {"HTTP_AUTHORIZATION": request.headers.get("authorization", "")}
     try:
-        headers, body, status = respond("/", "POST", urlencode(form), sent)
+        headers, body, status = respond("/", "POST", urlencode(form), toolkit_headers(request))
     except OAuth2Error as failure:
         return HttpResponse(failure.json, "application/json", failure.status_code)
     except ObjectDoesNotExist:

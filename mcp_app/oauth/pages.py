@@ -4,6 +4,8 @@ from collections import defaultdict
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.contrib.auth import get_user
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.http import urlencode
@@ -14,11 +16,13 @@ from django.views.decorators.csrf import csrf_protect
 from oauthlib.common import add_params_to_uri
 from oauthlib.oauth2 import AccessDeniedError, FatalClientError, OAuth2Error
 
-from mcp_app.auth.grants import RefreshToken, issuer_url, live_tokens
-from mcp_app.auth.scopes import READ, WRITE, is_loopback
+from mcp_app.addresses import is_loopback, issuer_url
+from mcp_app.auth.oauth import RefreshToken, live_tokens, toolkit_headers
+from mcp_app.auth.scopes import READ, WRITE
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
 from mcp_app.oauth import clients
+from mcp_app.oauth.discovery import View
 from mcp_app.oauth.validator import authorization_server
 from mcp_app.transactions import bookkeeping
 
@@ -32,19 +36,29 @@ def page(request: HttpRequest, name: str, status: int = 200, **context: Any) -> 
     return render(request, f"mcp_app/{name}.html", {"site": conf.NAME, **context}, status=status)
 
 
-@never_cache
-@xframe_options_deny
-@csrf_protect
+def for_users(view: View) -> View:
+    """Middleware may log in whoever holds an API token, but only the user may give access."""
+
+    def in_person(request: HttpRequest) -> HttpResponseBase:
+        scheme = request.headers.get("authorization", "").lower().split()[:1]
+        if scheme == ["bearer"] and get_user(request) != request.user:
+            return redirect_to_login(request.get_full_path())
+        return view(request)
+
+    return never_cache(xframe_options_deny(csrf_protect(in_person)))
+
+
+@for_users
 def authorize(request: HttpRequest) -> HttpResponseBase:
     """Always asks, even about a client that the host trusts with its own scopes."""
     query = [(name, value) for name in PARAMETERS for value in request.GET.getlist(name) if value]
     uri = f"/?{urlencode(query)}"
-    oauth = authorization_server(request)
+    oauth, sent = authorization_server(request), toolkit_headers(request)
     try:
         if "%00" in uri:
             raise clients.InvalidClient("A parameter holds a null character.")
         clients.learn(request.GET.get("client_id", ""), request)
-        scopes, asked = oauth.validate_authorization_request(uri)
+        scopes, asked = oauth.validate_authorization_request(uri, headers=sent)
     except Refusal as refusal:
         return page(request, "failure", refusal.status, cause=str(refusal))
     except clients.InvalidClient as invalid:
@@ -60,8 +74,9 @@ def authorize(request: HttpRequest) -> HttpResponseBase:
     if not choice:
         denial = AccessDeniedError("The user declined.", request=asked["request"])
         return hand_back(request, denial.in_uri(asked["redirect_uri"]), "leaving")
+    granted = [READ] if choice == "read" else scopes
     headers, _body, _status = oauth.create_authorization_response(
-        uri, scopes=[READ] if choice == "read" else scopes, credentials={"user": request.user}
+        uri, headers=sent, scopes=granted, credentials={"user": request.user}
     )
     return hand_back(request, headers["Location"], "leaving")
 
@@ -105,9 +120,7 @@ def hand_back(
     return page(request, name, status, url=url, destination=destination(url), **context)
 
 
-@never_cache
-@xframe_options_deny
-@csrf_protect
+@for_users
 def connections(request: HttpRequest) -> HttpResponseBase:
     """Approving a client again makes a further grant, so they are shown and ended together."""
     tokens = live_tokens().filter(user=request.user).select_related("application", "access_token")

@@ -7,7 +7,7 @@ from django.utils import timezone
 from oauth2_provider.models import get_grant_model
 
 from mcp_app import background
-from mcp_app.auth.grants import RefreshToken
+from mcp_app.auth.oauth import RefreshToken
 from mcp_app.auth.standings import primary
 from mcp_app.conf import conf
 from mcp_app.oauth.clients import GRANT_TYPE, Application

@@ -7,22 +7,17 @@ from typing import Any
 
 from django.http import HttpRequest
 from django.utils import timezone
-from django.utils.crypto import constant_time_compare
+from django.utils.crypto import constant_time_compare, salted_hmac
 from oauth2_provider.oauth2_validators import AccessToken, Grant, OAuth2Validator, RefreshToken
 from oauthlib.oauth2 import WebApplicationServer
 from oauthlib.oauth2.rfc6749 import errors
 
-from mcp_app.addresses import endpoint_url, site_url
-from mcp_app.auth.grants import (
-    ACCESS_PREFIX,
-    SCOPE_TEXTS,
-    OAuthAuthenticator,
-    live_tokens,
-)
-from mcp_app.auth.scopes import READ, WRITE, canonical, issuers_for
+from mcp_app.addresses import canonical, endpoint_url, site_url
+from mcp_app.auth.oauth import ACCESS_PREFIX, OAuthAuthenticator, checksum, live_tokens
+from mcp_app.auth.scopes import READ, WRITE, issuers_for
 from mcp_app.auth.standings import primary
+from mcp_app.auth.users import may_sign_in
 from mcp_app.conf import conf
-from mcp_app.models.tokens import hash_secret
 from mcp_app.oauth import clients
 from mcp_app.registry import DEFAULT, Registry, served
 from mcp_app.transactions import bookkeeping
@@ -43,7 +38,17 @@ def authorization_server(http_request: HttpRequest) -> Any:
         token_expires_in=max(int(conf.OAUTH_TOKEN_LIFETIME), 1),
     )
     server.auth_grant.custom_validators.post_auth.append(validator.check_authorization)
+    server.auth_grant.custom_validators.pre_token.append(look_up_code_as_stored)
     return server
+
+
+def stored_code(code: str) -> str:
+    """With a key, since the host's token endpoint would take the stored form for a code."""
+    return salted_hmac(__name__, code, algorithm="sha256").hexdigest()
+
+
+def look_up_code_as_stored(request: Any) -> None:
+    request.code = request.code and stored_code(request.code)
 
 
 class Validator(OAuth2Validator):  # type: ignore[misc]
@@ -93,6 +98,8 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return is_registered and clients.is_safe_redirect(redirect_uri)
 
     def get_default_redirect_uri(self, client_id: str, request: Any) -> str | None:
+        if request.code:  # OAuth 2.1 does not have a client repeat it.
+            return str(Grant.objects.get(code=request.code).redirect_uri)
         uris = request.client.redirect_uris.split()
         return uris[0] if len(uris) == 1 and clients.is_safe_redirect(uris[0]) else None
 
@@ -120,19 +127,17 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         request.resource = self.audience(self.find_server(request))
         request.nonce = request.claims = None  # These belong to OpenID Connect.
         with bookkeeping(Grant):
-            super().save_authorization_code(client_id, code, request)
+            super().save_authorization_code(client_id, {"code": stored_code(code["code"])}, request)
 
     # The token request
 
     def validate_code(self, client_id: str, code: str, client: Any, request: Any) -> bool:
-        if not super().validate_code(client_id, code, client, request):
-            return False
-        return " ".join(request.scopes) in SCOPE_TEXTS and bool(request.user.is_active)
+        return super().validate_code(client_id, code, client, request) and may_sign_in(request.user)
 
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any) -> bool:
         tokens = primary(RefreshToken).select_related("user", "access_token")
-        token = tokens.filter(token_checksum=hash_secret(refresh_token), application=client).first()
-        if token is None or not refresh_token.startswith(REFRESH_PREFIX):
+        token = tokens.filter(token_checksum=checksum(refresh_token), application=client).first()
+        if token is None:
             return False
         current = self.current_for(token)
         if current is None:
@@ -142,7 +147,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
             return False
         request.user, request.refresh_token_instance = token.user, token
         request.granted = current.access_token.scope.split()
-        return bool(token.user.is_active)
+        return may_sign_in(token.user)
 
     def current_for(self, token: Any) -> Any:
         """Return ``token`` if it is live, or else the one that has only just replaced it."""
@@ -193,14 +198,14 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return True
 
     def _set_token_value(self, token_instance: Any, raw_token: str) -> None:
-        token_instance.token, token_instance.token_checksum = "", hash_secret(raw_token)
+        token_instance.token, token_instance.token_checksum = "", checksum(raw_token)
 
     def revoke_token(self, token: str, token_type_hint: str | None, request: Any) -> None:
         """Any of a grant's tokens ends all of it."""
         field = "access_token__" if token.startswith(ACCESS_PREFIX) else ""
         found = primary(RefreshToken).filter(
-            application=request.client, **{f"{field}token_checksum": hash_secret(token)}
+            application=request.client, **{f"{field}token_checksum": checksum(token)}
         )
-        if token.startswith((ACCESS_PREFIX, REFRESH_PREFIX)) and (row := found.first()):
+        if row := found.first():
             with bookkeeping(RefreshToken):
                 RefreshToken.revoke_family(row.token_family)

@@ -1,4 +1,5 @@
 import base64
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -106,3 +107,50 @@ def test_a_callers_limits_hold_in_a_job(use, user, components, name):
     use(lambda request: Caller(user=user, credential=name, read_only=True, components=components))
     restored = auth.caller_for(str(user.pk), said(call(None, "credential")))
     assert (restored.user, restored.read_only, restored.components) == (user, True, components)
+
+
+@pytest.mark.parametrize("name", ["token:{}", "token:key", "oauth:{}"])
+def test_a_credentials_name_is_not_taken_for_one_of_ours(use, user, admin_user, name):
+    name = name.format(Token.objects.issue(admin_user)[0].pk)
+    use(lambda request: Caller(user=user, credential=name, read_only=True))
+    restored = auth.caller_for(str(user.pk), said(call(None, "credential")))
+    assert (restored.user, restored.read_only) == (user, True)
+
+
+def test_a_token_that_an_authenticator_narrows_stays_narrow_in_a_job(use, user, admin_user):
+    use(lambda request: replace(token_authenticator(request), user=user, read_only=True))
+    token, secret = Token.objects.issue(admin_user, components=["tool:credential", "tool:change"])
+    credential = said(call(secret, "credential"))
+    Token.objects.update(components=["tool:credential", "tool:whoami"])
+    restored = auth.caller_for(str(user.pk), credential)
+    assert (restored.user, restored.read_only) == (user, True)
+    assert restored.components == {"tool:credential"}
+    token.revoke()
+    with pytest.raises(Refusal):
+        auth.caller_for(str(user.pk), credential)
+
+
+@pytest.mark.parametrize("answer", [False, ""])
+def test_any_false_answer_lets_the_next_try(use, user, answer):
+    use(lambda request: answer, token_authenticator)
+    assert said(call(Token.objects.issue(user)[1])) == "clerk"
+
+
+def test_a_caller_that_has_expired_is_refused(use, user):
+    use(lambda request: Caller(user=user, expires_at=timezone.now()))
+    assert call(None).status_code == 401
+
+
+@pytest.mark.parametrize("more", [[], ["django.middleware.locale.LocaleMiddleware"]])
+def test_an_answer_cannot_rest_on_what_differs_when_it_is_reused(use, user, settings, more):
+    seen = []
+
+    def spy(request):
+        seen.append(str([request.body, request.read(), request.META, request.headers]))
+        return user
+
+    use(spy)
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, *more]
+    assert said(call(None, mcp_name="whoami", x_key="open")) == "clerk"
+    assert "open" in seen[0]
+    assert "whoami" not in seen[0]

@@ -31,6 +31,7 @@ def test_the_toolkit_must_be_installed(oauth, settings):
         (OAUTH, "E082"),
         ("rest_framework.authentication.SessionAuthentication", "W080"),
         (JWTAuthenticator(issuer="i", jwks_url="http://127.0.0.1/", audience="shop"), "W081"),
+        (JWTAuthenticator(issuer="i", jwks_url="http://127.0.0.1/"), "E085"),
     ],
 )
 def test_a_wrong_authenticator_is_named(route, configure, entry, expected):

@@ -38,7 +38,8 @@ def test_a_programs_scheme_cannot_pose_as_a_site(oauth, user):
 def test_the_answer_carries_state_and_issuer(flow):
     expected = {"state": "s t&ate", "iss": f"{SITE}/mcp/oauth"}
     allowed = returned(flow.browser.post(flow.url(), {"allow": "write"}))
-    assert allowed == expected | {"code": Grant.objects.get().code}
+    assert allowed.pop("code") != Grant.objects.get().code
+    assert allowed == expected
     denied = returned(flow.browser.post(flow.url(), {"deny": "deny"}))
     assert denied.items() >= (expected | {"error": "access_denied"}).items()
     assert Grant.objects.count() == 1

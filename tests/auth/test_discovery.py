@@ -87,3 +87,17 @@ def test_the_hosts_own_documents_keep_their_addresses(oauth, route):
     assert "resource" in http().get(f"{RESOURCE}/mcp").json()
     route(after=[re_path("", own)])
     assert "resource" in http().get(RESOURCE).json()
+
+
+def test_a_public_site_signs_nobody_in_over_plain_http(flow, configure, settings):
+    configure(PUBLIC_URL="http://shop.example")
+    for response in (http().get(SERVER), flow.ask(resource=None), flow.redeem("code")):
+        assert response.status_code == 403
+        assert "PUBLIC_URL" in response.text
+    settings.DEBUG = True
+    assert http().get(SERVER).status_code == 200
+
+
+def test_a_host_may_have_the_name_of_the_path(oauth, configure):
+    configure(PUBLIC_URL="https://mcp")
+    assert http().get(RESOURCE).json()["resource"] == "https://mcp/mcp"

@@ -13,7 +13,7 @@ from oauth2_provider.models import (
 from mcp_app import auth
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Switch, Token
-from tests.auth.flows import SITE, Flow, call, http, said
+from tests.auth.flows import SITE, Flow, call, http, register, said
 
 
 def ago(**span):
@@ -28,6 +28,50 @@ def test_a_token_signs_in_and_only_its_hash_is_kept(flow):
     assert tokens["refresh_token"] not in stored
     assert call(tokens["refresh_token"]).status_code == 401
     assert call(None, path=f"/mcp?access_token={tokens['access_token']}").status_code == 401
+
+
+def test_no_secret_reaches_the_most_talkative_log(flow, caplog):
+    caplog.set_level(1)
+    code = flow.approve()
+    first = flow.redeem(code).json()
+    second = flow.refresh(first).json()
+    assert said(call(second["access_token"])) == "clerk"
+    flow.revoke(second["access_token"])
+    assert flow.refresh(second).status_code == 400
+    secrets = [
+        tokens[f"{kind}_token"] for tokens in (first, second) for kind in ("access", "refresh")
+    ]
+    assert [secret for secret in (code, *secrets) if secret in caplog.text] == []
+
+
+def test_a_client_need_not_repeat_its_redirect(oauth, user):
+    client = register(redirect_uris=["http://localhost/a", "http://localhost/b"]).json()
+    flow = Flow(user, client["client_id"])
+    code = flow.approve(redirect_uri="http://localhost:5000/b")
+    assert flow.redeem(code, redirect_uri=None).status_code == 200
+
+
+def test_an_empty_list_leaves_only_oauth(flow, user, configure, servers):
+    own, token = Token.objects.issue(user)[1], flow.sign_in()["access_token"]
+    servers[1].authenticators = []
+    assert call(own, path="/mcp/staff").status_code == 401
+    configure(AUTHENTICATORS=[])
+    assert (call(own).status_code, call(token).status_code) == (401, 200)
+
+
+def test_a_user_whom_the_default_manager_hides_cannot_sign_in(flow, user, monkeypatch):
+    """Projects delete users softly in this way, and Django's login honours it."""
+    tokens, code, (row, own) = flow.sign_in(), flow.approve(), Token.objects.issue(user)
+    manager = type(type(user)._default_manager)
+    every = manager.get_queryset
+    monkeypatch.setattr(manager, "get_queryset", lambda self: every(self).exclude(last_name="gone"))
+    assert said(call(own)) == said(call(tokens["access_token"])) == "clerk"
+    user.last_name = "gone"
+    user.save()
+    assert call(own).status_code == call(tokens["access_token"]).status_code == 401
+    assert flow.refresh(tokens).status_code == flow.redeem(code).status_code == 400
+    with pytest.raises(Refusal):
+        auth.caller_for(str(user.pk), f"token:{row.pk}")
 
 
 def test_our_own_tokens_work_beside_oauth(oauth, user):

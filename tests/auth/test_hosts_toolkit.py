@@ -6,6 +6,7 @@ from django.urls import include, path
 from oauth2_provider.models import Application, Grant
 from oauth2_provider.views.generic import ClientProtectedResourceView, ProtectedResourceView
 
+from mcp_app import auth
 from tests.auth.flows import (
     CALLBACK,
     SITE,
@@ -84,6 +85,38 @@ def test_the_hosts_client_may_sign_in_here_after_consent(hosts):
     assert api(token) == 403
 
 
+def test_our_codes_and_tokens_count_for_nothing_at_the_host(hosts, route):
+    form = {"client_id": hosts.client_id, "redirect_uri": CALLBACK, "code_verifier": VERIFIER}
+    code = hosts.approve()
+    assert (
+        post_form("/token/", grant_type="authorization_code", code=code, **form).status_code == 400
+    )
+    tokens = hosts.redeem(code).json()
+    form = {"client_id": hosts.client_id, "refresh_token": tokens["refresh_token"]}
+    assert post_form("/token/", grant_type="refresh_token", **form).status_code == 400
+    # The toolkit takes an audience to cover every path below it.
+    route(after=[path("mcp/reports", ForUsers.as_view())])
+    headers = {"authorization": f"Bearer {tokens['access_token']}"}
+    assert http().get("/mcp/reports", headers=headers).status_code == 403
+
+
+def test_no_token_can_stand_in_for_the_user_on_our_pages(hosts, settings):
+    tokens = hosts_tokens(hosts)["access_token"], hosts.sign_in("read")["access_token"]
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, "oauth2_provider.middleware.OAuth2TokenMiddleware"]
+    settings.AUTHENTICATION_BACKENDS = [
+        "oauth2_provider.backends.OAuth2Backend",
+        *settings.AUTHENTICATION_BACKENDS,
+    ]
+    for token in tokens:
+        headers = {"authorization": f"Bearer {token}"}
+        for url in (hosts.url(), "/mcp/oauth/connections"):
+            response = http().post(url, {"allow": "write"}, headers=headers)
+            assert response["Location"].startswith("/accounts/login/")
+        assert not Grant.objects.exists()
+        # A proxy may add a token to the requests of a user who has logged in.
+        assert hosts.browser.get(hosts.url(), headers=headers).status_code == 200
+
+
 @pytest.mark.parametrize("method", ["none", "client_secret_post"])
 def test_a_client_that_registered_here_gets_nothing_from_the_host(hosts, user, method):
     client = register(token_endpoint_auth_method=method).json()
@@ -104,8 +137,21 @@ def test_the_hosts_lax_settings_do_not_loosen_ours(flow, settings):
     assert flow.refresh(tokens).json()["refresh_token"] != tokens["refresh_token"]
 
 
-def test_the_toolkits_drf_class_does_not_widen_our_tokens(flow, configure):
+@pytest.mark.filterwarnings("ignore:Presenting an OAuth 2.0 access token")
+def test_the_toolkits_drf_class_does_not_widen_our_tokens(flow, configure, servers):
     configure(AUTHENTICATORS=["oauth2_provider.contrib.rest_framework.OAuth2Authentication"])
     token = flow.sign_in("read")["access_token"]
     assert call(token, "change").status_code == 403
     assert call(token, path="/mcp/staff").status_code == 401
+    assert call(None, "change", path=f"/mcp?access_token={token}").status_code == 401
+    servers[1].authenticators = ["oauth2_provider.contrib.rest_framework.OAuth2Authentication"]
+    assert call(token, "change", path="/mcp/staff").status_code == 401
+
+
+def test_the_hosts_test_of_a_client_is_given_a_request(flow, user, monkeypatch):
+    token = flow.sign_in()["access_token"]
+    monkeypatch.setattr(
+        Application, "is_usable", lambda app, request: "HTTP_X_BAN" not in request.headers
+    )
+    assert auth.caller_for(str(user.pk), said(call(token, "credential"))).user == user
+    assert call(token, x_ban="1").status_code == 401

@@ -19,13 +19,18 @@ class KeySet(BaseHTTPRequestHandler):
         public = jwt.algorithms.RSAAlgorithm.to_jwk(
             KEYS[self.server.key].public_key(), as_dict=True
         )
+        if self.server.is_silent:
+            self.rfile.read()  # Until the client gives up.
+            return
         self.send_response(self.server.status)
         self.end_headers()
-        self.wfile.write(json.dumps({"keys": [public | {"kid": self.server.key}]}).encode())
+        keys = {"keys": [public | {"kid": self.server.key}]}
+        self.wfile.write(self.server.body or json.dumps(keys).encode())
 
 
 class Provider(HTTPServer):
     key, status, fetches = "first", 200, 0
+    body, is_silent = None, False
 
     @property
     def url(self):
@@ -44,7 +49,7 @@ class Provider(HTTPServer):
 def provider(route, configure, user):
     def trust(**options):
         authenticator = JWTAuthenticator(issuer=server.url, jwks_url=server.url, **options)
-        configure(AUTHENTICATORS=[authenticator])
+        configure(AUTHENTICATORS=[authenticator], PUBLIC_URL=SITE)
         return authenticator
 
     with Provider(("127.0.0.1", 0), KeySet) as server:
@@ -69,7 +74,7 @@ def test_clients_are_sent_to_the_provider_and_come_back_signed_in(provider):
     [
         *({"aud": value} for value in (None, "https://other.example/mcp", f"{SITE}/mcp/staff")),
         *({"iss": value} for value in (None, "https://other.example")),
-        *({"sub": value} for value in (None, "", "nobody")),
+        *({"sub": value} for value in (None, "", "nobody", "CLERK", "clérk")),
         *({"exp": value} for value in (None, 1)),
         {"nbf": 2**32},
     ],
@@ -123,3 +128,27 @@ def test_an_outage_is_not_blamed_on_the_token(provider):
     assert call(provider.issue()).status_code == 503
     provider.status = 200
     assert said(call(provider.issue())) == "clerk"
+
+
+@pytest.mark.parametrize("body", [b"<html>", b"[]", b"{}", b"\x80\x81"])
+def test_nor_is_a_key_set_that_cannot_be_read(provider, body):
+    provider.body = body
+    assert call(provider.issue()).status_code == 503
+
+
+def test_requests_do_not_each_wait_for_a_silent_provider(provider):
+    provider.trust().keys.timeout = 0.1
+    provider.is_silent = True
+    assert [call(provider.issue()).status_code for _ in range(3)] == [503] * 3
+    assert provider.fetches == 1
+
+
+@pytest.mark.parametrize("public_url", [SITE, None])
+def test_a_request_cannot_choose_the_audience(provider, configure, public_url):
+    configure(PUBLIC_URL=public_url)
+    token = provider.issue(aud=f"{SITE}:9000/mcp")
+    assert call(token, host="localhost:9000").status_code == (401 if public_url else 500)
+
+
+def test_a_token_may_last_past_the_end_of_the_calendar(provider):
+    assert said(call(provider.issue(exp=10**13))) == "clerk"

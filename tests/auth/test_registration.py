@@ -168,6 +168,7 @@ def test_no_stranger_can_cause_a_fetch(publisher, user):
         {"redirect_uris": ["http://assistant.example/cb"]},
         {"token_endpoint_auth_method": "private_key_jwt"},
         {"client_secret": "x"},
+        {"client_name": None},
         None,
     ],
 )

@@ -4,6 +4,7 @@ A grant is one approval by a user. The refresh tokens that descend from it share
 stands while one of them is live.
 """
 
+import hashlib
 from datetime import timedelta
 from typing import Any
 
@@ -12,25 +13,32 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 from oauth2_provider.models import get_access_token_model, get_refresh_token_model
+from oauthlib.common import Request
 
-from mcp_app.addresses import endpoint_url, site_url
+from mcp_app.addresses import canonical, endpoint_url, issuer_url
 from mcp_app.auth.authenticators import SignInRequest
-from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator, canonical, issuer_path
-from mcp_app.auth.standings import credentials, primary
+from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator
+from mcp_app.auth.standings import primary, usable
 from mcp_app.auth.tokens import bearer
 from mcp_app.conf import conf
-from mcp_app.models.tokens import hash_secret
 from mcp_app.request import Caller
 
 ACCESS_PREFIX = "mcpat_"
 # The scopes that the sign-in gives, as the toolkit stores them.
 SCOPE_TEXTS = (READ, f"{READ} {WRITE}")
 
+AccessToken = get_access_token_model()
 RefreshToken = get_refresh_token_model()
 
 
-def issuer_url(request: HttpRequest) -> str:
-    return site_url(request) + issuer_path()
+def checksum(secret: str) -> str:
+    """Not the toolkit's hash, so that nothing of the host's finds our tokens in its tables."""
+    return hashlib.sha3_256(secret.encode()).hexdigest()
+
+
+def toolkit_headers(request: HttpRequest) -> dict[str, str]:
+    """The toolkit, and the host's hooks in it, look for headers under their names in META."""
+    return {name: value for name, value in request.META.items() if isinstance(value, str)}
 
 
 def live_tokens() -> QuerySet[Any]:
@@ -44,16 +52,16 @@ def live_tokens() -> QuerySet[Any]:
 
 def stands(families: list[str]) -> bool:
     tokens = live_tokens().filter(token_family__in=families).select_related("application")
-    return any(token.application.is_usable(None) for token in tokens)
+    return any(token.application.is_usable(Request("/")) for token in tokens)
 
 
 def usable_access_tokens() -> QuerySet[Any, Any]:
     # Revoking deletes the row.
-    rows = primary(get_access_token_model()).filter(expires__gt=timezone.now())
+    rows = primary(AccessToken).filter(expires__gt=timezone.now())
     return rows.values_list("pk", "user_id", "scope")
 
 
-credentials["oauth"] = usable_access_tokens
+usable[AccessToken] = usable_access_tokens
 
 
 class OAuthAuthenticator(ScopedAuthenticator):
@@ -65,19 +73,20 @@ class OAuthAuthenticator(ScopedAuthenticator):
         if not secret.startswith(ACCESS_PREFIX):
             return None
         tokens = live_tokens().select_related("access_token", "application", "user")
-        token = tokens.filter(access_token__token_checksum=hash_secret(secret)).first()
+        token = tokens.filter(access_token__token_checksum=checksum(secret)).first()
         # The toolkit's own test would pass a token for no audience, or for a parent path.
         audience = canonical(endpoint_url(request.server, request))
         if (
             token is None
             or token.access_token.is_expired()
             or token.access_token.resource != [audience]
-            or not token.application.is_usable(None)
+            or not token.application.is_usable(Request("/", headers=toolkit_headers(request)))
         ):
             raise PermissionDenied
         return self.make_caller(
             token.access_token.scope.split(),
             user=token.user,
+            row=token.access_token,
             credential=f"oauth:{token.access_token.pk}?grant={token.token_family.hex}",
             label=str(token.application),
             expires_at=token.access_token.expires,
