@@ -55,12 +55,6 @@ class Await:
     coroutine: Coroutine[Any, Any, Any]
     task: Any = None
 
-    @property
-    def is_concluded(self) -> bool:
-        """Whether the call has succeeded, and recording that cannot block."""
-        has_succeeded = not (self.task.cancelled() or self.task.exception())
-        return has_succeeded and background.running and not call_finished.receivers
-
 
 class ErrorResult(Exception):
     """Carries a result that reports an error out of its transaction, undoing the writes."""
@@ -131,6 +125,12 @@ def run_detached(server: Registry, call: Call) -> Generator[Await, None, Result]
             raise Cancelled("The call was cancelled.")
         pause.task.result()
     return attempt.result
+
+
+def ends_without_blocking(task: Any) -> bool:
+    """Whether what is left of ``run_detached()`` may be run on the event loop."""
+    has_succeeded = not (task.cancelled() or task.exception())
+    return has_succeeded and background.running and not call_finished.receivers
 
 
 class Attempt:

@@ -5,13 +5,16 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager
 from queue import SimpleQueue
+from time import monotonic
 from typing import Any
 
-from django.db import close_old_connections
+from django.db import connections
+from django.db.backends.signals import connection_created
+from django.dispatch import receiver
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
@@ -20,6 +23,27 @@ from mcp_app.turns import Turn, turns
 logger = logging.getLogger("mcp_app.pool")
 
 Job = Callable[[], None]
+
+LONG_SLEEP = 0.1
+
+
+class Opened(threading.local):
+    """A thread's connections, as of when it last opened one. Django's own list is slow to read."""
+
+    connections: Sequence[Any] = ()
+
+
+opened = Opened()
+
+
+@receiver(connection_created)
+def note_connection(**kwargs: Any) -> None:
+    opened.connections = connections.all(initialized_only=True)
+
+
+def close_old_connections() -> None:
+    for connection in opened.connections:
+        connection.close_if_unusable_or_obsolete()
 
 
 class Pool:
@@ -90,15 +114,23 @@ class Pool:
                 if job is None:
                     self.idle.append(sleep)
             if job is None:
+                since = monotonic()
                 sleep.acquire()
                 self.waking = False
+                if monotonic() - since > LONG_SLEEP:  # CONN_MAX_AGE may have passed meanwhile.
+                    attempt(close_old_connections)
                 continue
             if (self.jobs or self.backlog) and not self.waking:
                 self.wake()
-            try:
-                job()
-            except BaseException as error:  # Even sys.exit() must not cost the pool a thread.
-                log_failure(logger, "A step", error)
+            attempt(job)
+            attempt(close_old_connections)
+
+
+def attempt(job: Job) -> None:
+    try:
+        job()
+    except BaseException as error:  # Even sys.exit() must not cost the pool a thread.
+        log_failure(logger, "A step", error)
 
 
 pool = Pool()
@@ -143,7 +175,6 @@ class LentThread(Executor):
                 except BaseException as error:
                     future.set_exception(error)
         turns.end(self.turn)
-        close_old_connections()
 
     async def give_back(self, error: BaseException | None) -> None:
         if self.queue is not None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.core.handlers.wsgi import WSGIRequest
+from django.db import close_old_connections
 
 
 def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
@@ -18,6 +19,7 @@ def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
         server = servers.get(environ.get("PATH_INFO", "").rstrip("/"))
         if server is None:
             return application(environ, start_response)
+        close_old_connections()  # Django does so before a request too.
         response = endpoint(WSGIRequest(environ), server)
         start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
         return response  # Closing it closes old connections, as for any request.

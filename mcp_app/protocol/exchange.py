@@ -100,17 +100,17 @@ class Exchange:
         """Run the next step, leaving either ``pause`` or ``finished`` set. It never raises."""
         request = self.request
         try:
-            if self.steps is None:
-                if not self.admit():
-                    return self.finish()
-            elif self.has_only_to_reply:
-                next(self.steps, None)
+            if self.steps is None and not self.admit():
                 return self.finish()
-            else:
-                vars(request).pop("user", None)
             if request.script_name:
                 set_script_prefix(request.script_name)
-            self.pause = host.run(request, self.authenticate, self.step)
+            if self.steps is None:
+                self.pause = host.run(request, self.authenticate, self.step)
+            elif self.has_awaited:  # Its outcome stands, even if the token has lapsed meanwhile.
+                self.pause = next(self.steps, None)
+            else:
+                vars(request).pop("user", None)
+                self.pause = host.run(request, self.authenticate, self.step)
         except Refusal as refusal:
             self.refuse(refusal)
         except KeyboardInterrupt:
@@ -126,9 +126,9 @@ class Exchange:
             self.finish()
 
     @property
-    def has_only_to_reply(self) -> bool:
-        """Whether the next step runs none of the project's code, and so needs no thread."""
-        return isinstance(self.pause, Await) and self.pause.is_concluded and not self.is_batch
+    def has_awaited(self) -> bool:
+        """Whether the next step only ends an async call. In a batch it may begin another."""
+        return isinstance(self.pause, Await) and not self.is_batch
 
     def step(self) -> Await | Wait | None:
         self.request.catalog = Catalog(self.server, self.request)

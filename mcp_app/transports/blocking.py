@@ -78,7 +78,6 @@ class Driver:
     def step(self) -> None:
         try:
             self.context.run(self.exchange.advance)
-            close_old_connections()
         finally:
             self.is_busy = False
             self.woken.set()

@@ -11,9 +11,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from asgiref.sync import SyncToAsync
-from django.db import close_old_connections
 
-from mcp_app.calls import Await
+from mcp_app.calls import Await, ends_without_blocking
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
 from mcp_app.pool import pool
@@ -166,11 +165,12 @@ class Runner:
 
     def follow_up(self, task: asyncio.Task[Any]) -> None:
         self.task = None
-        if not self.exchange.has_only_to_reply:
-            return self.advance()
-        self.exchange.advance()
-        self.is_busy = False
-        self.resume()
+        if self.exchange.has_awaited and ends_without_blocking(task):
+            self.exchange.advance()
+            self.is_busy = False
+            self.resume()
+        else:
+            self.advance()
 
     def advance(self) -> None:
         self.is_busy = True
@@ -184,7 +184,6 @@ class Runner:
             local.main_event_loop, local.main_event_loop_pid = self.loop, os.getpid()
         try:
             self.context.run(self.exchange.advance)
-            close_old_connections()
         finally:
             self.is_busy = False
             self.wake()
