@@ -20,7 +20,8 @@ from tests.live import Project
 from tests.services import Redis, free_port
 
 TIMED, BURST, SENDERS, REPORTS = 30, 200, 8, 20
-POLL = 0.005
+# A coarser poll for one job would measure its own pause.
+POLL, BURST_POLL, BURSTS = 0.001, 0.05, 3
 # With a limit on prefetching, Celery's pool of threads stalls for a second whenever it is reached.
 THREADS = ["--pool=threads", "--concurrency=8", "--prefetch-multiplier=0"]
 PEER = """
@@ -55,6 +56,7 @@ def ours(broker, *worker_options):
             "MCP": mcp | {"MAX_JOBS_PER_USER": BURST},
             "DATABASES": {"default": database},
             "CELERY_BROKER_URL": broker,
+            "CELERY_DB_REUSE_MAX": 1000,  # Or Celery closes the connection after every job.
         }
         with Project(folder, apps=["tests.jobs.works"], settings=settings) as project:
             web = project.serve("uvicorn")
@@ -112,7 +114,7 @@ class Caller:
 
     def run_many(self):
         for task_id in [self.submit() for _ in range(BURST // SENDERS)]:
-            self.collect(task_id, 10 * POLL)
+            self.collect(task_id, BURST_POLL)
 
 
 def progress_delays(url):
@@ -135,13 +137,18 @@ def cpu_seconds(pid):
     return own + sum(map(cpu_seconds, children))
 
 
-def measure(name, url, pids):
-    callers = [Caller(url) for _ in range(SENDERS)]
-    latency = median([callers[0].time_one() for _ in range(TIMED + 5)][5:])
+def burst(callers, pids):
+    """Return the seconds that it took, and those of CPU."""
     started, cpu = time.perf_counter(), sum(map(cpu_seconds, pids))
     with ThreadPoolExecutor(SENDERS) as threads:
         list(threads.map(Caller.run_many, callers))
-    seconds, cpu = time.perf_counter() - started, sum(map(cpu_seconds, pids)) - cpu
+    return time.perf_counter() - started, sum(map(cpu_seconds, pids)) - cpu
+
+
+def measure(name, url, pids):
+    callers = [Caller(url) for _ in range(SENDERS)]
+    latency = median([callers[0].time_one() for _ in range(TIMED + 5)][5:])
+    seconds, cpu = map(median, zip(*(burst(callers, pids) for _ in range(BURSTS)), strict=True))
     line = (
         f"{name:<32}{1000 * latency:>10.1f} ms{BURST / seconds:>9.0f}{1000 * cpu / BURST:>9.1f} ms"
     )

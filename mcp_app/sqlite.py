@@ -1,26 +1,54 @@
 """Keeping our bookkeeping from failing the host's transactions on SQLite.
 
+Waiting for the write lock while holding part of it would fail any reader that goes on to write. So
+we take all of it at once or none, and wait in between.
+
 Our try for the lock holds part of it for some microseconds, even when it fails. A transaction that
 has read, and writes just then, is refused without SQLite's usual wait. So it is given a short one.
 """
 
+import random
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import OperationalError
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
-PATIENCE = 0.05
+T = TypeVar("T")
+
+OUR_PATIENCE, HOSTS_PATIENCE = 30, 0.05
+FIRST_PAUSE, LONGEST_PAUSE = 0.0002, 0.02
 
 
 def is_locked(error: BaseException) -> bool:
     return isinstance(error, OperationalError) and "database is locked" in str(error)
 
 
+def when_free(connection: Any, take_lock: Callable[[], T]) -> T:
+    """Return ``take_lock()``, which on SQLite is tried again until nobody else holds the lock."""
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        return take_lock()
+    connection.ensure_connection()
+    sqlite, deadline, pause = connection.connection, time.monotonic() + OUR_PATIENCE, FIRST_PAUSE
+    (usual,) = sqlite.execute("PRAGMA busy_timeout").fetchone()
+    sqlite.execute("PRAGMA busy_timeout = 0")
+    try:
+        while True:
+            try:
+                return take_lock()
+            except OperationalError as error:
+                if not is_locked(error) or time.monotonic() > deadline:
+                    raise
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, LONGEST_PAUSE)
+    finally:
+        sqlite.execute(f"PRAGMA busy_timeout = {usual:d}")
+
+
 def outwait(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + HOSTS_PATIENCE
     while True:
         is_last_try = many or time.monotonic() > deadline  # Many parameters may be an iterator.
         try:
@@ -34,7 +62,7 @@ def outwait(execute: Callable[..., Any], sql: str, params: Any, many: bool, cont
 
 def is_upgrade(connection: Any, deadline: float) -> bool:
     """Whether the statement was refused at once, and not after waiting out its timeout."""
-    return bool(connection.in_atomic_block) and time.monotonic() < deadline + 10 * PATIENCE
+    return bool(connection.in_atomic_block) and time.monotonic() < deadline + 10 * HOSTS_PATIENCE
 
 
 @receiver(connection_created)

@@ -11,14 +11,15 @@ from typing import Any
 from celery import Celery
 from celery.concurrency.base import BasePool, apply_target
 from celery.result import task_join_will_block  # type: ignore[attr-defined]
+from kombu.transport import memory
 
 from mcp_app.conf import conf
 
 SETTINGS = {
     # Unlike broker_url, these are not overridden by CELERY_BROKER_URL in the environment.
-    "broker_read_url": "memory://localhost/",
-    "broker_write_url": "memory://localhost/",
-    "broker_transport_options": {"polling_interval": 0.01},
+    "broker_read_url": "localhost",
+    "broker_write_url": "localhost",
+    "broker_transport": f"{__name__}:Transport",
     "task_default_queue": "mcp_app.embedded",
     "worker_prefetch_multiplier": 0,
     "worker_enable_remote_control": False,
@@ -26,6 +27,18 @@ SETTINGS = {
 }
 
 lock = threading.Lock()
+
+
+class Channel(memory.Channel):  # type: ignore[misc]
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        return self._queue_for(queue).get(timeout=timeout or 1)  # The worker has chores too.
+
+
+class Transport(memory.Transport):  # type: ignore[misc]
+    """kombu's ``memory://``, but waiting for a message where that would poll for one."""
+
+    Channel = Channel
+    polling_interval = None
 
 
 class DaemonThreads(BasePool):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from django.db import Error, connections
 
+from mcp_app.conf import conf
 from mcp_app.exceptions import log_failure
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger("mcp_app.jobs")
 
 IDLE_SECONDS = 5
+
+
+def beat_interval() -> float:
+    return min(1, conf.JOB_LEASE / 6)
 
 
 class Monitor:
@@ -40,7 +45,6 @@ class Monitor:
         self.hearts.add(heart)
         if self.unstarted.acquire(blocking=False):
             threading.Thread(target=self.work, name="mcp_app.monitor", daemon=True).start()
-        self.wake()
 
     def wake(self) -> None:
         self.errands.put(lambda: None)
@@ -68,16 +72,20 @@ class Monitor:
             connections.close_all()
 
     def work(self) -> None:
+        busy_at = monotonic()
         while True:
             hearts = [heart for heart in tuple(self.hearts) if not heart.stopped]
             for heart in hearts:
-                if heart.due <= monotonic():
+                busy_at = monotonic()
+                if heart.due <= busy_at:
                     self.tend(heart)
-            pause = min((heart.due - monotonic() for heart in hearts), default=IDLE_SECONDS)
+            # Never longer than to a new job's first beat, so that starting one need not wake this.
+            pause = min([beat_interval(), *(heart.due - monotonic() for heart in hearts)])
             try:
                 self.errands.get(timeout=max(pause, 0))()
+                busy_at = monotonic()
             except Empty:
-                if not hearts:
+                if monotonic() > busy_at + IDLE_SECONDS:
                     self.disconnect()
 
     def tend(self, heart: "Heartbeat") -> None:

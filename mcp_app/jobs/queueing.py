@@ -3,6 +3,7 @@
 import logging
 import random
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from itertools import filterfalse, islice
 from typing import Any
 
@@ -101,7 +102,7 @@ def store(job: Job, call: Call) -> None:
 def insert(job: Job, call: Call, slot: int) -> bool:
     """Return False if the slot is taken."""
     job.slot = slot
-    with bookkeeping(Job):
+    with bookkeeping(Job) if call.before_commit else nullcontext():
         if not records.row().insert(job):
             return False
         for hook in call.before_commit:

@@ -120,10 +120,8 @@ def unchanged(job: Job) -> Row[Job]:
 
 def move(job: Job, **fields: Any) -> bool:
     """Change the job, and return True, unless someone else has been first."""
-    with bookkeeping(Job):
-        fields["updated_at"] = timezone.now()
-        moved = unchanged(job).update(**fields)
-    if moved:
+    fields["updated_at"] = timezone.now()
+    if moved := unchanged(job).update(**fields):
         vars(job).update(fields)
         changed.send(Job, job_id=job.pk)
     return moved

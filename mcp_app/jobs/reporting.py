@@ -14,7 +14,7 @@ from mcp_app.conf import conf
 from mcp_app.context import LogLevel, Peer
 from mcp_app.exceptions import Cancelled
 from mcp_app.jobs import pulses, records
-from mcp_app.jobs.monitor import monitor
+from mcp_app.jobs.monitor import beat_interval, monitor
 from mcp_app.models import Job
 
 logger = logging.getLogger("mcp_app.jobs")
@@ -149,7 +149,7 @@ class Heartbeat(Reporter):
     def due(self) -> float:
         if self.has_news:
             return self.sent_at + PACE
-        return self.beat_at + min(1, conf.JOB_LEASE / 6)
+        return self.beat_at + beat_interval()
 
     def beat(self) -> None:
         self.beat_at = now = monotonic()

@@ -7,7 +7,7 @@ from functools import partial
 from time import monotonic, sleep
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, close_old_connections
+from django.db import InterfaceError, OperationalError, close_old_connections, connections
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
 
@@ -181,17 +181,16 @@ class Run:
 
     def commit(self, call: Call, wrote: bool) -> None:
         """Put the job's success into its own transaction, so that both stand or neither."""
-        if not self.seal():
+        if not any(each.in_atomic_block for each in connections.all(initialized_only=True)):
+            return
+        self.is_sealed = self.reporter.seal()
+        if not self.is_sealed:
             raise Cancelled("The job was stopped.")
         row = records.unchanged(self.job)
         if wrote and call.result and row.connection.in_atomic_block:
             if not row.update(**self.finished(call.result), updated_at=timezone.now()):
                 raise Cancelled("The job was taken from this worker.")
             self.is_recorded = True
-
-    def seal(self) -> bool:
-        self.is_sealed = self.is_sealed or self.reporter.seal()
-        return self.is_sealed
 
     def finished(self, result: Result) -> Fields:
         outcome = Job.outcome_of(result)
@@ -216,7 +215,7 @@ class Run:
         return fields | {"due_at": records.after(conf.QUESTION_TIMEOUT)}
 
     def record(self, fields: Fields) -> None:
-        if fields["state"] in Job.OPEN or self.seal():
+        if fields["state"] in Job.OPEN or self.is_sealed or pulses.seal(self.job):
             records.move(self.job, **fields)
         else:
             records.verdicts.add(self.job.pk, urgent=True)
@@ -227,7 +226,7 @@ class Run:
         while True:
             try:
                 return write()
-            except (OperationalError, InterfaceError, TimeoutError):
+            except (OperationalError, InterfaceError):
                 if monotonic() > deadline or isinstance(self.reporter, Relay):
                     raise
                 close_old_connections()

@@ -74,9 +74,8 @@ def take_turn(job: Job) -> bool:
     """Brokers lose messages, so one process or another sends a queued job ever more rarely."""
     waited = (timezone.now() - job.updated_at).total_seconds()
     pause = min(max(conf.JOB_LEASE / 2, waited / 4), MAX_RESEND_SECONDS)
-    with bookkeeping(Job):
-        row = records.row(id=job.pk, state=job.state, due_at=job.due_at)
-        return row.update(due_at=records.after(pause))
+    row = records.row(id=job.pk, state=job.state, due_at=job.due_at)
+    return row.update(due_at=records.after(pause))
 
 
 def send_all(jobs: list[Job]) -> None:
