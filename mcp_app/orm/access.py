@@ -6,14 +6,15 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, cast
 
 from django.db import router
-from django.db.models import Model, QuerySet
+from django.db.models import Manager, Model, QuerySet
 
 from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
 from mcp_app.orm import scopes
 from mcp_app.orm.members import Member, expand, find_member, key_members
-from mcp_app.orm.resources import ModelResource
+from mcp_app.orm.resources import ModelResource, overrides
+from mcp_app.orm.sql import Compiled
 from mcp_app.request import MCPRequest
 
 Steps = tuple[Member, ...]
@@ -27,7 +28,14 @@ class ModelComponent(Component):
     # Compiled reads. They hold no rows, and nothing of a request; see ``queries.get_plan``.
     plans: dict[Any, list[Any]] = field(default_factory=dict, repr=False)
 
+    @property
+    def varies(self) -> bool:
+        return overrides(self.resource, "has_view_permission")
+
     def is_available(self, request: MCPRequest) -> bool:
+        # A declared permission takes the place of Django's, but not of the project's own hook.
+        if self.permission is not None and not self.varies:
+            return True
         return self.resource.has_view_permission(request)
 
 
@@ -35,6 +43,11 @@ class ModelComponent(Component):
 def find_members(resource: ModelResource, fields: Sequence[str]) -> Mapping[str, Member | None]:
     names = expand(resource.model, fields, resource.exclude)
     return {name: find_member(resource, name) for name in names}
+
+
+def queryset_of(resource: ModelResource, request: MCPRequest) -> QuerySet[Any]:
+    rows: Any = resource.get_queryset(request)
+    return cast("QuerySet[Any]", rows.all() if isinstance(rows, Manager) else rows)
 
 
 class Scope:
@@ -49,7 +62,7 @@ class Scope:
             queryset: QuerySet[Any] = model._base_manager.all()
         else:
             self.resource = component.resource
-            queryset = self.resource.get_queryset(access.request)
+            queryset = queryset_of(self.resource, access.request)
         if access.using and router.db_for_write(model) == router.db_for_write(access.home):
             queryset = queryset.using(vars(queryset)["_db"] or access.using)
         self.queryset = queryset
@@ -82,18 +95,24 @@ class Scope:
         fields = [member.field for member in self.members.values()]
         return all(key.field in fields for key in key_members(self.model))
 
-    def as_table(self, connection: Any, by_key: bool) -> scopes.Compiled:
+    def as_table(self, connection: Any, by_key: bool) -> Compiled:
         if self.is_plain:
             return scopes.plain_table(self.queryset, connection, by_key)
         return scopes.derived_table(self.queryset, connection, self.annotations)
 
-    def instances(self, **lookups: Any) -> QuerySet[Any]:
-        """Filter the queryset, even if it is one that Django will not filter."""
-        query = self.queryset.query
-        if query.is_sliced or query.combinator:
-            keys = list(self.queryset.values_list("pk", flat=True))
-            return self.model._base_manager.using(self.db).filter(pk__in=keys).filter(**lookups)
-        return self.queryset.filter(**lookups)
+    def instances(self, **lookups: Any) -> Iterable[Any]:
+        """Return the visible rows that match, as the queryset makes them."""
+        if scopes.can_narrow(self.queryset.query):
+            return self.queryset.filter(**lookups)
+        matching = self.model._base_manager.using(self.db).filter(**lookups)
+        keys = set(matching.values_list("pk", flat=True))
+        return (row for row in self.queryset.iterator(conf.MAX_ROWS) if row.pk in keys)
+
+    def keys(self) -> Iterable[Any]:
+        """Return the visible rows' keys, for an ``in`` lookup."""
+        if scopes.can_narrow(self.queryset.query):
+            return self.queryset.order_by().values("pk")
+        return list(self.queryset.values_list("pk", flat=True))
 
     def in_bulk(self, keys: Iterable[Any]) -> dict[Any, Model]:
         """Return instances by key. Each is loaded once, however many properties are read."""
@@ -118,13 +137,22 @@ class Path(NamedTuple):
     steps: Steps
     member: Member
     rest: tuple[str, ...] = ()
+    hides_key: bool = False  # The member is a relation into a model whose ``fields`` omit its key.
 
     @property
     def name(self) -> str:
         return "__".join(member.name for member in (*self.steps, self.member))
 
-    def to_column(self) -> "Path":
-        """Read a relation that has no column here as the key of the related row."""
+    def to_column(self, *, is_counted: bool = False) -> "Path":
+        """Read a relation that has no column here as the key of the related row.
+
+        With ``is_counted``, all that is asked of the column is whether it is null.
+        """
+        if self.hides_key and not is_counted:
+            raise ToolError(
+                f"{self.name!r} leads to records whose key is not exposed. "
+                f"Name one of their fields, as in '{self.name}__<field>'."
+            )
         if self.member.getter:
             raise ToolError(
                 f"{self.name!r} is computed outside the database, so it can be named in 'fields' "
@@ -211,7 +239,11 @@ class Access:
             )
         if rest and is_suffix is None:
             raise ToolError(f"{quote(text)} goes on after {member.name!r}, which is no relation.")
-        return Path(steps, member, tuple(rest))
+        return self.path(steps, member, tuple(rest))
+
+    def path(self, steps: Steps, member: Member, rest: tuple[str, ...] = ()) -> Path:
+        hides_key = member.is_remote and not self.require(member.target).shows_key
+        return Path(steps, member, rest, hides_key)
 
 
 def respelled(scope: Scope, name: str) -> Member | None:

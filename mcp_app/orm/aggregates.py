@@ -80,14 +80,18 @@ class Aggregation:
 
     def argument(self, joins: Joins, item: Measure) -> Value:
         """Return what the aggregate is taken of."""
-        paths = item.paths
+        paths, steps = item.paths, item.grain.steps
         if item.counts_rows:
-            steps = item.grain.steps
             return Value(joins.keys(steps)[0] if steps else EVERY_ROW, "number")
-        return self.evaluate(
+        value = self.evaluate(
             item.call.arguments[0],
             lambda name: self.math.column(joins.column(paths[name.text]), paths[name.text].member),
         )
+        if steps and expressions.has_default(item.call):
+            # Where there is no related row, the join leaves one of nulls, which must stay null.
+            template = "CASE WHEN {} IS NOT NULL THEN {} END"
+            return replace(value, sql=compose(template, joins.keys(steps)[0], value.sql))
+        return value
 
     def part(self, grain: Grain, measures: Sequence[Measure]) -> tuple[list[Value], Sql]:
         """Return the groups and aggregates of one grain, and all that follows them in a SELECT."""

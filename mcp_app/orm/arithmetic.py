@@ -68,8 +68,8 @@ class Arithmetic:
         if (field.max_digits or 99) > FLOAT_DIGITS:  # CAST would silently clamp a huge value.
             return value.through(f"ROUND({{}} * {10**places})")
         # Adding and taking away 1.5 * 2**52 rounds a float, at a fraction of ROUND()'s cost.
-        magic = "6755399441055744.0"
-        return value.through(f"CAST({{}} * {10**places} + {magic} - {magic} AS INTEGER)")
+        magic = 3 * 2**51
+        return value.through(f"(CAST({{}} * {10**places}.0 + {magic}.0 AS INTEGER) - {magic})")
 
     def inexact(self, value: Value) -> Value:
         if not value.is_exact:

@@ -70,10 +70,18 @@ def row_changed(sender: Any, instance: Model, using: str, **kwargs: Any) -> None
 
 
 def links_changed(sender: Any, instance: Model, action: str, using: str, **kwargs: Any) -> None:
-    if action.startswith("post_") and shown_in(sender):
+    if not shown_in(sender):
+        return
+    if action.startswith("post_"):
         for model, keys in (type(instance), [instance.pk]), (kwargs["model"], kwargs["pk_set"]):
             if is_watched(model):
                 publish(model, keys or (), using)
+    elif action == "pre_clear" and sender._meta.auto_created and is_watched(kwargs["model"]):
+        # Afterwards nothing tells which rows were linked.
+        source, target = [field for field in sender._meta.fields if field.is_relation]
+        near, far = (target, source) if kwargs["reverse"] else (source, target)
+        links = sender._base_manager.using(using).filter(**{near.name: instance.pk})
+        publish(kwargs["model"], links.values_list(far.name, flat=True), using)
 
 
 def publish(model: type[Model], keys: Iterable[Any], using: str) -> None:

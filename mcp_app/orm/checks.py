@@ -11,7 +11,7 @@ from mcp_app.orm import writes
 from mcp_app.orm.access import ModelComponent, find_members
 from mcp_app.orm.execution import TIME_LIMITS
 from mcp_app.orm.members import find_field, is_secret, public_names
-from mcp_app.orm.resources import ModelResource
+from mcp_app.orm.resources import ModelResource, overrides
 
 Problem = tuple[str, str, str]  # An id, what is wrong, and the mend.
 
@@ -35,12 +35,6 @@ def check_keys(models: Mapping[str, Any]) -> Iterator[checks.CheckMessage]:
                     obj=component,
                     id="mcp_app.W102",
                 )
-
-
-def overrides(resource: ModelResource, method: str) -> bool:
-    return getattr(getattr(resource, method), "__func__", None) is not getattr(
-        ModelResource, method
-    )
 
 
 def suggest(resource: ModelResource, name: str) -> str:

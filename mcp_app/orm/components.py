@@ -14,11 +14,11 @@ from mcp_app.components import Component, Resource
 from mcp_app.content import Result, resource_contents
 from mcp_app.context import Call
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean
-from mcp_app.orm import changes, describe, queries, writes
+from mcp_app.orm import changes, describe, queries
 from mcp_app.orm.access import Access, ModelComponent
 from mcp_app.orm.checks import check_model
 from mcp_app.orm.instances import complete_key
-from mcp_app.orm.resources import ModelResource
+from mcp_app.orm.resources import ModelResource, overrides
 from mcp_app.orm.values import read_key
 from mcp_app.request import MCPRequest
 
@@ -26,7 +26,7 @@ FIRST_ROWS = 20
 JSON = "application/json"
 COMPONENT_OPTIONS = ("title", "description", "permission", "tags", "enabled", "icons", "meta")
 RESOURCE_OPTIONS = [name for name in vars(ModelResource) if not name.startswith("_")]
-PERMISSIONS = {
+HOOKS = {
     "create": "has_add_permission",
     "update": "has_change_permission",
     "delete": "has_delete_permission",
@@ -43,10 +43,16 @@ class Operation(Component):
     kind = "operation"
 
     resource: ModelResource
+    hook: str  # The resource's method that permits it.
     read_only: bool = False
 
+    @property
+    def varies(self) -> bool:
+        return overrides(self.resource, self.hook)
+
     def is_available(self, request: MCPRequest) -> bool:
-        return bool(getattr(self.resource, PERMISSIONS[self.name.rpartition(".")[2]])(request))
+        row = () if self.hook == HOOKS["create"] else (None,)
+        return bool(getattr(self.resource, self.hook)(request, *row))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -112,8 +118,6 @@ def model_components(
         # Not left to a system check, which servers skip: a coroutine would count as a yes.
         if inspect.iscoroutinefunction(getattr(resource, name)):
             raise TypeError(f"{name}() of {model._meta.label} must be a plain def, not async.")
-    if options.get("permission") is not None:  # It takes the place of the view permission.
-        vars(resource).setdefault("has_view_permission", lambda request: True)
     options.setdefault("description", docstring(resource_class) or docstring(model))
     changes.listen([model])
     return expose(resource, source=resource_class or model, **options)
@@ -132,8 +136,14 @@ def expose(resource: ModelResource, **options: Any) -> list[Component]:
     shared = {"parent": parent, "source": parent.source, "tags": parent.tags}
     uri = f"django://{opts.app_label}/{opts.model_name}"
     operations = [
-        Operation(name=f"{parent.name}.{name}", resource=resource, enabled=parent.enabled, **shared)
-        for name in writes.OPERATIONS
+        Operation(
+            name=f"{parent.name}.{name}",
+            resource=resource,
+            hook=hook,
+            enabled=parent.enabled,
+            **shared,
+        )
+        for name, hook in HOOKS.items()
         if name in resource.operations
     ]
     return [

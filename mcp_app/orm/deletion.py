@@ -8,7 +8,7 @@ from django.db.models import Model
 
 from mcp_app.context import Call, Context
 from mcp_app.exceptions import Forbidden, ToolError
-from mcp_app.orm import writes
+from mcp_app.orm import history, writes
 from mcp_app.orm.access import Access, Scope
 from mcp_app.orm.output import as_json
 from mcp_app.orm.values import key_text
@@ -28,7 +28,7 @@ def delete(call: Call, model: Any, pk: Any) -> dict[str, Any]:
         context = Context(call)
         if context.can_ask(Elicit(question)) and not context.elicit(question):
             raise ToolError("The user did not confirm, so nothing was deleted.")
-        writes.log(request, instance, "DELETION", "")
+        history.log(request, instance, "DELETION")
         scope.resource.delete_model(request, instance)
     deleted = {scope.name: 1 + counts.pop(scope.name, 0)} | counts
     return {"model": scope.name, "pk": as_json(key), "deleted": deleted}

@@ -9,7 +9,7 @@ from django.db import DatabaseError, DataError
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError
-from mcp_app.orm.joins import Joins, Table
+from mcp_app.orm.joins import Joins, Restriction, Table
 from mcp_app.orm.sql import SLOT, Sql
 
 Rows = list[tuple[Any, ...]]
@@ -48,16 +48,14 @@ def fetch(joins: Joins, statement: Sql) -> Rows:
 
 
 def bind(joins: Joins, statement: Sql) -> tuple[str, list[Any]]:
-    """Put this request's querysets where the statement has tables."""
+    """Fill the statement's slots for this request."""
     pieces = iter(statement.text.split(SLOT))
     text, params = [next(pieces)], []
     for param in statement.params:
-        if type(param) is Table:
-            access = joins.access
-            scope = access.require(param.model) if param.is_gated else access.behind(param.model)
-            table, table_params = scope.as_table(joins.connection, param.by_key)
-            text += (table, next(pieces))
-            params += table_params
+        if type(param) in (Table, Restriction):
+            filling, its_params = param.fill(joins.access, joins.connection)
+            text += (filling, next(pieces))
+            params += its_params
         else:
             params.append(param)
     return "".join(text), params

@@ -138,6 +138,10 @@ def is_aggregate(node: Node) -> bool:
     return isinstance(node, Apply) and node.function in AGGREGATES
 
 
+def has_default(node: Node) -> bool:
+    return any(isinstance(part, Apply) and part.function == "coalesce" for part in walk(node))
+
+
 def walk(node: Node, into_aggregates: bool = True) -> Iterator[Node]:
     yield node
     if isinstance(node, Apply) and (into_aggregates or not is_aggregate(node)):

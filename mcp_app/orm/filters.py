@@ -89,7 +89,7 @@ class Parser:
         member = path.member
         if member.is_remote and lookup != "isnull" and len(key_members(member.target)) > 1:
             raise ToolError(f"{path.name!r} has a composite key. Filter by one of its fields.")
-        path = path.to_column()
+        path = path.to_column(is_counted=lookup == "isnull")
         if isinstance(value, dict) and value.keys() == {"field"} and path.member.kind != "json":
             value = self.other_field(path, value["field"])
         return Leaf(path, lookup, value)

@@ -1,9 +1,10 @@
 """Model instances as the arguments and results of a project's own functions."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from django.core.exceptions import ValidationError
@@ -43,13 +44,10 @@ def scope_of(access: Access, model: type[Model]) -> Scope:
 
 def find_instance(scope: Scope, key: Any) -> Model:
     parts = read_key(scope.model, key)
-    try:
-        found: list[Model] = list(scope.instances(pk=tuple(parts) if parts[1:] else parts[0])[:1])
-    except (ValidationError, OverflowError):
-        found = []
-    if not found:
-        raise queries.not_found(scope, key)
-    return found[0]
+    with suppress(ValidationError, OverflowError):
+        for instance in scope.instances(pk=tuple(parts) if parts[1:] else parts[0]):
+            return cast(Model, instance)
+    raise queries.not_found(scope, key)
 
 
 def load_instance(request: MCPRequest, model: type[Model], key: Any) -> Model:
@@ -101,10 +99,6 @@ def serialize(request: MCPRequest, value: Model | QuerySet[Any]) -> Any:
     return codec.decode(codec.encode([records[key] for key in keys if key in records]))
 
 
-def visible(scope: Scope) -> QuerySet[Any]:
-    return scope.instances().order_by().values("pk")
-
-
 def within(scope: Scope, queryset: QuerySet[Any], *conditions: Q) -> QuerySet[Any]:
     """Narrow a queryset before it is sliced, so that hidden rows leave no gaps to count."""
     if queryset.query.combinator:
@@ -112,7 +106,7 @@ def within(scope: Scope, queryset: QuerySet[Any], *conditions: Q) -> QuerySet[An
     start, stop = queryset.query.low_mark, queryset.query.high_mark
     queryset = queryset.all()
     queryset.query.clear_limits()
-    return queryset.filter(*conditions, pk__in=visible(scope))[start:stop]
+    return queryset.filter(*conditions, pk__in=scope.keys())[start:stop]
 
 
 def evaluate(queryset: QuerySet[Any]) -> list[Any]:
@@ -131,8 +125,8 @@ def serialize_values(access: Access, scope: Scope, queryset: QuerySet[Any]) -> l
     names = [name for name in selected if name in computed or name in paths]
     if not names:
         raise ToolError(f"None of the fields of {scope.name} in the result is exposed to you.")
-    if query.group_by or query.distinct:
-        # These rows are no records, so those that lead to hidden ones are left out of the sums.
+    if query.group_by or query.distinct or any(path.rest for path in paths.values()):
+        # These rows are no records, so those that lead to hidden ones are left out.
         narrowed = within(scope, queryset, *crossings(access, paths.values()))
         rows = evaluate(narrowed.values_list(*selected))
         records = [dict(zip(selected, row, strict=True)) for row in rows]
@@ -157,10 +151,12 @@ def exposed_paths(access: Access, scope: Scope, names: Iterable[str]) -> dict[st
     paths = {}
     for name in names:
         try:
-            path = paths[name] = access.resolve(scope, name)
+            path = access.resolve(scope, name, lookups.is_suffix)
+            steps = path.to_column().steps
         except ToolError:
             continue
-        if any(step.is_many for step in path.to_column().steps):
+        paths[name] = path
+        if any(step.is_many for step in steps):
             raise ToolError(f"values({name!r}) repeats rows. Return the related model's instead.")
     return paths
 
@@ -170,7 +166,7 @@ def crossings(access: Access, paths: Iterable[Path]) -> Iterable[Q]:
         steps = path.to_column().steps
         for index, step in enumerate(steps, start=1):
             name = "__".join(member.field.name for member in steps[:index])
-            rows = visible(access.require(step.target))
+            rows = access.require(step.target).keys()
             yield Q((f"{name}__pk__in", rows)) | Q((f"{name}__isnull", True))
 
 

@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple, Self
 
 from django.db import connections
-from django.db.models import Model
+from django.db.models import Model, TextField
 from django.db.models.functions import Cast
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.access import Access, Path, Scope, Steps
-from mcp_app.orm.members import Member, key_members, value_field
-from mcp_app.orm.sql import SLOT, Sql, all_of, compile_expression, compose, join
+from mcp_app.orm.members import Member, key_members, kind_of, value_field
+from mcp_app.orm.sql import SLOT, Compiled, Sql, all_of, compile_expression, compose, join
 
 MAX_TABLES = 24
 
@@ -26,6 +26,24 @@ class Table(NamedTuple):
     @property
     def sql(self) -> Sql:
         return Sql(f"{SLOT} {self.alias}", [self])
+
+    def fill(self, access: Access, connection: Any) -> Compiled:
+        scope = access.require(self.model) if self.is_gated else access.behind(self.model)
+        return scope.as_table(connection, self.by_key)
+
+
+class Restriction(NamedTuple):
+    """What a relation adds to its join, such as a content type. It may depend on the request."""
+
+    join_field: Any
+    alias: str
+    parent_alias: str
+
+    def fill(self, access: Access, connection: Any) -> Compiled:
+        if condition := self.join_field.get_extra_restriction(self.alias, self.parent_alias):
+            sql = compile_expression(condition, connection)
+            return f" AND ({sql.text})", sql.params
+        return "", ()
 
 
 class Joins:
@@ -90,8 +108,6 @@ class Joins:
         alias = f"{self.prefix}{len(self.tables)}"
         is_plain = self.access.require(member.target).is_plain
         table = self.tables[steps] = Table(alias, member.target, is_plain, by_key=True)
-        if hasattr(member.field, "get_content_type"):
-            return table.sql, self.generic_condition(parent, table, member.field)
         first, last = member.field.path_infos[0], member.field.path_infos[-1]
         if not member.field.many_to_many:
             return table.sql, self.condition(parent, table, first.join_field)
@@ -104,17 +120,19 @@ class Joins:
 
     def condition(self, left: Table, right: Table, join_field: Any) -> Sql:
         pairs = join_field.get_joining_fields()
-        return all_of([compose("{} = {}", self.of(left, a), self.of(right, b)) for a, b in pairs])
+        equal = all_of([self.equal(self.of(left, a), self.of(right, b)) for a, b in pairs])
+        return compose("{}{}", equal, Sql(SLOT, [Restriction(join_field, right.alias, left.alias)]))
 
-    def generic_condition(self, parent: Table, table: Table, relation: Any) -> Sql:
-        opts = table.model._meta
-        object_id: Any = opts.get_field(relation.object_id_field_name)
-        key = self.of(parent, parent.model._meta.pk)
-        if self.connection.vendor == "postgresql":
-            key = compile_expression(Cast(key, object_id), self.connection)
-        content_type = self.of(table, opts.get_field(relation.content_type_field_name))
-        wanted = Sql("%s", [relation.get_content_type().pk])
-        return compose("{} = {} AND {} = {}", self.of(table, object_id), key, content_type, wanted)
+    def equal(self, *columns: Sql) -> Sql:
+        """A generic relation may keep any type of key as text."""
+        key, text = sorted(columns, key=lambda column: kind_of(column.output_field) == "string")
+        kind = kind_of(key.output_field)
+        if kind != "string" and kind_of(text.output_field) == "string":
+            if self.connection.vendor == "postgresql":
+                key = compile_expression(Cast(key, TextField()), self.connection)
+            elif kind == "uuid" and not self.connection.features.has_native_uuid_field:
+                text = compose("REPLACE({}, '-', '')", text)
+        return compose("{} = {}", key, text)
 
     def of(self, table: Table, field: Any) -> Sql:
         name = self.connection.ops.quote_name(field.column if table.is_plain else field.attname)

@@ -58,7 +58,7 @@ def is_suffix(word: str) -> bool:
 
 def split_lookup(path: Path) -> tuple[Path, str]:
     if path.rest and path.rest[-1].lower() in ALL_LOOKUPS:
-        return Path(path.steps, path.member, path.rest[:-1]), path.rest[-1].lower()
+        return path._replace(rest=path.rest[:-1]), path.rest[-1].lower()
     return path, "exact"
 
 

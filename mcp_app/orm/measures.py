@@ -59,7 +59,8 @@ def resolve(access: Access, scope: Scope, text: str, call: Apply) -> Path:
 def measure(access: Access, scope: Scope, call: Apply, groups: Sequence[Path]) -> Measure:
     names = [node.text for node in walk(call) if isinstance(node, Name)]
     resolved = {name: resolve(access, scope, name, call) for name in names}
-    paths = {name: path.to_column() for name, path in resolved.items()}
+    is_bare = call.function == "count" and all(isinstance(a, Name) for a in call.arguments)
+    paths = {name: path.to_column(is_counted=is_bare) for name, path in resolved.items()}
     used = {path.steps for path in paths.values()} or {()}
     chain = sorted({steps for path in used for steps in to_many_prefixes(path)}, key=len)
     deepest = chain[-1] if chain else ()
@@ -68,7 +69,6 @@ def measure(access: Access, scope: Scope, call: Apply, groups: Sequence[Path]) -
             f"{call.function}() mixes two to-many relations, which would multiply each other: "
             f"{', '.join(names)}. Aggregate each apart, as in sum(a) - sum(b)."
         )
-    is_bare = call.function == "count" and all(isinstance(a, Name) for a in call.arguments)
     counts_rows = is_bare and all(n == "pk" or resolved[n].member.is_many for n in names)
     if call.function in ("min", "max") or (call.modifier == "distinct" and not counts_rows):
         return Measure(call, paths, Grain(deepest), counts_rows)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from django.db.models import Model
+from django.db.models import ForeignKey, Model
 from django.db.models.expressions import Col
 
 from mcp_app.orm.resources import ModelResource
@@ -141,6 +141,8 @@ def is_secret(field: Any) -> bool:
         is_plain = not field.is_relation and kind_of(field) in ("boolean", "date", "datetime")
         is_count = not field.is_relation and kind_of(field) == "integer" and "token" in field.name
         return not (is_plain or is_count)
+    if isinstance(field, ForeignKey):  # Its column is a copy of the one that it points at.
+        return is_secret(field.target_field)
     return bool(re.search("Encrypt|Password|Secret", type(field).__name__))
 
 
@@ -157,7 +159,8 @@ def find_member(resource: ModelResource, name: str) -> Member | None:
     field = find_field(resource.model, name)
     if field is not None and (field.related_model or not field.is_relation):
         return Member(name, field)
-    if not hasattr(ModelResource, name) and callable(method := getattr(resource, name, None)):
+    if not hasattr(ModelResource, name) and callable(getattr(type(resource), name, None)):
+        method = getattr(resource, name)
         return Member(name, getter=method, doc=method.__doc__ or "")
     attribute = getattr(resource.model, name, None)
     if attribute is None or getattr(attribute, "alters_data", False):

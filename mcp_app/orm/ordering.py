@@ -98,7 +98,7 @@ def terms_for(joins: Joins, scope: Scope, base: Steps, text: Any) -> Iterator[Te
         paths = [Path((), member) for member in key_members(scope.model)]
     else:
         paths = [joins.access.resolve(scope, name).to_column()]
-    for steps, member, _ in paths:
+    for steps, member, *_ in paths:
         if any(step.is_many for step in steps):
             raise ToolError(
                 f"A row has many values of {name!r}, so it cannot be ordered by it. "

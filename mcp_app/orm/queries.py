@@ -37,6 +37,7 @@ class Plan:
     ):
         joins = Joins.start(access, scope, by_key=by_key)
         paths = [path for name in fields or ["*"] for path in field_paths(access, scope, name)]
+        paths = [shown for path in paths for shown in instead_of_hidden_key(access, path)]
         self.selection = Selection(joins, (), paths)
         self.terms = ordering.get_terms(joins, scope, (), order)
         self.order_names = (order or ordering.default_names(scope), len(self.terms))
@@ -75,7 +76,7 @@ class Plan:
 def field_paths(access: Access, scope: Scope, name: Any) -> list[Path]:
     """Resolve a name in ``fields``; ``*`` and ``lines__*`` stand for all of a model's."""
     if name == "*":
-        return [Path((), member) for member in access.members(scope)]
+        return [access.path((), member) for member in access.members(scope)]
     if name == "pk" and scope.shows_key:
         return [access.resolve(scope, key.field.attname) for key in key_members(scope.model)]
     if not name.endswith(("__*", ".*")):
@@ -87,6 +88,14 @@ def field_paths(access: Access, scope: Scope, name: Any) -> list[Path]:
         [other.name for other in access.members(target) if not other.is_remote] if target else []
     )
     return [access.resolve(scope, f"{prefix}__{other}") for other in names or ["*"]]
+
+
+def instead_of_hidden_key(access: Access, path: Path) -> list[Path]:
+    """A relation alone gives keys; or, where those are not exposed, the fields that are."""
+    if not path.hides_key:
+        return [path]
+    members = access.require(path.member.target).members.values()
+    return [Path((*path.steps, path.member), member) for member in members if not member.is_remote]
 
 
 def get_plan(

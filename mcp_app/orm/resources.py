@@ -8,6 +8,10 @@ from django.db.models import Model, QuerySet
 from mcp_app.request import MCPRequest
 
 
+def permission_name(model: type[Model], action: str) -> str:
+    return f"{model._meta.app_label}.{action}_{model._meta.model_name}"
+
+
 class ModelResource:
     """Which fields and rows of a model a caller may read, and which writes they may make.
 
@@ -46,20 +50,16 @@ class ModelResource:
         return {}
 
     def has_view_permission(self, request: MCPRequest) -> bool:
-        return self.has_model_permission(request, "view")
+        return request.has_perm(permission_name(self.model, "view"))
 
     def has_add_permission(self, request: MCPRequest) -> bool:
-        return self.has_model_permission(request, "add")
+        return request.has_perm(permission_name(self.model, "add"))
 
     def has_change_permission(self, request: MCPRequest, obj: Any = None) -> bool:
-        return self.has_model_permission(request, "change")
+        return request.has_perm(permission_name(self.model, "change"))
 
     def has_delete_permission(self, request: MCPRequest, obj: Any = None) -> bool:
-        return self.has_model_permission(request, "delete")
-
-    def has_model_permission(self, request: MCPRequest, action: str) -> bool:
-        opts = self.model._meta
-        return request.has_perm(f"{opts.app_label}.{action}_{opts.model_name}")
+        return request.has_perm(permission_name(self.model, "delete"))
 
     def save_model(self, request: MCPRequest, obj: Any, form: Any, change: bool) -> None:
         obj.save()
@@ -70,3 +70,8 @@ class ModelResource:
 
     def delete_model(self, request: MCPRequest, obj: Any) -> None:
         obj.delete()
+
+
+def overrides(resource: ModelResource, hook: str) -> bool:
+    """Whether a subclass, or a keyword of ``mcp.model()``, has replaced the hook."""
+    return getattr(getattr(resource, hook), "__func__", None) is not getattr(ModelResource, hook)

@@ -7,7 +7,7 @@ from django.core.exceptions import EmptyResultSet, FullResultSet
 from django.db.models import QuerySet
 from django.db.models.sql import Query
 
-Compiled = tuple[str, list[Any]]
+from mcp_app.orm.sql import Compiled
 
 
 def is_plain(queryset: QuerySet[Any]) -> bool:
@@ -17,8 +17,21 @@ def is_plain(queryset: QuerySet[Any]) -> bool:
         type(query) is Query
         and not queryset.model._meta.concrete_model._meta.parents
         and not (query.annotations or query.extra or query.extra_tables or query.group_by)
-        and not (query.combinator or query.distinct_fields or query.is_sliced)
-        and not (query.where.children and query.where.contains_over_clause)
+        and can_narrow(query)
+    )
+
+
+def can_narrow(query: Query) -> bool:
+    """Whether a further filter() would only take rows away.
+
+    Django applies it before a window or DISTINCT ON, which then pick rows that they had left out.
+    """
+    return not (
+        query.is_sliced
+        or query.combinator
+        or query.distinct_fields
+        or (query.where.children and query.where.contains_over_clause)
+        or any(annotation.contains_over_clause for annotation in query.annotations.values())
     )
 
 
@@ -69,10 +82,10 @@ def derived_table(queryset: QuerySet[Any], connection: Any, annotations: Iterabl
     query = queryset.query
     if not (query.is_sliced or query.distinct_fields):
         queryset = queryset.order_by()
-        if not query.combinator and may_repeat_rows(query):
-            queryset = queryset.distinct()
     names = [field.attname for field in queryset.model._meta.concrete_fields]
     query = queryset.values(*names, *annotations).query
     query.select_for_update = False
     text, params = query.get_compiler(connection=connection, elide_empty=False).as_sql()
-    return f"({text})", list(params)
+    if query.combinator_all or (not query.group_by and may_repeat_rows(query)):
+        text = f"SELECT DISTINCT * FROM ({text}) mcp_rows"
+    return f"({text})", params

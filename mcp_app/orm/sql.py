@@ -7,7 +7,9 @@ from django.core.exceptions import EmptyResultSet, FullResultSet
 from django.db.models import Expression
 from django.db.models.sql import Query
 
-# Stands where a model's visible rows go. Its parameter says which model; see ``execution.fetch``.
+Compiled = tuple[str, Sequence[Any]]
+
+# Stands for what depends on the request, such as a model's visible rows. Its parameter fills it in.
 SLOT = "\0"
 NO_QUERY = Query(None)
 

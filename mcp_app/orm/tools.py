@@ -70,6 +70,10 @@ class DataTool(Tool):
         required = {"required": list(self.required)} if self.required else {}
         return {"type": "object", "properties": self.properties, **required}
 
+    @property
+    def varies(self) -> bool:
+        return False
+
     def is_available(self, request: MCPRequest) -> bool:
         """Find one model, or operation, to serve; with many, asking after all would be slow."""
         catalog: Any = request.catalog

@@ -1,12 +1,14 @@
 """Putting values on an instance: through a ``ModelForm``, or by the model's own rules."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db.models import Model
+from django.db.models import Expression, Model
 from django.utils import timezone
+
+from mcp_app.exceptions import quote
 
 
 def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping[str, Any]) -> None:
@@ -41,6 +43,22 @@ def is_unset(instance: Model, field: Any) -> bool:
     return not field.null and not field.generated and getattr(instance, field.attname) is None
 
 
+def check_limit(field: Any, keys: Collection[Any], using: str) -> None:
+    if limit := field.get_limit_choices_to():
+        rows = field.related_model._base_manager.using(using).complex_filter(limit)
+        if refused := set(keys).difference(rows.filter(pk__in=keys).values_list("pk", flat=True)):
+            raise ValueError(f"{quote(min(refused))} is not one of the choices.")
+
+
+def refuse_overwriting(instance: Model) -> None:
+    """``save()`` would update the row with this key, and a form checks only its own fields."""
+    if instance._state.adding:
+        rows = instance._meta.base_manager.using(instance._state.db)
+        is_given = instance.pk is not None and not isinstance(instance.pk, Expression)
+        if is_given and rows.filter(pk=instance.pk).exists():
+            raise ValidationError("A record with its key already exists.")
+
+
 class Given(forms.Widget):
     """Hands a field its value as it is, where a browser's widget would expect text."""
 
@@ -68,13 +86,17 @@ def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -
     if ignored := [name for name in given if name not in form.fields or form.fields[name].disabled]:
         raise ValidationError(dict.fromkeys(ignored, "This field cannot be changed here."))
     form.data = data
-    nulls = [name for name in form.fields.keys() - given if vars(instance).get(name, "") is None]
+    blanks = {name: value for name, value in vars(instance).items() if is_blank(value)}
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
-    for name in nulls:
-        if getattr(instance, name) == "":  # A form cannot tell null from empty text.
-            setattr(instance, name, None)
+    for name in (form.fields.keys() - given) & blanks.keys():
+        if is_blank(getattr(instance, name)):  # A form cannot tell null from empty text.
+            setattr(instance, name, blanks[name])
     return form
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value)
 
 
 def form_value(field: forms.Field, value: Any) -> Any:

@@ -18,6 +18,7 @@ from django.utils import dateparse, timezone
 from mcp_app import codec
 from mcp_app.dates import read_date
 from mcp_app.exceptions import NotFound, did_you_mean, quote
+from mcp_app.numerals import spell_number
 from mcp_app.orm.members import is_custom, key_members, kind_of
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
@@ -98,7 +99,7 @@ def read_text(value: Any) -> str:
 
 
 def read_decimal(value: Any) -> Decimal:
-    text = str(value).strip()
+    text = spell_number(str(value))
     if not NUMBER.fullmatch(text) or abs(Decimal(text).adjusted()) > 64:
         raise ValueError(f"Expected a number such as 1234.5, not {quote(value)}.")
     return Decimal(TRAILING_ZEROS.sub(r"\1", text))

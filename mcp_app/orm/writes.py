@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
-from django.apps import apps
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import DataError, IntegrityError, router, transaction
 from django.db.models import FileField, Model
@@ -13,8 +11,8 @@ from django.db.models import FileField, Model
 from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import Forbidden, ToolError, did_you_mean, quote
-from mcp_app.orm import queries, validation
-from mcp_app.orm.access import Access, Scope, find_model
+from mcp_app.orm import history, queries, validation
+from mcp_app.orm.access import Access, Scope, find_model, queryset_of
 from mcp_app.orm.instances import find_instance
 from mcp_app.orm.members import Member, find_field, key_members, value_field
 from mcp_app.orm.values import check_choice, read_list, read_value
@@ -36,7 +34,7 @@ def writing(request: MCPRequest, name: Any, operation: str) -> Iterator[tuple[Ac
             f"You cannot {operation} {component.name}. describe_models says what you can."
         )
     model = component.resource.model
-    pinned = vars(component.resource.get_queryset(request))["_db"]
+    pinned = vars(queryset_of(component.resource, request))["_db"]
     access = Access(request, using=pinned or router.db_for_write(model), home=model)
     try:
         with transaction.atomic(access.using):
@@ -51,7 +49,7 @@ def writing(request: MCPRequest, name: Any, operation: str) -> Iterator[tuple[Ac
 def lock(scope: Scope, key: Any) -> Model:
     """Lock the row, then read it, so that saving it undoes nobody's change."""
     rows = scope.model._base_manager.using(scope.db).filter(pk=find_instance(scope, key).pk)
-    list(rows.select_for_update().order_by().values_list("pk"))
+    list(rows.select_for_update().order_by())  # Whole, which takes in a parent model's table.
     return find_instance(scope, key)
 
 
@@ -92,33 +90,48 @@ def save(access: Access, scope: Scope, instance: Model, given: Any) -> Any:
     request, resource, change = access.request, scope.resource, not instance._state.adding
     writable = writable_fields(access, scope, instance if change else None)
     form_class, form = resource.get_form(request, instance if change else None), None
+    values = read_values(access, scope, instance, given, writable)
+    links = {f: hidden_links(access, instance, f) for f in values if f.many_to_many}
     try:
-        values = read_values(access, scope, instance, given, writable)
-        links = {f: hidden_links(access, instance, f) for f in values if f.many_to_many}
         if form_class is None:
             validation.apply_to_model(instance, values, writable)
         else:
             form = validation.apply_to_form(form_class, instance, values)
             instance = form.save(commit=False)
+        validation.refuse_overwriting(instance)
         resource.save_model(request, instance, form, change)
     except ValidationError as error:
         known = {*scope.members, *writable, *getattr(form_class, "declared_fields", ())}
         fields = validation.by_field(error, known)
         summary = " ".join([f"The {scope.name} was not saved.", *fields.pop(NON_FIELD_ERRORS, [])])
         raise ToolError(summary, fields=fields) from None
+    for field, hidden in links.items():
+        if form is None:
+            getattr(instance, field.name).set([*values[field], *hidden])
+        elif hidden:
+            keys = [*(row.pk for row in form.cleaned_data[field.name]), *hidden]
+            rows = field.related_model._base_manager.using(scope.db)
+            form.cleaned_data[field.name] = rows.filter(pk__in=keys)
     if form is not None:
         resource.save_related(request, form, change)
-    for field, hidden in links.items():
-        chosen = values[field] if form is None else form.cleaned_data[field.name]
-        getattr(instance, field.name).set([*chosen, *hidden])
-    changed = {"changed": {"fields": [str(field.verbose_name) for field in values]}}
-    log(
-        request,
-        instance,
-        "CHANGE" if change else "ADDITION",
-        [changed if change else {"added": {}}],
-    )
+    log(request, instance, values if change else None, writable)
     return reread(access, scope, instance)
+
+
+def log(request: MCPRequest, instance: Model, changed: Any, writable: Mapping[str, Any]) -> None:
+    try:
+        if changed is None:
+            history.log(request, instance, "ADDITION", {"added": {}})
+        else:
+            names = [str(field.verbose_name) for field in changed]
+            history.log(request, instance, "CHANGE", {"changed": {"fields": names}})
+    except history.Unnamed as error:
+        stored = vars(instance)
+        empty = [
+            name for name, f in writable.items() if validation.is_blank(stored.get(f.attname, 0))
+        ]
+        mend = f" These have no value: {', '.join(empty)}." if empty else ""
+        raise ToolError(f"The {instance._meta.label_lower} was not saved. {error}{mend}") from None
 
 
 def reread(access: Access, scope: Scope, instance: Model) -> Any:
@@ -134,7 +147,7 @@ def hidden_links(access: Access, instance: Model, field: Any) -> list[Any]:
         return []
     target = access.get(field.related_model)
     linked = getattr(instance, field.name).values_list("pk", flat=True)
-    return list(linked.exclude(pk__in=target.instances().values("pk")) if target else linked)
+    return list(linked.exclude(pk__in=target.keys()) if target else linked)
 
 
 def read_values(
@@ -186,7 +199,12 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
     """Find the rows that keys point at, among those that the caller may see."""
     target = access.get(field.related_model)
     if target is None:
-        raise ValueError("This points at a model that is not available to you.")
+        model = field.related_model
+        raise ValueError(
+            f"This points at {model._meta.label_lower}, which is not available to you, so no value "
+            "will do. The project must declare that model, as in "
+            f'mcp.model({model.__name__}, fields=["pk"]), switch it on and let you view it.'
+        )
     if len(given) > conf.MAX_ROWS or None in given:
         raise ValueError(f"Give a list of at most {conf.MAX_ROWS} keys.")
     key = Member("key", field.related_model._meta.pk if field.many_to_many else field.target_field)
@@ -196,12 +214,6 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
     for item, parsed in zip(given, keys, strict=True):
         if parsed not in found:
             raise ValueError(str(queries.not_found(target, item)))
+    if field.many_to_many:  # A model validates its foreign keys, but not its links.
+        validation.check_limit(field, keys, target.db)
     return [found[parsed] for parsed in keys]
-
-
-def log(request: MCPRequest, instance: Model, action: str, message: Any) -> None:
-    """Add to the admin's history, if the project has an admin."""
-    if apps.is_installed("django.contrib.admin") and request.user.pk is not None:
-        history = import_module("django.contrib.admin.models")
-        flag = getattr(history, action)
-        history.LogEntry.objects.log_actions(request.user.pk, [instance], flag, message)

@@ -180,3 +180,14 @@ def test_a_metrics_name_is_only_text(trade):
     assert trade.data("aggregate_records", "order", metrics={name: "count()"})["rows"] == [
         {name: 4}
     ]
+
+
+def test_a_row_with_no_related_rows_adds_no_default_to_their_metric(trade):
+    amount = "coalesce(lines__quantity, 0)"
+    metrics = [
+        f"avg({amount})",
+        f"min({amount})",
+        f"count({amount})",
+        "sum(coalesce(lines__id, 1))",
+    ]
+    assert trade.totals("order", metrics=metrics) == [(1.2, 1, 5, 515)]

@@ -28,3 +28,10 @@ def test_a_value_in_several_parts_is_kept_whole_or_emptied(db):
     assert sample.moment == moment
     apply_to_form(SampleForm, sample, {m.Sample.moment.field: None})
     assert sample.moment is None
+
+
+def test_empty_text_does_not_become_null(db):
+    sample = m.Sample(colour="")
+    form = forms.modelform_factory(m.Sample, fields=["colour", "slug"])
+    apply_to_form(form, sample, {m.Sample.slug.field: "a"})
+    assert sample.colour == ""

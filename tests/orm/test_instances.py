@@ -2,7 +2,7 @@
 
 import pytest
 from django.contrib.auth.models import User
-from django.db.models import F, Sum
+from django.db.models import Count, F, Sum
 
 from tests.orm.trade import models as m
 
@@ -56,6 +56,11 @@ def test_a_queryset_keeps_its_order_and_loses_its_hidden_rows(trade, returning):
         (lambda: ORDERS.values_list("id", flat=True), [104, 103, 102, 101]),
         (lambda: ORDERS.values("id", "margin", n=F("priority") + 1)[1:2], [{"id": 103, "n": 3}]),
         (lambda: ORDERS.values_list("id", "referrer__name")[2:], [[102, "Bolt"], [101, None]]),
+        (
+            lambda: ORDERS.values("placed_at__year").annotate(n=Count("pk")).order_by("n"),
+            [{"placed_at__year": 2025, "n": 1}, {"placed_at__year": 2026, "n": 3}],
+        ),
+        (lambda: ORDERS.values_list("id", "placed_at__month")[:2], [[104, 12], [103, 4]]),
         (
             lambda: (
                 m.Line.objects.values("product__name").annotate(n=Sum("quantity")).order_by("n")

@@ -60,6 +60,7 @@ def test_every_field_type_filters_orders_pages_and_groups(trade, sample):
     "filter",
     [
         {"level": "high"},
+        {"big__gt": "1,000,000"},
         {"flag": "No"},
         {"day": "Feb 28, 2026"},
         {"clock": "2:30 PM"},
@@ -94,7 +95,7 @@ def test_all_leaves_out_passwords_and_tokens(server, admin_user, rows):
 def test_inherited_and_proxy_models(server, rep, rows):
     book = m.Book.objects.create(name="Atlas", price=30, pages=99)
     book.tags.set([101])
-    server.model(m.Tag, fields=["name"])
+    server.model(m.Tag, fields=["id", "name"])
     server.model(m.Book, fields="__all__", exclude=["is_secret"])
     server.model(
         m.Bargain, fields=["name"], get_queryset=lambda r: m.Bargain.objects.filter(price__lt=1)
@@ -116,6 +117,49 @@ def test_generic_relations_and_string_and_composite_keys(trade):
     assert trade.keys("customer", {"region__name": "Europe"}) == [101]
     assert json.loads(trade.read("django://trade/stock/101,EU").text)["units"] == 5
     assert trade.complete("django://trade/stock/{pk}", "pk", "10") == ["101,EU"]
+
+
+def test_a_join_keeps_the_restriction_of_its_field(server, rep, rows):
+    m.Note.objects.create(subject=m.Product.objects.get(pk=101), text="heavy")
+    m.Note.objects.create(subject=m.Order.objects.get(pk=102), text="of an order")
+    server.model(m.Note, fields=["text", "product"])
+    server.model(m.Product, fields=["id", "name"])
+    assert [row["product__name"] for row in rep.rows("note", fields=["product__name"])] == [
+        "Anvil",
+        None,
+    ]
+
+
+def test_a_reused_read_asks_for_the_restriction_again(trade, monkeypatch):
+    """It may depend on the request: each tenant can have content types of its own."""
+    note = m.Note.objects.create(subject=m.Order.objects.get(pk=102), text="of an order")
+    assert trade.rows("product", fields=["notes"]) == [{"notes": []}, {"notes": []}]
+    monkeypatch.setattr(m.Product.notes.field, "get_content_type", lambda: note.content_type)
+    assert trade.rows("product", fields=["notes"]) == [{"notes": []}, {"notes": [note.pk]}]
+
+
+def test_a_generic_relation_finds_a_uuid_kept_as_text(server, rep):
+    remark = m.Remark.objects.create(subject=m.Sample.objects.create())
+    server.model(m.Sample, fields=["notes"])
+    server.model(m.Remark, fields=["id"])
+    assert rep.rows("sample") == [{"notes": [remark.pk]}]
+
+
+def test_a_relation_to_a_secret_key_is_a_secret(server, rep, rows):
+    server.model(m.Badge, fields="__all__")
+    server.model(m.Customer, fields=["id", "badges"])
+    m.Badge.objects.create(key="old", customer_id=101)
+    m.Badge.objects.create(key="new", customer_id=101, replaces_id="old")
+    assert rep.rows("badge") == [{"customer": 101}] * 2
+    assert rep.rows("customer", filter={"id": 101})[0]["badges"] == [{"customer": 101}] * 2
+    assert rep.keys("customer", {"badges__isnull": False}) == [101]
+    assert rep.totals("customer", metrics=["count(badges)"]) == [(2,)]
+    for tool, arguments in [
+        ("query_records", {"filter": {"badges__startswith": "n"}}),
+        ("aggregate_records", {"group_by": ["badges"]}),
+        ("aggregate_records", {"metrics": ["max(badges)"]}),
+    ]:
+        assert "key is not exposed" in rep.error(tool, "customer", **arguments)
 
 
 def test_a_scope_through_a_generic_relation_repeats_no_row(server, rep, rows):
@@ -162,6 +206,8 @@ QUERYSETS = {
     "repeating": lambda: ORDERS.filter(lines__quantity__lt=9),
     "repeating and annotated": lambda: ORDERS.filter(lines__quantity__lt=9).annotate(x=Value(1)),
     "sliced": lambda: ORDERS.order_by("pk")[:3],
+    "repeating and sliced": lambda: ORDERS.filter(lines__quantity__lt=9).order_by("pk")[:9],
+    "repeating union": lambda: ORDERS.filter(pk=101).union(ORDERS.filter(pk__lt=104), all=True),
     "union": lambda: ORDERS.filter(pk=101).union(ORDERS.filter(pk__in=[102, 103])),
     "having": lambda: ORDERS.alias(n=Sum("lines__quantity")).filter(n__lt=9),
     "window": lambda: ORDERS.annotate(n=Window(RowNumber(), order_by="pk")).filter(n__lte=3),
@@ -178,6 +224,53 @@ def test_any_queryset_can_be_the_scope(server, rep, rows, kind):
     assert [row["get_status_display"] for row in rep.rows("order")] == ["Paid", "New", "Paid"]
     assert rep.totals("order", metrics=["sum(total)", "count(lines)"]) == [("129.70", 5)]
     assert rep.keys("line", {"order__total__gt": 50}) == [104, 105]
+
+
+@pytest.mark.parametrize("kind", [*QUERYSETS, "distinct on"])
+def test_no_queryset_lets_a_hidden_row_be_written_or_passed(server, rep, rows, kind):
+    if kind == "distinct on" and not connection.features.can_distinct_on_fields:
+        pytest.skip("Only PostgreSQL has DISTINCT ON.")
+    make = QUERYSETS.get(kind, lambda: ORDERS.order_by("customer_id", "pk").distinct("customer_id"))
+    options = {"operations": ["update", "delete"], "writable_fields": ["priority"]}
+    server.model(m.Order, fields=["id"], get_queryset=lambda request: make(), **options)
+
+    @server.tool
+    def margin(order: m.Order) -> int:
+        return order.margin
+
+    assert "no trade.order" in rep.call("margin", order=104).text
+    assert "no trade.order" in rep.error("delete_record", "order", pk=104)
+    assert "no trade.order" in rep.error("update_record", "order", pk=104, values={"priority": 7})
+    rep.data("update_record", "order", pk=103, values={"priority": 7})
+    assert ORDERS.get(priority=7).pk == 103
+
+
+def test_a_method_reads_a_window_as_the_whole_queryset_computes_it(server, rep, rows):
+    @server.model(m.Order)
+    class Orders(ModelResource):
+        fields = ["id", "place"]
+
+        def get_queryset(self, request):
+            return ORDERS.annotate(n=Window(RowNumber(), order_by="-total"))
+
+        def place(self, order):
+            return f"No. {order.n}"
+
+    assert rep.rows("order", filter={"id": 101}) == [{"id": 101, "place": "No. 3"}]
+
+
+def test_a_manager_serves_as_its_queryset(server, rep, rows):
+    customer = m.Customer.objects.get(pk=102)
+    server.model(m.Order, fields=["id"], get_queryset=lambda request: customer.orders)
+    assert rep.keys("order") == [103, 104]
+
+
+def test_a_property_can_have_the_name_of_an_attribute_of_the_resource(
+    server, rep, rows, monkeypatch
+):
+    monkeypatch.setattr(m.Region, "model", property(lambda region: "T"), raising=False)
+    server.model(m.Region, fields=["model"])
+    assert rep.rows("region") == [{"model": "T"}]
 
 
 def test_an_empty_queryset_hides_everything(server, rep, rows):
@@ -251,6 +344,29 @@ def test_permission_takes_the_place_of_the_view_permission(server, rep, rows, re
     assert rep.rows("region") == [{"code": "EU"}]
     revoke("view_tag")
     assert rep.tools() == {}
+
+
+def test_permission_does_not_silence_a_hook_of_the_resource(server, rep):
+    @server.model(m.Region, permission="trade.view_tag")
+    class Regions(ModelResource):
+        fields = ["code"]
+
+        def has_view_permission(self, request):
+            return request.user.is_staff
+
+    assert rep.tools() == {}
+
+
+def test_a_hook_that_takes_a_row_is_always_given_one_or_none(server, rep, rows):
+    def may(request, obj):
+        return obj is None or obj.pk == 102
+
+    hooks = {"has_change_permission": may, "has_delete_permission": may}
+    server.model(
+        m.Tag, fields=["id"], operations=["update", "delete"], writable_fields=["name"], **hooks
+    )
+    assert "may not change" in rep.error("update_record", "tag", pk=101, values={"name": "x"})
+    assert rep.data("delete_record", "tag", pk=102)["deleted"] == {"trade.tag": 1}
 
 
 def test_an_async_permission_hook_is_refused_when_declared(server):

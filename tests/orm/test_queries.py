@@ -123,7 +123,7 @@ def test_search_needs_every_word_and_sees_no_hidden_row(trade):
         ({"filter": {"total__ne": 1}}, 'wrap the condition in "not"'),
         ({"filter": {"status__regex": "(a+)+"}}, "It takes: exact"),
         ({"filter": {"placed_at": "03/04/2026"}}, "ambiguous"),
-        ({"filter": {"total__gt": "1,5"}}, "Expected a number"),
+        ({"filter": {"total__gt": "1,5"}}, "comma in '1,5' is ambiguous"),
         ({"filter": {"id": 10**30}}, "whole number"),
         ({"filter": {"id__in": list(range(1001))}}, "1000 values"),
         ({"filter": {"or": []}}, "no condition"),

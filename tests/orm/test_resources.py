@@ -84,3 +84,9 @@ def test_a_save_survives_a_failure_of_ours(trade, monkeypatch):
     monkeypatch.setattr(hub, "is_watched", lambda prefix: 1 / 0)
     change(101, total=1)
     assert m.Order.objects.get(pk=101).total == 1
+
+
+def test_a_row_hears_that_its_links_were_cleared_from_the_other_side(trade):
+    with trade.listen(PRODUCT) as heard:
+        m.Tag.objects.get(pk=101).products.clear()
+    assert [message["params"]["uri"] for message in heard] == [PRODUCT]

@@ -2,6 +2,7 @@ import pytest
 from django import forms
 from django.contrib.admin.models import LogEntry
 
+from mcp_app import ModelResource
 from tests.orm.conftest import Caller
 from tests.orm.trade import models as m
 
@@ -85,6 +86,62 @@ def test_setting_links_keeps_those_that_the_caller_cannot_see(trade):
     assert record["tags"] == [102]
     assert set(m.Product.objects.get(pk=101).tags.values_list("pk", flat=True)) == {102, 103}
     assert "key 103" in trade.error("update_record", "product", pk=102, values={"tags": [103]})
+
+
+def test_a_key_into_a_hidden_model_is_refused_with_the_mend(server, rep, rows):
+    server.model(m.Order, fields=["id"], operations=["update"], writable_fields=["customer"])
+    text = rep.error("update_record", "order", pk=101, values={"customer": 102})
+    assert 'mcp.model(Customer, fields=["pk"])' in text
+
+
+def test_links_keep_to_limit_choices_to(trade, monkeypatch):
+    monkeypatch.setattr(m.Product.tags.rel, "limit_choices_to", {"name": "red"})
+    assert "- tags: " in trade.error("update_record", "product", pk=102, values={"tags": [102]})
+    trade.data("update_record", "product", pk=102, values={"tags": [101]})
+
+
+def test_a_form_neither_touches_hidden_links_nor_has_its_own_undone(server, rep, rows):
+    @server.model(m.Product)
+    class Products(ModelResource):
+        fields = writable_fields = ["tags"]
+        operations = ["update"]
+        form = forms.modelform_factory(m.Product, fields=["tags"])
+
+        def save_related(self, request, form, change):
+            super().save_related(request, form, change)
+            form.instance.tags.add(101)
+
+    server.model(m.Tag, fields=["id"], get_queryset=lambda r: m.Tag.objects.exclude(pk=103))
+    hidden = m.Product.tags.through.objects.filter(tag=103).values_list("pk", flat=True)
+    before = hidden.get()
+    assert rep.data("update_record", "product", pk=101, values={"tags": []})["record"] == {
+        "tags": [101]
+    }
+    assert hidden.get() == before
+
+
+def test_a_create_never_overwrites_a_row(server, rep, rows):
+    m.Wallet.objects.create(customer_id=101, name="Old", balance=70)
+    server.model(
+        m.Wallet,
+        fields="__all__",
+        operations=["create"],
+        writable_fields=["name"],
+        form=forms.modelform_factory(m.Wallet, fields=["name"]),
+        get_initial=lambda request: {"customer_id": 101},
+    )
+    assert "already exists" in rep.error("create_record", "wallet", values={"name": "New"})
+    assert m.Wallet.objects.get().balance == 70
+
+
+def test_a_row_that_cannot_be_named_is_not_made_but_can_be_deleted(trade, monkeypatch):
+    """It would break each page that lists it. django-oscar's empty offer condition is one."""
+    monkeypatch.setattr(m.Order, "__str__", lambda order: f"Priority {order.priority:d}")
+    text = trade.error("create_record", "order", values=ORDER)
+    assert "These have no value: referrer, priority." in text
+    assert m.Order.objects.count() == 5
+    trade.data("delete_record", "order", pk=102)
+    assert LogEntry.objects.get().object_repr == "Order object (102)"
 
 
 def test_composite_keys(trade):

@@ -43,6 +43,20 @@ class Profile(models.Model):
     staff = models.IntegerField()
 
 
+class Wallet(models.Model):
+    customer = models.OneToOneField(Customer, models.CASCADE, primary_key=True)
+    name = models.CharField(max_length=50)
+    balance = models.IntegerField(default=0)
+
+
+class Badge(models.Model):
+    """Its key is a secret, like that of Django REST framework's token."""
+
+    key = models.CharField(primary_key=True, max_length=40)
+    customer = models.ForeignKey(Customer, models.CASCADE, related_name="badges")
+    replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+
+
 class Note(models.Model):
     content_type = models.ForeignKey(
         ContentType, models.CASCADE, related_name="+", db_constraint=False
@@ -52,12 +66,22 @@ class Note(models.Model):
     text = models.CharField(max_length=50)
 
 
+class Remark(models.Model):
+    """A note that can be about a row with any type of key."""
+
+    content_type = models.ForeignKey(
+        ContentType, models.CASCADE, related_name="+", db_constraint=False
+    )
+    object_id = models.CharField(max_length=40)
+    subject = GenericForeignKey()
+
+
 class Product(models.Model):
     name = models.CharField(max_length=50)
     price = models.DecimalField(max_digits=10, decimal_places=2)
     is_secret = models.BooleanField(default=False)
     tags = models.ManyToManyField(Tag, related_name="products", blank=True)
-    notes = GenericRelation(Note)
+    notes = GenericRelation(Note, related_query_name="product")
 
 
 class Book(Product):
@@ -150,6 +174,7 @@ class Sample(models.Model):
     address = models.GenericIPAddressField(null=True, blank=True)
     data = models.JSONField(null=True, blank=True)
     colour = ColourField(max_length=6, null=True, blank=True)
+    notes = GenericRelation(Remark)
     level = models.IntegerField(choices=[(1, "Low"), (2, "High")], null=True, blank=True)
     double = models.GeneratedField(
         expression=models.F("level") * 2, output_field=models.IntegerField(), db_persist=True
