@@ -36,7 +36,7 @@ def check_authenticators(**kwargs: Any) -> list[CheckMessage]:
         )
         return [Error("MCP['OAUTH'] needs django-oauth-toolkit.", mend, id="mcp_app.E080")]
     messages: list[CheckMessage] = []
-    audiences: Counter[str] = Counter()
+    audiences: dict[Registry, set[str | None]] = {}
     for server in served.values():
         loaded = []
         for entry in entries_for(server):
@@ -51,17 +51,21 @@ def check_authenticators(**kwargs: Any) -> list[CheckMessage]:
         if issuers := [a for a in loaded if isinstance(a, ScopedAuthenticator)]:
             messages += check_route(f"{RESOURCE_METADATA}{server.path}")
             # Only an outside provider's authenticator has an audience to be told.
-            named = {each.audience for each in issuers if hasattr(each, "audience")}
-            audiences.update(filter(None, named))
-            if None in named and not conf.PUBLIC_URL:
-                message = "Its JWTAuthenticator does not know which audience to accept."
-                mend = "Set MCP['PUBLIC_URL'], or give the authenticator an audience=."
-                messages.append(Error(message, mend, server, "mcp_app.E085"))
-    for audience in (audience for audience, count in audiences.items() if count > 1):
+            audiences[server] = {each.audience for each in issuers if hasattr(each, "audience")}
+    return [*messages, *check_audiences(audiences), *(check_sign_in() if conf.OAUTH else ())]
+
+
+def check_audiences(audiences: dict[Registry, set[str | None]]) -> Iterator[CheckMessage]:
+    for server, named in audiences.items():
+        if None in named and not conf.PUBLIC_URL:
+            message = "Its JWTAuthenticator does not know which audience to accept."
+            mend = "Set MCP['PUBLIC_URL'], or give the authenticator an audience=."
+            yield Error(message, mend, server, "mcp_app.E085")
+    counts = Counter(audience for named in audiences.values() for audience in named if audience)
+    for audience in (audience for audience, count in counts.items() if count > 1):
         message = f"Several servers accept the audience {audience!r}, and so each other's tokens."
         mend = "Give each Server an authenticator with its own audience, or leave audience= out."
-        messages.append(Warning(message, mend, id="mcp_app.W081"))
-    return messages + (list(check_sign_in()) if conf.OAUTH else [])
+        yield Warning(message, mend, id="mcp_app.W081")
 
 
 def cannot_load(server: Registry, entry: Any, error: Exception) -> CheckMessage:
