@@ -41,6 +41,7 @@ from mcp_app.pool import LentThread
 from mcp_app.questions import InputRequired
 from mcp_app.registry import Registry
 from mcp_app.signals import call_finished, call_started
+from mcp_app.sqlite import is_locked
 from mcp_app.transactions import LazyTransaction
 
 logger = logging.getLogger("mcp_app.calls")
@@ -241,7 +242,7 @@ def explain(error: Exception | SystemExit, call: Call) -> Exception:
             return NotFound(f"Not found. {written}".strip())
         case ObjectDoesNotExist():
             return NotFound("Not found. No record matches these arguments.")
-        case OperationalError() if str(error) == "database is locked":
+        case OperationalError() if is_locked(error):
             return ToolError(
                 "Other work, such as a running job, holds the SQLite database's one write lock. "
                 "Try again once it has ended."

@@ -10,11 +10,11 @@ from django.core.checks import CheckMessage, Error, Warning, register
 from django.db import connections, router
 from django.http.request import split_domain_port, validate_host
 
+from mcp_app.addresses import is_loopback
 from mcp_app.conf import conf
 from mcp_app.models import Token
 from mcp_app.registry import served
 
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 OTHER_THREADS = 4  # Our chores, and a page or two of the host's.
 
 
@@ -44,7 +44,7 @@ def check_address() -> Iterator[CheckMessage]:
         )
         return
     url = urlsplit(conf.PUBLIC_URL)
-    if url.scheme == "http" and url.hostname not in LOOPBACK:
+    if url.scheme == "http" and not is_loopback(url.hostname):
         message = "MCP['PUBLIC_URL'] is not HTTPS, so tokens cross the network in the clear."
         yield Warning(
             message, "Serve it over TLS, and begin it with 'https://'.", id="mcp_app.W602"

@@ -57,6 +57,7 @@ BROWSER_ONLY = frozenset(
         "django.middleware.http.ConditionalGetMiddleware",
         "django.middleware.security.SecurityMiddleware",
         "django_browser_reload.middleware.BrowserReloadMiddleware",
+        "oauth2_provider.middleware.OAuth2ExtraTokenMiddleware",
         "oauth2_provider.middleware.OAuth2TokenMiddleware",
         "whitenoise.middleware.WhiteNoiseMiddleware",
     }

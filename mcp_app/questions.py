@@ -175,7 +175,8 @@ class Sample(Question):
         self.options = {"max_tokens": max_tokens, **options}
 
     def requires(self) -> dict[str, Any]:
-        return {"sampling": {"tools": {}} if "tools" in self.options else {}}
+        names_tools = not self.options.keys().isdisjoint(["tools", "tool_choice"])
+        return {"sampling": {"tools": {}} if names_tools else {}}
 
     def get_params(self) -> dict[str, Any]:
         from pydantic.alias_generators import to_camel  # Slow to import.

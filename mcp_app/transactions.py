@@ -2,25 +2,23 @@
 
 import inspect
 import logging
-import random
-import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
-from django.db import DatabaseError, OperationalError, connections, router, transaction
+from django.db import DatabaseError, connections, router, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
 from mcp_app.exceptions import log_failure
+from mcp_app.sqlite import when_free
 from mcp_app.statements import Effect, effect_of
 
 logger = logging.getLogger("mcp_app.transactions")
 
 CONNECT = inspect.unwrap(BaseDatabaseWrapper.connect).__code__
-SQLITE_PATIENCE = 30
 
 
 @contextmanager
@@ -159,33 +157,8 @@ def has_written(connection: Any) -> bool:
 
 @contextmanager
 def bookkeeping(model: type[Model]) -> Iterator[None]:
-    """A transaction for our own rows that does not make the host's transactions fail.
-
-    On SQLite, waiting for the lock while holding part of it fails any reader that goes on to
-    write. So take all of it at once or none, and wait in between.
-    """
-    connection: Any = connections[router.db_for_write(model)]
+    """A transaction for our own rows that does not make the host's transactions fail."""
+    connection = connections[router.db_for_write(model)]
     with ExitStack() as stack:
-        if connection.vendor != "sqlite" or connection.in_atomic_block:
-            stack.enter_context(transaction.atomic(connection.alias))
-        else:
-            connection.ensure_connection()
-            sqlite = connection.connection
-            (usual,) = sqlite.execute("PRAGMA busy_timeout").fetchone()
-            sqlite.execute("PRAGMA busy_timeout = 0")
-            try:
-                enter_when_free(stack, connection)
-            finally:
-                sqlite.execute(f"PRAGMA busy_timeout = {usual:d}")
+        when_free(connection, lambda: stack.enter_context(atomic_as(connection, "EXCLUSIVE")))
         yield
-
-
-def enter_when_free(stack: ExitStack, connection: Any) -> None:
-    deadline = time.monotonic() + SQLITE_PATIENCE
-    while True:
-        try:
-            return stack.enter_context(atomic_as(connection, "EXCLUSIVE"))
-        except OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(random.uniform(0.001, 0.02))

@@ -10,7 +10,7 @@ import jsonschema
 import pydantic
 import referencing
 
-from mcp_app.exceptions import quote
+from mcp_app.exceptions import ProtocolError, quote
 from mcp_app.schema import MAX_PROBLEMS, Problems, Schema, invalid_arguments
 
 
@@ -26,8 +26,25 @@ def validate(validator: Any, values: Any, context: Any = None) -> Any:
         raise invalid_arguments(problems) from None
 
 
+def dialect_of(schema: Schema) -> Any:
+    """Return the validator class of a schema's dialect, or None if there is none."""
+    default: Any = None if "$schema" in schema else jsonschema.Draft202012Validator
+    return jsonschema.validators.validator_for(schema, default)
+
+
+def fault_in(schema: Schema) -> str | None:
+    if (dialect := dialect_of(schema)) is None:
+        return f"The JSON Schema dialect {quote(schema['$schema'])} is not supported."
+    try:
+        dialect.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        return f"The JSON Schema is not valid at {error.json_path}: {error.message}."
+    return None
+
+
 def validate_json_schema(schema: Schema, values: Any) -> None:
-    dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    if (dialect := dialect_of(schema)) is None:
+        raise ProtocolError(str(fault_in(schema)))
     # An empty registry keeps a $ref from being fetched over the network.
     errors = dialect(schema, registry=referencing.Registry()).iter_errors(values)
     problems: Problems = {}

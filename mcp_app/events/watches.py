@@ -1,16 +1,17 @@
 """Which resources anyone is subscribed to, so that a ``save()`` nobody watches costs nothing."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.apps import apps
 from django.db import connections, transaction
 from django.utils import timezone
 
 from mcp_app import background
+from mcp_app.sqlite import is_locked
 from mcp_app.transactions import bookkeeping
 
 if TYPE_CHECKING:
@@ -29,6 +30,27 @@ def prefix_of(topic: str) -> str:
     return "/".join(topic.split("/", 4)[:4])[:200]
 
 
+@contextmanager
+def aside(connection: Any) -> Iterator[Any]:
+    """A connection to read with from inside the host's ``save()``, which must not notice.
+
+    Its transaction must survive our failure, and its tests may count queries. On SQLite, a
+    transaction that has read no longer waits for the lock when it goes on to write.
+    """
+    blocks = connection.atomic_blocks
+    with ExitStack() as stack:
+        is_file = connection.vendor == "sqlite" and not connection.is_in_memory_db()
+        if is_file and blocks and not blocks[0]._from_testcase:
+            connection = stack.enter_context(closing(connection.copy()))
+            connection.settings_dict["OPTIONS"]["timeout"] = 0
+        else:
+            stack.callback(setattr, connection, "force_debug_cursor", connection.force_debug_cursor)
+            connection.force_debug_cursor = False
+            if blocks:
+                stack.enter_context(transaction.atomic(connection.alias))
+        yield connection
+
+
 class Watches:
     def __init__(self, local_topics: Callable[[], list[str]]):
         self.local_topics = local_topics
@@ -45,17 +67,13 @@ class Watches:
     def read(self) -> None:
         started = monotonic()
         rows = watch_model().objects.filter(expires_at__gt=timezone.now())
-        # This runs inside the host's save(). Its transaction must survive our failure, and its
-        # tests may count queries, or forbid this database.
-        connection = connections[rows.db]
-        is_counting, connection.force_debug_cursor = connection.force_debug_cursor, False
+        query = rows.values_list("prefix").distinct().query
         try:
-            with transaction.atomic(rows.db) if connection.in_atomic_block else nullcontext():
-                self.prefixes = frozenset(rows.values_list("prefix", flat=True).distinct())
-        except Exception:
-            self.prefixes = frozenset()
-        finally:
-            connection.force_debug_cursor = is_counting
+            with aside(connections[rows.db]) as connection:
+                compiler = query.get_compiler(connection=connection)
+                self.prefixes = frozenset(prefix for (prefix,) in compiler.results_iter())
+        except Exception as error:  # If the table is only locked, anything may be watched.
+            self.prefixes = frozenset([""] if is_locked(error) else [])
         # Only now, or another thread would trust the old prefixes while these are being read.
         self.read_at = started
 

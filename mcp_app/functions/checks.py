@@ -2,15 +2,18 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.core.checks import CheckMessage, Error
 from django.http import HttpRequest
 
-from mcp_app.components import Component, Resource
+from mcp_app.components import Component, Resource, Schema
 from mcp_app.context import Context
 from mcp_app.functions.hints import hints_of, is_a, is_ordinary, leaves, parameters_of
+from mcp_app.lazy import LazyModule
+
+validation = LazyModule("mcp_app.validation")
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
@@ -53,20 +56,37 @@ def check_function(
             )
 
 
-def check_headers(component: Component, schema: Mapping[str, Any]) -> Iterator[CheckMessage]:
+def check_schema(component: Component, schema: Schema) -> Iterator[CheckMessage]:
+    if fault := validation.fault_in(schema):
+        hint = "Mend input_schema. It may be of 2020-12, which is the default, or an earlier draft."
+        yield Error(fault, hint=hint, obj=component, id="mcp_app.E018")
+
+
+def check_headers(component: Component, schema: Schema) -> Iterator[CheckMessage]:
     seen = set()
-    for name, inner in schema.get("properties", {}).items():
-        if not isinstance(inner, dict) or (header := inner.get("x-mcp-header")) is None:
-            continue
-        is_new = HEADER_NAME.fullmatch(str(header)) and str(header).lower() not in seen
-        seen.add(str(header).lower())
-        if not is_new or inner.get("type") not in ("string", "integer", "boolean"):
+    for path, inner in mirrors_in(schema):
+        header = str(inner["x-mcp-header"])
+        is_new = HEADER_NAME.fullmatch(header) and header.lower() not in seen
+        seen.add(header.lower())
+        is_reachable = path and len(path) % 2 == 0 and set(path[::2]) == {"properties"}
+        if not (is_new and is_reachable and inner.get("type") in ("string", "integer", "boolean")):
             yield Error(
-                f"The x-mcp-header of {name!r} is not valid, so clients would drop the tool.",
-                hint="Use a header name of its own, on a plain str, int or bool argument.",
+                f"The x-mcp-header at {'.'.join(path)} is not valid; clients would drop the tool.",
+                hint="Use a header name of its own, on a str, int or bool that is in no list.",
                 obj=component,
                 id="mcp_app.E017",
             )
+
+
+def mirrors_in(node: Any, *path: str) -> Iterator[tuple[tuple[str, ...], Schema]]:
+    """Yield each part of a schema that names a header, and the keys that lead to it."""
+    if isinstance(node, list):
+        node = dict(enumerate(node))
+    if isinstance(node, dict):
+        if not isinstance(node.get("x-mcp-header", {}), dict):
+            yield path, node
+        for key, inner in node.items():
+            yield from mirrors_in(inner, *path, str(key))
 
 
 def check_template(resource: Resource, function: Callable[..., Any]) -> Iterator[CheckMessage]:

@@ -17,7 +17,7 @@ from mcp_app.content import Result, text_block
 from mcp_app.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.functions import results
-from mcp_app.functions.checks import check_function, check_headers, check_template
+from mcp_app.functions.checks import check_function, check_headers, check_schema, check_template
 from mcp_app.functions.hints import choices_of, is_a, leaves
 from mcp_app.request import MCPRequest
 
@@ -95,9 +95,11 @@ class Function(Component):
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
         yield from check_function(self, self.source, lambda: self.signature.input_schema)
-        # Only a raw schema or pydantic's Field can name a header, and the schema is costly.
-        may_name = self.raw_schema or "pydantic" in sys.modules
-        if may_name and "x-mcp-header" in f"{self.raw_schema}{inspect.signature(self.source)}":
+        if self.raw_schema is not None:
+            yield from check_schema(self, self.raw_schema)
+            yield from check_headers(self, self.raw_schema)
+        # Otherwise only pydantic's Field can name a header, and the schema is costly.
+        elif "pydantic" in sys.modules and "x-mcp-header" in str(inspect.signature(self.source)):
             yield from check_headers(self, self.signature.input_schema)
 
 

@@ -140,7 +140,7 @@ class Exchange:
         self.status, self.reply_headers = refusal.status, refusal.headers
         # Codes outside JSON-RPC's reserved range are the application's, so ours are HTTP's.
         code = INTERNAL_ERROR if refusal.status == 500 else refusal.status
-        request_id = jsonrpc.id_of(jsonrpc.peek(self.request.body))
+        request_id = jsonrpc.peek(self.request.body).get("id")
         self.reply = jsonrpc.error(request_id, ProtocolError(str(refusal), code=code))
 
     def finish(self) -> None:

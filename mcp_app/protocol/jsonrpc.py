@@ -4,7 +4,7 @@ import codecs
 from contextlib import suppress
 from dataclasses import dataclass
 from types import NoneType
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -16,8 +16,12 @@ RequestId = str | int
 
 ID_TYPES = {int, str}
 PARAMS_TYPES = {dict, NoneType}
-PEEK_BYTES = 65536
 GAP = msgspec.Raw(b"\0")
+
+
+class Envelope(TypedDict, total=False):
+    id: RequestId
+    method: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +68,11 @@ def id_of(message: Any) -> RequestId | None:
     return found if type(found) in ID_TYPES else None
 
 
-def peek(body: bytes) -> Any:
-    """Return the message of a request that is not being served yet, if that is cheap."""
-    with suppress(ProtocolError):
-        return decode(body) if len(body) <= PEEK_BYTES else None
-    return None
+def peek(body: bytes) -> dict[str, Any]:
+    """Return the id and method of a request that is not being served. The rest is skipped."""
+    with suppress(ValueError, RecursionError):
+        return dict(msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8), type=Envelope))
+    return {}
 
 
 def check(message: Any) -> None:

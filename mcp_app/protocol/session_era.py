@@ -34,7 +34,7 @@ def prepare(rpc: RPC, version: str | None) -> None:
 
 
 def check_version(exchange: Exchange) -> None:
-    """For what is not a request: a notification, a response, a GET or a DELETE."""
+    """For what is not a request: a notification, a response, a batch, a GET or a DELETE."""
     version = (exchange.headers or {}).get("mcp-protocol-version")
     if version is not None and version not in REVISIONS:
         raise Refusal(400, str(unsupported(version)))
@@ -129,12 +129,13 @@ def accept(exchange: Exchange, message: dict[str, Any]) -> None:
 
 
 def check_batch(exchange: Exchange, messages: list[Any]) -> None:
+    check_version(exchange)
+    names = [(exchange.headers or {}).get("mcp-protocol-version", "")]
     if exchange.session_id is not None:
-        sessions.load(exchange)
-    version = (exchange.headers or {}).get("mcp-protocol-version")
-    revision = exchange.revision if exchange.session else REVISIONS.get(version or "")
-    if revision and not revision.has_batches:
-        raise jsonrpc.invalid(f"Revision {revision.name} has no batches. Send one at a time.")
+        names.append(sessions.load(exchange).revision)
+    for name in names:
+        if name in REVISIONS and not REVISIONS[name].has_batches:
+            raise jsonrpc.invalid(f"Revision {name} has no batches. Send one at a time.")
     if not messages:
         raise jsonrpc.invalid("The batch is empty.")
     if len(messages) > conf.MAX_BATCH:

@@ -26,6 +26,7 @@ from mcp_app.models import Job
 from mcp_app.protocol import rounds, shapes, tasks, tasks_streams
 from mcp_app.protocol.exchange import Steps
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
+from mcp_app.protocol.streams import holding_stream
 from mcp_app.questions import InputRequired
 from mcp_app.transactions import LazyTransaction
 
@@ -146,7 +147,8 @@ def wait_for_named_job(rpc: RPC, call: Call) -> Steps[None]:
 def result(rpc: RPC) -> Steps[dict[str, Any]]:
     """``tasks/result``."""
     job = tasks.named_job(rpc)
-    job = yield from TaskFollower(rpc, None, job).follow(math.inf)
+    with holding_stream(rpc.exchange, resumable=True):
+        job = yield from TaskFollower(rpc, None, job).follow(math.inf)
     shaped = shapes.tool_result(result_of(job), rpc.exchange.revision)
     return shaped | {"_meta": {**shaped.get("_meta", {}), tasks.RELATED_TASK: {"taskId": job.pk}}}
 

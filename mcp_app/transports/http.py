@@ -25,7 +25,7 @@ STREAM_HEADERS = {
     "Cache-Control": "no-store, no-transform",
     "X-Accel-Buffering": "no",
 }
-LISTENING = "listen"  # The name of a session's own stream in event ids.
+LISTENING = "listen"  # In event ids, the names of a session's own streams begin so.
 RETRY_MILLISECONDS = 1000
 RECORDING_LAG = 2  # How long another process may take to record a stream's first event.
 
@@ -88,7 +88,8 @@ class HTTPExchange(Exchange):
     def serve_session(self) -> Steps[None]:
         method, last_event = self.request.method, self.request.header_map.get("last-event-id", "")
         stream, _, sequence = last_event.partition(".")
-        is_replay = stream.isalnum() and stream != LISTENING and sequence[:20].isdecimal()
+        was_listening = stream.startswith(LISTENING)
+        is_replay = stream.isalnum() and not was_listening and sequence[:20].isdecimal()
         allowed = method == "DELETE" or (method == "GET" and (self.can_listen or is_replay))
         if not allowed or not self.session_id:
             message = "Send JSON-RPC by POST. GET and DELETE need an Mcp-Session-Id."
@@ -108,8 +109,8 @@ class HTTPExchange(Exchange):
             with holding_stream(self), suppress(Cancelled):
                 yield from self.replay()
         else:
-            self.stream = LISTENING
-            yield from listening.follow_session(self, resumed=stream == LISTENING)
+            self.stream = LISTENING + secrets.token_hex(8)
+            yield from listening.follow_session(self, resumed=was_listening)
 
     @property
     def topic(self) -> str:
@@ -192,7 +193,8 @@ class HTTPExchange(Exchange):
         self.is_streaming = True
         if self.session and not self.stream and not self.is_cancelled:
             self.stream, self.is_recorded = secrets.token_hex(8), True
-        if (self.is_recorded or self.stream == LISTENING) and "priming" in self.revision.features:
+        is_new = self.is_recorded or self.stream.startswith(LISTENING)
+        if is_new and "priming" in self.revision.features:
             return b"id: %b.0\nretry: %d\ndata:\n\n" % (self.stream.encode(), RETRY_MILLISECONDS)
         return b":\n\n"
 

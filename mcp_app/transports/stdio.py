@@ -119,8 +119,7 @@ class Pipe:
         if line is None:
             exchange.refuse(body_too_large())
         task = self.start(exchange)
-        message = jsonrpc.peek(exchange.request.body)
-        if isinstance(message, dict) and message.get("method") in IN_ORDER:
+        if jsonrpc.peek(exchange.request.body).get("method") in IN_ORDER:
             await task
 
     def start(self, exchange: Exchange) -> asyncio.Task[None]:

@@ -20,6 +20,14 @@ def mirroring(kind, header):
     return {"type": "object", "properties": {"name": {"type": kind, "x-mcp-header": header}}}
 
 
+def holding(inner):
+    return {"type": "object", "properties": {"inner": inner}}
+
+
+REGION = mirroring("string", "Region")
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+
+
 def fine(name: str) -> str: ...
 def unresolved(order: "Missing"): ...  # noqa: F821
 def starred(*names: str): ...
@@ -42,6 +50,13 @@ async def yielding():
         (lambda mcp: mcp.tool(fine, input_schema=mirroring("string", "Region")), []),
         (lambda mcp: mcp.tool(fine, input_schema=mirroring("number", "Region")), ["E017"]),
         (lambda mcp: mcp.tool(fine, input_schema=mirroring("string", "A b")), ["E017"]),
+        (lambda mcp: mcp.tool(fine, input_schema=holding(REGION)), []),
+        (lambda mcp: mcp.tool(fine, input_schema=holding(mirroring("number", "R"))), ["E017"]),
+        (lambda mcp: mcp.tool(fine, input_schema=holding({"items": REGION})), ["E017"]),
+        (lambda mcp: mcp.tool(fine, input_schema=holding({"anyOf": [REGION]})), ["E017"]),
+        (lambda mcp: mcp.tool(fine, input_schema=holding({"type": "strng"})), ["E018"]),
+        (lambda mcp: mcp.tool(fine, input_schema={"$schema": DRAFT_7}), []),
+        (lambda mcp: mcp.tool(fine, input_schema={"$schema": "urn:unknown"}), ["E018"]),
         (lambda mcp: mcp.model(User, **WRITES_GROUPS), ["W102"]),
         (lambda mcp: [mcp.model(User, **WRITES_GROUPS), mcp.model(Group, fields=["pk"])], []),
         (lambda mcp: mcp.tool(yielding), ["E010"]),

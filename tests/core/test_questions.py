@@ -128,3 +128,9 @@ def test_a_client_that_cannot_be_asked_gets_a_clear_error(server, user, pay):
     old = Client(user, server=server, revision="2025-03-26", answers=[True]).call("pay")
     assert old.is_error and "elicitation" in old.text
     assert Group.objects.count() == 0
+
+
+@pytest.mark.parametrize("option", [{"tools": []}, {"tool_choice": {"mode": "none"}}])
+def test_only_a_client_that_samples_with_tools_is_sent_their_options(option):
+    assert not Sample("Ideas?", **option).is_supported({"sampling": {}})
+    assert Sample("Ideas?", **option).is_supported({"sampling": {"tools": {}}})

@@ -47,3 +47,23 @@ async def test_bookkeeping_and_the_hosts_transactions_share_the_file(tmp_path):
         assert outcomes["failed"] == 0, outcomes
         audited = "SELECT count(*) FROM mcp_app_auditentry"
         await until(lambda: project.sql(audited) == [(calls,)], "every call is in the audit log")
+
+
+# Django asks whether anyone listens before it deletes, inside its transaction.
+DELETING = """
+import sqlite3, threading
+from django.db import connection, transaction
+from tests.production.ledger.models import Entry
+
+other = sqlite3.connect(connection.settings_dict["NAME"], check_same_thread=False)
+other.execute("BEGIN %s")
+threading.Timer(0.4, other.rollback).start()
+with transaction.atomic():
+    print(Entry.objects.all().delete()[0])
+"""
+
+
+def test_looking_for_subscribers_does_not_keep_the_host_from_waiting_for_the_lock(tmp_path):
+    with Ledger(tmp_path) as project:
+        for lock in ("IMMEDIATE", "EXCLUSIVE"):
+            assert project.shell(DELETING % lock).strip() == "0"

@@ -204,3 +204,26 @@ def test_a_model_argument_is_completed_from_the_rows_that_the_user_may_see(
     assert mcp_client.complete("introduce", "team") == []
     grant(user, "auth.view_group")
     assert mcp_client.complete("introduce", "team") == [str(sales.pk)]
+
+
+def test_a_schema_of_an_unknown_dialect_lets_no_call_through(server, post):
+    schema = {"$schema": "urn:unknown", "type": "object"}
+    server.add_tool(lambda: Group.objects.create(name="a").pk, name="odd", input_schema=schema)
+    assert "not supported" in post(message("tools/call", name="odd")).reply["error"]["message"]
+    assert not Group.objects.exists()
+
+
+@pytest.mark.parametrize("version", ["1999-01-01", "2026-07-28", "2025-06-18"])
+def test_a_batch_under_a_version_that_has_none_is_refused_whole(post, version):
+    hello = message("initialize", protocolVersion="2025-03-26")
+    session = {"mcp-session-id": post(hello).headers["Mcp-Session-Id"]}
+    assert post([message("ping")], session).status == 200
+    for headers in ({}, session):
+        assert post([message("ping")], headers | {"mcp-protocol-version": version}).status == 400
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000])
+def test_a_refusal_carries_the_id_of_a_request_of_any_size(post, size):
+    request = {"jsonrpc": "2.0", "params": {"text": "x" * size}, "method": "ping", "id": "last"}
+    answer = post(request, {"authorization": "Bearer unknown"})
+    assert (answer.status, answer.reply["id"]) == (401, "last")

@@ -93,3 +93,12 @@ def test_a_server_that_closes_down_answers_subscriptions_and_open_questions(proj
         (reply,) = subscription
         assert "restarting" in text_of(next(call))
     assert reply["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"] == wire.id
+
+
+def test_no_two_streams_of_a_session_share_an_event_id(connect):
+    wire, ids = connect(revision=SESSIONS), set()
+    for _ in range(2):
+        with wire.listen() as stream:
+            stream.until(lambda: stream.last_id)
+            ids.add(stream.last_id)
+    assert len(ids) == 2
