@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from mcp_app.addresses import CLIENTS, client_setup, endpoint_url
+from mcp_app.addresses import CLIENTS, NO_TOKEN, client_setup, endpoint_url
 from mcp_app.management.base import Action
 
 
@@ -11,7 +11,7 @@ class Command(Action):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("client", type=str.lower, choices=CLIENTS)
         parser.add_argument("--url", help="The endpoint, if MCP['PUBLIC_URL'] does not give it.")
-        parser.add_argument("--token", default="YOUR_TOKEN")
+        parser.add_argument("--token", default=NO_TOKEN)
 
     def handle(self, **options: Any) -> None:
         url = options["url"] or endpoint_url(self.server)

@@ -5,6 +5,7 @@ from django.core.management.base import CommandError
 
 from mcp_app.exceptions import did_you_mean
 from mcp_app.management.base import Action
+from mcp_app.models import Switch
 from mcp_app.switches import set_switches
 
 
@@ -13,7 +14,8 @@ class Command(Action):
     enabled = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("names", nargs="+", help="Such as shop.order, or tool:search.")
+        examples = f"Such as shop.order or tool:search; {Switch.WRITES} is all that may write."
+        parser.add_argument("names", nargs="+", help=examples)
 
     def handle(self, **options: Any) -> None:
         keys = [self.find_key(name.strip()) for name in options["names"]]
@@ -22,6 +24,8 @@ class Command(Action):
             self.stdout.write(f"{key} is {'on' if self.enabled else 'off'}.")
 
     def find_key(self, name: str) -> str:
+        if name.casefold() == Switch.WRITES:
+            return Switch.WRITES
         components = list(self.server.index)
         found = [c for c in components if name in (c.key, c.name)] or [
             c for c in components if name.casefold() in (c.key.casefold(), c.name.casefold())

@@ -1,16 +1,26 @@
 from typing import Any
 
-from mcp_app.catalog import lineage
+from django.contrib.auth.models import AnonymousUser
+
+from mcp_app.catalog import SWITCHED_OFF, Catalog, lineage
 from mcp_app.management.base import Action
-from mcp_app.switches import switchboard
+from mcp_app.models import Switch
+from mcp_app.request import Caller, MCPRequest
 
 
 class Command(Action):
     help = "List the components, and whether each is switched on."
 
     def handle(self, **options: Any) -> None:
-        switches = switchboard.current()
+        request = MCPRequest.local(self.server.path or "/")
+        request.caller = Caller(user=AnonymousUser())
+        catalog = Catalog(self.server, request)
         for component in sorted(self.server.index, key=lambda component: component.key):
-            is_on = all(switches.is_on(self.server.name, each) for each in lineage(component))
-            state = "on" if is_on else "off"
-            self.stdout.write(f"{component.kind:<9} {state:<3} {component.name}")
+            is_off = any(catalog.operators_rule(c) is SWITCHED_OFF for c in lineage(component))
+            self.report(component.key, "off" if is_off else "on")
+        if catalog.switches.get(self.server.name, Switch.WRITES).enabled is False:
+            self.report(Switch.WRITES, "off")
+
+    def report(self, key: str, state: str) -> None:
+        kind, _, name = key.partition(":")
+        self.stdout.write(f"{kind:<9} {state:<3} {name}")

@@ -9,7 +9,11 @@ from django.core.management.base import CommandError
 from django.utils.module_loading import import_string
 
 from mcp_app.asgi import Router, with_mcp
+from mcp_app.lazy import LazyModule
 from mcp_app.management.base import Action
+
+# Importing daphne installs Twisted's reactor, which no other action should pay for.
+daphne_server = LazyModule("mcp_app.transports.daphne_server")
 
 
 class Command(Action):
@@ -20,9 +24,6 @@ class Command(Action):
         parser.add_argument("--port", type=int, default=8000)
 
     def handle(self, **options: Any) -> None:
-        # Importing daphne installs Twisted's reactor, which no other action should pay for.
-        from mcp_app.transports.daphne_server import serve
-
         self.command.check_migrations()
         host, port = options["host"], options["port"]
         self.stdout.write(f"Serving MCP at http://{host}:{port}{self.server.path}")
@@ -30,7 +31,9 @@ class Command(Action):
         application = router = self.get_router()
         if settings.DEBUG and apps.is_installed("django.contrib.staticfiles"):
             application = ASGIStaticFilesHandler(router)  # type: ignore[assignment]
-        if not serve(application, lambda path: router.find(path) is not None, host, port):
+        if not daphne_server.serve(
+            application, lambda path: router.find(path) is not None, host, port
+        ):
             raise CommandError(f"Cannot listen on {host}:{port}. Choose another with --port.")
 
     def get_router(self) -> Router:

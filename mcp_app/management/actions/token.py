@@ -2,11 +2,14 @@ from argparse import ArgumentParser
 from datetime import timedelta
 from typing import Any
 
+from django.core.management.base import CommandError
 from django.utils import timezone
 
 from mcp_app.auth.users import find_user
 from mcp_app.management.base import Action
 from mcp_app.models import Token
+
+MAX_DAYS = 36_500
 
 
 class Command(Action):
@@ -20,6 +23,8 @@ class Command(Action):
 
     def handle(self, **options: Any) -> None:
         days = options["days"]
+        if days is not None and not 0 < days <= MAX_DAYS:
+            raise CommandError(f"--days must be over 0 and at most {MAX_DAYS}, or left out.")
         _, secret = Token.objects.issue(
             find_user(options["username"]),
             name=options["name"][:100],
