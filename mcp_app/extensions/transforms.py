@@ -59,6 +59,9 @@ def hiding(hidden: Mapping[str, Filler]) -> Transform:
             return None if hidden.keys() & component.template.variables else component
         if component.builtin or not isinstance(component, Tool | Prompt):
             return component
+        for name in component.input_schema.get("required", ()):
+            if name in hidden and hidden[name] is None:
+                raise TypeError(f"The {component} has no default for {name!r}. Use fill().")
         return alias(component, hidden)
 
     return transform

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from mcp_app import ProtocolError
@@ -88,3 +89,30 @@ def test_state_filter_agrees_with_the_badges(admin_client, user, state):
     Token.objects.issue(user, expires_at=now, revoked_at=now)
     found = admin_client.get(TOKENS, {"state": state.lower(), "q": "clerk"})
     assert texts(found, ".field-state") == [state]
+
+
+def test_revoking_is_final(admin_client, user):
+    token, _ = Token.objects.issue(user)
+    token.revoke()
+    assert admin_client.post(f"{TOKENS}{token.pk}/change/", {"name": "Back"}).status_code == 403
+
+
+def test_a_model_brings_its_parts_and_the_data_tools(admin_client, server):
+    server.model(Group, fields=["name"], operations=["create"], writable_fields=["name"])
+    page = admin_client.post(f"{TOKENS}add/", {"owner": "admin", "components": "model:auth.group"})
+    client = Client(token=text(page, "#secret"), server=server)
+    assert not client.call("create_record", model="auth.group", values={"name": "Sales"}).is_error
+    assert "Sales" in client.read("django://auth/group").text
+    assert "read" not in client.tools()
+
+
+def test_tokens_are_deleted_alone_or_with_their_user(staff_client, operator, grant, user):
+    first, _ = (Token.objects.issue(user)[0] for _ in "12")
+    yes = {"post": "yes"}
+    assert staff_client("view_token").post(f"{TOKENS}{first.pk}/delete/", yes).status_code == 403
+    staff_client("view_token", "delete_token").post(f"{TOKENS}{first.pk}/delete/", yes)
+    assert Token.objects.count() == 1
+    client = staff_client()
+    grant(operator, "auth.delete_user")
+    client.post(f"/admin/auth/user/{user.pk}/delete/", yes)
+    assert not Token.objects.exists()

@@ -93,6 +93,11 @@ def test_rows_are_a_table(admin_client, server):
     assert_inert(response)
 
 
+def test_a_long_table_is_cut_at_200_rows(admin_client, server):
+    server.tool(lambda: [{"number": number} for number in range(201)], name="many")
+    assert texts(run(admin_client, "tool:many"), "#trial td") == list(map(str, range(200)))
+
+
 def test_text_from_tools_stays_text(admin_client, server):
     schema = {"type": "object", "properties": {"a": {"title": MARKUP, "description": MARKUP}}}
     drawing = File(b"<svg onload='alert(1)'/>", "drawing.svg")

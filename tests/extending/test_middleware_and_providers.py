@@ -115,3 +115,24 @@ def test_a_provider_can_announce_a_change(server, mcp_client):
     with mcp_client.listen() as heard:
         server.list_changed("prompt")
     assert [message["method"] for message in heard] == ["notifications/prompts/list_changed"]
+
+
+def test_a_declared_component_wins_and_its_call_runs_no_provider(server, mcp_client):
+    asked = []
+    server.tool(lambda: "declared", name="same")
+
+    @server.provider("tool")
+    def rival(request):
+        asked.append(True)
+        yield make_tool(lambda: "provided", name="same", description="The rival.")
+
+    assert (mcp_client.call("same").text, asked) == ("declared", [])
+    assert mcp_client.tools()["same"].get("description") != "The rival."
+
+
+def test_middleware_wraps_a_job_once(server, mcp_client):
+    names = []
+    server.tool(lambda: 1, name="slow", task=True)
+    server.middleware(lambda go: lambda call: names.append(call.component.name) or go(call))
+    mcp_client.call("slow")
+    assert names == ["slow"]

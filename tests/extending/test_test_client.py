@@ -62,3 +62,21 @@ def test_listening_hears_switches_and_updates(server, user, revision):
 def test_listening_without_a_token_is_refused(server, db):
     with pytest.raises(ProtocolError, match="token"), Client(server=server).listen():
         pass
+
+
+@ERAS
+def test_a_function_answers_each_kind_of_question(server, user, revision):
+    class Visit(pydantic.BaseModel):
+        city: str
+
+    @server.tool
+    def plan(ctx: Context) -> str:
+        city = ctx.elicit("Where?", Visit).data.city
+        return f"{city}: {ctx.sample('Why?').content.text} {ctx.roots()[0].uri}"
+
+    replies = {"elicitation": {"city": "Graz"}, "sampling": "A fair.", "roots": ["file:///notes"]}
+    client = Client(
+        user, server=server, revision=revision, answers=lambda q: replies[q["method"].split("/")[0]]
+    )
+    assert client.call("plan").text == "Graz: A fair. file:///notes"
+    assert len(client.questions) == 3

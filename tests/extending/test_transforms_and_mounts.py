@@ -1,7 +1,7 @@
 import dataclasses
 
 import pytest
-from django.contrib.auth.models import AnonymousUser
+from django.contrib.auth.models import AnonymousUser, Group, Permission
 
 from mcp_app import Context, ProtocolError, Server
 from mcp_app.extensions import alias, fill, hide, only_tags, prefix, rename, without_tags
@@ -165,3 +165,44 @@ def test_apps_metadata_passes_through(server, mcp_client):
     assert mcp_client.read("ui://chart").content == [
         {"_meta": page, "uri": "ui://chart", "mimeType": "text/html;profile=mcp-app", "text": "<p>"}
     ]
+
+
+def test_hiding_an_argument_that_has_no_default_is_refused(server):
+    server.tool(report)
+    server.transform(hide("tenant"))
+    with pytest.raises(TypeError, match=r"no default for 'tenant'. Use fill"):
+        list(server.index)
+
+
+def test_a_filled_instance_becomes_its_key(server, mcp_client, user):
+    server.tool(lambda owner: owner, name="whose", task=True)
+    server.transform(fill(owner=lambda request: request.user))
+    assert mcp_client.call("whose").text == str(user.pk)
+
+
+def test_tags_filter_models_too(server, admin_user):
+    server.model(Group, fields=["name"], tags={"beta"})
+    server.model(Permission, fields=["name"])
+    server.transform(without_tags("beta"))
+    client = Client(admin_user, server=server)
+    assert client.call("query_records", model="auth.group").is_error
+    assert not client.call("query_records", model="auth.permission").is_error
+    assert not [uri for uri in client.resources() if "group" in uri]
+
+
+def test_built_in_tools_get_no_prefix_and_one_pair_can_be_offered(server, mcp_client):
+    server.prompt(report)
+    server.offer_as_tools("prompt")
+    server.transform(prefix("x_"))
+    assert set(mcp_client.tools()) == {"list_prompts", "get_prompt"}
+    assert mcp_client.call("list_prompts").data["prompts"][0]["name"] == "x_report"
+
+
+def test_the_data_tools_run_inside_a_mounted_servers_middleware(server, admin_user):
+    inner, seen = Server("inner"), []
+    inner.model(Group, fields=["name"])
+    inner.middleware(lambda respond: lambda call: seen.append(call.component.name) or respond(call))
+    server.model(Permission, fields=["name"])
+    server.mount(inner, prefix="in")
+    assert not Client(admin_user, server=server).call("query_records", model="auth.group").is_error
+    assert seen == ["query_records"]

@@ -284,3 +284,28 @@ def test_any_report_can_be_stored(server, task_client):
     task_client.request("tools/call", name="odd", _meta={"progressToken": None})
     job = Job.objects.get()
     assert (job.state, job.report["progress"], job.report["total"]) == ("succeeded", 2, None)
+
+
+def test_the_last_fifty_log_entries_are_kept(server, mcp_client):
+    @server.tool(task=True)
+    def chatter(ctx: Context) -> None:
+        for number in range(60):
+            ctx.log(number)
+
+    mcp_client.call("chatter")
+    assert [each["params"]["data"] for each in mcp_client.notifications] == list(range(10, 60))
+
+
+def test_a_queued_job_keeps_headers_but_no_credentials(server, user, export, no_worker):
+    headers = {"X-Tenant": "acme", "X-Api-Key": "hunter2", "Cookie": "id=hunter2"}
+    _, secret = Token.objects.issue(user)
+    submit(Client(token=secret, server=server, capabilities=TASKS, headers=headers), "export")
+    row = str(Job.objects.values().get())
+    assert "acme" in row and "hunter2" not in row and secret not in row
+
+
+def test_anonymous_callers_share_one_cap(db, server, export, no_worker, configure):
+    configure(MAX_JOBS_PER_USER=1)
+    first, second = (Client(AnonymousUser(), server=server, capabilities=TASKS) for _ in "12")
+    submit(first, "export")
+    assert "the limit" in second.call("export").text

@@ -3,7 +3,9 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 from celery import Celery, current_task
 from celery.exceptions import Ignore, Reject
+from django.contrib.auth.models import Group
 
+from mcp_app.jobs import brokers, celery_tool
 from mcp_app.models import Job
 
 
@@ -83,3 +85,38 @@ def test_a_task_that_gives_up_has_failed(app, server, mcp_client, signal):
     result = mcp_client.call("quit_early")
     assert (result.is_error, Job.objects.get().state) == (True, "failed")
     assert signal.__name__ in result.text and "hunter2" not in result.text
+
+
+@pytest.mark.parametrize(("options", "kept"), [({}, 1), ({"atomic": True}, 0)])
+def test_a_task_commits_as_it_goes_unless_it_is_atomic(app, server, mcp_client, options, kept):
+    @app.task(shared=False)
+    def half():
+        Group.objects.create(name="half")
+        raise OSError
+
+    server.celery_task(half, **options)
+    assert mcp_client.call("half").is_error
+    assert Group.objects.count() == kept
+
+
+@pytest.mark.filterwarnings("ignore::celery.exceptions.CDeprecationWarning")  # For priority.
+def test_a_message_follows_the_projects_routes(app, monkeypatch):
+    @app.task(shared=False, name="reports.rebuild", priority=7, time_limit=40)
+    def rebuild(): ...
+
+    app.conf.broker_write_url = "memory://"
+    app.conf.task_routes = {"reports.*": {"queue": "slow"}, "mcp_app.run_job": {"queue": "mcp"}}
+    monkeypatch.setattr(brokers, "host_app", lambda: app)
+    brokers.publish(own := Job(), celery_tool(rebuild))
+    brokers.publish(plain := Job(), None)
+    with app.connection_for_write() as connection:
+        slow, usual = (connection.default_channel.basic_get(name) for name in ("slow", "mcp"))
+    assert (slow.payload[0], usual.payload[0]) == ([own.pk], [plain.pk])
+    assert (slow.properties["priority"], slow.headers["timelimit"]) == (7, [55, 42])
+
+
+@pytest.mark.parametrize("eager", [True, False])
+def test_an_eager_app_is_not_used(app, monkeypatch, eager):
+    app.conf.update(broker_write_url="redis://", task_always_eager=eager)
+    monkeypatch.setattr("celery._state.default_app", app)
+    assert brokers.host_app() is (None if eager else app)
