@@ -12,8 +12,11 @@ from django.db.migrations.executor import MigrationExecutor
 from mcp_app import background
 from mcp_app.auth.counters import shared_counters
 from mcp_app.events.layer import shared_layer
-from mcp_app.jobs import health as jobs
+from mcp_app.lazy import LazyModule
 from mcp_app.models import Token
+from mcp_app.registry import served
+
+brokers = LazyModule("mcp_app.jobs.brokers")
 
 TIMEOUT = 2
 
@@ -82,7 +85,23 @@ def examine_limits() -> Iterator[Finding]:
 
 
 def examine_jobs() -> Iterator[Finding]:
-    return (Finding(*found) for found in jobs.examine())
+    if not any("job" in server.index.kinds for server in served.values()):
+        return
+    if (app := brokers.host_app()) is None:
+        yield Finding("Broker", True, "The project has no Celery app with a broker.")
+        yield Finding("Workers", True, "Jobs run on a worker inside each web process.")
+        return
+    try:
+        workers = brokers.able_workers(app)
+    except Exception:
+        yield Finding("Broker", False, "It cannot be reached.", "Start it, or mend its URL.")
+        return
+    yield Finding("Broker", True, "It answers.")
+    if workers:
+        yield Finding("Workers", True, ", ".join(workers))
+    else:
+        mend = "Run `celery -A PROJECT worker`, with the same settings as the web process."
+        yield Finding("Workers", False, "No worker that can run jobs has answered.", mend)
 
 
 def examine_chores() -> Iterator[Finding]:

@@ -2,9 +2,11 @@
 
 from celery import shared_task
 
+from mcp_app.lazy import LazyModule
+
+running = LazyModule("mcp_app.jobs.running")
+
 
 @shared_task(name="mcp_app.run_job", ignore_result=True)
 def run_job(job_id: str) -> None:
-    from mcp_app.jobs import running  # Kept out of the project's start-up.
-
     running.run_on_worker(job_id)

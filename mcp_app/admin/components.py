@@ -17,9 +17,22 @@ from django.views.decorators.http import require_POST
 
 from mcp_app.admin import changes, listing
 from mcp_app.admin.base import BaseAdmin, badge, can, link, require
-from mcp_app.admin.rows import WRITES, Row, Rows, all_rows, find_row, group_names, writes_row
+from mcp_app.admin.rows import (
+    WRITES,
+    Row,
+    Rows,
+    all_rows,
+    find_row,
+    group_names,
+    read_switches,
+    writes_row,
+)
 from mcp_app.admin.verdicts import own_verdict
+from mcp_app.lazy import LazyModule
 from mcp_app.registry import served
+
+facts = LazyModule("mcp_app.admin.facts")
+trials = LazyModule("mcp_app.admin.trials")
 
 
 class Cells:
@@ -165,7 +178,7 @@ class ComponentAdmin(BaseAdmin):
         changes.switch(request, [row], request.POST["enabled"] == "1")
         if "X-Requested-With" not in request.headers:
             return HttpResponseRedirect(self.list_url(request))
-        row.switches = writes_row(row.server).switches
+        row.switches = read_switches()
         cells, family = Cells(self, request), row.family()
         return HttpResponse("".join(cells.toggle(each) + cells.notes(each) for each in family))
 
@@ -204,9 +217,6 @@ class ComponentAdmin(BaseAdmin):
     def show(
         self, request: HttpRequest, row: Row, form: changes.SettingsForm, *, is_trying: bool = False
     ) -> HttpResponse:
-        # These import the protocol, which the host's start-up has no need of.
-        from mcp_app.admin import facts, trials
-
         cells = Cells(self, request)
         context = facts.facts(row)
         if can(request, "try_component") and row.component.kind in trials.METHODS:

@@ -11,7 +11,10 @@ from mcp_app.admin.base import BaseAdmin, require
 from mcp_app.admin.rows import all_rows, writes_row
 from mcp_app.admin.setup import connections
 from mcp_app.conf import conf
+from mcp_app.lazy import LazyModule
 from mcp_app.registry import served
+
+health = LazyModule("mcp_app.health")
 
 
 class OverviewAdmin(BaseAdmin):
@@ -42,7 +45,5 @@ class OverviewAdmin(BaseAdmin):
 
     def health_view(self, request: HttpRequest) -> HttpResponse:
         """A page of its own, which the overview loads: a service that is down answers slowly."""
-        from mcp_app import health  # It imports Celery and Channels.
-
         require(self.has_view_permission(request))
         return self.render(request, "health", title=_("Health"), findings=health.checkup())

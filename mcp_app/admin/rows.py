@@ -155,9 +155,12 @@ def position(row: Row) -> list[Any]:
     return [*(position(row.parent) if row.parent else ()), own]
 
 
+def read_switches() -> dict[tuple[str, str], Switch]:
+    return {(switch.server, switch.key): switch for switch in Switch.objects.all()}
+
+
 def writes_row(server: Registry) -> Row:
-    switches = {(switch.server, switch.key): switch for switch in Switch.objects.all()}
-    return Row(server, server.index, WRITES, switches)
+    return Row(server, server.index, WRITES, read_switches())
 
 
 def provided(catalog: Catalog) -> list[Index]:
@@ -165,7 +168,7 @@ def provided(catalog: Catalog) -> list[Index]:
 
 
 def rows_of(server: Registry, extra: Iterable[Index]) -> list[Row]:
-    switches = writes_row(server).switches
+    switches = read_switches()
     # As for a client, a declared component goes before a provided one of the same name.
     rows = {
         shown.real.key: Row(server, index, shown, switches)

@@ -23,17 +23,12 @@ from mcp_app.components import Schema
 from mcp_app.exceptions import ProtocolError
 from mcp_app.protocol.tasks import EXTENSION
 from mcp_app.registry import Registry
-from mcp_app.testing import Client, SignedIn
+from mcp_app.testing import CAN_ANSWER, Client, SignedIn
 
 Reply = dict[str, Any]
 
 METHODS = {"tool": "tools/call", "resource": "resources/read", "prompt": "prompts/get"}
-CAPABILITIES: dict[str, Any] = {
-    "elicitation": {"form": {}, "url": {}},
-    "sampling": {},
-    "roots": {},
-    "extensions": {EXTENSION: {}},
-}
+CAPABILITIES: dict[str, Any] = CAN_ANSWER | {"extensions": {EXTENSION: {}}}
 
 
 def argument_schema(component: Any) -> Schema:

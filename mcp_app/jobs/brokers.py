@@ -10,11 +10,12 @@ from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.jobs import embedded
 from mcp_app.jobs.celery_tools import CeleryTool
-from mcp_app.jobs.running import time_limit
+from mcp_app.jobs.records import time_limit
 from mcp_app.models import Job
 
 TASK = "mcp_app.run_job"
 PATIENCE = 2
+REPLY_SECONDS = 1
 # One more try, for a connection that died with the broker's last restart.
 RETRY_POLICY = {"max_retries": 1, "interval_start": 0, "interval_step": 0}
 ROUTING_OPTIONS = ("queue", "exchange", "routing_key", "priority")
@@ -41,6 +42,14 @@ def connect(app: Any) -> Any:
 @cache
 def connection_pool(app: Any, pid: int) -> Any:
     return connect(app).Pool(conf.THREADS)  # Without a limit, it would keep none.
+
+
+def able_workers(app: Any) -> list[str]:
+    """Return the names of the workers that can run jobs. Raises if the broker is down."""
+    with connect(app) as connection:
+        connection.ensure_connection(max_retries=0)
+        workers = app.control.inspect(timeout=REPLY_SECONDS, connection=connection)
+        return sorted(name for name, tasks in (workers.registered() or {}).items() if TASK in tasks)
 
 
 def publish(job: Job, tool: Component | None) -> None:

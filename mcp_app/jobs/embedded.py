@@ -29,12 +29,12 @@ SETTINGS = {
 lock = threading.Lock()
 
 
-class Channel(memory.Channel):  # type: ignore[misc]
+class Channel(memory.Channel):
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         return self._queue_for(queue).get(timeout=timeout or 1)  # The worker has chores too.
 
 
-class Transport(memory.Transport):  # type: ignore[misc]
+class Transport(memory.Transport):
     """kombu's ``memory://``, but waiting for a message where that would poll for one."""
 
     Channel = Channel

@@ -14,6 +14,7 @@ from django.utils import timezone
 from mcp_app import audit, background
 from mcp_app.catalog import Catalog
 from mcp_app.components import Component
+from mcp_app.conf import conf
 from mcp_app.content import Result
 from mcp_app.exceptions import INTERNAL_ERROR
 from mcp_app.jobs import pulses
@@ -43,6 +44,10 @@ def row(**equal: Any) -> Row[Job]:
 def declared_tool(job: Job) -> Component | None:
     server = servers.get(job.server)
     return server.index.by_kind["tool"].get(job.tool) if server else None
+
+
+def time_limit(tool: Component | None) -> float:
+    return (tool and tool.timeout) or conf.JOB_TIMEOUT
 
 
 def after(seconds: float) -> datetime:

@@ -52,10 +52,6 @@ class Postponed(Interruption):
         self.resume = resume
 
 
-def time_limit(tool: Component | None) -> float:
-    return (tool and tool.timeout) or conf.JOB_TIMEOUT
-
-
 def run_on_worker(job_id: str) -> None:
     try:
         close_old_connections()
@@ -71,7 +67,7 @@ def run_on_worker(job_id: str) -> None:
 def run_inline(job_id: str, tool: Component | None, listener: Peer) -> None:
     """As Celery's eager mode does, this waits for no retry's delay and no rate limit."""
     # No thread renews the lease, so it lasts for as long as the job may.
-    while (job := queued(job_id)) and claim(job, time_limit(tool) + conf.JOB_LEASE):
+    while (job := queued(job_id)) and claim(job, records.time_limit(tool) + conf.JOB_LEASE):
         Run(job, Relay(job, listener)).perform()
 
 
@@ -163,7 +159,7 @@ class Run:
             return self.failed(LOST)
 
     def make_call(self, tool: Component) -> Call:
-        reporter, seconds = self.reporter, time_limit(tool)
+        reporter, seconds = self.reporter, records.time_limit(tool)
         fate = "was undone" if tool.atomic else "may be partly done"
         reporter.overdue = f"The job ran over its time limit of {seconds:g} seconds and {fate}."
         reporter.deadline = monotonic() + seconds

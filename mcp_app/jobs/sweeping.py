@@ -8,9 +8,12 @@ from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.jobs import pacing, pulses, queueing, records
 from mcp_app.jobs.running import LOST
+from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
 from mcp_app.pool import pool
 from mcp_app.transactions import bookkeeping
+
+brokers = LazyModule("mcp_app.jobs.brokers")
 
 State = Job.State
 
@@ -90,7 +93,7 @@ def recover() -> None:
     """Send what was queued before this process started: an embedded queue dies with its own."""
     queued = list(Job.objects.filter(state=State.QUEUED).order_by("due_at").only("server", "tool"))
     recovery.due = math.inf
-    if queued and queueing.brokers.host_app() is None:
+    if queued and brokers.host_app() is None:
         send_all(queued)
 
 

@@ -12,7 +12,7 @@ from tests.services import MariaDB, Postgres, Redis
 
 pytestmark = pytest.mark.services
 
-EXAMINE = "from mcp_app.jobs.health import examine; print([found.ok for found in examine()])"
+EXAMINE = "from mcp_app.health import examine_jobs; print([found.ok for found in examine_jobs()])"
 
 
 class TestOnAWorker(Promises):
