@@ -89,6 +89,8 @@ def alias(component: Component, hidden: Mapping[str, Filler] = {}, **changes: An
     """Return a tool or prompt with another ``name``, ``title``, ``description``, ``meta``..."""
     if isinstance(component, Alias):
         return replace(component, hidden={**hidden, **component.hidden}, **changes)
+    if not isinstance(component, Tool | Prompt):
+        raise TypeError(f"alias() is for tools and prompts. Return the {component} as it is.")
     base, kind = (Tool, ToolAlias) if isinstance(component, Tool) else (Prompt, PromptAlias)
     same = {field.name: getattr(component, field.name) for field in fields(base)}
     return kind(**same | changes, target=component, hidden=hidden)

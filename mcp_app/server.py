@@ -161,6 +161,8 @@ class Server(Registry):
 
     def offer_as_tools(self, *kinds: Literal["resource", "prompt"]) -> None:
         """Add tools that list and fetch resources or prompts; by default, both."""
+        if not {"resource", "prompt"}.issuperset(kinds):
+            raise TypeError('offer_as_tools() takes "resource", "prompt" or, for both, nothing.')
         self.bridged = self.bridged.union(kinds or ["resource", "prompt"])
         self.changed(["tool"])
 

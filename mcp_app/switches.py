@@ -12,7 +12,6 @@ from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
 from mcp_app import background
-from mcp_app.components import Component
 from mcp_app.events import hub
 from mcp_app.models import Switch
 from mcp_app.registry import topics_for
@@ -38,10 +37,6 @@ class Snapshot:
 
     def get(self, server: str, key: str) -> Setting:
         return self.settings.get((server, key), UNSET)
-
-    def is_on(self, server: str, component: Component) -> bool:
-        enabled = self.get(server, component.key).enabled
-        return component.enabled if enabled is None else enabled
 
 
 class Switchboard:

@@ -98,7 +98,8 @@ class Client:
         if token:
             self.headers["authorization"] = f"Bearer {token}"
         self.answers = answers if answers is None or callable(answers) else iter(answers)
-        self.capabilities = capabilities or ({} if answers is None else CAN_ANSWER)
+        usual = {} if answers is None else CAN_ANSWER
+        self.capabilities = usual if capabilities is None else capabilities
         self.notifications: list[dict[str, Any]] = []
         self.questions: list[dict[str, Any]] = []
         self.ids = count(1)

@@ -16,6 +16,7 @@ from django.db.models import Manager, Model, QuerySet
 from django.http import HttpRequest
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from typing_extensions import TypedDict
 
 from mcp_app import orm
 from mcp_app.content import File, Link, Result
@@ -77,8 +78,6 @@ class Signature:
         documented = innermost(function) if isinstance(function, partial) else function
         self.docstring = docstring_parser.parse(inspect.getdoc(documented) or "")
         self.injected: dict[str, Callable[[Call], Any]] = {}
-        # Fields are numbered, since pydantic reserves names that a parameter may well have.
-        self.names: dict[str, str] = {}
         fields: dict[str, Any] = {}
         for name, parameter in parameters_of(function).items():
             hint = self.hints.get(name, Any)
@@ -87,21 +86,21 @@ class Signature:
             elif any(is_a(leaf, HttpRequest) for leaf in leaves(hint)):
                 self.injected[name] = operator.attrgetter("request")
             elif raw_schema is None and parameter.kind is not parameter.VAR_KEYWORD:
-                self.names[field := f"field_{len(fields)}"] = name
-                fields[field] = self.as_field(parameter, hint)
-        self.model = pydantic.create_model("Arguments", __config__=CONFIG, **fields)
+                fields[name] = self.as_field(parameter, hint)
+        # Not a model, which reserves names that a parameter may well have.
+        arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+        self.arguments = pydantic.TypeAdapter(pydantic.with_config(CONFIG)(arguments))
 
     def as_field(self, parameter: inspect.Parameter, hint: Any) -> Any:
         hint, default = keys_for_models(hint), parameter.default
         documented = {param.arg_name: param.description for param in self.docstring.params}
-        field = pydantic.Field(alias=parameter.name)
+        bare, *marks = get_args(hint) if get_origin(hint) is Annotated else [hint]
         if description := documented.get(parameter.name):
-            field = pydantic.Field(alias=parameter.name, description=" ".join(description.split()))
-        # Ours goes first, so that the parameter's own Field overrides it.
-        bare, *own = get_args(hint) if get_origin(hint) is Annotated else [hint]
-        if isinstance(default, FieldInfo):
-            return Annotated[bare, field, *own, default]
-        return Annotated[bare, field, *own], ... if default is parameter.empty else default
+            # It goes first, so that the parameter's own Field overrides it.
+            marks.insert(0, pydantic.Field(description=" ".join(description.split())))
+        if default is not parameter.empty:
+            marks.append(default if isinstance(default, FieldInfo) else pydantic.Field(default))
+        return Annotated[bare, *marks] if marks else bare
 
     @cached_property
     def description(self) -> str:
@@ -114,7 +113,7 @@ class Signature:
     def input_schema(self) -> Schema:
         if self.raw_schema is not None:
             return self.raw_schema
-        schema = self.model.model_json_schema(schema_generator=Schemas)
+        schema = self.arguments.json_schema(schema_generator=Schemas)
         return plain_schema(schema) | {"additionalProperties": False}
 
     @cached_property
@@ -151,8 +150,7 @@ class Signature:
             arguments = dict(call.arguments)
         else:
             tidied = tidy_arguments(self.input_schema, call.arguments)
-            values = validate(self.model.__pydantic_validator__, tidied, call.request).__dict__
-            arguments = {name: values[field] for field, name in self.names.items()}
+            arguments = validate(self.arguments.validator, tidied, call.request)
         if self.injected and not call.component.read_only:
             call.request.refresh_user()
         for name, inject in self.injected.items():

@@ -18,6 +18,8 @@ from django.utils.safestring import mark_safe
 from django.utils.translation import gettext_lazy
 
 from mcp_app import Audio, Context, File, Image, Link, Message, ProtocolError, ToolError
+from mcp_app.aliases import alias
+from mcp_app.functions import make_resource
 from mcp_app.testing import Client
 
 
@@ -274,3 +276,10 @@ def test_prompts_take_typed_arguments_and_complete_them(server, mcp_client):
     assert mcp_client.complete("review", "topic", "st") == ["Stock"]
     with pytest.raises(ProtocolError, match="size"):
         mcp_client.prompt("review")
+
+
+def test_a_declaration_that_cannot_work_is_refused_at_once(server):
+    with pytest.raises(TypeError, match="for tools and prompts"):
+        alias(make_resource("notes://all", lambda: ""), description="Reworded.")
+    with pytest.raises(TypeError, match='"resource"'):
+        server.offer_as_tools("resources")

@@ -134,3 +134,7 @@ def test_a_client_that_cannot_be_asked_gets_a_clear_error(server, user, pay):
 def test_only_a_client_that_samples_with_tools_is_sent_their_options(option):
     assert not Sample("Ideas?", **option).is_supported({"sampling": {}})
     assert Sample("Ideas?", **option).is_supported({"sampling": {"tools": {}}})
+
+
+def test_the_test_client_can_declare_nothing_and_still_have_a_script(server, user):
+    assert Client(user, server=server, answers=[True], capabilities={}).capabilities == {}

@@ -227,3 +227,12 @@ def test_a_refusal_carries_the_id_of_a_request_of_any_size(post, size):
     request = {"jsonrpc": "2.0", "params": {"text": "x" * size}, "method": "ping", "id": "last"}
     answer = post(request, {"authorization": "Bearer unknown"})
     assert (answer.status, answer.reply["id"]) == (401, "last")
+
+
+def test_waiting_for_a_tasks_result_counts_as_a_stream(server, user, configure):
+    server.add_tool(lambda: 1, name="slow", task=True)
+    client = Client(user, server=server, revision="2025-11-25")
+    task_id = client.request("tools/call", name="slow", task={})["task"]["taskId"]
+    configure(MAX_STREAMS_PER_USER=1)
+    with client.listen(), pytest.raises(ProtocolError, match="streams open"):
+        client.request("tasks/result", taskId=task_id)
