@@ -1,8 +1,8 @@
 """The one policy: which models, fields and rows a request can reach."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache
 from typing import Any, NamedTuple, cast
 
 from django.db import router
@@ -11,10 +11,9 @@ from django.db.models import Manager, Model, QuerySet
 from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
-from mcp_app.orm import scopes
-from mcp_app.orm.members import Member, expand, find_member, key_members
+from mcp_app.orm.members import Member, expand, find_members, key_members
 from mcp_app.orm.resources import ModelResource, overrides
-from mcp_app.orm.sql import Compiled
+from mcp_app.orm.sources import Source
 from mcp_app.request import MCPRequest
 
 Steps = tuple[Member, ...]
@@ -39,10 +38,7 @@ class ModelComponent(Component):
         return self.resource.has_view_permission(request)
 
 
-@lru_cache(maxsize=2048)
-def find_members(resource: ModelResource, fields: Sequence[str]) -> Mapping[str, Member | None]:
-    names = expand(resource.model, fields, resource.exclude)
-    return {name: find_member(resource, name) for name in names}
+default_resource = cache(ModelResource)
 
 
 def queryset_of(resource: ModelResource, request: MCPRequest) -> QuerySet[Any]:
@@ -58,7 +54,7 @@ class Scope:
         self.component = component
         self.name = model._meta.label_lower
         if component is None:
-            self.resource = ModelResource(model)
+            self.resource = default_resource(model)
             queryset: QuerySet[Any] = model._base_manager.all()
         else:
             self.resource = component.resource
@@ -66,60 +62,38 @@ class Scope:
         if access.using and router.db_for_write(model) == router.db_for_write(access.home):
             queryset = queryset.using(vars(queryset)["_db"] or access.using)
         self.queryset = queryset
-        self.db = self.queryset.db
-        self.is_plain = scopes.is_plain(queryset)
+        self.source = Source(queryset)
+        self.db = queryset.db
         fields = self.resource.get_fields(access.request)
         self.fields = (fields,) if isinstance(fields, str) else tuple(fields)
-        annotations = queryset.query.annotation_select if queryset.query.annotations else {}
-        self.annotations = {name: annotations[name] for name in annotations if name in self.fields}
-        # Equal signatures give equal SQL. An annotation can depend on the request in any way.
         query = queryset.query
+        selected = query.annotations and query.annotation_select
+        self.annotations = selected and {n: selected[n] for n in selected if n in self.fields}
+        # Equal signatures give equal SQL. An annotation can depend on the request in any way.
         order = (query.order_by, query.default_ordering, query.standard_ordering)
-        self.signature = (component, self.fields, self.db, self.is_plain, order)
+        self.signature = (component, self.fields, self.db, self.source.is_plain, order)
         self.is_reusable = not self.annotations
+        self.members = find_members(self.resource, self.fields)  # Crossable or not.
+        if self.annotations:
+            found = {
+                **self.members,
+                **{n: Member(n, expression=e) for n, e in self.annotations.items()},
+            }
+            names = expand(model, self.fields, self.resource.exclude)
+            self.members = {name: found[name] for name in names if name in found}
         self.loaded: dict[Any, Model] = {}
-
-    @cached_property
-    def members(self) -> dict[str, Member]:
-        """What ``fields`` names, whether or not the relations in it can be crossed."""
-        members = {}
-        for name, member in find_members(self.resource, self.fields).items():
-            if name in self.annotations:
-                members[name] = Member(name, expression=self.annotations[name])
-            elif member is not None:
-                members[name] = member
-        return members
 
     @property
     def shows_key(self) -> bool:
         fields = [member.field for member in self.members.values()]
         return all(key.field in fields for key in key_members(self.model))
 
-    def as_table(self, connection: Any, by_key: bool) -> Compiled:
-        if self.is_plain:
-            return scopes.plain_table(self.queryset, connection, by_key)
-        return scopes.derived_table(self.queryset, connection, self.annotations)
-
-    def instances(self, **lookups: Any) -> Iterable[Any]:
-        """Return the visible rows that match, as the queryset makes them."""
-        if scopes.can_narrow(self.queryset.query):
-            return self.queryset.filter(**lookups)
-        matching = self.model._base_manager.using(self.db).filter(**lookups)
-        keys = set(matching.values_list("pk", flat=True))
-        return (row for row in self.queryset.iterator(conf.MAX_ROWS) if row.pk in keys)
-
-    def keys(self) -> Iterable[Any]:
-        """Return the visible rows' keys, for an ``in`` lookup."""
-        if scopes.can_narrow(self.queryset.query):
-            return self.queryset.order_by().values("pk")
-        return list(self.queryset.values_list("pk", flat=True))
-
     def in_bulk(self, keys: Iterable[Any]) -> dict[Any, Model]:
         """Return instances by key. Each is loaded once, however many properties are read."""
         if missing := [key for key in set(keys) if key is not None and key not in self.loaded]:
             size = 400 if self.model._meta.is_composite_pk else len(missing)  # SQLite's limit.
             for start in range(0, len(missing), size):
-                found = self.instances(pk__in=missing[start : start + size])
+                found = self.source.instances(pk__in=missing[start : start + size])
                 self.loaded.update((instance.pk, instance) for instance in found)
         return self.loaded
 

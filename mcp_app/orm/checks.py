@@ -8,9 +8,9 @@ from django.db import connections
 
 from mcp_app.exceptions import did_you_mean
 from mcp_app.orm import writes
-from mcp_app.orm.access import ModelComponent, find_members
+from mcp_app.orm.access import ModelComponent
 from mcp_app.orm.execution import TIME_LIMITS
-from mcp_app.orm.members import find_field, is_secret, public_names
+from mcp_app.orm.members import expand, find_field, find_member, is_secret, public_names
 from mcp_app.orm.resources import ModelResource, overrides
 
 Problem = tuple[str, str, str]  # An id, what is wrong, and the mend.
@@ -53,7 +53,9 @@ def check_fields(resource: ModelResource) -> Iterator[Problem]:
         example = list(public_names(model))[:5]
         yield "E101", "'fields' must be a list of names.", f"Set fields={example}, or '__all__'."
         return
-    members = find_members(resource, (fields,) if isinstance(fields, str) else tuple(fields))
+    members = {
+        name: find_member(resource, name) for name in expand(model, fields, resource.exclude)
+    }
     for name, member in members.items():
         if member is None and not may_annotate(resource, name):
             yield "E102", f"{name!r} is no field, property or annotation.", suggest(resource, name)

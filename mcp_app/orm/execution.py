@@ -27,12 +27,13 @@ def fetch(joins: Joins, statement: Sql) -> Rows:
     connection = joins.connection
     deadline = monotonic() + conf.QUERY_TIMEOUT
     try:
-        with connection.cursor() as cursor:
+        # The driver's own cursor fetches, since Django's wraps each method anew at each use.
+        with connection.cursor() as cursor, connection.wrap_database_errors:
             if connection.vendor == "sqlite":
                 return fetch_from_sqlite(cursor, text, params, deadline)
             with connection.execute_wrapper(TIME_LIMITS[connection.vendor]):
                 cursor.execute(text, params)
-            return list(cursor.fetchall())
+            return list(cursor.cursor.fetchall())
     except DatabaseError as error:
         if monotonic() >= deadline:
             raise ToolError(
@@ -66,7 +67,7 @@ def fetch_from_sqlite(cursor: Any, text: str, params: list[Any], deadline: float
     database.set_progress_handler(lambda: monotonic() > deadline, SQLITE_STEPS_BETWEEN_CHECKS)
     try:
         cursor.execute(text, params)
-        rows: Rows = cursor.fetchall()
+        rows: Rows = cursor.cursor.fetchall()
         return rows
     finally:
         database.set_progress_handler(None, 0)
@@ -85,7 +86,7 @@ def limit_postgresql(execute: Any, text: str, params: Any, many: bool, context: 
         # Statements sent together are one transaction, and one round trip.
         execute(f"{setting}; {text}", params, many, context)
         if connection.Database.__name__ == "psycopg":  # psycopg2 keeps only the last result.
-            context["cursor"].nextset()
+            context["cursor"].cursor.nextset()
         return
     with connection.wrap_database_errors, connection.connection.cursor() as control:
         control.execute(f"{'BEGIN' if is_bare else 'SAVEPOINT mcp_read'}; {setting}")

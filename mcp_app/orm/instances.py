@@ -45,7 +45,7 @@ def scope_of(access: Access, model: type[Model]) -> Scope:
 def find_instance(scope: Scope, key: Any) -> Model:
     parts = read_key(scope.model, key)
     with suppress(ValidationError, OverflowError):
-        for instance in scope.instances(pk=tuple(parts) if parts[1:] else parts[0]):
+        for instance in scope.source.instances(pk=tuple(parts) if parts[1:] else parts[0]):
             return cast(Model, instance)
     raise queries.not_found(scope, key)
 
@@ -106,7 +106,7 @@ def within(scope: Scope, queryset: QuerySet[Any], *conditions: Q) -> QuerySet[An
     start, stop = queryset.query.low_mark, queryset.query.high_mark
     queryset = queryset.all()
     queryset.query.clear_limits()
-    return queryset.filter(*conditions, pk__in=scope.keys())[start:stop]
+    return queryset.filter(*conditions, pk__in=scope.source.keys())[start:stop]
 
 
 def evaluate(queryset: QuerySet[Any]) -> list[Any]:
@@ -166,7 +166,7 @@ def crossings(access: Access, paths: Iterable[Path]) -> Iterable[Q]:
         steps = path.to_column().steps
         for index, step in enumerate(steps, start=1):
             name = "__".join(member.field.name for member in steps[:index])
-            rows = access.require(step.target).keys()
+            rows = access.require(step.target).source.keys()
             yield Q((f"{name}__pk__in", rows)) | Q((f"{name}__isnull", True))
 
 

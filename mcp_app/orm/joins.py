@@ -29,7 +29,7 @@ class Table(NamedTuple):
 
     def fill(self, access: Access, connection: Any) -> Compiled:
         scope = access.require(self.model) if self.is_gated else access.behind(self.model)
-        return scope.as_table(connection, self.by_key)
+        return scope.source.as_table(connection, self.by_key, scope.annotations)
 
 
 class Restriction(NamedTuple):
@@ -66,7 +66,7 @@ class Joins:
         cls, access: Access, scope: Scope, connection: Any = None, *, by_key: bool = False
     ) -> Self:
         joins = cls(access, connection or connections[scope.db])
-        root = joins.tables[()] = Table("t0", scope.model, scope.is_plain, by_key)
+        root = joins.tables[()] = Table("t0", scope.model, scope.source.is_plain, by_key)
         joins.clauses.append(root.sql)
         return joins
 
@@ -106,13 +106,15 @@ class Joins:
         if len(self.tables) >= MAX_TABLES:
             raise ToolError(f"This joins more than {MAX_TABLES} tables. Ask in several calls.")
         alias = f"{self.prefix}{len(self.tables)}"
-        is_plain = self.access.require(member.target).is_plain
+        is_plain = self.access.require(member.target).source.is_plain
         table = self.tables[steps] = Table(alias, member.target, is_plain, by_key=True)
         first, last = member.field.path_infos[0], member.field.path_infos[-1]
         if not member.field.many_to_many:
             return table.sql, self.condition(parent, table, first.join_field)
         scope = self.access.behind(first.to_opts.model)
-        through = Table(f"{alias}x", scope.model, scope.is_plain, by_key=True, is_gated=False)
+        through = Table(
+            f"{alias}x", scope.model, scope.source.is_plain, by_key=True, is_gated=False
+        )
         # In brackets, so that a link to a hidden row leaves no row of nulls to be counted.
         inner = self.condition(through, table, last.join_field)
         source = compose("({} INNER JOIN {} ON {})", through.sql, table.sql, inner)

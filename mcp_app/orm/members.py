@@ -1,9 +1,9 @@
 """What the names in a resource's ``fields`` stand for."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from django.db.models import ForeignKey, Model
@@ -152,6 +152,12 @@ def find_field(model: type[Model], name: str) -> Any:
         if name in (field.name, getattr(field, "attname", None), accessor):
             return field
     return None
+
+
+@lru_cache(maxsize=2048)
+def find_members(resource: ModelResource, fields: tuple[str, ...]) -> Mapping[str, Member]:
+    names = expand(resource.model, fields, resource.exclude)
+    return {name: member for name in names if (member := find_member(resource, name))}
 
 
 def find_member(resource: ModelResource, name: str) -> Member | None:

@@ -1,7 +1,6 @@
 """The database's values as JSON's, a column at a time: most then convert without a Python loop."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Context, Decimal
 from itertools import repeat
@@ -9,7 +8,6 @@ from operator import add, is_, sub
 from typing import Any
 
 import msgspec
-from django.conf import settings
 from django.db.models import Manager, Model, QuerySet
 from django.db.models.expressions import Col
 from django.db.models.fields.files import FieldFile
@@ -49,9 +47,10 @@ class Converter:
 
     def __call__(self, values: Column, connection: Any) -> Column:
         if self.shortcut is not None:
-            # Whatever is stored in an unusual way is left to Django.
-            with suppress(TypeError, ValueError):
+            try:
                 return around_nulls(self.shortcut, self, values, connection)
+            except (TypeError, ValueError):
+                pass  # Whatever is stored in an unusual way is left to Django.
         values = self.to_python(values, connection)
         return around_nulls(self.finish, self, values, connection) if self.finish else values
 
@@ -73,24 +72,25 @@ Step = Callable[[Converter, Column, Any], Column]
 def around_nulls(step: Step, converter: Converter, values: Column, connection: Any) -> Column:
     if not any(map(is_, values, repeat(None))):
         return step(converter, values, connection)
-    remaining = iter(step(converter, [value for value in values if value is not None], connection))
+    present = [value for value in values if value is not None]
+    remaining = iter(step(converter, present, connection) if present else ())
     return [None if value is None else next(remaining) for value in values]
 
 
 def sqlite_decimals(converter: Converter, values: Column, connection: Any) -> Column:
     texts = list(map(f"%.{converter.field.decimal_places}f".__mod__, values))
-    if tuple(map(float, texts)) != tuple(values) or max(map(len, texts), default=0) > FLOAT_DIGITS:
+    if tuple(map(float, texts)) != tuple(values) or max(map(len, texts)) > FLOAT_DIGITS:
         raise ValueError("These need rounding.")
     return texts
 
 
 def sqlite_datetimes(converter: Converter, values: Column, connection: Any) -> Column:
     moments = list(map(datetime.fromisoformat, values))
-    if not settings.USE_TZ:
+    if connection.timezone is None:
         return moments
     # Arithmetic attaches the time zone several times faster than replace() does.
-    since_epoch = map(sub, moments, repeat(EPOCH))
-    aware = list(map(add, repeat(EPOCH.replace(tzinfo=connection.timezone)), since_epoch))
+    epoch = datetime(1970, 1, 1, 0, 0, 0, 0, connection.timezone)
+    aware = list(map(add, repeat(epoch), map(sub, moments, repeat(EPOCH))))
     return in_active_zone(converter, aware, connection)
 
 
@@ -99,13 +99,13 @@ def postgresql_datetimes(converter: Converter, values: Column, connection: Any) 
         moments = list(map(datetime.fromisoformat, values))
     except ValueError:  # Such as "infinity".
         return values
-    if not settings.USE_TZ:
+    if connection.timezone is None:
         return [moment.replace(tzinfo=None) for moment in moments]
     return in_active_zone(converter, moments, connection)
 
 
 def in_active_zone(converter: Converter, values: Column, connection: Any) -> Column:
-    if not settings.USE_TZ:
+    if connection.timezone is None:  # USE_TZ is off.
         return values
     if values and values[0].tzinfo is None:  # From a column of a table that Django did not make.
         values = [value.replace(tzinfo=connection.timezone) for value in values]

@@ -68,9 +68,14 @@ class Plan:
         return self.get_keys(Reading(joins), list(zip(*rows, strict=True))) if rows else []
 
     def fetch(self, joins: Joins, conditions: Sequence[Sql], limit: int) -> Rows:
-        template = f"SELECT {{}} FROM {{}} WHERE {{}} ORDER BY {{}} LIMIT {limit}"
-        parts = (self.select, joins.sql, all_of(conditions), self.order)
-        return fetch(joins, compose(template, *parts))
+        select, tables, where, order = self.select, joins.sql, all_of(conditions), self.order
+        text = (
+            f"SELECT {select.text} FROM {tables.text} WHERE {where.text} "
+            f"ORDER BY {order.text} LIMIT {limit}"
+        )
+        return fetch(
+            joins, Sql(text, [*select.params, *tables.params, *where.params, *order.params])
+        )
 
 
 def field_paths(access: Access, scope: Scope, name: Any) -> list[Path]:

@@ -66,7 +66,8 @@ class Selection:
         self.columns.append(column)
         return len(self.columns) - 1
 
-    def output(self, joins: Joins, base: Steps, path: Path, nested: list[Path]) -> Output:
+    def output(self, joins: Joins, base: Steps, path: Path, nested: list[Path]) -> Output | int:
+        """Return what makes a member's values; or the column's position, if they need nothing."""
         steps, member = base + path.steps, path.member
         if member.getter:
             model = joins.table(steps).model
@@ -79,7 +80,7 @@ class Selection:
         convert = Converter(member.source, joins.connection, is_quick=True)
         index = self.add(convert.select(joins.column(Path(steps, member)), joins.connection))
         if not convert.converters and not convert.finish:
-            return lambda reading, columns: columns[index]
+            return index
         return lambda reading, columns: convert(columns[index], reading.joins.connection)
 
     def key_output(self, joins: Joins, steps: Steps, method: Callable[..., Column]) -> Output:
@@ -101,7 +102,8 @@ class Selection:
         if not rows or not self.outputs:
             return [self.row() for _ in rows]
         columns = list(zip(*rows, strict=True))
-        return list(map(self.row, *[output(reading, columns) for output in self.outputs]))
+        shown = [columns[o] if isinstance(o, int) else o(reading, columns) for o in self.outputs]
+        return list(map(self.row, *shown))
 
 
 def split_at_many(path: Path) -> tuple[Path, list[Path]]:

@@ -112,7 +112,8 @@ def read_float(value: Any) -> float:
 
 
 def read_integer(value: Any) -> int:
-    number = value if type(value) is int else read_decimal(value)
+    is_digits = type(value) is str and len(value) < 20 and value.isascii() and value.isdigit()
+    number = int(value) if is_digits or type(value) is int else read_decimal(value)
     if number != int(number) or not -(2**63) <= number < 2**63:
         raise ValueError(f"Expected a whole number of at most 18 digits, not {quote(value)}.")
     return int(number)

@@ -147,7 +147,7 @@ def hidden_links(access: Access, instance: Model, field: Any) -> list[Any]:
         return []
     target = access.get(field.related_model)
     linked = getattr(instance, field.name).values_list("pk", flat=True)
-    return list(linked.exclude(pk__in=target.keys()) if target else linked)
+    return list(linked.exclude(pk__in=target.source.keys()) if target else linked)
 
 
 def read_values(
@@ -209,7 +209,7 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
         raise ValueError(f"Give a list of at most {conf.MAX_ROWS} keys.")
     key = Member("key", field.related_model._meta.pk if field.many_to_many else field.target_field)
     keys = [read_value(key.output_field, item) for item in given]
-    rows = target.instances(**{f"{key.field.attname}__in": keys})
+    rows = target.source.instances(**{f"{key.field.attname}__in": keys})
     found = {getattr(row, key.field.attname): row for row in rows}
     for item, parsed in zip(given, keys, strict=True):
         if parsed not in found:

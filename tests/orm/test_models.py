@@ -2,12 +2,14 @@
 
 import json
 from decimal import Decimal
+from itertools import combinations
+from operator import and_, or_
 from uuid import UUID
 
 import pytest
 from django.contrib.auth.models import User
 from django.db import connection
-from django.db.models import Count, F, Sum, Value, Window
+from django.db.models import Count, F, Q, Sum, Value, Window
 from django.db.models.functions import RowNumber, TruncDate
 
 from mcp_app import ModelResource
@@ -283,6 +285,33 @@ def test_get_queryset_runs_on_every_call(server, rep, rows):
     querysets = [ORDERS.all(), ORDERS.filter(pk__gt=103).order_by("-id"), ORDERS.order_by("pk")[:1]]
     server.model(m.Order, fields=["id"], get_queryset=lambda request: querysets.pop())
     assert [rep.keys("order") for _ in range(3)] == [[101], [105, 104], [101, 102, 103, 104, 105]]
+
+
+def test_querysets_that_differ_in_any_way_do_not_share_sql(server, rep, rows, user):
+    conditions = [
+        Q(),
+        *(Q(**{name: 101}) for name in ("pk", "pk__gt", "customer", "referrer", "lines__product")),
+        *(Q(**{name: "Bolt"}) for name in ("customer__name", "referrer__name")),
+        *(Q(customer__rep=someone) for someone in (user, rows.rival)),
+        *(Q(priority__isnull=flag) for flag in (True, False)),
+    ]
+    combined = [way(a, b) for a, b in combinations(conditions, 2) for way in (and_, or_)]
+    querysets = [
+        way(q) for q in conditions + combined[::5] for way in (ORDERS.filter, ORDERS.exclude)
+    ]
+    server.model(m.Order, fields=["id"], get_queryset=lambda request: querysets[-1])
+    while querysets:
+        assert rep.keys("order") == sorted({order.pk for order in querysets[-1]})
+        querysets.pop()
+
+
+def test_a_field_that_prepares_its_own_values_is_asked_each_time(server, rep, monkeypatch):
+    sample = m.Sample.objects.create(colour="ff0000")
+    queryset = m.Sample.objects.filter(colour="ff0000")
+    server.model(m.Sample, fields=["id"], get_queryset=lambda request: queryset)
+    assert rep.keys("sample") == [str(sample.pk)]
+    monkeypatch.setattr(m.ColourField, "get_db_prep_value", lambda *args, **kwargs: "other")
+    assert rep.keys("sample") == []
 
 
 class RegionsElsewhere:

@@ -1,38 +1,70 @@
 """A queryset as a table to select from, so that no statement can reach past its rows."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet, FullResultSet
 from django.db.models import QuerySet
 from django.db.models.sql import Query
 
+from mcp_app.orm.fingerprints import fingerprint
 from mcp_app.orm.sql import Compiled
 
+CHUNK_SIZE = 2000
+MAX_KNOWN_TABLES = 4096
 
-def is_plain(queryset: QuerySet[Any]) -> bool:
-    """Whether the queryset only picks rows of one table, so that its FROM and WHERE say it all."""
-    query = queryset.query
-    return (
-        type(query) is Query
-        and not queryset.model._meta.concrete_model._meta.parents
-        and not (query.annotations or query.extra or query.extra_tables or query.group_by)
-        and can_narrow(query)
-    )
+# SQL by fingerprint, since a caller's get_queryset() mostly returns the same one each time.
+known_tables: dict[Hashable, Compiled] = {}
 
 
-def can_narrow(query: Query) -> bool:
-    """Whether a further filter() would only take rows away.
+class Source:
+    """The rows of one queryset."""
 
-    Django applies it before a window or DISTINCT ON, which then pick rows that they had left out.
-    """
-    return not (
-        query.is_sliced
-        or query.combinator
-        or query.distinct_fields
-        or (query.where.children and query.where.contains_over_clause)
-        or any(annotation.contains_over_clause for annotation in query.annotations.values())
-    )
+    def __init__(self, queryset: QuerySet[Any]):
+        self.queryset = queryset
+        query = queryset.query
+        self.fingerprint = fingerprint(query)
+        has_window = (not self.fingerprint and query.where.contains_over_clause) or (
+            query.annotations and any(a.contains_over_clause for a in query.annotations.values())
+        )
+        # Whether a further filter() would only take rows away. Django applies it before a window
+        # or DISTINCT ON, which then pick rows that they had left out.
+        self.can_narrow = not (
+            has_window or query.is_sliced or query.combinator or query.distinct_fields
+        )
+        # Whether it only picks rows of one table, so that its FROM and WHERE say it all.
+        self.is_plain = (
+            self.can_narrow
+            and type(query) is Query
+            and not queryset.model._meta.concrete_model._meta.parents
+            and not (query.annotations or query.extra or query.extra_tables or query.group_by)
+        )
+
+    def as_table(self, connection: Any, by_key: bool, annotations: Iterable[str]) -> Compiled:
+        if not self.is_plain:
+            return derived_table(self.queryset, connection, annotations)
+        if not self.fingerprint:
+            return plain_table(self.queryset, connection, by_key)
+        key = (self.fingerprint, connection.alias, by_key)
+        if (table := known_tables.get(key)) is None:
+            if len(known_tables) >= MAX_KNOWN_TABLES:
+                known_tables.clear()
+            table = known_tables[key] = plain_table(self.queryset, connection, by_key)
+        return table
+
+    def instances(self, **lookups: Any) -> Iterable[Any]:
+        """Return the rows that match, as the queryset makes them."""
+        if self.can_narrow:
+            return self.queryset.filter(**lookups)
+        matching = self.queryset.model._base_manager.using(self.queryset.db).filter(**lookups)
+        keys = set(matching.values_list("pk", flat=True))
+        return (row for row in self.queryset.iterator(CHUNK_SIZE) if row.pk in keys)
+
+    def keys(self) -> Iterable[Any]:
+        """Return the rows' keys, for an ``in`` lookup."""
+        if self.can_narrow:
+            return self.queryset.order_by().values("pk")
+        return list(self.queryset.values_list("pk", flat=True))
 
 
 def may_repeat_rows(query: Query) -> bool:
