@@ -10,7 +10,8 @@ from django.forms import BaseForm, PasswordInput
 from mcp_app import codec
 from mcp_app.content import Message, text_block
 from mcp_app.exceptions import Interruption, MissingCapability, ToolError
-from mcp_app.form_schemas import form_data, form_schema
+from mcp_app.form_data import form_data
+from mcp_app.form_schemas import form_schema
 from mcp_app.schema import Schema, alternatives, plain_schema, tidy_arguments
 
 NO_SECRETS = "The protocol forbids asking for a secret in a form. Send the user to a url=."

@@ -8,8 +8,7 @@ from typing import Any
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponseBase
-from django.urls import ResolverMatch
+from django.http import HttpRequest
 
 from mcp_app.components import Tool
 from mcp_app.content import Result
@@ -17,13 +16,20 @@ from mcp_app.context import Call
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
 from mcp_app.form_schemas import fields_of, key_schema
 from mcp_app.request import MCPRequest
+from mcp_app.schema import invalid_arguments
+from mcp_app.views import sources
 from mcp_app.views.arguments import Argument, Submission, field_arguments
-from mcp_app.views.declarations import check_options, check_types, split_options
+from mcp_app.views.declarations import (
+    DeclarationError,
+    Misdeclared,
+    check_options,
+    check_types,
+    split_options,
+)
 from mcp_app.views.endpoints import Endpoint
 from mcp_app.views.options import ViewOptions
-from mcp_app.views.requests import ViewRequest
 from mcp_app.views.routes import routes_named
-from mcp_app.views.tools import DeclarationError, Misdeclared, ViewTool
+from mcp_app.views.tools import ViewTool
 
 SELECTION = "_selected_action"
 MAX_SELECTION = 900  # Under Django's default limit on the fields in a request.
@@ -93,12 +99,12 @@ class ActionEndpoint(Endpoint):
     function: Any
 
     @cached_property
-    def form_class(self) -> Any:
-        return self.options.get("form")
+    def code(self) -> str:
+        return sources.text_of(self.function)
 
     @cached_property
-    def shows_form(self) -> bool:
-        return False
+    def query_params(self) -> set[str]:
+        return set()  # The change list would take them for filters.
 
     @property
     def docstring(self) -> str:
@@ -124,15 +130,13 @@ class ActionTool(ViewTool):
     endpoint: ActionEndpoint
     action: str
 
-    def is_available(self, request: MCPRequest) -> bool:
-        memo, model_admin = request.caller.memo, self.endpoint.model_admin
-        if self not in memo:
-            memo[self] = (
-                model_admin.admin_site.has_permission(request)
-                and model_admin.has_view_or_change_permission(request)
-                and self.action in model_admin.get_actions(request)
-            )
-        return bool(memo[self])
+    def admits(self, request: MCPRequest) -> bool:
+        model_admin = self.endpoint.model_admin
+        return bool(
+            model_admin.admin_site.has_permission(request)
+            and model_admin.has_view_or_change_permission(request)
+            and self.action in model_admin.get_actions(request)
+        )
 
     def read_arguments(self, call: Call) -> Submission:
         submission = super().read_arguments(call)
@@ -140,27 +144,31 @@ class ActionTool(ViewTool):
         keys = keys if isinstance(keys, list) else [keys]
         if not 0 < len(keys) <= MAX_SELECTION:
             raise ToolError(f"Give 'pks' as a list of 1 to {MAX_SELECTION} primary keys.")
+        key_field = self.endpoint.model_admin.opts.pk
         try:
-            key_field = self.endpoint.model_admin.opts.pk
-            submission.body[SELECTION] = [key_field.to_python(str(key)) for key in keys]
+            keys = submission.body[SELECTION] = [key_field.to_python(str(key)) for key in keys]
+            for key in keys:
+                if isinstance(key, int):  # SQLite raises for one past its range.
+                    key_field.run_validators(key)
         except ValidationError as error:
-            raise ToolError(
-                "Some arguments are not valid.", fields={"pks": error.messages}
-            ) from None
-        submission.query.clear()  # The change list would take params for filters.
+            raise invalid_arguments({"pks": error.messages}) from None
         return submission
 
-    def locate(self, request: MCPRequest, submission: Submission) -> tuple[str, ResolverMatch]:
-        path, match = super().locate(request, submission)
-        changelist = match.func
+    def run(self, call: Call) -> Result:
+        visit = self.plan_visit(call)
+        changelist = visit.match.func
 
         @wraps(changelist)
-        def view(request: HttpRequest) -> Any:
-            self.check_selection(request, submission.body[SELECTION])
-            return changelist(request)
+        def view(request: HttpRequest, **kwargs: Any) -> Any:
+            self.check_selection(request, visit.submission.body[SELECTION])
+            return changelist(request, **kwargs)
 
-        match.func = view
-        return path, match
+        visit.match.func = view
+        result, response = visit.make(), visit.response
+        asks_again = SELECTION.encode() in getattr(response, "content", b"")
+        if response.status_code == 200 and (asks_again or self.action == "delete_selected"):
+            raise ToolError(f"The action was not carried out. The admin says:\n\n{result.text}")
+        return result
 
     def check_selection(self, request: HttpRequest, keys: list[Any]) -> None:
         """The admin skips rows that its list lacks, and would report success all the same."""
@@ -170,10 +178,3 @@ class ActionTool(ViewTool):
         if missing := [str(key) for key in keys if key not in found]:
             noun = model_admin.opts.verbose_name
             raise NotFound(f"Nothing was done: found no {noun} for {quote(', '.join(missing))}.")
-
-    def to_result(self, request: ViewRequest, response: HttpResponseBase, call: Call) -> Result:
-        result = super().to_result(request, response, call)
-        asks_again = SELECTION.encode() in getattr(response, "content", b"")
-        if response.status_code == 200 and (asks_again or self.action == "delete_selected"):
-            raise ToolError(f"The action was not carried out. The admin says:\n\n{result.text}")
-        return result

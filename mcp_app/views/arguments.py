@@ -1,37 +1,26 @@
 """A tool's arguments, and where in a request each of them goes."""
 
-import inspect
 import re
-import typing
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from django import forms
-from django.db.models import Model
-from django.urls import converters
 
 from mcp_app.components import Schema
 from mcp_app.exceptions import quote
-from mcp_app.form_schemas import as_text, field_data, field_schema, read_file
-from mcp_app.functions.hints import is_a, is_ordinary, leaves
-from mcp_app.schema import invalid_arguments, type_schema
-from mcp_app.views.routes import Route
+from mcp_app.form_data import as_text, field_data, read_file
+from mcp_app.form_schemas import field_schema
+from mcp_app.schema import invalid_arguments
 
 Place = Literal["path", "query", "body", "inputs"]
 
-CONVERTER_SCHEMAS: dict[type, Schema] = {
-    converters.IntConverter: {"type": "integer", "minimum": 0},
-    converters.UUIDConverter: {"type": "string", "format": "uuid"},
-    converters.StringConverter: {"type": "string"},
-    converters.PathConverter: {"type": "string"},
-}
 INPUTS_SCHEMA: Schema = {
     "type": "object",
     "description": "Other inputs of the form, by the names that its page shows in [brackets].",
 }
-DIGITS = re.compile(r"(\\d|\[0-9\])(\+|\{4\})")
+PASSWORD = re.compile("pass(word|wd|phrase)|secret", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +31,10 @@ class Argument:
     place: Place
     schema: Schema
     required: bool = False
+
+    @property
+    def is_secret(self) -> bool:
+        return self.schema.get("format") == "password" or PASSWORD.search(self.name) is not None
 
     def inputs(self, value: Any) -> Mapping[str, Any]:
         """Return what the request carries for ``value``, or raise ``ValueError``."""
@@ -86,10 +79,11 @@ class TypedArgument(Argument):
             if not hasattr(error, "errors"):
                 raise
             raise ValueError(" ".join(f"{each['msg']}." for each in error.errors())) from None
-        # Without a URL to pass through, the view gets the Python value.
-        return (values if self.place == "path" else self.adapter.dump_python(values, mode="json"))[
-            0
-        ]
+        if self.place == "path":  # Without a URL to pass through, the view gets the Python value.
+            return values[0]
+        if hasattr(values[0], "get_secret_value"):  # It would be dumped as asterisks.
+            return values[0].get_secret_value()
+        return self.adapter.dump_python(values, mode="json")[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +91,10 @@ class FieldArgument(Argument):
     field: forms.Field
     prefix: str | None = None
     is_json: bool = False  # The view binds its form to a JSON body.
+
+    @property
+    def is_secret(self) -> bool:
+        return isinstance(self.field.widget, forms.PasswordInput) or super().is_secret
 
     @property
     def html_name(self) -> str:
@@ -138,7 +136,6 @@ class Submission:
     query: dict[str, Any] = field(default_factory=dict)
     body: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Any] = field(default_factory=dict)
-    url: str = ""  # The path that they are sent to, once it is known.
     given: dict[str, Argument] = field(default_factory=dict)
 
     @classmethod
@@ -179,43 +176,19 @@ def nullable(schema: Schema) -> Schema:
     return schema | {"type": [schema["type"], "null"]} | choices
 
 
-def bare(annotation: Any) -> Any:
-    is_marked = typing.get_origin(annotation) is typing.Required
-    return typing.get_args(annotation)[0] if is_marked else annotation
-
-
-def has_schema(annotation: Any) -> bool:
-    annotation = bare(annotation)
-    if any(isinstance(leaf, str) or is_a(leaf, Model) for leaf in leaves(annotation)):
-        return False
-    try:
-        # Only an unusual type is worth importing pydantic for.
-        return is_ordinary(annotation) or isinstance(type_schema(annotation), dict)
-    except (TypeError, RuntimeError):
-        return False
-
-
-def typed_arguments(types: Mapping[str, Any], place: Place) -> Iterator[Argument]:
-    for name, annotation in types.items():
-        required = typing.get_origin(annotation) is typing.Required
-        annotation = bare(annotation)
-        schema = type_schema(annotation)
-        yield TypedArgument(
-            name=name, place=place, schema=schema, required=required, annotation=annotation
-        )
-
-
 def field_arguments(
     fields: Mapping[str, forms.Field],
     place: Place,
     *,
     prefix: str | None = None,
     partial: bool = False,
+    prefilled: bool = False,
 ) -> Iterator[FieldArgument]:
-    """In a partial update every field may be left out, and null empties an optional one."""
+    """In a partial update every field may be left out. Null empties one that may be prefilled."""
     for name, form_field in fields.items():
         schema = field_schema(name, form_field, None if partial else form_field.initial)
-        if partial and not form_field.required and not is_emptied_without_null(form_field, schema):
+        can_be_emptied = (partial or prefilled) and not form_field.required
+        if can_be_emptied and not is_emptied_without_null(form_field, schema):
             schema = nullable(schema)
         required = form_field.required and not partial and form_field.initial in (None, "")
         yield FieldArgument(
@@ -232,71 +205,3 @@ def is_emptied_without_null(form_field: forms.Field, schema: Schema) -> bool:
     if schema.get("type") == "string":
         return not schema.keys() & {"format", "enum", "minLength"}
     return schema.get("type") == "array" or isinstance(form_field.widget, forms.CheckboxInput)
-
-
-def parameters_of(handler: Any) -> dict[str, inspect.Parameter]:
-    """Return the named parameters after the request, with their annotations evaluated."""
-    parameters = list(inspect.signature(handler).parameters.values())[1:]
-    namespace = getattr(inspect.unwrap(handler), "__globals__", {})
-    return {
-        parameter.name: parameter.replace(annotation=evaluate(parameter.annotation, namespace))
-        for parameter in parameters
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-
-
-def evaluate(annotation: Any, namespace: dict[str, Any]) -> Any:
-    try:
-        return eval(annotation, namespace) if isinstance(annotation, str) else annotation
-    except NameError:  # Imported for the type checker only.
-        return inspect.Parameter.empty
-
-
-def signature_arguments(handler: Any) -> Iterator[Argument]:
-    """Describe the parameters of a view that has no URL."""
-    for name, parameter in parameters_of(handler).items():
-        has_default = parameter.default is not parameter.empty
-        is_plain = isinstance(parameter.default, str | int | float)
-        annotation = parameter.annotation
-        if annotation is parameter.empty:
-            annotation = type(parameter.default) if is_plain else str
-        schema = type_schema(annotation)
-        if is_plain:
-            schema = schema | {"default": parameter.default}
-        yield TypedArgument(
-            name=name, place="path", schema=schema, required=not has_default, annotation=annotation
-        )
-
-
-def path_arguments(routes: list[Route], handler: Any) -> dict[str, Argument]:
-    """Describe the routes' groups. Unnamed ones take the names of the view's parameters."""
-    parameters = parameters_of(handler)
-    positions = {f"_{index}": name for index, name in enumerate(parameters)}
-    shapes = [(route, groups) for route in routes for _, groups in route.shapes.values()]
-    arguments: dict[str, Argument] = {}
-    for route, groups in shapes:
-        for group in groups:
-            name = positions.get(group, group)
-            schema = group_schema(route, group, parameters.get(name))
-            required = all(group in others for _, others in shapes)
-            arguments.setdefault(name, PathArgument(name=group, schema=schema, required=required))
-    return arguments
-
-
-def group_schema(route: Route, group: str, parameter: inspect.Parameter | None) -> Schema:
-    converter = route.converters.get(group)
-    schema = CONVERTER_SCHEMAS.get(type(converter))
-    if schema is None:
-        # A group with groups inside it is left to the resolver, since clients choke on those.
-        found = re.search(rf"\(\?P<{group}>([^()]*)\)", route.regex)
-        if found and DIGITS.fullmatch(found[1]):
-            schema = {"type": "integer", "minimum": 0}
-        else:
-            schema = {"type": "string"} | ({"pattern": f"^({found[1]})$"} if found else {})
-    annotation = parameter.annotation if parameter else None
-    is_plain = converter is None or type(converter) is converters.StringConverter
-    if annotation is int and is_plain:
-        return {"type": "integer"}
-    if typing.get_origin(annotation) in (typing.Annotated, Literal) and has_schema(annotation):
-        return type_schema(annotation)
-    return schema

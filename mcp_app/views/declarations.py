@@ -3,20 +3,43 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from django.core import checks
 from django.forms import BaseForm
 
 from mcp_app.components import Tool
 from mcp_app.exceptions import did_you_mean
+from mcp_app.request import MCPRequest
 from mcp_app.views import routes as urlconf
 from mcp_app.views import wrappers
-from mcp_app.views.arguments import has_schema, parameters_of, path_arguments
+from mcp_app.views.browser import BrowserEndpoint
 from mcp_app.views.endpoints import METHODS, Endpoint
 from mcp_app.views.options import NamespaceOptions, RequestOptions, ViewOptions
+from mcp_app.views.parameters import has_schema, parameters_of, path_arguments
 from mcp_app.views.routes import Route
-from mcp_app.views.tools import DeclarationError, Misdeclared, ViewTool
+from mcp_app.views.tools import ViewTool
+
+
+class DeclarationError(Exception):
+    def __init__(self, id: str, message: str, hint: str):
+        super().__init__(message)
+        self.id, self.hint = id, hint
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Misdeclared(Tool):
+    """Stands in for a wrong declaration, which the system checks report and nobody can call."""
+
+    problem: DeclarationError
+
+    def is_available(self, request: MCPRequest) -> bool:
+        return False
+
+    def check(self) -> Iterable[checks.CheckMessage]:
+        problem = self.problem
+        yield checks.Error(str(problem), hint=problem.hint, obj=self, id=f"mcp_app.{problem.id}")
 
 
 def view_tools(target: Any, **options: Any) -> Iterable[Tool]:
@@ -36,7 +59,7 @@ def view_tools(target: Any, **options: Any) -> Iterable[Tool]:
 def namespace_tools(namespace: str, **options: Any) -> Iterable[Tool]:
     """Return a tool, switched off, for each named URL in a namespace and each chosen method."""
     try:
-        check_options(options, NamespaceOptions.__annotations__.keys() - {"name"} | {"method"})
+        check_options(options, NamespaceOptions.__annotations__.keys() - {"name"})
         routes = urlconf.routes_in(namespace)
         if not routes:
             known = {route.namespace for route in urlconf.all_routes()}
@@ -45,12 +68,19 @@ def namespace_tools(namespace: str, **options: Any) -> Iterable[Tool]:
                 f"There is no URL namespace {namespace!r}.",
                 f"Give the app_name of an included URLconf.{did_you_mean(namespace, known)}",
             )
-        methods = as_list(options.pop("methods", options.pop("method", "GET")))
-        excluded = set(as_list(options.pop("exclude", ())))
-        routes = [route for route in routes if excluded.isdisjoint([route.name, route.leaf.name])]
+        methods = as_list(options.pop("methods", "GET"))
+        routes = without(routes, set(as_list(options.pop("exclude", ()))))
         return list(route_tools(routes, methods, {"enabled": False} | options))
     except DeclarationError as problem:
         return [Misdeclared(name=tool_name(namespace), problem=problem)]
+
+
+def without(routes: list[Route], excluded: set[str]) -> list[Route]:
+    known = {name for route in routes for name in (route.name, route.leaf.name) if name}
+    for name in sorted(excluded - known):
+        hint = f"Give the name of one of its URLs.{did_you_mean(name, known)}"
+        raise DeclarationError("E301", f"The namespace has no {name!r} to exclude.", hint)
+    return [route for route in routes if excluded.isdisjoint([route.name, route.leaf.name])]
 
 
 def as_list(value: str | Iterable[str]) -> list[str]:
@@ -75,6 +105,10 @@ def check_options(options: Mapping[str, Any], known: Iterable[str]) -> None:
             example = "str" if name == "params" else '"1"'
             hint = f'Pass {name}={{"q": {example}}}.'
             raise DeclarationError("E302", f"{name!r} is not a dictionary.", hint)
+    headers = options.get("headers", {})
+    if not (isinstance(headers, Mapping) or callable(headers)):
+        hint = "Pass a dictionary, or a function of the request that returns one."
+        raise DeclarationError("E302", "'headers' is not a dictionary.", hint)
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -122,7 +156,7 @@ def view_for(target: Any) -> Any:
 
 def make_endpoint(view: Any, routes: list[Route], options: Mapping[str, Any]) -> Endpoint:
     own, _ = split_options(options)
-    endpoint = Endpoint(view, routes, own)
+    endpoint = BrowserEndpoint(view, routes, own)
     if hasattr(endpoint.instance, "initialize_request"):
         from mcp_app.views.drf import RestEndpoint
 

@@ -1,44 +1,41 @@
 """Django REST framework's views. Imported only once a project turns out to have one."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest, QueryDict
-from rest_framework import ISO_8601, serializers
+from rest_framework import serializers
+from rest_framework.authentication import SessionAuthentication
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
-from mcp_app import codec, form_schemas
-from mcp_app.components import Schema
+from mcp_app import codec
 from mcp_app.form_schemas import described, no_queries
-from mcp_app.views import wrappers
-from mcp_app.views.arguments import Argument, FileArgument, Submission, nullable
-from mcp_app.views.endpoints import METHODS, Endpoint, Fetch
+from mcp_app.functions.hints import is_a
+from mcp_app.schema import invalid_arguments
+from mcp_app.views import sources, wrappers
+from mcp_app.views.arguments import Argument, FileArgument
+from mcp_app.views.bodies import Body, form_body, has_files, json_body
+from mcp_app.views.endpoints import METHODS, Endpoint
 from mcp_app.views.filters import filter_arguments
-from mcp_app.views.forms import FormWatcher
-from mcp_app.views.requests import Body, form_body, has_files, json_body
+from mcp_app.views.serializers import as_declared, default_of, field_schema, writable
 
-SCHEMAS: list[tuple[Any, Schema]] = [
-    (serializers.BooleanField, {"type": "boolean"}),
-    (serializers.IntegerField, {"type": "integer"}),
-    (serializers.FloatField | serializers.DecimalField, {"type": "number"}),
-    (serializers.DateField, {"type": "string", "format": "date"}),
-    (serializers.DateTimeField, {"type": "string", "format": "date-time"}),
-    (serializers.EmailField, {"type": "string", "format": "email"}),
-    (
-        serializers.URLField | serializers.HyperlinkedRelatedField,
-        {"type": "string", "format": "uri"},
-    ),
-    (serializers.UUIDField, {"type": "string", "format": "uuid"}),
-    (serializers.CharField | serializers.TimeField | serializers.DurationField, {"type": "string"}),
-    (serializers.FileField, form_schemas.FILE_SCHEMA),
-    (serializers.DictField, {"type": "object"}),
-    (object, {}),
-]
+if TYPE_CHECKING:
+    from mcp_app.views.visits import Visit
+
+# Their authentication classes ask only who the user is, which a call has settled.
+SIGN_IN_PACKAGES = (
+    "builtins",
+    "knox",
+    "oauth2_provider",
+    "rest_framework",
+    "rest_framework_simplejwt",
+)
 
 
 class RestEndpoint(Endpoint):
@@ -79,8 +76,21 @@ class RestEndpoint(Endpoint):
         return wrappers.innermost(vars(type(self.instance))[self.methods[0].lower()])
 
     @cached_property
-    def form_class(self) -> Any:
-        return self.options.get("form")
+    def code(self) -> str:
+        return sources.text_of(self.handler)
+
+    @cached_property
+    def takes_caller_on_trust(self) -> bool:
+        """Any other way to authenticate may be the view's guard, such as a partner's signature."""
+        view = self.instance
+        is_fixed = sources.is_framework(view.get_authenticators)
+        return is_fixed and any(map(is_sign_in, view.authentication_classes))
+
+    @property
+    def needs_credential(self) -> bool:
+        classes = self.instance.authentication_classes
+        has_session = any(is_a(each, SessionAuthentication) for each in classes)
+        return bool(classes) and not (has_session or self.takes_caller_on_trust)
 
     @property
     def is_json(self) -> bool:
@@ -107,10 +117,10 @@ class RestEndpoint(Endpoint):
     def serializer_makers(self) -> Iterator[Callable[[], Any]]:
         """Yield ways to get the serializer, from the most faithful to the least demanding."""
         view = self.instance
-        named = wrappers.classes_in(self.handler, serializers.Serializer)
+        named = sources.classes_in(self.handler, serializers.Serializer)
         # A handler reads its input before it writes its output, so the first one named is ours.
         candidates = {"get_serializer", "serializer_class", *(each.__name__ for each in named)}
-        first = next((name for name in wrappers.names_in(self.handler) if name in candidates), "")
+        first = next((name for name in sources.names_in(self.handler) if name in candidates), "")
         uses_own = first in ("get_serializer", "serializer_class")
         if named and not uses_own:
             yield named[0]
@@ -128,22 +138,19 @@ class RestEndpoint(Endpoint):
         return arguments
 
     def get_own_arguments(self) -> Iterator[Argument]:
-        is_update = self.method == "PATCH" or (self.method == "PUT" and self.can_get)
-        is_partial = self.options.get("partial", is_update)
         for name, field in self.fields.items():
             schema = field_schema(name, field)
-            if is_partial:
+            if self.is_partial:
                 schema.pop("default", None)
             is_file = isinstance(getattr(field, "child", field), serializers.FileField)
             kind = FileArgument if is_file else Argument
-            yield kind(
-                name=name, place="body", schema=schema, required=field.required and not is_partial
-            )
+            required = field.required and not self.is_partial
+            yield kind(name=name, place="body", schema=schema, required=required)
         if self.method == "GET":
             yield from self.get_list_arguments()
 
     def get_list_arguments(self) -> Iterator[Argument]:
-        view, names = self.instance, wrappers.names_in(self.handler)
+        view, names = self.instance, sources.names_in(self.handler)
         is_list = self.action == "list" or "list" in names
         helpers = []
         if is_list or "filter_queryset" in names:
@@ -151,31 +158,42 @@ class RestEndpoint(Endpoint):
         if (is_list or "paginate_queryset" in names) and getattr(view, "pagination_class", None):
             helpers.append(view.pagination_class())
         for helper in helpers:
-            if not hasattr(helper, "get_filterset_class"):
-                yield from helper_arguments(helper, view)
-            elif getattr(view, "filterset_class", None) or getattr(view, "filterset_fields", None):
+            if hasattr(helper, "get_filterset_class"):
                 yield from filter_arguments(view, self.model)
+            else:
+                yield from helper_arguments(helper, view)
+
+    @cached_property
+    def query_params(self) -> set[str]:
+        """A filter with a field's new value would hide the very row that is to be changed."""
+        filters = {argument.name for argument in filter_arguments(self.instance, self.model)}
+        return super().query_params - self.fields.keys() - filters
 
     @property
     def model(self) -> Any:
         options = getattr(getattr(self.instance, "serializer_class", None), "Meta", None)
         return super().model or getattr(options, "model", None)
 
-    def fill_in(self, submission: Submission, watcher: FormWatcher, fetch: Fetch) -> None:
+    def fill_in(self, visit: "Visit") -> None:
         """Supply what REST framework would otherwise demand, reset or read as unticked."""
-        is_html = not self.is_json or has_files(submission.body)
+        body = visit.submission.body
+        is_html = not self.is_json or has_files(body)
         omitted = {
             name: field
             for name, field in self.fields.items()
-            if name not in submission.body and not isinstance(field, serializers.FileField)
+            if name not in body and not isinstance(field, serializers.FileField)
         }
         if self.method == "PUT":
             lost = [name for name, field in omitted.items() if is_lost(field, is_html=is_html)]
-            self.keep_stored(lost, submission, fetch)
-        elif self.method == "POST" and is_html:
-            for name, field in omitted.items():
-                if isinstance(field, serializers.BooleanField) and default_of(field) is True:
-                    submission.body[name] = True
+            visit.fill_in_from_record(lost)
+            visit.unsure |= {n for n in lost if isinstance(omitted[n], serializers.CharField)}
+            return
+        for name, field in omitted.items():
+            if field.default is not serializers.empty:
+                visit.unsure.add(name)
+            is_ticked = isinstance(field, serializers.BooleanField) and default_of(field) is True
+            if is_ticked and is_html and self.method == "POST":
+                body[name] = True
 
     def encode(self, body: dict[str, Any]) -> Body:
         if self.is_json and not has_files(body):
@@ -183,8 +201,22 @@ class RestEndpoint(Endpoint):
         inputs: dict[str, Any] = {}
         for name, value in body.items():
             is_json = isinstance(self.fields.get(name), serializers.JSONField)
+            if value == [] and not is_json and self.method == "PATCH":
+                hint = "A form cannot carry an empty list. Send this in a call without files."
+                raise invalid_arguments({name: [hint]})
             inputs |= {name: codec.encode(value).decode()} if is_json else html_inputs(name, value)
         return form_body(inputs, multipart=self.can_parse("multipart"))
+
+
+def is_sign_in(authentication: Any) -> bool:
+    """Whether a class is the project's usual way to sign in, or a well-known one as it came."""
+    if authentication in api_settings.DEFAULT_AUTHENTICATION_CLASSES:
+        return True
+    return inspect.isclass(authentication) and all(
+        base.__module__.partition(".")[0] in SIGN_IN_PACKAGES
+        for base in authentication.__mro__
+        if any(map(callable, vars(base).values()))
+    )
 
 
 def is_lost(field: Any, *, is_html: bool) -> bool:
@@ -196,7 +228,7 @@ def is_lost(field: Any, *, is_html: bool) -> bool:
 
 def html_inputs(name: str, value: Any) -> dict[str, Any]:
     """Spell nested data as REST framework reads it from a form: ``a.b`` and ``a[0]b``."""
-    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         children = {f"{name}[{i}]{key}": v for i, row in enumerate(value) for key, v in row.items()}
     elif isinstance(value, dict):
         children = {f"{name}.{key}": item for key, item in value.items()}
@@ -222,62 +254,3 @@ def helper_arguments(helper: Any, view: Any) -> Iterator[Argument]:
         yield Argument(
             name=name, place="query", schema=schema, required=parameter.get("required", False)
         )
-
-
-def as_declared(serializer_class: Any) -> Any:
-    """Make a serializer without running the project's ``__init__``."""
-    serializer = object.__new__(serializer_class)
-    serializers.Serializer.__init__(serializer)
-    return serializer
-
-
-def writable(serializer: Any) -> dict[str, Any]:
-    return {
-        name: field
-        for name, field in serializer.fields.items()
-        if not field.read_only and not isinstance(field, serializers.HiddenField)
-    }
-
-
-def field_schema(name: str, field: Any, depth: int = 0) -> Schema:
-    schema = value_schema(field, depth)
-    if (default := form_schemas.default_for(schema, default_of(field))) is not None:
-        schema["default"] = default
-    hint = schema.pop("description", "")
-    schema = described(schema, name, field.label, field.help_text, hint)
-    return nullable(schema) if field.allow_null else schema
-
-
-def value_schema(field: Any, depth: int) -> Schema:
-    if isinstance(field, serializers.Serializer):
-        fields = writable(field) if depth < 5 else {}  # A serializer may nest itself.
-        properties = {name: field_schema(name, each, depth + 1) for name, each in fields.items()}
-        required = [name for name, each in fields.items() if each.required]
-        return {"type": "object", "properties": properties, "required": required}
-    if isinstance(field, serializers.ListSerializer | serializers.ListField):
-        return {"type": "array", "items": value_schema(field.child, depth)}
-    if isinstance(field, serializers.ManyRelatedField):
-        return {"type": "array", "items": value_schema(field.child_relation, depth)}
-    if isinstance(field, serializers.PrimaryKeyRelatedField | serializers.SlugRelatedField):
-        return form_schemas.key_schema(field.queryset, getattr(field, "slug_field", None))
-    if isinstance(field, serializers.ChoiceField):
-        schema = form_schemas.choices_schema(list(field.choices.items()))
-        is_many = isinstance(field, serializers.MultipleChoiceField)
-        return {"type": "array", "items": schema} if is_many else schema
-    if isinstance(field, serializers.DateField | serializers.DateTimeField):
-        setting = "DATE" if isinstance(field, serializers.DateField) else "DATETIME"
-        formats = getattr(field, "input_formats", getattr(api_settings, f"{setting}_INPUT_FORMATS"))
-        if ISO_8601 not in formats:
-            return {"type": "string", "description": f"As {formats[0]}."}
-    schema = next(schema for kind, schema in SCHEMAS if isinstance(field, kind))
-    return schema | form_schemas.limits(field.validators)
-
-
-def default_of(field: Any) -> Any:
-    """Return the field's default, or else that of the model field behind it."""
-    model = getattr(getattr(field.parent, "Meta", None), "model", None)
-    if field.default is serializers.empty and model is not None:
-        return next(
-            (each.default for each in model._meta.fields if each.name == field.source), None
-        )
-    return field.default

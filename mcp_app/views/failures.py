@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
@@ -26,6 +27,7 @@ from mcp_app.views.requests import ViewRequest
 from mcp_app.views.responses import Content, has_error, messages_of
 
 MAX_DETAIL = 2000
+MAX_MESSAGES = 100
 LOGIN_NAMES = ("login", "signin", "sign_in", "sign-in", "log_in", "log-in")
 WHOLE_FORM = (NON_FIELD_ERRORS, "non_field_errors")
 
@@ -44,6 +46,14 @@ def check_exception(request: ViewRequest) -> None:
     raise error_for(status, request) from None
 
 
+def check_serializer(response: HttpResponseBase) -> None:
+    """Raise if a REST framework view answers with a serializer's errors, whatever its status."""
+    serializer = getattr(getattr(response, "data", None), "serializer", None)
+    if errors := getattr(serializer, "_errors", None):
+        fields = by_field(errors)
+        raise ToolError(" ".join(["The data is not valid.", *fields.pop("", [])]), fields=fields)
+
+
 def check_status(request: ViewRequest, response: HttpResponseBase, call: Call) -> None:
     status = response.status_code
     if status < 400:
@@ -56,8 +66,7 @@ def check_status(request: ViewRequest, response: HttpResponseBase, call: Call) -
     fields: dict[str, list[str]] = {}
     if content.is_json:
         with suppress(ValueError):
-            for name, message in flatten(codec.decode(content.buffer)):
-                fields.setdefault(name, []).append(message)
+            fields = by_field(codec.decode(content.buffer))
         detail = " ".join(fields.pop("", []))
     elif content.is_html:
         is_page = b"<html" in content.buffer[:1000].lower()
@@ -86,6 +95,13 @@ def error_for(
         return ToolError(f"The view failed on the server (HTTP {status}).")
     notes = [message["text"] for message in messages_of(request)]
     return kind(" ".join(filter(None, [f"{text} (HTTP {status}).", detail, *notes])), fields=fields)
+
+
+def by_field(errors: Any) -> dict[str, list[str]]:
+    fields: dict[str, list[str]] = {}
+    for name, message in islice(flatten(errors), MAX_MESSAGES):
+        fields.setdefault(name, []).append(message[:MAX_DETAIL])
+    return fields
 
 
 def flatten(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,15 @@
 """Watching the forms that a view makes while it serves a tool call.
 
 A response does not say whether a form was invalid, and only the view knows a form's initial
-values. Django has no hook for either, so three methods of ``BaseForm`` are wrapped on first use.
-Outside a tool call the wrappers do nothing.
+values. Django has no signal or hook for either, and a view may make its forms anywhere. So
+importing this module, as the first call of a view does, wraps four methods of Django's forms.
+Outside a call the wrappers do nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import wraps
 from typing import Any
 
 from django import forms
@@ -20,36 +21,6 @@ from mcp_app.form_schemas import choices_of, choices_schema
 from mcp_app.views.arguments import FieldArgument, Submission
 
 current: ContextVar["FormWatcher | None"] = ContextVar("form_watcher", default=None)
-
-
-@cache
-def install() -> None:
-    original_init, original_clean = forms.BaseForm.__init__, forms.BaseForm.full_clean
-    original_has_changed = forms.BaseForm.has_changed
-
-    @wraps(original_init)
-    def __init__(self: forms.BaseForm, *args: Any, **kwargs: Any) -> None:
-        original_init(self, *args, **kwargs)
-        if (watcher := current.get()) and not isinstance(self.data, QueryDict):
-            watcher.filled.append(self)
-
-    @wraps(original_clean)
-    def full_clean(self: forms.BaseForm) -> None:
-        if (watcher := current.get()) and watcher.is_submitted(self):
-            watcher.keep_omitted(self)
-            watcher.submitted.append(self)
-        original_clean(self)
-
-    @wraps(original_has_changed)
-    def has_changed(self: forms.BaseForm) -> bool:
-        # A formset asks this first, and would take a blank row with a default for a filled one.
-        if (watcher := current.get()) and watcher.is_submitted(self):
-            watcher.keep_omitted(self)
-        return original_has_changed(self)
-
-    forms.BaseForm.has_changed = has_changed  # type: ignore[method-assign]
-    forms.BaseForm.__init__ = __init__  # type: ignore[method-assign]
-    forms.BaseForm.full_clean = full_clean  # type: ignore[method-assign]
 
 
 class FormWatcher:
@@ -64,22 +35,42 @@ class FormWatcher:
             if argument.place in ("query", "body")
         } | {name: name for name in submission.inputs}
         self.fields = {n for n, each in submission.given.items() if isinstance(each, FieldArgument)}
-        self.filled: list[forms.BaseForm] = []
+        self.made: list[forms.BaseForm] = []
         self.submitted: list[forms.BaseForm] = []
+        self.formsets: list[Any] = []
         self.shown: dict[str, Any] = {}
         self.echoed: dict[str, list[str]] = {}  # For a view that reads these inputs by hand.
+        self.seen: set[str] = set()  # The inputs of the submitted forms.
+        self.unfilled: set[str] = set()  # Fields left out, whose present value no form knows.
         self.has_completed = False  # Whether a form is valid only with our help.
 
     @contextmanager
     def watching(self, request: HttpRequest) -> Iterator[None]:
-        install()
         self.request = request
-        self.filled, self.submitted = [], []
+        self.made, self.submitted, self.formsets = [], [], []
         token = current.set(self)
         try:
             yield
         finally:
             current.reset(token)
+
+    def before_init(self, form: forms.BaseForm) -> None:
+        if self.request.method == "GET":
+            self.made.append(form)
+
+    def before_clean(self, form: forms.BaseForm) -> None:
+        if self.is_submitted(form):
+            self.keep_omitted(form)
+            self.submitted.append(form)
+
+    def before_has_changed(self, form: forms.BaseForm) -> None:
+        """A formset asks this first, and would take a blank row with a default for a filled one."""
+        if self.is_submitted(form):
+            self.keep_omitted(form)
+
+    def before_formset_clean(self, formset: Any) -> None:
+        if self.request.method != "GET" and isinstance(formset.data, QueryDict):
+            self.formsets.append(formset)
 
     def remember_page(self, inputs: dict[str, list[str]]) -> dict[str, Any]:
         """Note the values that the page's forms were filled in with, and return what to send.
@@ -87,7 +78,11 @@ class FormWatcher:
         Where a template wrote another value into an input than its field has, the page is right.
         """
         hidden = {}
-        for field in (field for form in self.filled for field in form):
+        # A form whose __init__ raised has no fields.
+        filled = [
+            f for f in self.made if hasattr(f, "fields") and not isinstance(f.data, QueryDict)
+        ]
+        for field in (field for form in filled for field in form):
             name = field.html_name
             if name in inputs and not shows(field, inputs[name]):
                 self.shown.setdefault(name, None)
@@ -124,16 +119,21 @@ class FormWatcher:
 
     def keep_omitted(self, form: forms.BaseForm) -> None:
         """Disable the fields that were left out, so that Django takes their initial values."""
+        if self.request.method == "GET" and not self.is_declared(form):
+            return  # A filter that is left out must not filter.
         for name, field in form.fields.items():
             html_name = form.add_prefix(name)
+            self.seen.add(html_name)
             if html_name in self.given or self.is_supplied(form, html_name, field.widget):
                 continue
-            # Django keeps a file by itself. A view would hash a password's stored hash again.
-            is_password = not getattr(field.widget, "render_value", True)
-            if is_password or isinstance(field, forms.FileField):
+            if isinstance(field, forms.FileField):  # Django keeps a file by itself.
                 continue
+            # A view would hash a password's stored hash again.
+            is_password = not getattr(field.widget, "render_value", True)
+            if is_password or not (name in form.initial or html_name in self.shown):
+                self.unfilled.add(name)
             initial = self.shown.get(html_name, initial_of(form[name]))
-            if initial is not None:
+            if initial is not None and not is_password:
                 self.has_completed |= field.required
                 field.disabled = True
                 form[name].initial = initial
@@ -141,16 +141,30 @@ class FormWatcher:
                     field.strip = False
 
     @property
+    def lone_forms(self) -> list[forms.BaseForm]:
+        """The submitted forms outside formsets, which judge their rows for themselves."""
+        rows = {id(form) for each in self.formsets for form in [*each, each.management_form]}
+        return [form for form in self.submitted if id(form) not in rows]
+
+    @property
     def accepted(self) -> bool:
-        return any(not form.errors for form in self.submitted)
+        return any(not form.errors for form in self.lone_forms) or any(
+            formset.is_valid() for formset in self.formsets
+        )
 
     def check(self, *, redirected: bool) -> None:
         """Raise unless the view took all that was submitted."""
-        invalid = [form for form in self.submitted if form.errors]
-        if redirected and self.accepted:
+        invalid = [form for form in self.lone_forms if form.errors]
+        formsets = [formset for formset in self.formsets if not formset.is_valid()]
+        if (invalid or formsets) and redirected and self.accepted:
             # A page with several forms tries them in turn.
-            invalid = [form for form in invalid if self.is_declared(form)]
+            invalid = [form for form in invalid if self.was_meant(form)]
+            formsets = [formset for formset in formsets if not formset.management_form.errors]
         errors: dict[str, list[str]] = {}
+        for formset in formsets:
+            invalid += formset.forms
+            for message in formset.non_form_errors():
+                errors.setdefault("form", []).append(message)
         for form in invalid:
             for name in form.errors:
                 key = "form" if name == NON_FIELD_ERRORS else form.add_prefix(name)
@@ -160,6 +174,12 @@ class FormWatcher:
         # With our help another of the view's forms may have been taken for the one submitted.
         if self.has_completed or any(map(self.is_declared, self.submitted)):
             self.check_nothing_ignored()
+
+    def was_meant(self, form: forms.BaseForm) -> bool:
+        """Whether this is the tool's form, or has a given value that no valid form took."""
+        taken = {field.html_name for each in self.submitted if not each.errors for field in each}
+        left = self.given.keys() - taken
+        return self.is_declared(form) or any(field.html_name in left for field in form)
 
     def check_nothing_ignored(self) -> None:
         taken = {f.html_name for form in self.submitted for f in form if not f.field.disabled}
@@ -212,3 +232,21 @@ def messages_for(form: forms.BaseForm, name: str) -> list[str]:
             choices = schema.get("description") or ", ".join(map(str, schema["enum"]))
             messages.append(f"Choices: {choices}.")
     return messages
+
+
+def wrap(cls: type, name: str, before: Callable[[FormWatcher, Any], None]) -> None:
+    method = getattr(cls, name)
+
+    @wraps(method)
+    def wrapper(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if watcher := current.get():
+            before(watcher, self)
+        return method(self, *args, **kwargs)
+
+    setattr(cls, name, wrapper)
+
+
+wrap(forms.BaseForm, "__init__", FormWatcher.before_init)
+wrap(forms.BaseForm, "full_clean", FormWatcher.before_clean)
+wrap(forms.BaseForm, "has_changed", FormWatcher.before_has_changed)
+wrap(forms.BaseFormSet, "full_clean", FormWatcher.before_formset_clean)

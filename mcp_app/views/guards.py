@@ -7,8 +7,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
-
 from mcp_app.views.wrappers import django_decorators
 
 UserTest = Callable[[Any], Any]
@@ -38,10 +36,3 @@ def user_tests(view: Any, instance: Any) -> list[UserTest]:
 
 def is_inherited(instance: Any, *methods: str) -> bool:
     return all(getattr(getattr(instance, m, None), "__module__", "") == MIXINS for m in methods)
-
-
-def passes(tests: list[UserTest], user: Any) -> bool:
-    try:
-        return all(test(user) for test in tests)
-    except PermissionDenied:
-        return False

@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ninja.schema import NinjaGenerateJsonSchema
+from ninja.security.apikey import APIKeyHeader
 from ninja.security.http import HttpAuthBase
 
 from mcp_app import codec
 from mcp_app.components import Schema
 from mcp_app.form_schemas import FILE_SCHEMA
-from mcp_app.schema import plain_schema
+from mcp_app.schema import alternatives, plain_schema
 from mcp_app.views import wrappers
-from mcp_app.views.arguments import Argument, FileArgument, Submission
-from mcp_app.views.endpoints import METHODS, Endpoint, Fetch
-from mcp_app.views.forms import FormWatcher
-from mcp_app.views.requests import Body, form_body, json_body
+from mcp_app.views.arguments import Argument, FileArgument
+from mcp_app.views.bodies import Body, form_body, json_body
+from mcp_app.views.endpoints import METHODS, Endpoint
 from mcp_app.views.routes import Route, all_routes
+
+if TYPE_CHECKING:
+    from mcp_app.views.visits import Visit
 
 
 class NinjaEndpoint(Endpoint):
@@ -55,10 +58,6 @@ class NinjaEndpoint(Endpoint):
     @cached_property
     def source(self) -> Any:
         return self.operation.view_func
-
-    @cached_property
-    def form_class(self) -> Any:
-        return self.options.get("form")
 
     @property
     def docstring(self) -> str:
@@ -117,10 +116,15 @@ class NinjaEndpoint(Endpoint):
         if source in self.models:
             yield from properties(schema_of(self.models[source]), flatten=source != "file")
 
-    def fill_in(self, submission: Submission, watcher: FormWatcher, fetch: Fetch) -> None:
-        if self.method == "PUT" and "body" in self.models and self.body[1] is None:
-            omitted = [name for name in self.body[0]["properties"] if name not in submission.body]
-            self.keep_stored(omitted, submission, fetch)
+    def fill_in(self, visit: "Visit") -> None:
+        if "body" not in self.models or self.body[1] is not None:
+            return
+        fields = self.body[0]["properties"]
+        omitted = [name for name in fields if name not in visit.submission.body]
+        if self.method == "PUT":
+            visit.fill_in_from_record(omitted)
+            omitted = [name for name in omitted if is_text(fields[name])]
+        visit.unsure.update(omitted)
 
     def encode(self, body: dict[str, Any]) -> Body:
         if self.is_json:
@@ -131,13 +135,18 @@ class NinjaEndpoint(Endpoint):
         encoded = {name: codec.encode(body[name]).decode() for name in body if parts.get(name)}
         return form_body(body | encoded)
 
-    def get_warnings(self) -> Iterator[tuple[str, str]]:
+    @property
+    def needs_credential(self) -> bool:
         callbacks = self.operation.auth_callbacks
-        if callbacks and all(isinstance(callback, HttpAuthBase) for callback in callbacks):
-            yield (
-                "This operation asks for its own Authorization header, which no tool call has.",
-                "Add ninja.security.django_auth to its auth=[...], which accepts request.user.",
-            )
+        return bool(callbacks) and all(
+            isinstance(c, HttpAuthBase | APIKeyHeader) for c in callbacks
+        )
+
+
+def is_text(schema: Schema) -> bool:
+    return {"string"} == {each.get("format", each.get("type")) for each in alternatives(schema)} - {
+        "null"
+    }
 
 
 def schema_of(model: Any) -> Schema:

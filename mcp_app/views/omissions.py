@@ -1,45 +1,169 @@
-"""Noticing that a view which reads ``request.POST`` by hand took an omission for a new value."""
+"""Stopping a view that takes a value which the call left out for a new, empty one.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+``save()``, ``update()`` and ``bulk_update()`` have only their SQL in common, so that is watched.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
-from django.db.models import Model
-from django.db.models.signals import pre_save
+from django.apps import apps
+from django.db import connections
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
+from django.http import QueryDict
+from django.utils.datastructures import MultiValueDict
 
 from mcp_app.exceptions import ToolError
 
-# The names that a call left out, each with whether a field of that name was overwritten.
-current: ContextVar[dict[str, bool] | None] = ContextVar("omitted", default=None)
+WRITE = re.compile(r'(UPDATE|DELETE FROM|INSERT INTO) (["`]\S+["`])(?: SET )?')
+# Quoted text is matched only to be passed over.
+PUNCTUATION = re.compile(r""""[^"]*"|`[^`]*`|'[^']*'|%.|[][(),]| (?:WHERE|ORDER BY|RETURNING) """)
+
+Fragment = tuple[str, Sequence[Any]]  # SQL and its parameters.
+
+missed_keys: ContextVar[set[str] | None] = ContextVar("missed_keys", default=None)
 
 
-@contextmanager
-def guarding(omitted: set[str]) -> Iterator[None]:
-    """Fail, and so undo the call, if it changes a stored field that is named like one of these."""
-    if omitted:
-        pre_save.connect(compare)
-    lost = dict.fromkeys(sorted(omitted), False)
-    token = current.set(lost)
-    try:
-        yield
-    finally:
-        current.reset(token)
-    if any(lost.values()):
-        hint = ["Give this too, with its present value to keep it."]
-        message = "The view would overwrite what was left out."
-        raise ToolError(message, fields={name: hint for name in lost if lost[name]})
+class NoticingDict(MultiValueDict[str, Any]):
+    """Notes the keys that are looked for in vain, whatever code does the looking."""
+
+    def __missing__(self, key: str) -> Any:
+        if (missed := missed_keys.get()) is not None:
+            missed.add(key)
+        raise KeyError(key)
+
+    def __contains__(self, key: Any) -> bool:
+        self.get(key)
+        return super().__contains__(key)
 
 
-def compare(instance: Model, using: str, update_fields: Any, **kwargs: Any) -> None:
-    lost = current.get()
-    if not lost or instance._state.adding:
-        return
-    row = type(instance)._base_manager.using(using).filter(pk=instance.pk)
-    for field in instance._meta.concrete_fields:
-        names = {field.name, field.attname}
-        if names.isdisjoint(lost) or (update_fields and names.isdisjoint(update_fields)):
+class NoticingQueryDict(NoticingDict, QueryDict):
+    pass
+
+
+def notice_lookups(data: QueryDict, files: MultiValueDict[str, Any]) -> None:
+    data.__class__, files.__class__ = NoticingQueryDict, NoticingDict
+
+
+class OverwriteGuard:
+    """Refuses a change to a stored field that is named like a value left out."""
+
+    def __init__(self, get_omitted: Callable[[set[str]], dict[str, str]]):
+        self.get_omitted = get_omitted
+        self.missed: set[str] = set()
+        self.lost: set[str] = set()
+        self.unlinked: dict[Any, str] = {}  # Many-to-many fields that lost rows, and their inputs.
+        self.added: set[Any] = set()  # Models.
+        self.deleted: set[Any] = set()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.callback(missed_keys.reset, missed_keys.set(self.missed))
+            for connection in connections.all():
+                stack.enter_context(connection.execute_wrapper(self.execute))
+            yield
+
+    def execute(self, execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
+        write = isinstance(sql, str) and not many and WRITE.match(sql)
+        alias = context["connection"].alias
+        if not write or not (model := models_by_table(alias).get(write[2])):
+            return execute(sql, params, many, context)
+        if write[1] == "UPDATE" and isinstance(params, Sequence):
+            self.check_update(model, alias, sql[write.end() :], params)
+        result = execute(sql, params, many, context)
+        if write[1] == "INSERT INTO":
+            self.added.add(model)
+        elif write[1] == "DELETE FROM" and context["cursor"].rowcount:
+            self.note_deleted(model)
+        return result
+
+    def check_update(self, model: Any, alias: str, sql: str, params: Sequence[Any]) -> None:
+        """Raise before the statement runs, since not every call has a transaction to undo."""
+        omitted = self.get_omitted(self.missed)
+        inputs = {
+            field: name
+            for field in model._meta.local_concrete_fields
+            if (name := omitted.get(field.name) or omitted.get(field.attname))
+        }
+        if not inputs:
+            return
+        values, where = split_update(sql, params)
+        rows = model._base_manager.using(alias).order_by().filter(*map(condition, where))
+        for field, name in inputs.items():
+            column = connections[alias].ops.quote_name(field.column)
+            # A view may well fill in a row that it has just added.
+            if column not in values or (model in self.added and not is_blank(values[column])):
+                continue
+            if loses_value(rows, field, column, values[column]):
+                self.lost.add(name)
+        if self.lost:
+            self.check()
+
+    def note_deleted(self, model: Any) -> None:
+        self.deleted.add(model)
+        if owner := model._meta.auto_created:
+            omitted = self.get_omitted(self.missed)
+            for field in owner._meta.local_many_to_many:
+                if field.remote_field.through is model and field.name in omitted:
+                    self.unlinked[field] = omitted[field.name]
+
+    def check(self) -> None:
+        """Raise if anything was or would have been lost. The view may have swallowed the error."""
+        lost = self.lost | {
+            name
+            for field, name in self.unlinked.items()
+            if self.deleted.isdisjoint([field.model, field.related_model])
+        }
+        if lost:
+            hint = ["Give this too, with its present value to keep it."]
+            message = "The view would overwrite what was left out."
+            raise ToolError(message, fields=dict.fromkeys(sorted(lost), hint))
+
+
+@cache
+def models_by_table(alias: str) -> dict[str, Any]:
+    quote = connections[alias].ops.quote_name
+    models = apps.get_models(include_auto_created=True)
+    return {quote(model._meta.db_table): model._meta.concrete_model for model in models}
+
+
+def split_update(sql: str, params: Sequence[Any]) -> tuple[dict[str, Fragment], list[Fragment]]:
+    """Return the values by column, and the condition if any, from what follows an UPDATE's SET."""
+    values, where = {}, []
+    clause, start, depth, first, count = "SET", 0, 0, 0, 0
+    for found in PUNCTUATION.finditer(f"{sql} RETURNING "):
+        mark = found[0].strip()
+        count += mark == "%s"
+        depth += (mark in "([") - (mark in ")]")
+        if depth or mark not in (",", "WHERE", "ORDER BY", "RETURNING"):
             continue
-        stored = row.values_list(field.attname, flat=True).first()
-        if stored not in (None, "") and stored != getattr(instance, field.attname):
-            lost.update(dict.fromkeys(names & lost.keys(), True))
+        text, own = sql[start : found.start()], params[first:count]
+        if clause == "SET":
+            column, _, value = text.partition(" = ")
+            values[column.strip()] = value, own
+        elif clause == "WHERE":
+            where.append((text, own))
+        clause, start, first = clause if mark == "," else mark, found.end(), count
+    return values, where
+
+
+def condition(fragment: Fragment) -> RawSQL:
+    return RawSQL(*fragment, output_field=BooleanField())
+
+
+def is_blank(value: Fragment) -> bool:
+    sql, params = value
+    return sql in ("NULL", "%s") and not any(params)
+
+
+def loses_value(rows: Any, field: Any, column: str, value: Fragment) -> bool:
+    sql, params = value
+    column = f"{connections[rows.db].ops.quote_name(field.model._meta.db_table)}.{column}"
+    differs = condition((f"CASE WHEN {column} = ({sql}) THEN 0 ELSE 1 END = 1", params))
+    stored = rows.filter(differs).values_list(field.attname, flat=True)
+    return any(each not in (None, "", [], {}) for each in stored)

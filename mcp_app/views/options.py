@@ -1,11 +1,14 @@
 """The keyword arguments of ``mcp.view()``, ``mcp.views()`` and ``mcp.admin_action()``."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
 from django.forms import BaseForm
+from django.http import HttpRequest
 
 from mcp_app.components import ToolOptions
+
+Headers = Mapping[str, str] | Callable[[HttpRequest], Mapping[str, str]]
 
 
 class RequestOptions(TypedDict, total=False):
@@ -14,6 +17,7 @@ class RequestOptions(TypedDict, total=False):
     method: str
     params: Mapping[str, Any]  # Names and types.
     data: Mapping[str, Any]  # Sent with every call, such as the name of a submit button.
+    headers: Headers  # Such as the credential that the view asks for.
     form: type[BaseForm]
     page: str  # The URL name of the page that shows the form, if not the view's own.
     prefix: str
@@ -28,3 +32,4 @@ class ViewOptions(ToolOptions, RequestOptions, total=False):
 class NamespaceOptions(ToolOptions, total=False):
     methods: Iterable[str]
     exclude: Iterable[str]
+    headers: Headers

@@ -2,16 +2,71 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from bs4 import Tag
-
 from mcp_app.exceptions import ToolError, did_you_mean
-from mcp_app.form_schemas import TRUTH, as_text
-from mcp_app.views.markdown import Page
+from mcp_app.form_data import TRUTH, as_text
 
+CONTROLS = ("input", "select", "textarea", "button")
 NOT_VALUES = ("submit", "button", "image", "reset", "file")
+
+
+@dataclass(eq=False)
+class Element:
+    tag: str
+    attrs: dict[str, str]
+    form: "Element | None" = None
+    text: str = ""
+    options: list["Element"] = field(default_factory=list)
+
+
+class ControlFinder(HTMLParser):
+    """Finds forms and their live controls.
+
+    A control belongs to the form that is open in the source, even where that is misnested, as in
+    a table. A parsed tree would not show it, and would change the line ends in a textarea.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.forms: list[Element] = []
+        self.controls: list[Element] = []
+        self.form: Element | None = None
+        self.select: Element | None = None
+        self.reading: Element | None = None  # The textarea or option that text is for.
+        self.are_inert: list[bool] = []  # For each open fieldset and template.
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        element = Element(tag, {name: value or "" for name, value in reversed(attrs)}, self.form)
+        if tag in ("fieldset", "template"):
+            self.are_inert.append(tag == "template" or "disabled" in element.attrs)
+        elif tag == "form" and self.form is None:
+            self.form = element
+            self.forms.append(element)
+        elif tag == "option" and self.select:
+            self.select.options.append(element)
+        elif tag in CONTROLS and "disabled" not in element.attrs and not any(self.are_inert):
+            self.controls += [element] if "name" in element.attrs else []
+        if tag == "select":
+            self.select = element
+        elif tag in ("textarea", "option"):
+            self.reading = element
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in ("fieldset", "template"):
+            del self.are_inert[-1:]
+        elif tag == "form":
+            self.form = None
+        elif tag == "select":
+            self.select = self.reading = None
+        elif tag in ("textarea", "option"):
+            self.reading = None
+
+    def handle_data(self, data: str) -> None:
+        if self.reading:
+            self.reading.text += data
 
 
 @dataclass
@@ -22,25 +77,29 @@ class PageForm:
     hidden: dict[str, list[str]] = field(default_factory=dict)
     boxes: dict[str, list[str]] = field(default_factory=dict)  # What each would send if ticked.
     names: set[str] = field(default_factory=set)  # Buttons too.
+    unknown: set[str] = field(default_factory=set)  # Those whose value the page does not settle.
 
-    def add(self, control: Tag) -> None:
-        name, kind = str(control["name"]), str(control.get("type", "")).lower()
+    def add(self, control: Element) -> None:
+        attrs = control.attrs
+        name, kind = attrs["name"], attrs.get("type", "").lower()
         self.names.add(name)
-        if control.name == "button" or kind in NOT_VALUES:
+        if control.tag == "button" or kind in NOT_VALUES:
             return
         values = (self.hidden if kind == "hidden" else self.visible).setdefault(name, [])
-        if control.name == "select":
+        if control.tag == "select":
             values += selected_in(control)
-        elif control.name == "textarea":
-            values.append(control.get_text().removeprefix("\r").removeprefix("\n"))
+            if not values and "multiple" not in attrs:
+                self.unknown.add(name)
+        elif control.tag == "textarea":
+            values.append(control.text.removeprefix("\r").removeprefix("\n"))
         elif kind in ("checkbox", "radio"):
-            value = str(control.get("value", "on"))
+            value = attrs.get("value", "on")
             if kind == "checkbox":
                 self.boxes.setdefault(name, []).append(value)
-            if control.has_attr("checked"):
+            if "checked" in attrs:
                 values.append(value)
         else:
-            values.append(str(control.get("value", "")))
+            values.append(attrs.get("value", ""))
 
     def fit(self, given: Mapping[str, Any]) -> int:
         """Count the given values that are this form's. A hidden one tells a page's forms apart."""
@@ -66,33 +125,30 @@ class PageForm:
         return values
 
 
-def selected_in(select: Tag) -> list[str]:
+def selected_in(select: Element) -> list[str]:
     """A browser falls back on the first option. That is a guess, unless the option is blank."""
-    options = select.find_all("option")
-    chosen = [option for option in options if option.has_attr("selected")]
-    if not chosen and not select.has_attr("multiple"):
-        chosen = [option for option in options[:1] if option.get("value") == ""]
-    return [str(option.get("value", option.get_text().strip())) for option in chosen]
+    chosen = [option for option in select.options if "selected" in option.attrs]
+    if not chosen and "multiple" not in select.attrs:
+        chosen = [option for option in select.options[:1] if option.attrs.get("value") == ""]
+    return [option.attrs.get("value", " ".join(option.text.split())) for option in chosen]
 
 
 def forms_in(html: str, page_path: str, target_path: str) -> list[PageForm]:
     """Return the forms of a page that are posted to a path."""
-    page = Page(html, "html.parser")
-    tags = page.find_all("form")
-    by_id = {tag.get("id"): tag for tag in tags}
+    page = ControlFinder()
+    page.feed(html)
+    page.close()
+    by_id = {form.attrs.get("id"): form for form in page.forms}
     forms = {
-        id(tag): PageForm()
-        for tag in tags
-        if str(tag.get("method")).lower() == "post"
-        and unquote(urlsplit(urljoin(page_path, str(tag.get("action", "")))).path) == target_path
+        form: PageForm()
+        for form in page.forms
+        if form.attrs.get("method", "").lower() == "post"
+        and unquote(urlsplit(urljoin(page_path, form.attrs.get("action"))).path) == target_path
     }
-    for control in page.find_all(["input", "select", "textarea", "button"], attrs={"name": True}):
-        owner = (
-            by_id.get(control["form"]) if "form" in control.attrs else control.find_parent("form")
-        )
-        is_inert = control.has_attr("disabled") or control.find_parent("template")
-        if id(owner) in forms and not is_inert:
-            forms[id(owner)].add(control)
+    for control in page.controls:
+        owner = by_id.get(control.attrs["form"]) if "form" in control.attrs else control.form
+        if owner in forms:
+            forms[owner].add(control)
     return list(forms.values())
 
 
@@ -106,9 +162,12 @@ def choose(forms: list[PageForm], given: Mapping[str, Any]) -> PageForm:
     chosen = PageForm()
     for form in rivals:
         chosen.boxes |= form.boxes
+        chosen.unknown |= form.unknown
         for name, values in form.visible.items():
             is_agreed = all(other.visible.get(name, values) == values for other in rivals)
             chosen.visible[name] = values if is_agreed else []
+            if not is_agreed:
+                chosen.unknown.add(name)
         for name, values in form.hidden.items():
             is_agreed = all((other.visible | other.hidden).get(name) == values for other in rivals)
             if is_agreed and (best or not given):

@@ -1,17 +1,15 @@
 """Making the request that a view gets, and sending it through the project's middleware."""
 
 import io
-import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib.sessions.backends.signed_cookies import SessionStore
-from django.core.files.uploadedfile import UploadedFile
 from django.core.handlers.wsgi import WSGIRequest
 from django.http import HttpResponseBase
+from django.http.request import HttpHeaders
 from django.urls import (
     ResolverMatch,
     get_script_prefix,
@@ -21,9 +19,10 @@ from django.urls import (
 )
 from django.utils.crypto import salted_hmac
 
-from mcp_app import codec, host
-from mcp_app.form_schemas import as_text
+from mcp_app import host
 from mcp_app.request import MCPRequest, Messages
+from mcp_app.views import omissions
+from mcp_app.views.bodies import Body, pairs
 
 ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
 # These are about the MCP exchange, or would change what the view is asked for.
@@ -41,49 +40,6 @@ DROPPED_HEADERS = (
     "HTTP_X_HTTP_METHOD",
     "HTTP_X_METHOD",
 )
-
-
-@dataclass(frozen=True)
-class Body:
-    content: bytes = b""
-    content_type: str = ""
-
-
-def pairs(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    return [
-        (name, item if isinstance(item, UploadedFile) else as_text(item))
-        for name, value in values.items()
-        for item in (value if isinstance(value, list) else [value])
-    ]
-
-
-def has_files(values: Mapping[str, Any]) -> bool:
-    return any(isinstance(item, UploadedFile) for _, item in pairs(values))
-
-
-def json_body(value: Any) -> Body:
-    return Body(codec.encode(value), "application/json")
-
-
-def form_body(values: Mapping[str, Any], *, multipart: bool = False) -> Body:
-    # Views write Form(request.POST or None), relying on a browser's POST never being empty.
-    items = pairs(values) or [("csrfmiddlewaretoken", "")]
-    if not multipart and not any(isinstance(item, UploadedFile) for _, item in items):
-        return Body(urlencode(items).encode(), "application/x-www-form-urlencoded")
-    boundary = secrets.token_hex(16)
-    parts = []
-    for name, item in items:
-        head = f'--{boundary}\r\nContent-Disposition: form-data; name="{escape(name)}"'
-        if isinstance(item, UploadedFile):
-            head += f'; filename="{escape(item.name or "")}"\r\nContent-Type: {item.content_type}'
-        content = item.read() if isinstance(item, UploadedFile) else item.encode()
-        parts += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
-    content = b"".join([*parts, f"--{boundary}--\r\n".encode()])
-    return Body(content, f"multipart/form-data; boundary={boundary}")
-
-
-def escape(name: str) -> str:
-    return name.replace('"', "%22").replace("\r", "%0D").replace("\n", "%0A")
 
 
 def stand_in_credentials(origin: MCPRequest) -> dict[str, str]:
@@ -106,6 +62,7 @@ class ViewRequest(WSGIRequest):
     """What a browser would have sent, had the caller been signed in with it."""
 
     exception: Exception | None = None
+    is_trusted = False  # Whether the caller's sign-in will do for a REST framework view's.
     # No cookie carries authority here, so there is nothing to forge.
     _dont_enforce_csrf_checks = True
 
@@ -117,15 +74,16 @@ class ViewRequest(WSGIRequest):
         match: ResolverMatch,
         query: Mapping[str, Any],
         body: Body,
+        headers: Mapping[str, str],
     ):
         environ = {k: v for k, v in origin.META.items() if not k.startswith(DROPPED_HEADERS)}
         environ |= stand_in_credentials(origin)
+        environ |= {"HTTP_ACCEPT": ACCEPT} | HttpHeaders.to_wsgi_names(headers)
         environ |= {
             "REQUEST_METHOD": method,
             "SCRIPT_NAME": origin.script_name.encode().decode("latin-1"),
             "PATH_INFO": path.encode().decode("latin-1"),
             "QUERY_STRING": urlencode(pairs(query)),
-            "HTTP_ACCEPT": ACCEPT,
             "wsgi.input": io.BytesIO(body.content),
             "wsgi.url_scheme": origin.scheme,
         }
@@ -148,7 +106,11 @@ class ViewRequest(WSGIRequest):
     @property
     def _force_auth_user(self) -> Any:
         """Django REST framework takes this user in place of asking its authentication classes."""
-        return self.user if self.user.is_authenticated else None
+        return self.user if self.is_trusted and self.user.is_authenticated else None
+
+    def _load_post_and_files(self) -> None:
+        super()._load_post_and_files()
+        omissions.notice_lookups(self.POST, self.FILES)
 
     @contextmanager
     def exchange(self) -> Iterator[HttpResponseBase]:

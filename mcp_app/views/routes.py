@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,6 +14,7 @@ from mcp_app.exceptions import NotFound, ToolError, quote
 from mcp_app.views.wrappers import innermost, layers, ninja_operations
 
 MAX_PATH = 8000
+PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 UNSAFE_PATH = re.compile(r"(^|/)\.\.?(/|$)|[\x00-\x1f\x7f]")
 
 
@@ -144,25 +146,28 @@ def locate(
 ) -> tuple[str, ResolverMatch]:
     """Return the path that ``values`` fill in, having proved that it leads where it should."""
     given = frozenset(values)
-    route = next((route for route in routes if given in route.shapes), None)
-    if route is None:
+    fitting = [route for route in routes if given in route.shapes]
+    if not fitting:
         ways = {", ".join(names) or "none" for r in routes for _, names in r.shapes.values()}
         raise ToolError(f"Give one of these sets of URL arguments: {' | '.join(sorted(ways))}.")
-    template, _ = route.shapes[given]
-    # A literal "%" in a pattern is not doubled in its template, so "%" cannot fill it in.
-    path = "/" + re.sub(r"%\((\w+)\)s", lambda group: values[group[1]], template)
-    if len(path) > MAX_PATH:
-        raise ToolError(f"The arguments make a URL of more than {MAX_PATH} characters.")
-    try:
-        match = get_resolver(urlconf).resolve(path)
-    except Resolver404:
-        match = None
-    if match and route.is_match(match) and is_faithful(route, path, values):
-        return path, match
+    for route in reversed(fitting):  # As reverse() tries them.
+        path = fill(route.shapes[given][0], values)
+        with suppress(Resolver404):
+            match = get_resolver(urlconf).resolve(path)
+            if route.is_match(match) and is_faithful(route, path, values):
+                return path, match
     if not values:
         raise NotFound("This view has no URL on this site.")
     shown = ", ".join(f"{name}={quote(value)}" for name, value in values.items())
-    raise ToolError(f"This view has no URL for {shown}. The values must fit {route.display}")
+    raise ToolError(f"This view has no URL for {shown}. The values must fit {fitting[-1].display}")
+
+
+def fill(template: str, values: Mapping[str, str]) -> str:
+    # A literal "%" in a pattern is not doubled in its template, so "%" cannot fill it in.
+    path = "/" + PLACEHOLDER.sub(lambda group: values[group[1]], template)
+    if len(path) > MAX_PATH:
+        raise ToolError(f"The arguments make a URL of more than {MAX_PATH} characters.")
+    return path
 
 
 def is_faithful(route: Route, path: str, values: Mapping[str, str]) -> bool:

@@ -1,44 +1,38 @@
 """The tool that calls a view."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
-from urllib.parse import quote, urlencode
+from typing import TYPE_CHECKING, Any
 
 import docstring_parser
 from django.core import checks
-from django.http import HttpResponseBase
-from django.urls import ResolverMatch
+from django.core.exceptions import PermissionDenied
 
 from mcp_app.components import Schema, Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
 from mcp_app.exceptions import log_failure
+from mcp_app.lazy import LazyModule
 from mcp_app.request import MCPRequest
 from mcp_app.schema import tidy_arguments
-from mcp_app.views import failures, guards, omissions
-from mcp_app.views.arguments import (
-    Argument,
-    Submission,
-    TypedArgument,
-    by_name,
-    object_schema,
-    path_arguments,
-)
+from mcp_app.views import guards
+from mcp_app.views.arguments import Argument, Submission, TypedArgument, by_name, object_schema
 from mcp_app.views.endpoints import Endpoint
-from mcp_app.views.forms import FormWatcher
-from mcp_app.views.requests import Body, ViewRequest
-from mcp_app.views.responses import to_result
-from mcp_app.views.routes import locate
+
+if TYPE_CHECKING:
+    from mcp_app.views import visits
+else:
+    visits = LazyModule("mcp_app.views.visits")
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ViewTool(Tool):
+    varies = False
+
     endpoint: Endpoint
 
     @cached_property
@@ -49,7 +43,7 @@ class ViewTool(Tool):
         if self.description:
             return str(self.description)
         routes = self.endpoint.routes
-        where = routes[0].display if routes else self.name
+        where = routes[-1].display if routes else self.name
         return str(self.docstring.description or f"{self.endpoint.method} {where}").strip()
 
     @cached_property
@@ -65,6 +59,10 @@ class ViewTool(Tool):
 
     def get_input_schema(self) -> Schema:
         return object_schema(self.arguments)
+
+    @cached_property
+    def secret_arguments(self) -> Collection[str]:
+        return {name.casefold() for name, each in self.arguments.items() if each.is_secret}
 
     @cached_property
     def accepted_schema(self) -> Schema:
@@ -94,102 +92,48 @@ class ViewTool(Tool):
         return True
 
     def is_available(self, request: MCPRequest) -> bool:
-        if not self.is_understood:
+        try:
+            return self.is_understood and self.admits(request)
+        except PermissionDenied:
             return False
-        if not self.user_tests:
-            return True
-        memo = request.caller.memo
-        if self not in memo:
-            memo[self] = guards.passes(self.user_tests, request.user)
-        return bool(memo[self])
+        except Exception as error:
+            log_failure(logger, f"A guard of the view {self.name!r}", error)
+            return False
+
+    def admits(self, request: MCPRequest) -> bool:
+        return all(test(request.user) for test in self.user_tests)
 
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
-        for message, hint in self.endpoint.get_warnings():
-            yield checks.Warning(message, hint=hint, obj=self, id="mcp_app.W301")
+        if self.endpoint.needs_credential and "headers" not in self.endpoint.options:
+            yield checks.Warning(
+                "This view asks for a credential of its own, which no tool call has.",
+                hint='Pass headers=lambda request: {"Authorization": ...}, '
+                "or let the view accept Django's session authentication too.",
+                obj=self,
+                id="mcp_app.W301",
+            )
 
     def run(self, call: Call) -> Result:
-        endpoint = self.endpoint
+        return self.plan_visit(call).make()
+
+    def plan_visit(self, call: Call) -> "visits.Visit":
         submission = self.read_arguments(call)
         if not self.read_only:
             call.request.refresh_user()
-        path, match = self.locate(call.request, submission)
-        submission.url = call.request.script_name.rstrip("/") + path
-        watcher = FormWatcher(endpoint.form_class, submission)
-
-        @contextmanager
-        def fetch() -> Iterator[HttpResponseBase]:
-            page = self.locate_page(call.request, submission) or (path, match)
-            request = ViewRequest(call.request, "GET", *page, submission.query, Body())
-            with watcher.watching(request), request.exchange() as response:
-                yield response
-
-        endpoint.fill_in(submission, watcher, fetch)
-        body = endpoint.encode(submission.body) if endpoint.has_body else Body()
-        request = ViewRequest(call.request, endpoint.method, path, match, submission.query, body)
-        omitted = endpoint.read_by_hand - submission.body.keys() if endpoint.has_body else set()
-        with omissions.guarding(omitted), watcher.watching(request), request.exchange() as response:
-            redirected = 300 <= response.status_code < 400
-            failures.check_exception(request)
-            if response.status_code < 400 or response.status_code in (400, 422):
-                watcher.check(redirected=redirected)
-            failures.check_status(request, response, call)
-            if redirected:
-                failures.check_redirect(request, response, accepted=watcher.accepted)
-            if redirected or endpoint.method != "GET":
-                failures.check_messages(request)
-            return self.to_result(request, response, call)
+        return visits.Visit(call, self.endpoint, submission)
 
     def read_arguments(self, call: Call) -> Submission:
         values = tidy_arguments(self.accepted_schema, call.arguments)
         submission = Submission.of(self.arguments, values)
-        options = self.endpoint.options
+        fixed = self.endpoint.options.get("data", {})
         if not self.endpoint.has_body:
-            submission.query |= options.get("data", {})
+            submission.query |= fixed
             return submission
-        # Nothing shows whether a view reads its params from request.GET or request.POST.
-        params = options.get("params", {})
-        submission.query |= {name: v for name, v in submission.body.items() if name in params}
-        submission.body |= options.get("data", {})
+        for argument in submission.given.values():
+            # URLs find their way into logs.
+            is_shown = argument.name in self.endpoint.query_params and not argument.is_secret
+            if is_shown and isinstance(argument, TypedArgument) and argument.place == "body":
+                submission.query[argument.name] = submission.body[argument.name]
+        submission.body |= fixed
         return submission
-
-    def locate(self, request: MCPRequest, submission: Submission) -> tuple[str, ResolverMatch]:
-        if self.endpoint.routes:
-            return locate(self.endpoint.targets, submission.path, getattr(request, "urlconf", None))
-        # Caches know a page by its path, so a view without one gets a path for each call.
-        parts = [request.path_info.rstrip("/"), self.name, quote(urlencode(submission.path), "=&")]
-        return "/".join(parts), ResolverMatch(self.endpoint.view, (), submission.path, self.name)
-
-    def locate_page(
-        self, request: MCPRequest, submission: Submission
-    ) -> tuple[str, ResolverMatch] | None:
-        if not (routes := self.endpoint.page_routes):
-            return None
-        groups = {
-            argument.name for argument in path_arguments(routes, self.endpoint.handler).values()
-        }
-        values = {name: value for name, value in submission.path.items() if name in groups}
-        return locate(routes, values, getattr(request, "urlconf", None))
-
-    def to_result(self, request: ViewRequest, response: HttpResponseBase, call: Call) -> Result:
-        return to_result(request, response, call)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Misdeclared(Tool):
-    """Stands in for a wrong declaration, which the system checks report and nobody can call."""
-
-    problem: "DeclarationError"
-
-    def is_available(self, request: MCPRequest) -> bool:
-        return False
-
-    def check(self) -> Iterable[checks.CheckMessage]:
-        problem = self.problem
-        yield checks.Error(str(problem), hint=problem.hint, obj=self, id=f"mcp_app.{problem.id}")
-
-
-class DeclarationError(Exception):
-    def __init__(self, id: str, message: str, hint: str):
-        super().__init__(message)
-        self.id, self.hint = id, hint

@@ -36,11 +36,12 @@ def wrapped_by(view: Any) -> list[Any]:
         return [variables["cls"]]
     if hasattr(view, "__wrapped__"):
         return [view.__wrapped__]
-    if isinstance(view, functools.partial):
-        return [view.func]
     # Not every decorator uses functools.wraps().
-    held = variables if inspect.isroutine(view) else getattr(view, "__dict__", {})
-    return [value for value in held.values() if inspect.isfunction(value)]
+    if isinstance(view, functools.partial):
+        held = [view.func, *view.args, *view.keywords.values()]
+    else:
+        held = [*(variables if inspect.isroutine(view) else getattr(view, "__dict__", {})).values()]
+    return [value for value in held if callable(value) and not inspect.isclass(value)]
 
 
 def ninja_operations(view: Any) -> Any:
@@ -76,45 +77,3 @@ def django_decorators(view: Any, name: str) -> Iterator[tuple[Any, Any]]:
         if name in variables and view.__globals__.get("__name__", "").startswith("django."):
             yield view, variables[name]
         view = getattr(view, "__wrapped__", None)
-
-
-def functions_of(view: Any) -> list[Any]:
-    """Return the project's own code in a view: the function, or the class's methods."""
-    if not inspect.isclass(view):
-        members = [getattr(view, "__func__", view)]
-    else:
-        bases = [base for base in view.__mro__ if not base.__module__.startswith("django.")]
-        members = [member for base in bases for member in vars(base).values()]
-    return [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
-
-
-def names_in(view: Any) -> list[str]:
-    """Return the globals and attributes that a view's own code names, in order."""
-    return [name for function in functions_of(view) for name in function.__code__.co_names]
-
-
-def text_of(view: Any) -> str:
-    """Return a view's own source, as far as it is installed."""
-    texts = []
-    for function in functions_of(view):
-        with suppress(OSError):
-            texts.append(inspect.getsource(function))
-    return "\n".join(texts)
-
-
-def constants_in(view: Any) -> set[Any]:
-    """Return the literals in a view's own code, and the names of the keywords that it passes."""
-    constants = [each for function in functions_of(view) for each in function.__code__.co_consts]
-    return {item for each in constants for item in (each if isinstance(each, tuple) else [each])}
-
-
-def classes_in(view: Any, base: type) -> list[Any]:
-    """Return the subclasses of ``base`` that a view's code names, alone or through a module."""
-    found = []
-    for function in functions_of(view):
-        names = function.__code__.co_names
-        values = [function.__globals__.get(name) for name in names]
-        modules = [vars(value) for value in values if inspect.ismodule(value)]
-        values += [module.get(name) for module in modules for name in names]
-        found += [value for value in values if inspect.isclass(value) and issubclass(value, base)]
-    return list(dict.fromkeys(found))

@@ -12,7 +12,8 @@ from tests.views.depot.models import Carrier, Parcel
 class Offered:
     """One view, declared on a server of its own. Calling it calls the tool."""
 
-    def __init__(self, user, target, headers=None, **options):
+    def __init__(self, user, target, headers=None, view_headers=None, **options):
+        options |= {"headers": view_headers} if view_headers else {}
         self.server = Server("views")
         self.server.view(target, name="tool", **options)
         self.client = Client(user, server=self.server, headers=headers)
@@ -78,3 +79,10 @@ def parcel(db):
     )
     parcel.backups.add(carrier)
     return parcel
+
+
+@pytest.fixture
+def kept(parcel):
+    """Return the fields that differ from how they began."""
+    before = Parcel.objects.values().get()
+    return lambda: {k: v for k, v in Parcel.objects.values().get().items() if before[k] != v}

@@ -29,6 +29,7 @@ def test_bad_selection_changes_nothing(admin):
     shown, hidden = (Parcel.objects.create(code=code).pk for code in ("a", "secret"))
     for arguments, message in [
         ({"pks": [shown, hidden]}, f"found no parcel for '{hidden}'"),
+        ({"pks": [10**30]}, "pks: Ensure this value"),
         ({"pks": []}, "list of 1 to"),
         ({"pks": ["x"]}, "must be an integer"),
         ({"pks": [shown], "note": "far too long a note"}, "note: Ensure"),

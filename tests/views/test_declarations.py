@@ -1,4 +1,5 @@
 import pytest
+from django.http import HttpResponse
 from django.urls import include, path, re_path
 
 from mcp_app.checks import check_server
@@ -80,3 +81,18 @@ def test_irreversible_pattern_and_unknown_namespace_are_reported(server, mount):
     server.view("either")
     server.views("nowhere")
     assert [message.id for message in check_server(server)] == ["mcp_app.E304", "mcp_app.E301"]
+
+
+def test_misspelt_exclusion_exposes_nothing(server, mcp_client):
+    server.views("depot", exclude=["staf"], enabled=True)
+    (message,) = check_server(server)
+    assert (message.id, "Did you mean 'staff'" in message.hint) == ("mcp_app.E301", True)
+    assert not mcp_client.tools()
+
+
+def test_annotation_that_is_mere_text_is_ignored(offer, mount):
+    def view(request, pk):
+        return HttpResponse(pk)
+
+    view.__annotations__["pk"] = "the parcel's number"
+    assert offer(view)(pk=7).text == "7"

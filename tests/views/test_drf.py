@@ -2,7 +2,9 @@ import json
 
 import pytest
 from django.urls import path
+from rest_framework.decorators import api_view
 from rest_framework.generics import UpdateAPIView
+from rest_framework.response import Response
 
 from mcp_app.testing import Client
 from tests.views.depot import rest
@@ -105,3 +107,31 @@ def test_page_cached_by_authorization_is_not_shared(offer, admin_user):
 def test_decorated_view_set_offers_its_reads(server, mcp_client):
     assert server.view(rest.ParcelViewSet) is rest.ParcelViewSet
     assert set(mcp_client.tools()) == {"api_parcel_list", "api_parcel_detail"}
+
+
+def test_params_of_a_write_do_not_filter_its_row_away(offer, parcel, admin_user):
+    patch = offer("api:parcel-detail", admin_user, method="PATCH", params={"insured": bool})
+    assert patch(pk=parcel.pk, insured=False).data["insured"] is False
+
+
+def test_invalid_serializer_is_an_error_even_with_status_200(offer):
+    @api_view(["POST"])
+    def weigh(request):
+        serializer = rest.WeighSerializer(data=request.data)
+        return Response(serializer.data if serializer.is_valid() else serializer.errors)
+
+    assert "- grams: Ensure" in offer(weigh)(grams=0).text
+    assert offer(weigh)(grams=1).data == {"grams": 1}
+
+
+def test_empty_list_beside_a_file_is_not_dropped_in_silence(offer, mount, parcel):
+    class WithBackups(rest.ParcelSerializer):
+        class Meta:
+            model, fields = Parcel, ["note", "backups", "label"]
+
+    view = UpdateAPIView.as_view(queryset=Parcel.objects, serializer_class=WithBackups)
+    mount(path("<int:pk>/", view, name="patch"))
+    patch = offer("patch", method="PATCH")
+    label = {"filename": "a.txt", "content": "aGk="}
+    assert "- backups: " in patch(pk=parcel.pk, backups=[], label=label).text
+    assert patch(pk=parcel.pk, backups=[]).data["backups"] == []

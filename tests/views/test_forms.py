@@ -7,7 +7,9 @@ from django import forms
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.test import Client as Browser
+from pydantic import SecretStr
 
+from mcp_app.models import AuditEntry
 from tests.views.depot.forms import ClaimForm, NoteForm, ParcelForm
 from tests.views.depot.models import Carrier, Parcel
 
@@ -261,3 +263,32 @@ def test_ordinary_url_still_checks_csrf_and_still_clears_omitted_fields(offer, p
     assert Browser(enforce_csrf_checks=True).post(url, data).status_code == 403
     assert client.post(url, data).status_code == 302
     assert (stored(parcel)["note"], stored(parcel)["insured"]) == ("", False)
+
+
+def test_value_that_only_an_invalid_form_took_is_an_error_despite_a_redirect(offer):
+    def both(request):
+        NoteForm(request.POST).is_valid()
+        ClaimForm(request.POST).is_valid()
+        return redirect("/back/")
+
+    tool = offer(both, method="POST", params={"note": str, "amount": int})
+    assert "amount: Ensure" in tool(note="x", amount=0).text
+
+
+@pytest.mark.parametrize("content", ["Hello world", "Total", "No", "data:text/plain,test"])
+def test_plain_text_is_not_taken_for_base64(offer, content):
+    label = {"filename": "a.txt", "content": content}
+    assert "base64" in offer("depot:create", method="POST")(code="a", label=label).text
+
+
+def test_password_fields_stay_out_of_the_audit_log(offer):
+    class Unlock(forms.Form):
+        phrase = forms.CharField(widget=forms.PasswordInput)
+
+    def unlock(request):
+        Carrier.objects.create(name="Coastal")
+        return HttpResponse(request.POST["word"])
+
+    tool = offer(unlock, method="POST", form=Unlock, params={"word": SecretStr})
+    assert tool(phrase="hunter2", word="hunter3").text == "hunter3"
+    assert "hunter" not in str(AuditEntry.objects.get(wrote=True).arguments)

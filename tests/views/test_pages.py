@@ -1,9 +1,11 @@
 """Views whose inputs only their page knows: formsets, and HTML that a template wrote by hand."""
 
+from datetime import date
+
 import pytest
 from django import forms
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.urls import path
 from django.views.decorators.http import require_POST
@@ -42,13 +44,6 @@ def store(request, pk):
 
 def sheet_or_store(request, pk):
     return store(request, pk) if request.method == "POST" else sheet(request, pk)
-
-
-@pytest.fixture
-def kept(parcel):
-    """Return the fields that differ from how they began."""
-    before = Parcel.objects.values().get()
-    return lambda: {k: v for k, v in Parcel.objects.values().get().items() if before[k] != v}
 
 
 @pytest.fixture
@@ -234,3 +229,74 @@ def test_error_beside_a_success_leaves_the_work_and_warns(offer):
     assert "not done" in result.data["warning"]
     assert Carrier.objects.exists()
     assert "warning" not in offer(lambda request: redirect("/"), method="POST")().data
+
+
+class AtMostOne(forms.BaseFormSet):
+    def clean(self):
+        if sum(form.has_changed() for form in self) > 1:
+            raise forms.ValidationError("One size at a time.")
+
+
+def sizes(on_error, on_success=lambda: redirect("/")):
+    def view(request):
+        make = forms.formset_factory(SizeForm, formset=AtMostOne, extra=2, can_delete=True)
+        formset = make(request.POST or None)
+        if formset.is_valid():
+            return on_success()
+        page = HttpResponse(f"<form method=post>{formset}</form>")
+        return redirect("/again/") if formset.is_bound and on_error == "redirect" else page
+
+    return view
+
+
+@pytest.mark.parametrize("on_error", ["render", "redirect"])
+def test_invalid_formset_is_an_error(offer, on_error):
+    tool = offer(sizes(on_error), method="POST")
+    assert "form: One size at a time." in tool(inputs={"form-0-size": 2, "form-1-size": 3}).text
+    assert "form-0-size: Enter a whole number" in tool(inputs={"form-0-size": "x"}).text
+    assert not tool(inputs={"form-0-size": 2}).is_error
+
+
+def test_row_that_is_being_deleted_may_be_invalid(offer):
+    tool = offer(sizes("render", lambda: HttpResponse("Saved.")), method="POST")
+    assert tool(inputs={"form-0-size": "x", "form-0-DELETE": True}).text == "Saved."
+
+
+class DueForm(forms.Form):
+    due = forms.DateField(required=False, widget=forms.SelectDateWidget(years=[2026]))
+    note = forms.CharField(required=False, widget=forms.Textarea, strip=False)
+
+
+def reschedule(request):
+    if request.method == "POST" and (form := DueForm(request.POST)).is_valid():
+        Parcel.objects.update(**form.cleaned_data)
+        return redirect("/")
+    form = DueForm(initial=Parcel.objects.values("due", "note").get())
+    return HttpResponse(f"<form method=post>{form}</form>")
+
+
+def test_date_in_three_selects_can_be_set_kept_and_emptied(offer, kept):
+    tool = offer(reschedule, method="POST")
+    assert not tool().is_error
+    assert kept() == {}
+    tool(due="2026-05-06")
+    assert kept() == {"due": date(2026, 5, 6)}
+    tool(due=None)
+    assert kept() == {"due": None}
+
+
+def test_inputs_are_sent_as_a_browser_finds_them(offer):
+    def view(request):
+        if request.method == "POST":
+            request.POST.get("a")
+            return JsonResponse(dict(request.POST.lists()))
+        return HttpResponse("""
+            <input name=early value=1 form=f><table><form method=post id=f><tr><td><input name=a
+            value="&lt;1"><textarea name=b>\nx\r\n&amp;y</textarea></table>
+            <fieldset disabled><fieldset></fieldset><input name=off value=1></fieldset>
+            <template><input name=row value=1></template>
+            <select name=c multiple><option selected> One <option selected value=2>Two</select>
+            </form><input name=outside value=1>""")
+
+    sent = offer(view, method="POST")().data
+    assert sent == {"early": ["1"], "a": ["<1"], "b": ["x\r\n&y"], "c": ["One", "2"]}

@@ -324,3 +324,47 @@ def test_atomic_requests_holds_without_our_transaction(offer, monkeypatch):
     assert not Parcel.objects.exists()
     assert not offer("depot:create", method="POST")(code="whole").is_error
     assert Parcel.objects.get().code == "whole"
+
+
+def test_secret_is_not_copied_into_the_url(offer):
+    seen = offer(echo, method="POST", params={"password": str})(password="hunter2").data
+    assert seen["post"] == {"password": ["hunter2"]}
+    assert "hunter2" not in seen["url"] + str(seen["headers"])
+
+
+def test_fixed_data_wins_in_the_query_too(offer):
+    seen = offer(echo, method="POST", params={"mode": str}, data={"mode": "safe"})(mode="all").data
+    assert "all" not in [*seen["post"]["mode"], *seen["get"].get("mode", [])]
+
+
+def test_route_is_the_one_that_reverse_gives(offer, mount):
+    mount(
+        path("old/<slug:key>/", echo, name="echo"),
+        path("new/<int:key>/", echo, name="echo"),
+    )
+    for key in (7, "seven"):
+        assert offer("echo")(key=key).data["url"].endswith(reverse("echo", args=[key]))
+
+
+class Counted:
+    def __init__(self, view):
+        self.view = view
+
+    def __call__(self, request):
+        return self.view(request)
+
+
+@pytest.mark.parametrize("inner", [partial(echo, fixed=1), Counted(echo)])
+def test_guard_in_the_urlconf_is_found_around_any_callable(offer, mount, inner):
+    def refusing(view):
+        return lambda request, **kwargs: HttpResponseForbidden() if request else view(request)
+
+    mount(path("echo/", refusing(inner)))
+    assert "HTTP 403" in offer(echo)().text
+
+
+def test_guard_that_crashes_spares_the_list(offer):
+    guard = user_passes_test(lambda user: user.profile.is_paid, "/", redirect_field_name=None)
+    tool = offer(guard(echo))
+    tool.server.view("depot:home")
+    assert list(tool.client.tools()) == ["depot_home"]

@@ -1,0 +1,56 @@
+"""Values as a query string, or as the body of a request."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from django.core.files.uploadedfile import UploadedFile
+
+from mcp_app import codec
+from mcp_app.form_data import as_text
+
+
+@dataclass(frozen=True)
+class Body:
+    content: bytes = b""
+    content_type: str = ""
+
+
+def pairs(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return [
+        (name, item if isinstance(item, UploadedFile) else as_text(item))
+        for name, value in values.items()
+        for item in (value if isinstance(value, list) else [value])
+    ]
+
+
+def has_files(values: Mapping[str, Any]) -> bool:
+    firsts = (each[0] if each and isinstance(each, list) else each for each in values.values())
+    return any(isinstance(item, UploadedFile) for item in firsts)
+
+
+def json_body(value: Any) -> Body:
+    return Body(codec.encode(value), "application/json")
+
+
+def form_body(values: Mapping[str, Any], *, multipart: bool = False) -> Body:
+    # Views write Form(request.POST or None), relying on a browser's POST never being empty.
+    items = pairs(values) or [("csrfmiddlewaretoken", "")]
+    if not multipart and not has_files(values):
+        return Body(urlencode(items).encode(), "application/x-www-form-urlencoded")
+    boundary = secrets.token_hex(16)
+    parts = []
+    for name, item in items:
+        head = f'--{boundary}\r\nContent-Disposition: form-data; name="{escape(name)}"'
+        if isinstance(item, UploadedFile):
+            head += f'; filename="{escape(item.name or "")}"\r\nContent-Type: {item.content_type}'
+        content = item.read() if isinstance(item, UploadedFile) else item.encode()
+        parts += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
+    content = b"".join([*parts, f"--{boundary}--\r\n".encode()])
+    return Body(content, f"multipart/form-data; boundary={boundary}")
+
+
+def escape(name: str) -> str:
+    return name.replace('"', "%22").replace("\r", "%0D").replace("\n", "%0A")

@@ -1,0 +1,90 @@
+"""Django REST framework's serializers as JSON schemas."""
+
+from typing import Any
+
+from rest_framework import ISO_8601, serializers
+from rest_framework.settings import api_settings
+
+from mcp_app import form_schemas
+from mcp_app.components import Schema
+from mcp_app.form_schemas import described
+from mcp_app.views.arguments import nullable
+
+SCHEMAS: list[tuple[Any, Schema]] = [
+    (serializers.BooleanField, {"type": "boolean"}),
+    (serializers.IntegerField, {"type": "integer"}),
+    (serializers.FloatField | serializers.DecimalField, {"type": "number"}),
+    (serializers.DateField, {"type": "string", "format": "date"}),
+    (serializers.DateTimeField, {"type": "string", "format": "date-time"}),
+    (serializers.EmailField, {"type": "string", "format": "email"}),
+    (
+        serializers.URLField | serializers.HyperlinkedRelatedField,
+        {"type": "string", "format": "uri"},
+    ),
+    (serializers.UUIDField, {"type": "string", "format": "uuid"}),
+    (serializers.CharField | serializers.TimeField | serializers.DurationField, {"type": "string"}),
+    (serializers.FileField, form_schemas.FILE_SCHEMA),
+    (serializers.DictField, {"type": "object"}),
+    (object, {}),
+]
+
+
+def as_declared(serializer_class: Any) -> Any:
+    """Make a serializer without running the project's ``__init__``."""
+    serializer = object.__new__(serializer_class)
+    serializers.Serializer.__init__(serializer)
+    return serializer
+
+
+def writable(serializer: Any) -> dict[str, Any]:
+    return {
+        name: field
+        for name, field in serializer.fields.items()
+        if not field.read_only and not isinstance(field, serializers.HiddenField)
+    }
+
+
+def field_schema(name: str, field: Any, depth: int = 0) -> Schema:
+    schema = value_schema(field, depth)
+    if (default := form_schemas.default_for(schema, default_of(field))) is not None:
+        schema["default"] = default
+    hint = schema.pop("description", "")
+    schema = described(schema, name, field.label, field.help_text, hint)
+    return nullable(schema) if field.allow_null else schema
+
+
+def value_schema(field: Any, depth: int) -> Schema:
+    if isinstance(field, serializers.Serializer):
+        fields = writable(field) if depth < 5 else {}  # A serializer may nest itself.
+        properties = {name: field_schema(name, each, depth + 1) for name, each in fields.items()}
+        required = [name for name, each in fields.items() if each.required]
+        return {"type": "object", "properties": properties, "required": required}
+    if isinstance(field, serializers.ListSerializer | serializers.ListField):
+        return {"type": "array", "items": value_schema(field.child, depth)}
+    if isinstance(field, serializers.ManyRelatedField):
+        return {"type": "array", "items": value_schema(field.child_relation, depth)}
+    if isinstance(field, serializers.PrimaryKeyRelatedField | serializers.SlugRelatedField):
+        return form_schemas.key_schema(field.queryset, getattr(field, "slug_field", None))
+    if isinstance(field, serializers.ChoiceField):
+        schema = form_schemas.choices_schema(list(field.choices.items()))
+        is_many = isinstance(field, serializers.MultipleChoiceField)
+        return {"type": "array", "items": schema} if is_many else schema
+    if isinstance(field, serializers.DateField | serializers.DateTimeField):
+        setting = "DATE" if isinstance(field, serializers.DateField) else "DATETIME"
+        formats = getattr(field, "input_formats", getattr(api_settings, f"{setting}_INPUT_FORMATS"))
+        if ISO_8601 not in formats:
+            return {"type": "string", "description": f"As {formats[0]}."}
+    if field.style.get("input_type") == "password":
+        return {"type": "string", "format": "password"} | form_schemas.limits(field.validators)
+    schema = next(schema for kind, schema in SCHEMAS if isinstance(field, kind))
+    return schema | form_schemas.limits(field.validators)
+
+
+def default_of(field: Any) -> Any:
+    """Return the field's default, or else that of the model field behind it."""
+    model = getattr(getattr(field.parent, "Meta", None), "model", None)
+    if field.default is serializers.empty and model is not None:
+        return next(
+            (each.default for each in model._meta.fields if each.name == field.source), None
+        )
+    return field.default
