@@ -1,231 +1,239 @@
-"""A page's main content as compact Markdown."""
+"""A page's main content as compact Markdown. Form controls become ``[name: value]``."""
 
-import copy
-import itertools
 import re
-from collections import deque
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from urllib.parse import quote
 
-from bs4 import BeautifulSoup, Tag
-from markdownify import MarkdownConverter
+from selectolax.lexbor import LexborNode
 
-BaseConverter: Any = MarkdownConverter  # Its stubs lack the methods to override.
+from mcp_app.views.main_content import main_content
 
 MAX_OPTIONS = 50
-CELLS = ("td", "th")
-MAIN_IDS = ("main", "main-content", "content")
-UNSEEN_TAGS = {"head", "title", "script", "style", "template", "noscript", "datalist", "dialog"}
-UNSEEN_TAGS |= {"svg", "canvas", "iframe", "object"}
-FRAME_ROLES = ("banner", "contentinfo")
-NAVIGATION_CLASSES = frozenset(
-    ["navbar", "navbar-nav", "breadcrumb", "breadcrumbs", "dropdown-menu"]
-)
-HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
-PAGINATION = re.compile("paginat|pager", re.IGNORECASE)
-MARKUP = re.compile(r"(?<=\])\(|<(?=[A-Za-z/!])|(?m:^)#(?=#* )")
-DEAD_LINK = re.compile(r"\s*(#|javascript:|data:)|.*csrfmiddlewaretoken=", re.IGNORECASE)
+MAX_SPAN = 100
+# Spaces at the ends of lines are dropped, so indentation is written with a character that no
+# parsed page can hold.
+INDENT = "\0"
 
-
-# Start tags that end an open element: which elements, and within which containers.
-IMPLIED_ENDS = {
-    tag: (ends.split(), containers.split())
-    for tags, ends, containers in [
-        ("li", "li", "ul ol menu"),
-        ("dt dd", "dt dd", "dl"),
-        ("td th", "td th", "tr table"),
-        ("tr", "tr", "table"),
-        ("tbody tfoot", "thead tbody", "table"),
-        ("option", "option", "select"),
-        ("p", "p", "td th li div"),
-        ("body", "head", "html"),
-    ]
-    for tag in tags.split()
-}
-
-
-class Page(BeautifulSoup):
-    """Supplies the end tags that HTML lets authors omit, which Python's parser does not."""
-
-    def handle_starttag(self, name: str, *args: Any, **kwargs: Any) -> Tag | None:
-        if name in IMPLIED_ENDS:
-            ends, containers = IMPLIED_ENDS[name]
-            stops = (tag.name for tag in reversed(self.tagStack) if tag.name in ends + containers)
-            if (nearest := next(stops, "")) in ends:
-                self.handle_endtag(nearest)
-        return super().handle_starttag(name, *args, **kwargs)
+BLOCKS = """
+    address article aside caption center dd details div dl dt fieldset figcaption figure footer
+    form header legend main nav p section summary
+"""
+SPACES = re.compile(r"[ \t\r\n\f]+")
+BLANK_LINES = re.compile(r"\n{3,}")
+MARKUP = re.compile(r"(?<!\\)(\\*+)(<(?=[A-Za-z/!?])|(?<=\])[(:])")
+HEADING = re.compile(r"(?m)^([-+*>.)\d ]*+)(?=#+ )")
+UNSAFE_IN_URL = re.compile(r"[\x00-\x20()<>\\]")
+DEAD_LINK = re.compile(r"#|(javascript|vbscript|data):|.*csrfmiddlewaretoken=", re.IGNORECASE)
 
 
 def to_markdown(html: str) -> str:
-    page = Page(html, "html.parser")
-    main = find_main(page)
-    prune(main or page, keep_frame=main is not None)
-    if "rowspan" in html:
-        for section in (main or page).find_all(["table", "thead", "tbody"]):
-            repeat_spanning_cells(section)
-    for numbered in (main or page).find_all("ol"):
-        # Numbered here, since markdownify counts each item's elder siblings, which is quadratic.
-        numbered.name, numbered["data-first"] = "ul", str(number(numbered, "start"))
-    converter = Converter(heading_style="atx", bullets="-")
+    if (main := main_content(html)) is None:
+        return ""
     try:
-        text: str = converter.convert_soup(main or page)
+        text = contents(main)
     except RecursionError:  # A template's loop opens a tag and never closes it.
-        text = (main or page).get_text("\n", strip=True)
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)).strip()
+        text = escape(main.text(separator="\n", strip=True))
+    return "\n".join(line.replace(INDENT, " ").rstrip() for line in lines_of(text))
 
 
-def find_main(page: BeautifulSoup) -> Tag | None:
-    tags = page.find_all(True)
-    marked = [tag for tag in tags if tag.name == "main" or tag.get("role") == "main"]
-    marked += [
-        tag for name in MAIN_IDS for tag in tags if tag.name == "div" and tag.get("id") == name
+def contents(node: LexborNode) -> str:
+    return "".join([write(child) for child in node.iter(include_text=True)])
+
+
+def write(node: LexborNode) -> str:
+    if (text := node.text_content) is not None:
+        return escape(SPACES.sub(" ", text))
+    return WRITERS.get(node.tag, contents)(node)
+
+
+def escape(text: str) -> str:
+    """Escape only what would pose as a link, a tag or a heading. More would cost tokens."""
+    if "<" in text or "]" in text:
+        text = MARKUP.sub(r"\1\1\\\2", text)
+    return HEADING.sub(r"\1\\", text) if "# " in text else text
+
+
+def lines_of(text: str) -> list[str]:
+    text = "\n".join([line.strip(" ") for line in text.split("\n")])
+    return BLANK_LINES.sub("\n\n", text).strip("\n").split("\n")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.replace(INDENT, " ").split())
+
+
+def attribute(node: LexborNode, name: str) -> str:
+    return node.attrs.get(name) or ""
+
+
+def number(text: str | None) -> int:
+    return max(1, int(text[:9])) if text and text.isdecimal() else 1
+
+
+def children(node: LexborNode, *tags: str) -> list[LexborNode]:
+    return [child for child in node.iter() if child.tag in tags]
+
+
+def block(node: LexborNode) -> str:
+    return f"\n\n{contents(node)}\n\n"
+
+
+def heading(level: int, node: LexborNode) -> str:
+    text = one_line(contents(node))
+    return text and f"\n\n{'#' * level} {text}\n\n"
+
+
+def marked(start: str, end: str, node: LexborNode) -> str:
+    return enclose(start, contents(node), end)
+
+
+def enclose(start: str, text: str, end: str) -> str:
+    """Put marks around text, and leave the space at its ends outside them."""
+    if not (words := one_line(text)):
+        return text
+    return f"{' ' * text[0].isspace()}{start}{words}{end}{' ' * text[-1].isspace()}"
+
+
+def backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code(node: LexborNode) -> str:
+    fence = backticks(text := node.text(), 1)
+    pad = " " * ("`" in text)
+    return enclose(fence + pad, text, pad + fence)
+
+
+def preformatted(node: LexborNode) -> str:
+    for line_break in node.css("br"):
+        line_break.replace_with("\n")
+    fence = backticks(text := node.text().strip("\n").replace(" ", INDENT), 3)
+    return text and f"\n\n{fence}\n{text}\n{fence}\n\n"
+
+
+def quotation(node: LexborNode) -> str:
+    return "\n\n" + "".join(f"> {line}\n" for line in lines_of(contents(node))) + "\n"
+
+
+def live_url(text: str) -> str:
+    url = UNSAFE_IN_URL.sub(lambda found: quote(found[0]), text.strip())
+    return "" if DEAD_LINK.match(url) else url
+
+
+def link(node: LexborNode) -> str:
+    text, url = contents(node), live_url(attribute(node, "href"))
+    return enclose("[", text, f"]({url})") if url and url != text else text
+
+
+def image(node: LexborNode) -> str:
+    text, url = escape(one_line(attribute(node, "alt"))), live_url(attribute(node, "src"))
+    return f"![{text}]({url})" if text and url else text
+
+
+def item_list(node: LexborNode) -> str:
+    lines, count = [], number(attribute(node, "start"))
+    for child in node.iter(include_text=True):
+        first, *rest = [line for line in lines_of(write(child)) if line] or [""]
+        if first:
+            marker = f"{count}. " if node.tag == "ol" else "- "
+            lines += [marker + first, *(INDENT * len(marker) + line for line in rest)]
+        count += child.tag == "li"
+    return "\n\n" + "\n".join(lines) + "\n\n"
+
+
+def table(node: LexborNode) -> str:
+    for icon in node.css("img[src]"):
+        del icon.attrs["src"]
+    sections = children(node, "thead", "tbody", "tfoot")
+    rows = [row for section in sections for row in rows_of(section)]
+    caption = "".join(map(write, children(node, "caption")))
+    width = max((index for row in rows for index, text in enumerate(row, 1) if text), default=0)
+    if not width:
+        return caption
+    lines = [f"| {' | '.join(row[:width])} |" for row in rows]
+    first = next((s.tag, row) for s in sections for row in children(s, "tr"))
+    has_head = first[0] == "thead" or not children(first[1], "td")
+    head = lines.pop(0) + " |" * (width - len(rows[0] or [""])) if has_head else "|" + " |" * width
+    return "\n".join([caption, "", head, "|" + " --- |" * width, *lines, "\n"])
+
+
+def rows_of(section: LexborNode) -> Iterator[list[str]]:
+    """Markdown has no rowspan, so such a cell is repeated, lest the rest of a row shift left."""
+    above: dict[int, tuple[list[str], int]] = {}
+    for row in children(section, "tr"):
+        texts: list[str] = []
+        cells = children(row, "td", "th")[::-1]
+        while cells or len(texts) in above:
+            is_spanned = len(texts) in above
+            columns, height = above.pop(len(texts)) if is_spanned else read_cell(cells.pop())
+            if height > 1 and len(texts) < MAX_SPAN:
+                above[len(texts)] = columns, height - 1
+            texts += columns
+        yield texts
+
+
+def read_cell(cell: LexborNode) -> tuple[list[str], int]:
+    """Return the text of each column that a cell spans, and its height in rows."""
+    text, spans = one_line(contents(cell)).replace("|", r"\|"), cell.attributes
+    if not spans:
+        return [text], 1
+    width = min(number(spans.get("colspan")), MAX_SPAN)
+    return [text] + [""] * (width - 1), number(spans.get("rowspan"))
+
+
+def control(node: LexborNode, value: str) -> str:
+    text = ": ".join(filter(None, [attribute(node, "name"), value.strip()]))
+    return text and f" [{escape(text)}] "
+
+
+def input_control(node: LexborNode) -> str:
+    kind, value = attribute(node, "type").lower(), attribute(node, "value")
+    if kind in ("submit", "button", "reset", "image"):
+        return ""
+    if kind in ("checkbox", "radio"):
+        value += " (on)" if "checked" in node.attrs else " (off)"
+    return control(node, "" if kind == "password" else value)
+
+
+def select_control(node: LexborNode) -> str:
+    options = node.css('option:not([value=""])')
+    shown = [
+        describe_option(option)
+        for index, option in enumerate(options)
+        if index < MAX_OPTIONS or "selected" in option.attrs
     ]
-    return next((tag for tag in marked if not is_hidden(tag) and tag.get_text(strip=True)), None)
+    if len(options) > len(shown):
+        shown.append(f"and {len(options) - len(shown)} more")
+    return control(node, ", ".join(shown))
 
 
-def prune(root: Tag, *, keep_frame: bool) -> None:
-    """Empty what a reader would not see or would skip. Inside an article a header is content."""
-    pending = [(root, keep_frame)]
-    while pending:
-        parent, keep_frame = pending.pop()
-        for tag in parent.children:
-            if not isinstance(tag, Tag):
-                continue
-            if is_hidden(tag) or is_navigation(tag) or (not keep_frame and is_frame(tag)):
-                # Taking a tag out would search its siblings, which is quadratic in a long table.
-                tag.clear()
-                tag.name = tag.name if tag.name in CELLS else "span"
-            else:
-                pending.append((tag, keep_frame or tag.name in ("article", "section")))
-
-
-def is_hidden(tag: Tag) -> bool:
-    return (
-        tag.name in UNSEEN_TAGS
-        or tag.has_attr("hidden")
-        or tag.get("aria-hidden") == "true"
-        or (tag.name == "input" and str(tag.get("type")).lower() == "hidden")
-        or HIDDEN_STYLE.search(str(tag.get("style", ""))) is not None
-    )
-
-
-def is_navigation(tag: Tag) -> bool:
-    """Links to further pages of a list are not navigation: they say that there is more."""
-    classes = tag.get_attribute_list("class")
-    if (
-        tag.name != "nav"
-        and tag.get("role") != "navigation"
-        and NAVIGATION_CLASSES.isdisjoint(classes)
-    ):
-        return False
-    labels = f"{classes} {tag.get('aria-label')}"
-    has_pages = tag.find(class_=PAGINATION) or tag.find("a", href=re.compile(r"^\?.*page="))
-    return not (has_pages or PAGINATION.search(labels))
-
-
-def is_frame(tag: Tag) -> bool:
-    return tag.name in ("header", "footer", "aside") or tag.get("role") in FRAME_ROLES
-
-
-def repeat_spanning_cells(section: Tag) -> None:
-    """Markdown has no rowspan, and without the cell the rest of a row would shift left."""
-    above: dict[int, Tag] = {}
-    for row in section.find_all("tr", recursive=False):
-        cells, column = deque(row.find_all(CELLS, recursive=False)), 0
-        while cells or column in above:
-            if column in above:
-                cell = above.pop(column)
-                row.insert(row.index(cells[0]) if cells else len(row), cell)
-            else:
-                cell = cells.popleft()
-            if number(cell, "rowspan") > 1:
-                above[column] = copy.copy(cell)
-                above[column]["rowspan"] = str(number(cell, "rowspan") - 1)
-            column += number(cell, "colspan")
-
-
-def number(tag: Tag, name: str) -> int:
-    value = str(tag.get(name))
-    return max(1, int(value[:9])) if value.isdecimal() else 1
-
-
-class Converter(BaseConverter):  # type: ignore[misc]
-    """Adds form controls, as ``[name: value]``, and keeps users' text from acting as markup."""
-
-    def escape(self, text: str, parent_tags: set[str]) -> str:
-        """Escape only what would pose as a link, a tag or a heading. More would cost tokens."""
-        return MARKUP.sub(r"\\\g<0>", text)
-
-    def convert_a(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
-        if DEAD_LINK.match(str(el.get("href", ""))):
-            return text
-        el.attrs.pop("title", None)
-        return super().convert_a(el, re.sub(r"\s+", " ", text), parent_tags)
-
-    def convert_img(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
-        if not el.get("alt") or DEAD_LINK.match(str(el.get("src", ""))):
-            return el.get("alt", "")
-        return super().convert_img(el, text, parent_tags)
-
-    def convert_ul(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
-        if el.has_attr("data-first"):
-            numbers = itertools.count(number(el, "data-first"))
-            text = re.sub(r"(?m)^- ", lambda bullet: f"{next(numbers)}. ", text)
-        return super().convert_ul(el, text, parent_tags)
-
-    def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        """Make one table, where markdownify would start a new one at each section."""
-        lines = text.strip().splitlines()
-        caption = [line for line in lines if not line.startswith("|")]
-        rows = [line for line in lines if line.startswith("|")]
-        first = el.find("tr")
-        if first and rows:
-            width = rows[0].count("|") - rows[0].count(r"\|") - 1
-            has_head = first.parent is el.find("thead", recursive=False) or not first.find("td")
-            head = rows.pop(0) if has_head else "|" + " |" * width
-            rows[:0] = [head, "|" + " --- |" * width]
-        return "\n".join(["\n", *caption, *rows, "\n"])
-
-    def convert_tr(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        return f"|{text}\n"
-
-    def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> Any:
-        return super().convert_td(el, " ".join(text.replace("|", r"\|").split()), parent_tags)
-
-    convert_th = convert_td
-
-    def convert_input(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        kind, value = str(el.get("type", "")).lower(), str(el.get("value", ""))
-        if kind in ("submit", "button", "reset", "image"):
-            return ""
-        if kind in ("checkbox", "radio"):
-            value = f"{value} {'(on)' if el.has_attr('checked') else '(off)'}"
-        return control(el, "" if kind == "password" else value)
-
-    def convert_textarea(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        return control(el, text)
-
-    def convert_select(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        options = [option for option in el.find_all("option") if option.get("value") != ""]
-        shown = [
-            describe_option(option)
-            for index, option in enumerate(options)
-            if index < MAX_OPTIONS or option.has_attr("selected")
-        ]
-        if len(options) > len(shown):
-            shown.append(f"and {len(options) - len(shown)} more")
-        return control(el, ", ".join(shown))
-
-    def convert_button(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        return f" {text.strip()} "
-
-
-def control(el: Tag, value: str) -> str:
-    name, value = el.get("name") or "", value.strip()
-    return f" [{': '.join(filter(None, [str(name), value]))}] " if name or value else ""
-
-
-def describe_option(option: Tag) -> str:
-    label = option.get_text(strip=True)
-    value = option.get("value", label)
+def describe_option(option: LexborNode) -> str:
+    label = one_line(option.text())
+    value = attribute(option, "value") or label
     text = label if value == label else f"{value} = {label}"
-    return f"{text} (selected)" if option.has_attr("selected") else text
+    return f"{text} (selected)" if "selected" in option.attrs else text
+
+
+WRITERS: dict[str | None, Callable[[LexborNode], str]] = {
+    **dict.fromkeys([*BLOCKS.split(), "li"], block),
+    **{f"h{level}": partial(heading, level) for level in range(1, 7)},
+    **dict.fromkeys(["b", "strong"], partial(marked, "**", "**")),
+    **dict.fromkeys(["em", "i"], partial(marked, "*", "*")),
+    **dict.fromkeys(["del", "s", "strike"], partial(marked, "~~", "~~")),
+    **dict.fromkeys(["code", "kbd", "samp"], code),
+    **dict.fromkeys(["menu", "ol", "ul"], item_list),
+    "a": link,
+    "blockquote": quotation,
+    "br": lambda node: "\n",
+    "button": lambda node: f" {one_line(contents(node))} ",
+    "hr": lambda node: "\n\n---\n\n",
+    "img": image,
+    "input": input_control,
+    "pre": preformatted,
+    "q": partial(marked, '"', '"'),
+    "select": select_control,
+    "sup": partial(marked, "^", ""),
+    "table": table,
+    "textarea": lambda node: control(node, node.text()),
+}

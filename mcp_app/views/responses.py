@@ -18,6 +18,7 @@ from mcp_app.conf import conf
 from mcp_app.content import TEXT_TYPES, File, Result, text_block
 from mcp_app.context import Call
 from mcp_app.exceptions import ToolError
+from mcp_app.views.markdown import to_markdown
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 SENDFILE_HEADERS = ("X-Accel-Redirect", "X-Sendfile")
@@ -88,8 +89,6 @@ class Content:
         html = self.text or self.buffer.decode(errors="replace")
         if "<" not in html and "&" not in html:
             return html.strip()
-        from mcp_app.views.markdown import to_markdown  # Too heavy for a project's start-up.
-
         return to_markdown(html)
 
     def as_file(self, default_name: str) -> File:

@@ -96,7 +96,7 @@ import sys, django
 from django.core.management import call_command
 django.setup()
 call_command("check")
-heavy = "pydantic mcp_types celery bs4 jsonschema twisted".split()
+heavy = "pydantic mcp_types celery selectolax jsonschema twisted".split()
 print([name for name in heavy if name in sys.modules])
 """
     environment = {
