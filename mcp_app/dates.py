@@ -3,8 +3,12 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from typing import cast
 
 from mcp_app.exceptions import quote
+from mcp_app.lazy import LazyModule
+
+parser = LazyModule("dateutil.parser")  # Most dates are ISO.
 
 MEND = "Write it as YYYY-MM-DD, or YYYY-MM-DDTHH:MM:SS with an optional offset."
 
@@ -28,8 +32,6 @@ def read_date(text: str) -> date | datetime:
 
 
 def spelled(text: str, dayfirst: bool) -> date | datetime:
-    from dateutil import parser  # Slow to import, and most dates are ISO.
-
     if len(text) > 64 or not re.search(r"\d{4}", text):
         raise ValueError
     # dateutil reads "UTC+2" as two hours behind.
@@ -41,7 +43,7 @@ def spelled(text: str, dayfirst: bool) -> date | datetime:
     )
     if one.date() != other.date():
         raise ValueError
-    return one if one.hour == other.hour else one.date()
+    return cast(date, one if one.hour == other.hour else one.date())
 
 
 def zone(name: str | None, offset: int | None) -> tzinfo | None:

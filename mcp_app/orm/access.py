@@ -1,140 +1,17 @@
 """The one policy: which models, fields and rows a request can reach."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from django.db import router
-from django.db.models import Manager, Model, QuerySet
+from django.db.models import Model
 
-from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
-from mcp_app.orm.members import Member, expand, find_members, key_members
-from mcp_app.orm.resources import ModelResource, overrides
-from mcp_app.orm.sources import Source
+from mcp_app.orm.members import Member, key_members
+from mcp_app.orm.paths import Path, Steps
+from mcp_app.orm.scopes import ModelComponent, Scope
 from mcp_app.request import MCPRequest
-
-Steps = tuple[Member, ...]
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ModelComponent(Component):
-    kind = "model"
-
-    resource: ModelResource
-    # Compiled reads. They hold no rows, and nothing of a request; see ``queries.get_plan``.
-    plans: dict[Any, list[Any]] = field(default_factory=dict, repr=False)
-
-    @property
-    def varies(self) -> bool:
-        return overrides(self.resource, "has_view_permission")
-
-    def is_available(self, request: MCPRequest) -> bool:
-        # A declared permission takes the place of Django's, but not of the project's own hook.
-        if self.permission is not None and not self.varies:
-            return True
-        return self.resource.has_view_permission(request)
-
-
-default_resource = cache(ModelResource)
-
-
-def queryset_of(resource: ModelResource, request: MCPRequest) -> QuerySet[Any]:
-    rows: Any = resource.get_queryset(request)
-    return cast("QuerySet[Any]", rows.all() if isinstance(rows, Manager) else rows)
-
-
-class Scope:
-    """A model as one request sees it."""
-
-    def __init__(self, access: "Access", model: type[Model], component: ModelComponent | None):
-        self.model = model
-        self.component = component
-        self.name = model._meta.label_lower
-        if component is None:
-            self.resource = default_resource(model)
-            queryset: QuerySet[Any] = model._base_manager.all()
-        else:
-            self.resource = component.resource
-            queryset = queryset_of(self.resource, access.request)
-        if access.using and router.db_for_write(model) == router.db_for_write(access.home):
-            queryset = queryset.using(vars(queryset)["_db"] or access.using)
-        self.queryset = queryset
-        self.source = Source(queryset)
-        self.db = queryset.db
-        fields = self.resource.get_fields(access.request)
-        self.fields = (fields,) if isinstance(fields, str) else tuple(fields)
-        query = queryset.query
-        selected = query.annotations and query.annotation_select
-        self.annotations = selected and {n: selected[n] for n in selected if n in self.fields}
-        # Equal signatures give equal SQL. An annotation can depend on the request in any way.
-        order = (query.order_by, query.default_ordering, query.standard_ordering)
-        self.signature = (component, self.fields, self.db, self.source.is_plain, order)
-        self.is_reusable = not self.annotations
-        self.members = find_members(self.resource, self.fields)  # Crossable or not.
-        if self.annotations:
-            found = {
-                **self.members,
-                **{n: Member(n, expression=e) for n, e in self.annotations.items()},
-            }
-            names = expand(model, self.fields, self.resource.exclude)
-            self.members = {name: found[name] for name in names if name in found}
-        self.loaded: dict[Any, Model] = {}
-
-    @property
-    def shows_key(self) -> bool:
-        fields = [member.field for member in self.members.values()]
-        return all(key.field in fields for key in key_members(self.model))
-
-    def in_bulk(self, keys: Iterable[Any]) -> dict[Any, Model]:
-        """Return instances by key. Each is loaded once, however many properties are read."""
-        if missing := [key for key in set(keys) if key is not None and key not in self.loaded]:
-            size = 400 if self.model._meta.is_composite_pk else len(missing)  # SQLite's limit.
-            for start in range(0, len(missing), size):
-                found = self.source.instances(pk__in=missing[start : start + size])
-                self.loaded.update((instance.pk, instance) for instance in found)
-        return self.loaded
-
-    def is_beside(self, other: "Scope") -> bool:
-        """Whether both are in one database, or its replicas, and so can be joined."""
-        if self.db == other.db:
-            return True
-        is_pinned = any(vars(scope.queryset)["_db"] for scope in (self, other))
-        return not is_pinned and router.db_for_write(self.model) == router.db_for_write(other.model)
-
-
-class Path(NamedTuple):
-    """A caller's ``customer__name__icontains``: relations, then a member, then the rest."""
-
-    steps: Steps
-    member: Member
-    rest: tuple[str, ...] = ()
-    hides_key: bool = False  # The member is a relation into a model whose ``fields`` omit its key.
-
-    @property
-    def name(self) -> str:
-        return "__".join(member.name for member in (*self.steps, self.member))
-
-    def to_column(self, *, is_counted: bool = False) -> "Path":
-        """Read a relation that has no column here as the key of the related row.
-
-        With ``is_counted``, all that is asked of the column is whether it is null.
-        """
-        if self.hides_key and not is_counted:
-            raise ToolError(
-                f"{self.name!r} leads to records whose key is not exposed. "
-                f"Name one of their fields, as in '{self.name}__<field>'."
-            )
-        if self.member.getter:
-            raise ToolError(
-                f"{self.name!r} is computed outside the database, so it can be named in 'fields' "
-                "only. Filter, order and aggregate by other fields."
-            )
-        if self.member.is_remote:
-            return Path((*self.steps, self.member), key_members(self.member.target)[0], self.rest)
-        return self
 
 
 class Access:
@@ -154,8 +31,12 @@ class Access:
             catalog = self.request.catalog
             find = catalog.get if is_gated else catalog.declared
             component = cast(ModelComponent | None, find("model", model._meta.label_lower))
-            self.scopes[key] = Scope(self, model, component) if component or not is_gated else None
+            self.scopes[key] = self.open(model, component) if component or not is_gated else None
         return self.scopes[key]
+
+    def open(self, model: type[Model], component: ModelComponent | None) -> Scope:
+        is_at_home = self.using and router.db_for_write(model) == router.db_for_write(self.home)
+        return Scope(self.request, model, component, self.using if is_at_home else None)
 
     def behind(self, model: type[Model]) -> Scope:
         """Return the rows of a model that is touched but never shown, such as a through table."""
@@ -170,7 +51,7 @@ class Access:
     def named(self, name: Any) -> Scope:
         component = find_model(self.request, name)
         model = component.resource.model
-        scope = self.scopes[model, True] = Scope(self, model, component)
+        scope = self.scopes[model, True] = self.open(model, component)
         return scope
 
     def cross(self, scope: Scope, member: Member) -> Scope | None:

@@ -9,11 +9,14 @@ from django.utils.functional import SimpleLazyObject
 from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError
-from mcp_app.orm import changes, writes
+from mcp_app.lazy import LazyModule
+from mcp_app.orm import changes
 from mcp_app.orm.components import docstring, expose
 from mcp_app.orm.members import SECRET_NAME, find_field, is_secret, key_members
-from mcp_app.orm.resources import ModelResource
+from mcp_app.orm.resources import OPERATIONS, ModelResource
 from mcp_app.request import MCPRequest
+
+admin_utils = LazyModule("django.contrib.admin.utils")
 
 
 class NeedsRow(BaseException):
@@ -53,19 +56,12 @@ class AdminResource(ModelResource):
         memo = request.caller.memo  # The admin builds a form to answer.
         if self not in memo:
             keys = [member.name for member in key_members(self.model)]
-            shown = [*keys, *self.form_names(request), *self.admin.get_list_display(request)]
+            in_form = admin_utils.flatten_fieldsets(self.admin.get_fieldsets(request))
+            shown = [*keys, *in_form, *self.admin.get_list_display(request)]
             names = [name for name in dict.fromkeys(shown) if self.is_data(name)]
             memo[self] = [*names, *self.inline_names(request)]
         fields: list[str] = memo[self]
         return fields
-
-    def form_names(self, request: MCPRequest, obj: Any = None) -> list[Any]:
-        lines = [
-            line for _, part in self.admin.get_fieldsets(request, obj) for line in part["fields"]
-        ]
-        return [
-            name for line in lines for name in (line if isinstance(line, list | tuple) else [line])
-        ]
 
     def is_data(self, name: Any) -> bool:
         """Leave out secrets, and the admin's own columns, which are HTML or hide a field."""
@@ -119,7 +115,7 @@ class AdminResource(ModelResource):
 
 
 def admin_components(
-    site: Any, /, *, operations: Sequence[str] = writes.OPERATIONS, **options: Any
+    site: Any, /, *, operations: Sequence[str] = tuple(OPERATIONS), **options: Any
 ) -> Iterator[Component]:
     """Start announcing changes now, in every process; the components are made when iterated."""
     changes.listen(site._registry)

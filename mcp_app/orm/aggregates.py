@@ -13,14 +13,16 @@ from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm import expressions, filters, lookups, ordering
-from mcp_app.orm.access import Access, Path, Scope, unknown_field
+from mcp_app.orm.access import Access, unknown_field
 from mcp_app.orm.arithmetic import EVERY_ROW, Arithmetic, Value
 from mcp_app.orm.execution import fetch
 from mcp_app.orm.expressions import Apply, Name, Node
 from mcp_app.orm.joins import Joins
 from mcp_app.orm.measures import Grain, Measure, measure
 from mcp_app.orm.members import Member, key_members, kind_of
+from mcp_app.orm.paths import Path
 from mcp_app.orm.queries import fewer, read_limit
+from mcp_app.orm.scopes import Scope
 from mcp_app.orm.sql import Sql, compile_expression, compose, join, named
 
 PERIODS = ("day", "week", "month", "quarter", "year")
@@ -100,8 +102,9 @@ class Aggregation:
         values += [self.argument(joins, item) for item in measures]
         keys = [key for steps in grain.distinct_by for key in joins.keys(steps)]
         condition = filters.where(joins, self.nodes)
-        rows = compose("FROM {} WHERE {}", joins.sql, condition) if self.nodes else None
-        rows = rows or compose("FROM {}", joins.sql)
+        rows = compose("FROM {}", joins.sql)
+        if self.nodes:  # Even "1 = 1" would keep SQLite from its quick count.
+            rows = compose("{} WHERE {}", rows, condition)
         if keys:
             columns = join(", ", named("d", [*(value.sql for value in values), *keys]))
             rows = compose("FROM (SELECT DISTINCT {} {}) once", columns, rows)

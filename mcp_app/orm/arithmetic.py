@@ -14,12 +14,11 @@ from django.db.models.expressions import TemporalSubtraction
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.execution import TOO_LARGE
-from mcp_app.orm.members import Member, is_custom
+from mcp_app.orm.members import NUMBERS, Member, is_custom
 from mcp_app.orm.output import FLOAT_DIGITS, Column, Converter, approximate
 from mcp_app.orm.sql import Sql, compile_expression, compose
 
 MAX_SQLITE_PLACES = 9  # More would leave too few of 64 bits for the whole part.
-NUMBERS = ("integer", "decimal", "float")
 ORDERED = (*NUMBERS, "string", "date", "datetime", "time", "duration")
 EVERY_ROW = Sql("1")
 DURATION: Any = models.DurationField()

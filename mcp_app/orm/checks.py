@@ -1,5 +1,6 @@
-"""System checks of a model's declaration."""
+"""Checks of a model's declaration."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,12 +9,41 @@ from django.db import connections
 
 from mcp_app.exceptions import did_you_mean
 from mcp_app.orm import writes
-from mcp_app.orm.access import ModelComponent
 from mcp_app.orm.execution import TIME_LIMITS
 from mcp_app.orm.members import expand, find_field, find_member, is_secret, public_names
-from mcp_app.orm.resources import ModelResource, overrides
+from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
+from mcp_app.orm.scopes import ModelComponent
 
 Problem = tuple[str, str, str]  # An id, what is wrong, and the mend.
+
+# What other libraries, or the names of the operations, lead people to write for a hook.
+MISNOMERS = {
+    "get_queryset": ["queryset", "get_query_set", "has_object_permission"],
+    "has_view_permission": ["has_permission", "has_read_permission", "permission_classes"],
+    "has_add_permission": ["has_create_permission"],
+    "has_change_permission": ["has_update_permission", "has_edit_permission"],
+}
+
+
+def refuse_what_is_ignored(resource: ModelResource) -> None:
+    """A restriction with no effect is a leak. Servers skip system checks, so this raises."""
+    for slip in ignored_restrictions(resource):
+        raise TypeError(f"In the resource of {resource.model._meta.label}, {slip}")
+
+
+def ignored_restrictions(resource: ModelResource) -> Iterator[str]:
+    for name in RESOURCE_OPTIONS:
+        if inspect.iscoroutinefunction(getattr(resource, name)):  # It would count as a yes.
+            yield f"{name}() must be a plain def, not async."
+    if "obj" in inspect.signature(resource.has_view_permission).parameters:
+        yield "has_view_permission() is never given a row. Drop 'obj'; hide rows in get_queryset()."
+    for hook, misnomers in MISNOMERS.items():
+        for name in misnomers:
+            if hasattr(resource, name) and not overrides(resource, hook):
+                yield f"{name!r} would be ignored. Write {hook}() instead."
+    for name in ("permission", "enabled"):
+        if hasattr(resource, name) and not inspect.ismethod(getattr(resource, name)):
+            yield f"{name!r} would be ignored. Pass it as mcp.model(..., {name}=...)."
 
 
 def check_model(component: ModelComponent) -> Iterator[checks.CheckMessage]:
@@ -95,8 +125,8 @@ def is_one_edit_apart(one: str, other: str) -> bool:
 
 def check_writes(resource: ModelResource) -> Iterator[Problem]:
     operations: Any = resource.operations
-    if isinstance(operations, str) or not set(operations) <= set(writes.OPERATIONS):
-        hint = f"Give a list with any of {', '.join(map(repr, writes.OPERATIONS))}."
+    if isinstance(operations, str) or not set(operations) <= set(OPERATIONS):
+        hint = f"Give a list with any of {', '.join(map(repr, OPERATIONS))}."
         yield "E105", f"operations={operations!r} is not valid.", hint
         return
     is_declared = resource.writable_fields or overrides(resource, "get_writable_fields")

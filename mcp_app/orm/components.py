@@ -15,22 +15,17 @@ from mcp_app.content import Result, resource_contents
 from mcp_app.context import Call
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean
 from mcp_app.orm import changes, describe, queries
-from mcp_app.orm.access import Access, ModelComponent
-from mcp_app.orm.checks import check_model
+from mcp_app.orm.access import Access
+from mcp_app.orm.checks import check_model, refuse_what_is_ignored
 from mcp_app.orm.instances import complete_key
-from mcp_app.orm.resources import ModelResource, overrides
+from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
+from mcp_app.orm.scopes import ModelComponent
 from mcp_app.orm.values import read_key
 from mcp_app.request import MCPRequest
 
 FIRST_ROWS = 20
 JSON = "application/json"
 COMPONENT_OPTIONS = ("title", "description", "permission", "tags", "enabled", "icons", "meta")
-RESOURCE_OPTIONS = [name for name in vars(ModelResource) if not name.startswith("_")]
-HOOKS = {
-    "create": "has_add_permission",
-    "update": "has_change_permission",
-    "delete": "has_delete_permission",
-}
 
 
 class ExposedModel(ModelComponent):
@@ -51,7 +46,7 @@ class Operation(Component):
         return overrides(self.resource, self.hook)
 
     def is_available(self, request: MCPRequest) -> bool:
-        row = () if self.hook == HOOKS["create"] else (None,)
+        row = () if self.hook == OPERATIONS["create"] else (None,)
         return bool(getattr(self.resource, self.hook)(request, *row))
 
 
@@ -114,10 +109,7 @@ def model_components(
             mend = did_you_mean(name, [*RESOURCE_OPTIONS, *COMPONENT_OPTIONS])
             raise TypeError(f"mcp.model() has no option {name!r}.{mend}")
         setattr(resource, name, options.pop(name))
-    for name in RESOURCE_OPTIONS:
-        # Not left to a system check, which servers skip: a coroutine would count as a yes.
-        if inspect.iscoroutinefunction(getattr(resource, name)):
-            raise TypeError(f"{name}() of {model._meta.label} must be a plain def, not async.")
+    refuse_what_is_ignored(resource)
     options.setdefault("description", docstring(resource_class) or docstring(model))
     changes.listen([model])
     return expose(resource, source=resource_class or model, **options)
@@ -143,7 +135,7 @@ def expose(resource: ModelResource, **options: Any) -> list[Component]:
             enabled=parent.enabled,
             **shared,
         )
-        for name, hook in HOOKS.items()
+        for name, hook in OPERATIONS.items()
         if name in resource.operations
     ]
     return [

@@ -14,6 +14,10 @@ from django.utils.crypto import salted_hmac
 
 from mcp_app import codec
 from mcp_app.exceptions import ToolError
+from mcp_app.lazy import LazyModule
+
+aead = LazyModule("cryptography.hazmat.primitives.ciphers.aead")
+cryptography_errors = LazyModule("cryptography.exceptions")
 
 # What drivers return and JSON cannot tell apart. Any other value is compared as its text.
 TYPES: dict[str, Callable[..., Any]] = {
@@ -23,9 +27,7 @@ TYPES: dict[str, Callable[..., Any]] = {
 
 @lru_cache(maxsize=1)
 def get_cipher(secret: str) -> Any:
-    from cryptography.hazmat.primitives.ciphers.aead import AESSIV  # Too slow for start-up.
-
-    return AESSIV(salted_hmac(__name__, "", secret, algorithm="sha256").digest())
+    return aead.AESSIV(salted_hmac(__name__, "", secret, algorithm="sha256").digest())
 
 
 def seal(position: Sequence[Any], query: Any) -> str:
@@ -40,12 +42,10 @@ def seal(position: Sequence[Any], query: Any) -> str:
 
 
 def unseal(cursor: Any, query: Any) -> list[Any]:
-    from cryptography.exceptions import InvalidTag
-
     try:
         sealed = base64.urlsafe_b64decode(f"{str(cursor).strip()}===")
         plain = get_cipher(settings.SECRET_KEY).decrypt(sealed, [codec.digest(query).encode()])
-    except (ValueError, InvalidTag):
+    except (ValueError, cryptography_errors.InvalidTag):
         raise ToolError(
             "This cursor does not belong to this query. Pass 'next_cursor' unchanged, with the "
             "same model, filter, search and order_by; or leave it out to start again."

@@ -9,8 +9,9 @@ from django.db.models import Model
 from mcp_app.context import Call, Context
 from mcp_app.exceptions import Forbidden, ToolError
 from mcp_app.orm import history, writes
-from mcp_app.orm.access import Access, Scope
+from mcp_app.orm.access import Access
 from mcp_app.orm.output import as_json
+from mcp_app.orm.scopes import Scope
 from mcp_app.orm.values import key_text
 from mcp_app.questions import Elicit
 

@@ -9,9 +9,11 @@ from django.utils import timezone
 from django.utils.text import Truncator
 
 from mcp_app.components import Component
-from mcp_app.orm import filters, writes
-from mcp_app.orm.access import Access, Scope
+from mcp_app.orm import filters, queries, writes
+from mcp_app.orm.access import Access
 from mcp_app.orm.members import Member, key_members
+from mcp_app.orm.resources import OPERATIONS
+from mcp_app.orm.scopes import Scope
 from mcp_app.request import MCPRequest
 
 MAX_CHOICES = 50
@@ -32,7 +34,7 @@ def first_sentence(text: str) -> str:
 
 
 def heading(request: MCPRequest, component: Component, description: str) -> dict[str, Any]:
-    operations = [name for name in writes.OPERATIONS if writes.allows(request, component, name)]
+    operations = [name for name in OPERATIONS if writes.allows(request, component, name)]
     entry = {"model": component.name, "description": description, "operations": operations}
     return {key: value for key, value in entry.items() if value}
 
@@ -62,14 +64,13 @@ def detail(access: Access, scope: Scope) -> dict[str, Any]:
 
 
 def field_entry(access: Access, scope: Scope, member: Member) -> dict[str, Any]:
+    entry: dict[str, Any]
     if member.getter:
         entry = {"type": "computed", "help": inspect.cleandoc(member.doc).partition("\n\n")[0]}
         return {key: value for key, value in entry.items() if value}
     target = access.cross(scope, member)
-    if member.is_remote:
-        entry = {"type": "to-many" if member.is_many else "to-one", "to": target and target.name}  # type: ignore[dict-item]
-    elif target:
-        entry = {"type": "to-one", "to": target.name}
+    if target or member.is_remote:
+        entry = {"type": "to-many" if member.is_many else "to-one", "to": target and target.name}
     else:
         entry = {"type": member.kind, "choices": choices(member.output_field)}
     field = member.field
@@ -90,3 +91,10 @@ def choices(field: Any) -> Any:
     if all(str(key).replace("_", " ").casefold() == label.casefold() for key, label in pairs):
         return [key for key, _ in pairs]
     return {str(key): label for key, label in pairs}
+
+
+def exposure(request: MCPRequest, component: Component) -> tuple[list[str], int]:
+    """Return the fields, and the number of rows, that this caller sees of a model."""
+    access = Access(request)
+    scope = access.named(component.name)
+    return [member.name for member in access.members(scope)], queries.count(access, scope)

@@ -11,9 +11,11 @@ from django.utils.text import smart_split, unescape_string_literal
 
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm import lookups
-from mcp_app.orm.access import Access, Path, Scope, Steps
+from mcp_app.orm.access import Access
 from mcp_app.orm.joins import Joins
 from mcp_app.orm.members import is_custom, key_members
+from mcp_app.orm.paths import Path, Steps, to_many_prefixes
+from mcp_app.orm.scopes import Scope
 from mcp_app.orm.sql import Sql, all_of, any_of, compose
 from mcp_app.orm.values import BOOLEANS
 
@@ -84,9 +86,13 @@ class Parser:
 
     def leaf(self, key: str, value: Any) -> Leaf:
         path, lookup = lookups.split_lookup(self.resolve(key))
-        if value is None and lookup in ("exact", "iexact"):
-            lookup, value = "isnull", True
         member = path.member
+        is_json_key = (
+            path.rest and not member.target and not member.getter and member.kind == "json"
+        )
+        if value is None and lookup in ("exact", "iexact"):
+            # At a key of a JSON field, null is a value, and "isnull" means that the key is missing.
+            lookup, value = ("exact", None) if is_json_key else ("isnull", True)
         if member.is_remote and lookup != "isnull" and len(key_members(member.target)) > 1:
             raise ToolError(f"{path.name!r} has a composite key. Filter by one of its fields.")
         path = path.to_column(is_counted=lookup == "isnull")
@@ -209,10 +215,6 @@ def compile_node(joins: Joins, node: Node) -> Sql:
     condition = where(root, node.children)
     # A comparison with null is unknown, and its opposite counts as true, as in exclude().
     return compose("({}) IS NOT TRUE", condition) if node.operator == "not" else condition
-
-
-def to_many_prefixes(steps: Steps) -> list[Steps]:
-    return [steps[: index + 1] for index, step in enumerate(steps) if step.is_many]
 
 
 def leaves(node: Node, everywhere: bool = False) -> Iterator[Leaf]:

@@ -30,13 +30,13 @@ def fingerprint(query: Query) -> Hashable | None:
         return None
 
 
-def of_condition(node: Any) -> Hashable:
+def of_condition(node: Any) -> tuple[Any, ...]:
     if type(node) is WhereNode:
         return node.connector, node.negated, *map(of_condition, node.children)
     column, value = getattr(node, "lhs", None), getattr(node, "rhs", None)
     if type(column) is not Col or type(value) not in PLAIN_VALUES:
         raise Unusual
-    if not is_stock(type(node), column.target):
+    if not (is_djangos(type(node)) and is_stock(column.target)):
         raise Unusual
     return type(node), column.alias, column.target.column, type(value), value
 
@@ -50,7 +50,11 @@ def of_join(query: Query, join: Any) -> Hashable:
 
 
 @cache
-def is_stock(lookup: type, field: Any) -> bool:
-    if field.generated or (field.is_relation and not is_stock(lookup, field.target_field)):
+def is_stock(field: Any) -> bool:
+    if field.generated or not is_djangos(type(field)):
         return False
-    return all(kind.__module__.startswith("django.db.models.") for kind in (lookup, type(field)))
+    return not field.is_relation or is_stock(field.target_field)
+
+
+def is_djangos(code: Any) -> bool:
+    return bool(code.__module__.startswith("django.db.models."))

@@ -10,14 +10,15 @@ from uuid import UUID
 from django.core.exceptions import ValidationError
 from django.db.models import Model, Q, QuerySet
 
-from mcp_app import codec
-from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError
 from mcp_app.orm import filters, lookups, queries
-from mcp_app.orm.access import Access, Path, Scope
+from mcp_app.orm.access import Access
 from mcp_app.orm.members import key_members
 from mcp_app.orm.output import as_json
+from mcp_app.orm.paths import Path
+from mcp_app.orm.plans import get_plan
+from mcp_app.orm.scopes import Scope
 from mcp_app.orm.values import key_text, read_key
 from mcp_app.request import MCPRequest
 
@@ -68,7 +69,7 @@ def complete_key(request: MCPRequest, model: type[Model], prefix: str) -> list[s
         return []
     if not scope.shows_key or "\0" in prefix or len(prefix) > lookups.MAX_PATTERN:
         return []
-    plan = queries.get_plan(access, scope, ["pk"], ["pk"])
+    plan = get_plan(access, scope, ["pk"], ["pk"])
     joins = plan.start(access, scope)
     members = key_members(scope.model)
     start = prefix.partition(",")[0] if members[1:] else prefix
@@ -96,7 +97,7 @@ def serialize(request: MCPRequest, value: Model | QuerySet[Any]) -> Any:
         return serialize_values(access, scope, value)
     keys = evaluate(within(scope, value).values_list("pk", flat=True))
     records = queries.read_records(access, scope, keys)
-    return codec.decode(codec.encode([records[key] for key in keys if key in records]))
+    return [queries.as_dict(records[key]) for key in keys if key in records]
 
 
 def within(scope: Scope, queryset: QuerySet[Any], *conditions: Q) -> QuerySet[Any]:
@@ -168,10 +169,3 @@ def crossings(access: Access, paths: Iterable[Path]) -> Iterable[Q]:
             name = "__".join(member.field.name for member in steps[:index])
             rows = access.require(step.target).source.keys()
             yield Q((f"{name}__pk__in", rows)) | Q((f"{name}__isnull", True))
-
-
-def exposure(request: MCPRequest, component: Component) -> tuple[list[str], int]:
-    """Return the fields, and the number of rows, that this caller sees of a model."""
-    access = Access(request)
-    scope = access.named(component.name)
-    return [member.name for member in access.members(scope)], queries.count(access, scope)

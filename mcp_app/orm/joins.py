@@ -7,8 +7,10 @@ from django.db.models import Model, TextField
 from django.db.models.functions import Cast
 
 from mcp_app.exceptions import ToolError
-from mcp_app.orm.access import Access, Path, Scope, Steps
+from mcp_app.orm.access import Access
 from mcp_app.orm.members import Member, key_members, kind_of, value_field
+from mcp_app.orm.paths import Path, Steps
+from mcp_app.orm.scopes import Scope
 from mcp_app.orm.sql import SLOT, Compiled, Sql, all_of, compile_expression, compose, join
 
 MAX_TABLES = 24

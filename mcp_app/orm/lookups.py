@@ -14,8 +14,8 @@ from django.utils import timezone
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.orm import values
-from mcp_app.orm.access import Path
-from mcp_app.orm.members import is_custom, kind_of
+from mcp_app.orm.members import NUMBERS, is_custom, kind_of
+from mcp_app.orm.paths import Path
 from mcp_app.orm.sql import Sql, all_of, any_of, compile_expression, compose
 
 MAX_LIST = 1000
@@ -25,7 +25,6 @@ EQUALITY = ("exact", "in", "isnull")
 ORDERED = (*EQUALITY, "gt", "gte", "lt", "lte", "range")
 PATTERNS = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
 SIGNS = {"exact": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
-NUMBERS = {"integer", "decimal", "float"}
 JSON_KEYS = ("has_key", "has_keys", "has_any_keys")
 LOOKUPS = {
     "array": ("exact", "isnull", "contains", "contained_by", "overlap"),
@@ -132,7 +131,7 @@ def hint_for(path: Path, kind: str, value: Any) -> str:
 def between_fields(columns: list[Sql], paths: list[Path], lookup: str, connection: Any) -> Sql:
     left, right = (transform(*pair, connection) for pair in zip(columns, paths, strict=True))
     kinds = {kind_of(side.output_field) for side in (left, right)}
-    is_alike = kinds <= NUMBERS or (
+    is_alike = kinds.issubset(NUMBERS) or (
         len(kinds) == 1 and kinds.isdisjoint(["json", "array", "other"])
     )
     if lookup not in SIGNS or not is_alike:
@@ -173,7 +172,7 @@ def read_items(lookup: str, value: Any) -> list[Any]:
 def read_operand(field: Any, kind: str, lookup: str, value: Any) -> Any:
     if lookup == "isnull":
         return values.read_boolean(value)
-    if value is None:
+    if value is None and (kind, lookup) != ("json key", "exact"):
         raise ValueError(f"{lookup!r} cannot take null. Use 'isnull'.")
     if lookup in JSON_KEYS:
         keys = [values.read_text(item) for item in read_items(lookup, value)[:100]]

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mcp_app.exceptions import ToolError
-from mcp_app.orm.access import Access, Path, Scope, Steps
+from mcp_app.orm.access import Access
 from mcp_app.orm.expressions import Apply, Name, walk
-from mcp_app.orm.filters import to_many_prefixes
 from mcp_app.orm.members import key_members
+from mcp_app.orm.paths import Path, Steps, to_many_prefixes
+from mcp_app.orm.scopes import Scope
 
 
 @dataclass(frozen=True)

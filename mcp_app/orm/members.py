@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
-from django.db.models import ForeignKey, Model
+from django.db.models import DecimalField, ForeignKey, Model
 from django.db.models.expressions import Col
 
 from mcp_app.orm.resources import ModelResource
@@ -19,6 +19,7 @@ SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 
+NUMBERS = ("integer", "decimal", "float")
 KINDS = {
     "ArrayField": "array",
     "BinaryField": "base64",
@@ -59,6 +60,17 @@ def value_field(field: Any) -> Any:
     return field.output_field if field.generated else field
 
 
+def annotated_field(expression: Any) -> Any:
+    """Django gives a Case or a Coalesce its first column's decimal places; others may have more."""
+    field = value_field(expression.output_field)
+    if kind_of(field) == "decimal" and field.decimal_places is not None:
+        for part in expression.flatten():
+            column = value_field(part.output_field) if isinstance(part, Col) else field
+            if kind_of(column) == "decimal" and (column.decimal_places or 0) > field.decimal_places:
+                return DecimalField()
+    return field
+
+
 @dataclass(frozen=True, eq=False)
 class Member:
     """A model field, a relation, an annotation or a property."""
@@ -92,7 +104,7 @@ class Member:
 
     @cached_property
     def output_field(self) -> Any:
-        return value_field(self.field or self.expression.output_field)
+        return value_field(self.field) if self.field else annotated_field(self.expression)
 
     @cached_property
     def kind(self) -> str:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from django.db.models import F, OrderBy
 
 from mcp_app.exceptions import ToolError, quote
-from mcp_app.orm.access import Path, Scope, Steps
 from mcp_app.orm.joins import Joins
 from mcp_app.orm.members import key_members
+from mcp_app.orm.paths import Path, Steps
+from mcp_app.orm.scopes import Scope
 from mcp_app.orm.sql import Sql, all_of, any_of, compile_expression, compose, join
 
 MAX_TERMS = 10
@@ -64,7 +65,7 @@ def read_direction(text: Any) -> tuple[str, bool]:
 
 def default_names(scope: Scope) -> tuple[str, ...]:
     """Return the ordering of the queryset or of the model, as far as it is by name."""
-    query = scope.queryset.query
+    query = scope.source.queryset.query
     declared = query.order_by or (query.default_ordering and scope.model._meta.ordering) or ()
     names = []
     for item in declared:

@@ -3,13 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from django.contrib.auth import get_permission_codename
 from django.db.models import Model, QuerySet
 
 from mcp_app.request import MCPRequest
 
+# Each with the hook that permits it.
+OPERATIONS = {
+    "create": "has_add_permission",
+    "update": "has_change_permission",
+    "delete": "has_delete_permission",
+}
+
 
 def permission_name(model: type[Model], action: str) -> str:
-    return f"{model._meta.app_label}.{action}_{model._meta.model_name}"
+    return f"{model._meta.app_label}.{get_permission_codename(action, model._meta)}"
 
 
 class ModelResource:
@@ -50,12 +58,14 @@ class ModelResource:
         return {}
 
     def has_view_permission(self, request: MCPRequest) -> bool:
+        """Decide for the whole model. Which rows can be viewed is up to ``get_queryset()``."""
         return request.has_perm(permission_name(self.model, "view"))
 
     def has_add_permission(self, request: MCPRequest) -> bool:
         return request.has_perm(permission_name(self.model, "add"))
 
     def has_change_permission(self, request: MCPRequest, obj: Any = None) -> bool:
+        """Asked with None whether any row may be changed, and then with the row."""
         return request.has_perm(permission_name(self.model, "change"))
 
     def has_delete_permission(self, request: MCPRequest, obj: Any = None) -> bool:
@@ -70,6 +80,9 @@ class ModelResource:
 
     def delete_model(self, request: MCPRequest, obj: Any) -> None:
         obj.delete()
+
+
+RESOURCE_OPTIONS = [name for name in vars(ModelResource) if not name.startswith("_")]
 
 
 def overrides(resource: ModelResource, hook: str) -> bool:

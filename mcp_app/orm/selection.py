@@ -10,11 +10,12 @@ import msgspec
 
 from mcp_app.conf import conf
 from mcp_app.orm import ordering
-from mcp_app.orm.access import Path, Scope, Steps
 from mcp_app.orm.execution import Rows, fetch
 from mcp_app.orm.joins import Joins
 from mcp_app.orm.members import Member, key_members, kind_of
 from mcp_app.orm.output import Column, Converter, as_json
+from mcp_app.orm.paths import Path, Steps
+from mcp_app.orm.scopes import Scope
 from mcp_app.orm.sql import Sql, compose, is_in, join
 
 NESTED_ROWS_PER_ROW = 10  # Times MAX_ROWS: how many rows one nested list adds to a whole page.

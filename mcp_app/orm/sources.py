@@ -1,13 +1,14 @@
 """A queryset as a table to select from, so that no statement can reach past its rows."""
 
 from collections.abc import Hashable, Iterable
+from functools import cache
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet, FullResultSet
 from django.db.models import QuerySet
 from django.db.models.sql import Query
 
-from mcp_app.orm.fingerprints import fingerprint
+from mcp_app.orm.fingerprints import fingerprint, is_djangos
 from mcp_app.orm.sql import Compiled
 
 CHUNK_SIZE = 2000
@@ -36,7 +37,7 @@ class Source:
         self.is_plain = (
             self.can_narrow
             and type(query) is Query
-            and not queryset.model._meta.concrete_model._meta.parents
+            and has_plain_columns(queryset.model._meta)
             and not (query.annotations or query.extra or query.extra_tables or query.group_by)
         )
 
@@ -65,6 +66,13 @@ class Source:
         if self.can_narrow:
             return self.queryset.order_by().values("pk")
         return list(self.queryset.values_list("pk", flat=True))
+
+
+@cache
+def has_plain_columns(opts: Any) -> bool:
+    """Whether all are in one table, and none needs SQL of its field's own around it."""
+    methods = [m for f in opts.concrete_fields for m in (f.get_col, f.select_format)]
+    return not opts.concrete_model._meta.parents and all(map(is_djangos, methods))
 
 
 def may_repeat_rows(query: Query) -> bool:

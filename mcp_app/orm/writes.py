@@ -12,13 +12,13 @@ from mcp_app.components import Component
 from mcp_app.conf import conf
 from mcp_app.exceptions import Forbidden, ToolError, did_you_mean, quote
 from mcp_app.orm import history, queries, validation
-from mcp_app.orm.access import Access, Scope, find_model, queryset_of
+from mcp_app.orm.access import Access, find_model
 from mcp_app.orm.instances import find_instance
 from mcp_app.orm.members import Member, find_field, key_members, value_field
+from mcp_app.orm.plans import MAX_FIELDS
+from mcp_app.orm.scopes import Scope, pinned_database, queryset_of
 from mcp_app.orm.values import check_choice, read_list, read_value
 from mcp_app.request import MCPRequest
-
-OPERATIONS = ("create", "update", "delete")
 
 
 def allows(request: MCPRequest, model: Component, operation: str) -> bool:
@@ -34,7 +34,7 @@ def writing(request: MCPRequest, name: Any, operation: str) -> Iterator[tuple[Ac
             f"You cannot {operation} {component.name}. describe_models says what you can."
         )
     model = component.resource.model
-    pinned = vars(queryset_of(component.resource, request))["_db"]
+    pinned = pinned_database(queryset_of(component.resource, request))
     access = Access(request, using=pinned or router.db_for_write(model), home=model)
     try:
         with transaction.atomic(access.using):
@@ -145,15 +145,14 @@ def hidden_links(access: Access, instance: Model, field: Any) -> list[Any]:
     """Return the linked keys that the caller cannot see, and so cannot have meant to drop."""
     if instance._state.adding:
         return []
-    target = access.get(field.related_model)
     linked = getattr(instance, field.name).values_list("pk", flat=True)
-    return list(linked.exclude(pk__in=target.source.keys()) if target else linked)
+    return list(linked.exclude(pk__in=access.require(field.related_model).source.keys()))
 
 
 def read_values(
     access: Access, scope: Scope, instance: Model, given: Any, writable: Mapping[str, Any]
 ) -> dict[Any, Any]:
-    if not isinstance(given, dict) or len(given) > queries.MAX_FIELDS:
+    if not isinstance(given, dict) or len(given) > MAX_FIELDS:
         raise ToolError(f"'values' maps the names of fields to values; not {quote(given)}.")
     spellings = {name.casefold(): f for f in writable.values() for name in (f.name, f.attname)}
     values, errors = {}, {}

@@ -9,7 +9,7 @@ from uuid import UUID
 import pytest
 from django.contrib.auth.models import User
 from django.db import connection
-from django.db.models import Count, F, Q, Sum, Value, Window
+from django.db.models import Case, Count, F, Q, Sum, Value, When, Window
 from django.db.models.functions import RowNumber, TruncDate
 
 from mcp_app import ModelResource
@@ -76,6 +76,26 @@ def test_every_field_type_filters_orders_pages_and_groups(trade, sample):
 )
 def test_values_are_read_as_people_write_them(trade, sample, filter):
     assert trade.keys("sample", filter) == [sample["id"]]
+
+
+def test_null_at_a_json_key_is_matched_as_in_django(trade, sample):
+    null = m.Sample.objects.create(data={"size": None})
+    assert trade.keys("sample", {"data__size": None}) == [str(null.pk)]
+
+
+def test_a_field_is_selected_in_its_own_way(server, rep, rows):
+    m.Wallet.objects.create(customer_id=101, name="cash")
+    server.model(m.Wallet, fields=["name"])
+    assert rep.rows("wallet") == [{"name": "CASH"}]
+
+
+def test_an_annotation_keeps_the_places_of_its_finest_column(server, rep, rows):
+    m.Payment.objects.filter(pk=101).update(amount="10.1234")
+    owed = Case(When(pk=0, then="order__total"), default="amount")
+    payments = m.Payment.objects.filter(order=101).annotate(owed=owed)
+    server.model(m.Payment, fields=["owed"], get_queryset=lambda request: payments)
+    assert Decimal(rep.rows("payment")[0]["owed"]) == Decimal("10.1234")
+    assert rep.totals("payment", metrics=["sum(owed)"]) == [("20.5234",)]
 
 
 def test_a_decimal_stored_with_more_places_reads_as_django_reads_it(trade):
@@ -396,6 +416,21 @@ def test_a_hook_that_takes_a_row_is_always_given_one_or_none(server, rep, rows):
     )
     assert "may not change" in rep.error("update_record", "tag", pk=101, values={"name": "x"})
     assert rep.data("delete_record", "tag", pk=102)["deleted"] == {"trade.tag": 1}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "mend"),
+    [
+        ({"queryset": m.Region.objects.none()}, "get_queryset"),
+        ({"has_update_permission": lambda self, request, obj: False}, "has_change_permission"),
+        ({"has_view_permission": lambda self, request, obj=None: obj is None}, "get_queryset"),
+        ({"enabled": False}, "enabled=..."),
+    ],
+)
+def test_a_restriction_that_would_be_ignored_is_refused_when_declared(server, attributes, mend):
+    resource = type("Regions", (ModelResource,), {"fields": ["code"], **attributes})
+    with pytest.raises(TypeError, match=mend):
+        server.model(m.Region)(resource)
 
 
 def test_an_async_permission_hook_is_refused_when_declared(server):

@@ -43,9 +43,16 @@ class Profile(models.Model):
     staff = models.IntegerField()
 
 
+class LoudField(models.CharField):
+    """Needs SQL around its column, as a geometry or an encrypted field does."""
+
+    def select_format(self, compiler, sql, params):
+        return f"UPPER({sql})", params
+
+
 class Wallet(models.Model):
     customer = models.OneToOneField(Customer, models.CASCADE, primary_key=True)
-    name = models.CharField(max_length=50)
+    name = LoudField(max_length=50)
     balance = models.IntegerField(default=0)
 
 
