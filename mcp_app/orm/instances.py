@@ -156,6 +156,8 @@ def exposed_paths(access: Access, scope: Scope, names: Iterable[str]) -> dict[st
             steps = path.to_column().steps
         except ToolError:
             continue
+        if path.rest and getattr(path.member.field, "is_relation", False):
+            continue  # What follows is no transform, but a hidden field such as "year".
         paths[name] = path
         if any(step.is_many for step in steps):
             raise ToolError(f"values({name!r}) repeats rows. Return the related model's instead.")

@@ -76,3 +76,10 @@ def test_values_follow_the_same_policy(returning, make, expected):
 def test_too_many_rows_are_refused_rather_than_cut(returning, configure):
     configure(MAX_ROWS=3)
     assert "more than 3 rows" in returning(ORDERS.all).text
+
+
+def test_a_hidden_field_cannot_pass_for_a_part_of_a_date(server, rep, rows):
+    server.model(m.Remark, fields=["id", "sample"])
+    server.model(m.Sample, fields=["id"])
+    server.add_tool(lambda: m.Remark.objects.values("sample__day"), name="days")
+    assert "None of the fields" in rep.call("days").text

@@ -181,7 +181,7 @@ class Sample(models.Model):
     address = models.GenericIPAddressField(null=True, blank=True)
     data = models.JSONField(null=True, blank=True)
     colour = ColourField(max_length=6, null=True, blank=True)
-    notes = GenericRelation(Remark)
+    notes = GenericRelation(Remark, related_query_name="sample")
     level = models.IntegerField(choices=[(1, "Low"), (2, "High")], null=True, blank=True)
     double = models.GeneratedField(
         expression=models.F("level") * 2, output_field=models.IntegerField(), db_persist=True
