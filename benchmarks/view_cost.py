@@ -10,10 +10,11 @@ from typing import NamedTuple
 import httpx
 
 from benchmarks.report import table
-from benchmarks.servers import OURS, OURS_ON_WSGI, Server, on_the_other_core
+from benchmarks.servers import OURS, OURS_ON_WSGI, OURS_WRAPPING_WSGI, Server, on_the_other_core
 from benchmarks.wire import Connection, WrongAnswer
 
 TARGET = 1.2
+SERVERS = {"uvicorn": OURS, "WSGI": OURS_WRAPPING_WSGI, "WSGI by urls.py": OURS_ON_WSGI}
 ROUNDS, REQUESTS = 3, 30
 
 
@@ -24,7 +25,6 @@ class Case(NamedTuple):
     arguments: dict
     marker: str  # In every right answer.
     form: dict | None = None
-    has_target: bool = True
 
 
 CASES = [
@@ -32,7 +32,7 @@ CASES = [
     Case("JSON, one row", "/orders/7/", "order", {"pk": 7}, "placed_at"),
     Case("Form POST", "/orders/7/edit/", "edit", {"pk": 7, "quantity": 2}, "/7/", {"quantity": 2}),
     Case("Page of 25 rows", "/orders.txt", "orders_unconverted", {}, "/orders/25/"),
-    Case("The same, as Markdown", "/orders/", "orders", {}, "/orders/25/", has_target=False),
+    Case("The same, as Markdown", "/orders/", "orders", {}, "/orders/25/"),
 ]
 
 
@@ -65,17 +65,16 @@ def compare(server, browser, connection, case):
     by_url, as_tool = map(statistics.median, zip(*rounds, strict=True))
     verdict = f"{TARGET}x{'' if as_tool / by_url <= TARGET else ', missed'}"
     figures = [f"{by_url:,.0f}", f"{as_tool:,.0f}", f"{as_tool / by_url:.2f}x"]
-    return [*figures, verdict if case.has_target else ""]
+    return [*figures, verdict]
 
 
-def measure(contestant, variables, token):
-    server = Server(contestant, variables)
+def measure(name, variables, token):
+    server = Server(SERVERS[name], variables)
     try:
         server.wait_until_ready()
         browser = httpx.Client(base_url=server.url.removesuffix("/mcp"), trust_env=False)
         with browser, Connection(server.url, token=token) as connection:
             browser.headers["X-CSRFToken"] = browser.get("/sign-in/").text
-            name = contestant.web_server.split()[0]
             return [[f"{c.title}, {name}", *compare(server, browser, connection, c)] for c in CASES]
     finally:
         server.stop()
@@ -89,7 +88,7 @@ def main():
             "BENCH_URLS": "benchmarks.host.pages",
         }
         token = OURS.output("benchmarks.host.prepare", variables=variables)
-        rows = [row for who in (OURS, OURS_ON_WSGI) for row in measure(who, variables, token)]
+        rows = [row for name in SERVERS for row in measure(name, variables, token)]
     print(table(["Server CPU a request (µs)", "By URL", "As a tool", "Ratio", "Target"], rows))
 
 

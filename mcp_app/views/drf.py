@@ -96,6 +96,10 @@ class RestEndpoint(Endpoint):
     def is_json(self) -> bool:
         return self.options.get("json", self.can_parse("json"))
 
+    @property
+    def is_partial(self) -> bool:
+        return self.options.get("partial", self.method == "PATCH" or super().is_partial)
+
     def can_parse(self, kind: str) -> bool:
         return any(kind in parser.media_type for parser in self.instance.parser_classes)
 
@@ -188,6 +192,8 @@ class RestEndpoint(Endpoint):
             visit.fill_in_from_record(lost)
             visit.unsure |= {n for n in lost if isinstance(omitted[n], serializers.CharField)}
             return
+        if self.method == "PATCH" and sources.is_framework(self.handler):
+            return  # REST framework's own partial update applies no defaults.
         for name, field in omitted.items():
             if field.default is not serializers.empty:
                 visit.unsure.add(name)

@@ -117,8 +117,7 @@ class Endpoint:
     @property
     def is_partial(self) -> bool:
         """Whether the view edits something, so that no field has to be given."""
-        is_update = self.method == "PATCH" or (self.method == "PUT" and self.can_get)
-        return self.options.get("partial", is_update)
+        return self.options.get("partial", self.method == "PUT" and self.can_get)
 
     @property
     def is_prefilled(self) -> bool:
@@ -178,7 +177,7 @@ class Endpoint:
     @cached_property
     def query_params(self) -> set[str]:
         """The ``params`` that go in the query too, since the view may look for them there."""
-        return self.options.get("params", {}).keys() - self.options.get("data", {}).keys()
+        return set(self.options.get("params", ()))
 
     def fill_in(self, visit: "Visit") -> None:
         """Add to the visit's body what the view would otherwise reset."""

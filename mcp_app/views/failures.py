@@ -141,8 +141,9 @@ def check_redirect(request: ViewRequest, response: HttpResponseBase, *, accepted
         for _, value in parse_qsl(target.query)
     )
     path = unquote(target.path)
-    signs = [returns_here, is_login(path, request)]
-    if path != request.path and (all(signs) if accepted else any(signs)):
+    if path == request.path or (accepted and not returns_here):
+        return
+    if (returns_here and not accepted) or is_login(path, request):
         notes = [message["text"] for message in messages_of(request)]
         text = "You do not have permission to do this: the view redirected to a login page."
         raise Forbidden(" ".join([text, *notes]))

@@ -112,6 +112,8 @@ class FormWatcher:
         if self.request.method == "GET":
             is_asked = any(form.add_prefix(name) in self.given for name in form.fields)
             return self.is_declared(form) or (from_request and is_asked)
+        # We never send an empty body, but a filter set binds its form to an empty query.
+        from_request = from_request and bool(form.data or form.files)
         return (from_request or self.is_declared(form)) and form.data is not self.request.GET
 
     def is_declared(self, form: forms.BaseForm) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from django.apps import apps
 from django.db import connections
-from django.db.models import BooleanField
+from django.db.models import BooleanField, Q
 from django.db.models.expressions import RawSQL
 from django.http import QueryDict
 from django.utils.datastructures import MultiValueDict
@@ -28,17 +28,23 @@ Fragment = tuple[str, Sequence[Any]]  # SQL and its parameters.
 missed_keys: ContextVar[set[str] | None] = ContextVar("missed_keys", default=None)
 
 
+def note_missed(key: str) -> None:
+    if (missed := missed_keys.get()) is not None:
+        missed.add(key)
+
+
 class NoticingDict(MultiValueDict[str, Any]):
     """Notes the keys that are looked for in vain, whatever code does the looking."""
 
     def __missing__(self, key: str) -> Any:
-        if (missed := missed_keys.get()) is not None:
-            missed.add(key)
+        note_missed(key)
         raise KeyError(key)
 
     def __contains__(self, key: Any) -> bool:
-        self.get(key)
-        return super().__contains__(key)
+        is_present = super().__contains__(key)
+        if not is_present:
+            note_missed(key)
+        return is_present
 
 
 class NoticingQueryDict(NoticingDict, QueryDict):
@@ -84,24 +90,25 @@ class OverwriteGuard:
 
     def check_update(self, model: Any, alias: str, sql: str, params: Sequence[Any]) -> None:
         """Raise before the statement runs, since not every call has a transaction to undo."""
-        omitted = self.get_omitted(self.missed)
+        if not (omitted := self.get_omitted(self.missed)):
+            return
         inputs = {
             field: name
             for field in model._meta.local_concrete_fields
             if (name := omitted.get(field.name) or omitted.get(field.attname))
         }
-        if not inputs:
-            return
-        values, where = split_update(sql, params)
-        rows = model._base_manager.using(alias).order_by().filter(*map(condition, where))
-        for field, name in inputs.items():
-            column = connections[alias].ops.quote_name(field.column)
+        by_column, where = split_update(sql, params)
+        quote = connections[alias].ops.quote_name
+        values = {
+            field: value
+            for field in inputs
             # A view may well fill in a row that it has just added.
-            if column not in values or (model in self.added and not is_blank(values[column])):
-                continue
-            if loses_value(rows, field, column, values[column]):
-                self.lost.add(name)
-        if self.lost:
+            if (value := by_column.get(quote(field.column)))
+            and (model not in self.added or is_blank(value))
+        }
+        rows = model._base_manager.using(alias).filter(*map(condition, where))
+        if values and (fields := overwritten(rows, values)):
+            self.lost.update(inputs[field] for field in fields)
             self.check()
 
     def note_deleted(self, model: Any) -> None:
@@ -161,9 +168,20 @@ def is_blank(value: Fragment) -> bool:
     return sql in ("NULL", "%s") and not any(params)
 
 
-def loses_value(rows: Any, field: Any, column: str, value: Fragment) -> bool:
-    sql, params = value
-    column = f"{connections[rows.db].ops.quote_name(field.model._meta.db_table)}.{column}"
-    differs = condition((f"CASE WHEN {column} = ({sql}) THEN 0 ELSE 1 END = 1", params))
-    stored = rows.filter(differs).values_list(field.attname, flat=True)
-    return any(each not in (None, "", [], {}) for each in stored)
+def overwritten(rows: Any, values: dict[Any, Fragment]) -> set[Any]:
+    """Return the fields that hold something in one of ``rows``, and would get another value."""
+    quote = connections[rows.db].ops.quote_name
+    table = quote(rows.model._meta.db_table)
+    changes = [
+        condition(
+            (f"CASE WHEN {table}.{quote(field.column)} = ({sql}) THEN 0 ELSE 1 END = 1", params)
+        )
+        for field, (sql, params) in values.items()
+    ]
+    changed = rows.order_by().filter(Q(*changes, _connector=Q.OR))
+    return {
+        field
+        for row in changed.values_list(*(field.attname for field in values), *changes)
+        for field, stored, differs in zip(values, row, row[len(values) :], strict=False)
+        if differs and stored not in (None, "", [], {})
+    }

@@ -50,6 +50,8 @@ class ViewTool(Tool):
     def arguments(self) -> dict[str, Argument]:
         endpoint = self.endpoint
         others = [*endpoint.get_declared_arguments(), *endpoint.get_own_arguments()]
+        fixed = endpoint.options.get("data", {})
+        others = [argument for argument in others if argument.name not in fixed]
         arguments = by_name(endpoint.get_path_arguments(), others)
         for parameter in self.docstring.params:
             if (argument := arguments.get(parameter.arg_name)) and parameter.description:
@@ -119,7 +121,7 @@ class ViewTool(Tool):
 
     def plan_visit(self, call: Call) -> "visits.Visit":
         submission = self.read_arguments(call)
-        if not self.read_only:
+        if not self.read_only or ".save(" in self.endpoint.code:  # Some GETs write.
             call.request.refresh_user()
         return visits.Visit(call, self.endpoint, submission)
 

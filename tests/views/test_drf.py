@@ -135,3 +135,14 @@ def test_empty_list_beside_a_file_is_not_dropped_in_silence(offer, mount, parcel
     label = {"filename": "a.txt", "content": "aGk="}
     assert "- backups: " in patch(pk=parcel.pk, backups=[], label=label).text
     assert patch(pk=parcel.pk, backups=[]).data["backups"] == []
+
+
+def test_filters_of_a_write_are_not_taken_for_its_form(offer, mount, parcel, admin_user):
+    class Uninsuring(rest.ParcelViewSet):
+        def perform_update(self, serializer):
+            serializer.save(insured=False)
+
+    mount(path("<int:pk>/", Uninsuring.as_view({"patch": "partial_update"}), name="patch"))
+    result = offer("patch", admin_user)(pk=parcel.pk, weight=3)
+    assert not result.is_error, result.text
+    assert result.data["insured"] is False

@@ -207,6 +207,7 @@ def test_ninja_patch_that_saves_its_defaults(offer, mount, kept):
         return Parcel.objects.update(**payload.dict())
 
     mount(path("", api.urls))
+    assert offer("patching:change").required == ["code"]
     assert "- note: Give" in offer("patching:change")(code="p-9").text
     assert kept() == {}
 

@@ -1,3 +1,4 @@
+import copy
 import uuid
 from datetime import date
 from functools import partial
@@ -21,7 +22,7 @@ from pydantic import Field
 
 from mcp_app import Server
 from mcp_app.models import Token
-from mcp_app.request import MCPRequest
+from mcp_app.request import Caller, MCPRequest
 from mcp_app.testing import Client
 from tests.views.depot import views
 from tests.views.depot.models import Parcel
@@ -332,9 +333,24 @@ def test_secret_is_not_copied_into_the_url(offer):
     assert "hunter2" not in seen["url"] + str(seen["headers"])
 
 
-def test_fixed_data_wins_in_the_query_too(offer):
-    seen = offer(echo, method="POST", params={"mode": str}, data={"mode": "safe"})(mode="all").data
-    assert "all" not in [*seen["post"]["mode"], *seen["get"].get("mode", [])]
+def test_fixed_value_is_no_argument(offer):
+    tool = offer(echo, method="POST", params={"mode": str, "q": str}, data={"mode": "safe"})
+    assert list(tool.properties) == ["q"]
+    assert "mode: Unknown" in tool(mode="all").text
+    assert tool().data["post"] == {"mode": ["safe"]}
+
+
+def test_get_that_saves_the_user_does_not_write_back_a_cached_one(server, user):
+    @server.view
+    def touch(request):
+        request.user.save()
+        return HttpResponse()
+
+    cached, users = Caller(user=copy.copy(user)), type(user).objects
+    server.authenticators = [lambda request: cached]
+    users.update(first_name="New")
+    assert not Client(server=server).call("touch").is_error
+    assert users.get(pk=user.pk).first_name == "New"
 
 
 def test_route_is_the_one_that_reverse_gives(offer, mount):
