@@ -101,9 +101,7 @@ def middleware_for(server: Registry, call: Call) -> Callable[[Call], Result] | N
 
 def can_detach(server: Registry, call: Call) -> bool:
     # Middleware may keep its state on the thread, so under any even an async call stays there.
-    return (
-        call.component.is_async and host.get_handler().is_empty and not middleware_for(server, call)
-    )
+    return host.get_handler().is_empty and not middleware_for(server, call)
 
 
 def resolve(server: Registry, call: Call) -> None:

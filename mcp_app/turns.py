@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from mcp_app.conf import conf
@@ -20,7 +21,6 @@ class Turn:
     component: object
     start: Callable[[], object]
     size: int = 0
-    is_running: bool = False
 
     @property
     def places(self) -> int:
@@ -30,22 +30,18 @@ class Turn:
 class Shares:
     """Nobody may hold more than is left free: one gets half at most, the next half of the rest."""
 
-    def __init__(self) -> None:
-        self.total = 0
-        self.held: dict[object, int] = {}
+    def __init__(self, turns: Collection[Turn] = ()):
+        self.total = len(turns)
+        self.held = Counter(holder for turn in turns for holder in (turn.user, turn.component))
 
     def has_room(self, turn: Turn, capacity: int) -> bool:
-        if 2 * self.total < capacity:  # Then nobody holds as much as is free.
-            return True
-        free, held = capacity - self.total, self.held.get
-        return held(turn.user, 0) < free and held(turn.component, 0) < free
+        return max(self.held[turn.user], self.held[turn.component]) < capacity - self.total
 
     def add(self, turn: Turn, amount: int) -> None:
         self.total += amount
-        held = self.held
         for holder in (turn.user, turn.component):
-            if count := held.pop(holder, 0) + amount:
-                held[holder] = count
+            if count := self.held.pop(holder, 0) + amount:
+                self.held[holder] = count
 
 
 class Turns:
@@ -55,7 +51,7 @@ class Turns:
 
     def reset(self) -> None:
         self.lock = threading.Lock()
-        self.threads = Shares()
+        self.running: set[Turn] = set()
         self.places = Shares()
         # A line for each user and component, since only its head need be looked at.
         self.lines: dict[tuple[str, object], dict[Turn, None]] = {}
@@ -63,24 +59,26 @@ class Turns:
     def take(self, turn: Turn) -> bool:
         """Return whether the call may run now; if not, it waits. Either way, ``end()`` it."""
         with self.lock:
-            if self.threads.has_room(turn, conf.THREADS):
-                self.threads.add(turn, 1)
-                turn.is_running = True
-            elif self.places.has_room(turn, conf.MAX_QUEUE):
-                self.places.add(turn, turn.places)
-                self.lines.setdefault((turn.user, turn.component), {})[turn] = None
-            else:
+            # While over half are free nobody can be at their share, so nothing need be counted.
+            running, threads = self.running, conf.THREADS
+            if 2 * len(running) < threads or Shares(running).has_room(turn, threads):
+                running.add(turn)
+                return True
+            if not self.places.has_room(turn, conf.MAX_QUEUE):
                 message = "Too many calls of yours, or of this tool, are waiting. Try again soon."
                 raise Refusal(429, message, headers={"Retry-After": "1"})
-            return turn.is_running
+            self.places.add(turn, turn.places)
+            self.lines.setdefault((turn.user, turn.component), {})[turn] = None
+            return False
 
     def end(self, turn: Turn) -> None:
         with self.lock:
-            if not turn.is_running:
+            if turn not in self.running:
                 return self.stop_waiting(turn)
-            turn.is_running = False
-            self.threads.add(turn, -1)
-            admitted = self.admit() if self.lines else ()
+            self.running.remove(turn)
+            if not self.lines:
+                return
+            admitted = self.admit()
         for turn in admitted:
             turn.start()
 
@@ -93,18 +91,18 @@ class Turns:
             if line:  # It goes behind the other lines.
                 self.lines[key] = line
 
-    def admit(self) -> Iterable[Turn]:
-        admitted = []
-        while turn := self.find_ready():
+    def admit(self) -> list[Turn]:
+        admitted, threads = [], Shares(self.running)
+        while turn := self.find_ready(threads):
             self.stop_waiting(turn)
-            self.threads.add(turn, 1)
-            turn.is_running = True
+            self.running.add(turn)
+            threads.add(turn, 1)
             admitted.append(turn)
         return admitted
 
-    def find_ready(self) -> Turn | None:
+    def find_ready(self, threads: Shares) -> Turn | None:
         heads = (next(iter(line)) for line in self.lines.values())
-        return next((turn for turn in heads if self.threads.has_room(turn, conf.THREADS)), None)
+        return next((turn for turn in heads if threads.has_room(turn, conf.THREADS)), None)
 
 
 turns = Turns()

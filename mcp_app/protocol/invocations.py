@@ -157,15 +157,21 @@ def check_still_allowed(call: Call) -> None:
 
 
 def attempt(rpc: RPC, call: Call) -> Steps[Result]:
-    exchange = rpc.exchange
+    exchange, request = rpc.exchange, rpc.request
     call.deadline = monotonic() + (call.component.timeout or conf.CALL_TIMEOUT)
     exchange.call, exchange.call_id = call, rpc.id
     try:
         if not exchange.can_await:  # The thread is the WSGI server's own.
             return calls.run(exchange.server, call)
-        if calls.can_detach(exchange.server, call):
+        if call.component.is_async and calls.can_detach(exchange.server, call):
             return (yield from calls.run_detached(exchange.server, call))
-        return (yield from run_in_turn(exchange, call))
+        turn = Turn(who(request), call.component, partial(exchange.post, TURN), len(request.body))
+        try:
+            if not turns.take(turn):
+                yield from wait_for_turn(exchange, call)
+            return calls.run(exchange.server, call)
+        finally:
+            turns.end(turn)
     except Cancelled:
         if rpc.cancelled:
             raise
@@ -174,17 +180,10 @@ def attempt(rpc: RPC, call: Call) -> Steps[Result]:
         exchange.call = None
 
 
-def run_in_turn(exchange: Exchange, call: Call) -> Steps[Result]:
-    """Run a call within its user's and its component's share of the pool."""
-    request = call.request
-    turn = Turn(who(request), call.component, partial(exchange.post, TURN), len(request.body))
-    try:
-        if not turns.take(turn):
-            while TURN not in (yield from exchange.wait(call.deadline)):
-                if monotonic() >= call.deadline:
-                    message = "The server is busy, and the call did not start. Try again."
-                    raise Refusal(503, message, headers={"Retry-After": "5"})
-            check_still_allowed(call)
-        return calls.run(exchange.server, call)
-    finally:
-        turns.end(turn)
+def wait_for_turn(exchange: Exchange, call: Call) -> Steps[None]:
+    """Wait until the call is within its user's and its component's share of the pool."""
+    while TURN not in (yield from exchange.wait(call.deadline)):
+        if monotonic() >= call.deadline:
+            message = "The server is busy, and the call did not start. Try again."
+            raise Refusal(503, message, headers={"Retry-After": "5"})
+    check_still_allowed(call)

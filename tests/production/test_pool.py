@@ -89,7 +89,7 @@ def test_nobody_has_over_half_and_nobody_waits_without_need(steps):
             turns.take(turn)
         elif open_turns:
             turns.end(open_turns.pop(step % len(open_turns)))
-        running = [turn for turn in open_turns if turn.is_running]
+        running = [turn for turn in open_turns if turn in turns.running]
         free = conf.THREADS - len(running)
         for turn in open_turns:
             held = max(
@@ -97,7 +97,7 @@ def test_nobody_has_over_half_and_nobody_waits_without_need(steps):
                 sum(other.component == turn.component for other in running),
             )
             assert held <= conf.THREADS // 2
-            assert turn.is_running or held >= free
+            assert turn in running or held >= free
     for turn in open_turns:
         turns.end(turn)
-    assert not (turns.lines or turns.threads.held or turns.places.held)
+    assert not (turns.lines or turns.running or turns.places.held)
