@@ -139,12 +139,16 @@ class MCPRequest(HttpRequest):
         if "caller" not in self.__dict__:
             raise AttributeError("user")
         # Requests share the cached caller, and must not see each other's changes to the user.
-        return copy.copy(self.caller.user)
+        user = copy.copy(self.caller.user)
+        if isinstance(user, Model):
+            vars(user._state)["copied_from"] = self.caller.user  # For auth/saves.py.
+        return user
 
     def refresh_user(self) -> None:
-        """Before code that may save the user, which must not write back what was cached."""
+        """Before code that may write, and so may act on the user's own values."""
         if isinstance(self.user, Model) and not self.user._state.adding:
             self.user.refresh_from_db()
+            vars(self.user._state).pop("copied_from", None)
 
     async def auser(self) -> Any:
         return self.user
