@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from django.db.models import Model
 
 from mcp_app import codec
-from mcp_app.components import Component, Prompt, Schema, Tool
+from mcp_app.components import Component, Prompt, Tool
+from mcp_app.inputs.schema import Schema, invalid_arguments
 from mcp_app.request import MCPRequest
-from mcp_app.schema import invalid_arguments
 
 if TYPE_CHECKING:
     from mcp_app.context import Call

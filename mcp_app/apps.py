@@ -20,7 +20,7 @@ class MCPConfig(AppConfig):
     def ready(self) -> None:
         conf.load()
         # These register checks, receivers and chores.
-        for module in ("checks", "auth.checks", "deploy_checks", "sqlite", "switches", "retention"):
+        for module in ("checks", "auth.checks", "runtime.sqlite", "switches", "retention"):
             import_module(f"mcp_app.{module}")
         if "celery" in sys.modules:  # So that a worker knows our task without autodiscovery.
             import_module("mcp_app.tasks")

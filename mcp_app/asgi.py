@@ -10,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
-from mcp_app import background
+from mcp_app.runtime import background
 
 
 def with_mcp(application: Any) -> "Router":

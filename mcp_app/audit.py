@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from django.db import connections, router
 from django.utils import timezone
 
-from mcp_app import background, codec
+from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.models import AuditEntry
 from mcp_app.request import MCPRequest
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 SECRET = re.compile(
     r"pass(word|wd|phrase|code)|secret|token|api.?key|(private|access).?key|credential"

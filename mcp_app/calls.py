@@ -21,7 +21,7 @@ from django.db import OperationalError
 from django.http import Http404
 from django.utils.functional import Promise
 
-from mcp_app import audit, background, host, tracing
+from mcp_app import audit
 from mcp_app.conf import conf
 from mcp_app.content import Result
 from mcp_app.context import Call
@@ -37,12 +37,13 @@ from mcp_app.exceptions import (
     log_failure,
 )
 from mcp_app.models import AuditEntry
-from mcp_app.pool import LentThread
 from mcp_app.questions import InputRequired
 from mcp_app.registry import Registry
+from mcp_app.runtime import background, host, tracing
+from mcp_app.runtime.pool import LentThread
+from mcp_app.runtime.sqlite import is_locked
+from mcp_app.runtime.transactions import LazyTransaction
 from mcp_app.signals import call_finished, call_started
-from mcp_app.sqlite import is_locked
-from mcp_app.transactions import LazyTransaction
 
 logger = logging.getLogger("mcp_app.calls")
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypedDict
 from django.core import checks
 
 from mcp_app.content import Result
+from mcp_app.inputs.schema import Schema
+from mcp_app.inputs.uris import URITemplate
 from mcp_app.request import MCPRequest
-from mcp_app.uris import URITemplate
 
 if TYPE_CHECKING:
     from mcp_app.context import Call
 
 Permission = str | Sequence[str] | Callable[[Any], bool] | None
-Schema = dict[str, Any]
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

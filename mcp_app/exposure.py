@@ -6,12 +6,13 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 
-from mcp_app import host, orm
+from mcp_app import orm
 from mcp_app.catalog import Catalog, lineage
 from mcp_app.components import Component, Resource, Tool
 from mcp_app.orm.members import expand
 from mcp_app.registry import Provider, Registry
 from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime import host
 
 # What a resource overrides to decide who gets which rows.
 HOOKS = [name for name in vars(orm.ModelResource) if name.startswith(("get_queryset", "has_"))]

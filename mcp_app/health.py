@@ -9,12 +9,12 @@ from asgiref.sync import async_to_sync
 from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.db.migrations.executor import MigrationExecutor
 
-from mcp_app import background
 from mcp_app.auth.counters import shared_counters
 from mcp_app.events.layer import shared_layer
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Token
 from mcp_app.registry import served
+from mcp_app.runtime import background
 
 brokers = LazyModule("mcp_app.jobs.brokers")
 

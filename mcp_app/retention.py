@@ -5,10 +5,10 @@ from datetime import timedelta
 from django.db.models import Model
 from django.utils import timezone
 
-from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.models import AuditEntry, Event, Receipt, Session, Watch
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 DAY = 24 * 3600
 EVENT_SECONDS = 300

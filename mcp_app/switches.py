@@ -11,11 +11,11 @@ from django.db import router, transaction
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
-from mcp_app import background
 from mcp_app.events import hub
 from mcp_app.models import Switch
 from mcp_app.registry import topics_for
-from mcp_app.transactions import atomic_as
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import atomic_as
 
 STALENESS = 0.1
 

@@ -9,10 +9,10 @@ from django.urls import URLPattern, URLResolver, include, re_path
 
 from mcp_app.auth.scopes import RESOURCE_METADATA
 from mcp_app.conf import conf
-from mcp_app.host import bearer_only
 from mcp_app.lazy import LazyModule
 from mcp_app.oauth.discovery import for_clients, resource_metadata
 from mcp_app.registry import Registry, served
+from mcp_app.runtime.host import bearer_only
 
 view = LazyModule("mcp_app.transports.view")
 

@@ -5,7 +5,8 @@ import pytest
 from django.contrib.auth.models import Permission
 from hypothesis import settings as hypothesis_settings
 
-from mcp_app import Server, background
+from mcp_app import Server
+from mcp_app.runtime import background
 from mcp_app.testing import Client
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -22,11 +22,11 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app import background
 from mcp_app.models import Job
 from mcp_app.registry import served
-from mcp_app.sqlite import is_locked
-from mcp_app.transactions import atomic_as
+from mcp_app.runtime import background
+from mcp_app.runtime.sqlite import is_locked
+from mcp_app.runtime.transactions import atomic_as
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]

@@ -12,12 +12,13 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
-from mcp_app import auth, host
+from mcp_app import auth
 from mcp_app.auth.users import find_user
 from mcp_app.catalog import Catalog
 from mcp_app.exceptions import Refusal, log_failure
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
+from mcp_app.runtime import host
 
 logger = logging.getLogger("mcp_app.admin")
 

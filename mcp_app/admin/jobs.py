@@ -15,12 +15,12 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from mcp_app import background
 from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, can, require, start_background
 from mcp_app.admin.results import readable
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 jobs = LazyModule("mcp_app.jobs")
 

@@ -8,7 +8,7 @@ from django import forms
 from django.utils.translation import gettext as _
 
 from mcp_app.admin.results import spell
-from mcp_app.components import Schema
+from mcp_app.inputs.schema import Schema
 
 
 def without_null(schema: Any) -> Schema:

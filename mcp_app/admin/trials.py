@@ -19,8 +19,8 @@ from mcp_app.admin.results import readable
 from mcp_app.admin.rows import Row
 from mcp_app.admin.schema_forms import SchemaForm
 from mcp_app.admin.verdicts import own_verdict
-from mcp_app.components import Schema
 from mcp_app.exceptions import ProtocolError
+from mcp_app.inputs.schema import Schema
 from mcp_app.protocol.tasks import EXTENSION
 from mcp_app.registry import Registry
 from mcp_app.testing import CAN_ANSWER, Client, SignedIn

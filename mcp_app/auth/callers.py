@@ -9,7 +9,7 @@ from django.contrib.auth.models import AnonymousUser
 from django.core.exceptions import PermissionDenied
 from django.db.models.signals import post_delete, post_save
 
-from mcp_app import audit, background, host
+from mcp_app import audit
 from mcp_app.auth.authenticators import VARYING_HEADERS, SignInRequest, authenticators_for
 from mcp_app.auth.limits import count_failed_sign_in
 from mcp_app.auth.references import with_reference
@@ -20,6 +20,7 @@ from mcp_app.exceptions import Refusal
 from mcp_app.models import AuditEntry, Token
 from mcp_app.registry import Registry
 from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime import background, host
 
 STALENESS = 0.5
 

@@ -17,12 +17,12 @@ from typing import Any, Protocol
 from django.contrib.auth import get_user_model
 from django.db.models import Model
 
-from mcp_app import background
 from mcp_app.auth import standings
 from mcp_app.auth.callers import STALENESS, callers, has_expired
 from mcp_app.auth.users import hides_users
 from mcp_app.registry import list_topic
 from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime import background
 
 INTERVAL = 0.3
 # With thousands of users the reading takes time, and is done less often.

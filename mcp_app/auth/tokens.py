@@ -2,12 +2,12 @@
 
 from django.utils import timezone
 
-from mcp_app import background
 from mcp_app.auth.standings import VerifiedCaller
 from mcp_app.models import Token
 from mcp_app.models.tokens import PREFIX, hash_secret
 from mcp_app.request import Caller, MCPRequest
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 
 def bearer(request: MCPRequest) -> str:

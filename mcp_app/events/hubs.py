@@ -13,12 +13,13 @@ from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import Max
 
-from mcp_app import background, codec
+from mcp_app import codec
 from mcp_app.events.cursors import Cursor
 from mcp_app.events.layer import Doorbell
 from mcp_app.events.watches import Watches
 from mcp_app.exceptions import log_failure
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 if TYPE_CHECKING:
     from mcp_app.models import Event

@@ -12,8 +12,8 @@ from typing import Any
 from channels import DEFAULT_CHANNEL_LAYER
 from channels.layers import InMemoryChannelLayer, channel_layers
 
-from mcp_app import background
 from mcp_app.exceptions import log_failure
+from mcp_app.runtime import background
 
 logger = logging.getLogger("mcp_app.events")
 

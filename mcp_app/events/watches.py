@@ -10,9 +10,9 @@ from django.apps import apps
 from django.db import connections, transaction
 from django.utils import timezone
 
-from mcp_app import background
-from mcp_app.sqlite import is_locked
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.sqlite import is_locked
+from mcp_app.runtime.transactions import bookkeeping
 
 if TYPE_CHECKING:
     from mcp_app.models import Watch

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from mcp_app.components import Gate, Schema, Tool
+from mcp_app.components import Gate, Tool
+from mcp_app.inputs.schema import Schema
 
 MAX_WORDS = 32
 # What a word counts for in a tool's name, title and tags; its description; its arguments.

@@ -8,12 +8,13 @@ from typing import Any
 from django.core.checks import CheckMessage, Error
 from django.http import HttpRequest
 
-from mcp_app.components import Component, Resource, Schema
+from mcp_app.components import Component, Resource
 from mcp_app.context import Context
 from mcp_app.functions.hints import hints_of, is_a, is_ordinary, leaves, parameters_of
+from mcp_app.inputs.schema import Schema
 from mcp_app.lazy import LazyModule
 
-validation = LazyModule("mcp_app.validation")
+validation = LazyModule("mcp_app.inputs.validation")
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 

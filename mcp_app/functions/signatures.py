@@ -22,9 +22,9 @@ from mcp_app import orm
 from mcp_app.content import File, Link, Result
 from mcp_app.context import Call, Context
 from mcp_app.functions.hints import hints_of, innermost, is_a, is_ordinary, leaves, parameters_of
-from mcp_app.numerals import DECIMAL_PATTERN
-from mcp_app.schema import Schema, plain_schema, tidy_arguments
-from mcp_app.validation import validate, validate_json_schema
+from mcp_app.inputs.numerals import DECIMAL_PATTERN
+from mcp_app.inputs.schema import Schema, plain_schema, tidy_arguments
+from mcp_app.inputs.validation import validate, validate_json_schema
 
 CONFIG = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 FINITE = pydantic.ConfigDict(allow_inf_nan=False)  # JSON would say null for NaN.

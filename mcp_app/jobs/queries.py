@@ -10,7 +10,7 @@ from django.db import OperationalError, connections
 
 from mcp_app.exceptions import Cancelled
 from mcp_app.jobs.reporting import Reporter
-from mcp_app.sqlite import is_locked
+from mcp_app.runtime.sqlite import is_locked
 
 UNWINDING = ("SAVEPOINT", "RELEASE", "ROLLBACK")
 # SQLite refuses at once, without waiting, where waiting could never end.

@@ -10,7 +10,7 @@ from typing import Any
 from django.db import OperationalError
 from django.utils import timezone
 
-from mcp_app import audit, background, tracing
+from mcp_app import audit
 from mcp_app.components import Tool
 from mcp_app.conf import conf
 from mcp_app.context import Call, Peer
@@ -19,8 +19,9 @@ from mcp_app.jobs import records, running
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
 from mcp_app.registry import Registry
-from mcp_app.sqlite import is_locked
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background, tracing
+from mcp_app.runtime.sqlite import is_locked
+from mcp_app.runtime.transactions import bookkeeping
 
 brokers = LazyModule("mcp_app.jobs.brokers")
 

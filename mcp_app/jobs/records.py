@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from mcp_app import audit, background
+from mcp_app import audit
 from mcp_app.catalog import Catalog
 from mcp_app.components import Component
 from mcp_app.conf import conf
@@ -22,7 +22,8 @@ from mcp_app.jobs.rows import Row
 from mcp_app.models import Job
 from mcp_app.registry import servers
 from mcp_app.request import MCPRequest
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 State = Job.State
 

@@ -11,7 +11,7 @@ from django.db import connections
 from django.db.models import Model
 from django.db.models.constants import OnConflict
 
-from mcp_app import sqlite
+from mcp_app.runtime import sqlite
 
 M = TypeVar("M", bound=Model)
 Names = tuple[str, ...]

@@ -11,7 +11,7 @@ from django.db import InterfaceError, OperationalError, close_old_connections, c
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
 
-from mcp_app import audit, auth, calls, host
+from mcp_app import audit, auth, calls
 from mcp_app.catalog import Catalog
 from mcp_app.components import Component
 from mcp_app.conf import conf
@@ -33,6 +33,7 @@ from mcp_app.models import Job
 from mcp_app.questions import Answers, InputRequired
 from mcp_app.registry import servers
 from mcp_app.request import MCPRequest
+from mcp_app.runtime import host
 
 logger = logging.getLogger("mcp_app.jobs")
 

@@ -4,14 +4,14 @@ import math
 
 from django.utils import timezone
 
-from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.jobs import pacing, pulses, queueing, records
 from mcp_app.jobs.running import LOST
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
-from mcp_app.pool import pool
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.pool import pool
+from mcp_app.runtime.transactions import bookkeeping
 
 brokers = LazyModule("mcp_app.jobs.brokers")
 

@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
-from mcp_app.components import Schema
 from mcp_app.content import Result, text_block
 from mcp_app.exceptions import NotFound, quote
 from mcp_app.functions import FunctionTool
+from mcp_app.inputs.schema import Schema
 from mcp_app.jobs import records
 from mcp_app.models import Job
 from mcp_app.request import MCPRequest

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from django.dispatch import receiver
 
-from mcp_app import background
 from mcp_app.jobs import records
 from mcp_app.models import Job
+from mcp_app.runtime import background
 
 # A job that has just been made may well be a quick one, so the poll starts fast.
 FASTEST, SLOWEST = 0.005, 0.03

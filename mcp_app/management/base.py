@@ -9,7 +9,7 @@ from django.db import OperationalError, ProgrammingError
 
 from mcp_app.health import examine_database
 from mcp_app.registry import Registry, served
-from mcp_app.sqlite import is_locked
+from mcp_app.runtime.sqlite import is_locked
 
 LOCKED = (
     "Nothing was changed: other work, most likely a running job, holds the SQLite database's one "

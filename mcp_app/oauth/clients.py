@@ -27,7 +27,7 @@ from mcp_app.auth.standings import primary
 from mcp_app.conf import conf
 from mcp_app.exceptions import quote
 from mcp_app.models.tokens import hash_secret
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime.transactions import bookkeeping
 
 Application = get_application_model()
 

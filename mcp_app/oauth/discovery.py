@@ -8,8 +8,8 @@ from django.urls import Resolver404, get_resolver
 
 from mcp_app.addresses import endpoint_url
 from mcp_app.auth.scopes import issuers_for
-from mcp_app.host import bearer_only
 from mcp_app.registry import DEFAULT, Registry, served
+from mcp_app.runtime.host import bearer_only
 
 View = Callable[..., HttpResponseBase]
 

@@ -24,7 +24,7 @@ from mcp_app.exceptions import Refusal
 from mcp_app.oauth import clients
 from mcp_app.oauth.discovery import View
 from mcp_app.oauth.validator import authorization_server
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime.transactions import bookkeeping
 
 PARAMETERS = (
     *("client_id", "response_type", "redirect_uri", "scope", "state", "resource"),

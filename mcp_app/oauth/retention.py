@@ -6,12 +6,12 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 from oauth2_provider.models import get_grant_model
 
-from mcp_app import background
 from mcp_app.auth.oauth import RefreshToken
 from mcp_app.auth.standings import primary
 from mcp_app.conf import conf
 from mcp_app.oauth.clients import GRANT_TYPE, Application
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 UNUSED_CLIENT_LIFETIME = timedelta(days=7)
 CHUNK = 900

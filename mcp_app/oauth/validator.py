@@ -20,7 +20,7 @@ from mcp_app.auth.users import may_sign_in
 from mcp_app.conf import conf
 from mcp_app.oauth import clients
 from mcp_app.registry import DEFAULT, Registry, served
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime.transactions import bookkeeping
 
 REFRESH_PREFIX = "mcprt_"
 # How long a refresh token may be used again: by a second window, or after a lost reply.

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp_app import codec
-from mcp_app.components import Schema, Tool
+from mcp_app.components import Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
 from mcp_app.exceptions import ToolError
+from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.lazy import LazyModule
 from mcp_app.orm import describe, queries, writes
 from mcp_app.orm.access import Access
 from mcp_app.request import MCPRequest
-from mcp_app.schema import tidy_arguments
 
 aggregates = LazyModule("mcp_app.orm.aggregates")
 deletion = LazyModule("mcp_app.orm.deletion")

@@ -16,9 +16,9 @@ from django.db.models import Model
 from django.utils import dateparse, timezone
 
 from mcp_app import codec
-from mcp_app.dates import read_date
 from mcp_app.exceptions import NotFound, did_you_mean, quote
-from mcp_app.numerals import spell_number
+from mcp_app.inputs.dates import read_date
+from mcp_app.inputs.numerals import spell_number
 from mcp_app.orm.members import is_custom, key_members, kind_of
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")

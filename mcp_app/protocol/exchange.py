@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from django.db import InterfaceError, OperationalError
 from django.urls import set_script_prefix
 
-from mcp_app import auth, host
+from mcp_app import auth
 from mcp_app.calls import Await
 from mcp_app.catalog import Catalog
 from mcp_app.conf import conf
@@ -28,6 +28,7 @@ from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
+from mcp_app.runtime import host
 
 logger = logging.getLogger("mcp_app.protocol")
 

@@ -6,8 +6,9 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from mcp_app.components import Schema, Tool
+from mcp_app.components import Tool
 from mcp_app.exceptions import ProtocolError, quote
+from mcp_app.inputs.schema import Schema
 
 HEADER_MISMATCH = -32020
 # The member of params that Mcp-Name mirrors.

@@ -4,7 +4,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, cast
 
-from mcp_app import audit, auth, calls, uris
+from mcp_app import audit, auth, calls
 from mcp_app.auth.limits import who
 from mcp_app.components import Component, Resource, Tool
 from mcp_app.conf import conf
@@ -23,13 +23,14 @@ from mcp_app.exceptions import (
     did_you_mean,
     quote,
 )
+from mcp_app.inputs import uris
+from mcp_app.inputs.schema import decode_once
 from mcp_app.jobs.tools import GET_JOB
 from mcp_app.protocol import headers, rounds, shapes, tasks_calls
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 from mcp_app.questions import InputRequired
-from mcp_app.schema import decode_once
-from mcp_app.turns import Turn, turns
+from mcp_app.runtime.turns import Turn, turns
 
 RESOURCE_NOT_FOUND = -32002  # Of the session era only.
 TURN = "turn"

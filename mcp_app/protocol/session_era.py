@@ -14,7 +14,7 @@ from mcp_app.protocol.invocations import find_resource
 from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS, REVISIONS, STATELESS
 from mcp_app.protocol.rpc import RPC, invalid_params, member, read_log_level
 from mcp_app.protocol.stateless_era import unsupported
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime.transactions import bookkeeping
 
 MAX_CAPABILITIES_BYTES = 16384
 UNBATCHED = ("initialize", "subscriptions/listen")

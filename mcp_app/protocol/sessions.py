@@ -5,7 +5,6 @@ from typing import Any
 
 from django.utils import timezone
 
-from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Refusal
@@ -13,7 +12,8 @@ from mcp_app.models import Session
 from mcp_app.protocol import cancellation
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.revisions import REVISIONS
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 
 STALENESS = 0.1
 

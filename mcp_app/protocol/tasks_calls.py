@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from asgiref.sync import async_to_sync, iscoroutinefunction
 
-from mcp_app import background, calls, codec, jobs
+from mcp_app import calls, codec, jobs
 from mcp_app.components import Tool
 from mcp_app.conf import conf
 from mcp_app.content import Result
@@ -28,7 +28,8 @@ from mcp_app.protocol.exchange import Steps
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
 from mcp_app.protocol.streams import holding_stream
 from mcp_app.questions import InputRequired
-from mcp_app.transactions import LazyTransaction
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import LazyTransaction
 
 STATE_PREFIX = "job:"
 MIN_RETENTION = 1

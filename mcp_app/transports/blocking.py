@@ -8,10 +8,10 @@ from time import monotonic
 
 from django.db import close_old_connections
 
-from mcp_app import background
 from mcp_app.conf import conf
-from mcp_app.pool import pool
 from mcp_app.protocol.exchange import Wait
+from mcp_app.runtime import background
+from mcp_app.runtime.pool import pool
 from mcp_app.transports.http import HTTPExchange, Piece
 
 ORPHAN_SECONDS = 60  # How long a call may hold a thread waiting, once its client has gone.

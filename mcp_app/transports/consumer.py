@@ -7,11 +7,11 @@ from typing import Any
 
 from channels.generic.http import AsyncHttpConsumer
 
-from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.protocol.jsonrpc import Spliced
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
+from mcp_app.runtime import background
 from mcp_app.transports.http import JSON_HEADERS, HTTPExchange, Piece, body_too_large
 from mcp_app.transports.runner import Runner
 

@@ -10,10 +10,10 @@ from urllib.parse import unquote
 from daphne.endpoints import build_endpoint_description_strings
 from daphne.server import Server
 
-from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.exceptions import ProtocolError
 from mcp_app.protocol import jsonrpc
+from mcp_app.runtime import background
 from mcp_app.transports.http import body_too_large
 
 LINGER_SECONDS = 2

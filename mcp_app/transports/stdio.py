@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from django.db import connections
 
-from mcp_app import background, pipes
+from mcp_app import pipes
 from mcp_app.auth import caller_for
 from mcp_app.auth.callers import callers
 from mcp_app.conf import conf
@@ -17,7 +17,8 @@ from mcp_app.protocol import jsonrpc, listening, methods, sessions
 from mcp_app.protocol.exchange import Exchange, Steps, Wait
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
-from mcp_app.transactions import bookkeeping
+from mcp_app.runtime import background
+from mcp_app.runtime.transactions import bookkeeping
 from mcp_app.transports.http import body_too_large
 from mcp_app.transports.runner import Runner
 

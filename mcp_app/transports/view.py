@@ -7,11 +7,11 @@ from django.core.handlers.asgi import ASGIRequest
 from django.db import connections, router
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 
-from mcp_app import background
 from mcp_app.conf import conf
 from mcp_app.models import Token
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
+from mcp_app.runtime import background
 from mcp_app.transports.blocking import Driver
 from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
 

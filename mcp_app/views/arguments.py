@@ -8,11 +8,10 @@ from typing import Any, Literal
 
 from django import forms
 
-from mcp_app.components import Schema
 from mcp_app.exceptions import quote
-from mcp_app.form_data import as_text, field_data, read_file
-from mcp_app.form_schemas import field_schema
-from mcp_app.schema import invalid_arguments
+from mcp_app.inputs.form_data import as_text, field_data, read_file
+from mcp_app.inputs.form_schemas import field_schema
+from mcp_app.inputs.schema import Schema, invalid_arguments
 
 Place = Literal["path", "query", "body", "inputs"]
 

@@ -16,8 +16,8 @@ from django.views.generic.edit import (
 )
 from django.views.generic.list import MultipleObjectMixin
 
-from mcp_app.form_schemas import fields_of
 from mcp_app.functions.hints import is_a
+from mcp_app.inputs.form_schemas import fields_of
 from mcp_app.views import sources
 from mcp_app.views.arguments import Argument, InputsArgument
 from mcp_app.views.endpoints import Endpoint

@@ -10,7 +10,7 @@ from django import forms
 from django.views.generic.detail import SingleObjectMixin
 from django.views.generic.edit import BaseCreateView, ProcessFormView
 
-from mcp_app.form_schemas import fields_of, key_schema
+from mcp_app.inputs.form_schemas import fields_of, key_schema
 from mcp_app.views import sources, wrappers
 from mcp_app.views.arguments import Argument, Place, field_arguments
 from mcp_app.views.bodies import Body, form_body, json_body

@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 
-from mcp_app.form_schemas import choices_of, no_queries
+from mcp_app.inputs.form_schemas import choices_of, no_queries
 from mcp_app.views.arguments import Argument, field_arguments
 
 

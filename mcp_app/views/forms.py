@@ -17,7 +17,7 @@ from django.core.exceptions import NON_FIELD_ERRORS
 from django.http import HttpRequest, QueryDict
 
 from mcp_app.exceptions import ToolError
-from mcp_app.form_schemas import choices_of, choices_schema
+from mcp_app.inputs.form_schemas import choices_of, choices_schema
 from mcp_app.views.arguments import FieldArgument, Submission
 
 current: ContextVar["FormWatcher | None"] = ContextVar("form_watcher", default=None)

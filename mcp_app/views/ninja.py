@@ -10,9 +10,8 @@ from ninja.security.apikey import APIKeyHeader
 from ninja.security.http import HttpAuthBase
 
 from mcp_app import codec
-from mcp_app.components import Schema
-from mcp_app.form_schemas import FILE_SCHEMA
-from mcp_app.schema import alternatives, plain_schema
+from mcp_app.inputs.form_schemas import FILE_SCHEMA
+from mcp_app.inputs.schema import Schema, alternatives, plain_schema
 from mcp_app.views import wrappers
 from mcp_app.views.arguments import Argument, FileArgument
 from mcp_app.views.bodies import Body, form_body, json_body

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from mcp_app.exceptions import ToolError, did_you_mean
-from mcp_app.form_data import TRUTH, as_text
+from mcp_app.inputs.form_data import TRUTH, as_text
 
 CONTROLS = ("input", "select", "textarea", "button")
 NOT_VALUES = ("submit", "button", "image", "reset", "file")

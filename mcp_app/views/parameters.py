@@ -9,9 +9,8 @@ from typing import Any, Literal
 from django.db.models import Model
 from django.urls import converters
 
-from mcp_app.components import Schema
 from mcp_app.functions.hints import is_a, is_ordinary, leaves
-from mcp_app.schema import type_schema
+from mcp_app.inputs.schema import Schema, type_schema
 from mcp_app.views.arguments import Argument, PathArgument, Place, TypedArgument
 from mcp_app.views.routes import Route
 

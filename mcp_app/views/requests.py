@@ -19,8 +19,8 @@ from django.urls import (
 )
 from django.utils.crypto import salted_hmac
 
-from mcp_app import host
 from mcp_app.request import MCPRequest, Messages
+from mcp_app.runtime import host
 from mcp_app.views import omissions
 from mcp_app.views.bodies import Body, pairs
 

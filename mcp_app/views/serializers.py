@@ -5,9 +5,9 @@ from typing import Any
 from rest_framework import ISO_8601, serializers
 from rest_framework.settings import api_settings
 
-from mcp_app import form_schemas
-from mcp_app.components import Schema
-from mcp_app.form_schemas import described
+from mcp_app.inputs import form_schemas
+from mcp_app.inputs.form_schemas import described
+from mcp_app.inputs.schema import Schema
 from mcp_app.views.arguments import nullable
 
 SCHEMAS: list[tuple[Any, Schema]] = [

@@ -10,13 +10,13 @@ import docstring_parser
 from django.core import checks
 from django.core.exceptions import PermissionDenied
 
-from mcp_app.components import Schema, Tool
+from mcp_app.components import Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
 from mcp_app.exceptions import log_failure
+from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.lazy import LazyModule
 from mcp_app.request import MCPRequest
-from mcp_app.schema import tidy_arguments
 from mcp_app.views import guards
 from mcp_app.views.arguments import Argument, Submission, TypedArgument, by_name, object_schema
 from mcp_app.views.endpoints import Endpoint

@@ -5,7 +5,8 @@ import sys
 import pytest
 from django.contrib.auth.models import Group, User
 
-from mcp_app.checks import check_server, check_settings
+from mcp_app.checks.project import check_settings
+from mcp_app.checks.servers import check_server
 
 WRITES_GROUPS = {"fields": ["id"], "operations": ["update"], "writable_fields": ["groups"]}
 

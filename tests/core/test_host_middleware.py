@@ -10,10 +10,11 @@ from django.db import models
 from django.http import HttpResponseForbidden
 from django.utils.decorators import async_only_middleware
 
-from mcp_app import ProtocolError, auth, background, host
+from mcp_app import ProtocolError, auth
 from mcp_app.auth.callers import callers
 from mcp_app.models import Token
 from mcp_app.request import MCPRequest
+from mcp_app.runtime import background, host
 from mcp_app.testing import Client
 
 current = threading.local()

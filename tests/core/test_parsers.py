@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_app import ToolError, codec
-from mcp_app.dates import read_date
-from mcp_app.schema import tidy_arguments, type_schema
-from mcp_app.uris import URITemplate
+from mcp_app.inputs.dates import read_date
+from mcp_app.inputs.schema import tidy_arguments, type_schema
+from mcp_app.inputs.uris import URITemplate
 
 days = st.dates(dt.date(1100, 1, 1))
 json_values = st.recursive(

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mcp_app import Server
-from mcp_app.checks import check_server
+from mcp_app.checks.servers import check_server
 from mcp_app.switches import set_switches
 
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 from django.db import DataError, OperationalError
 
-from mcp_app import background
+from mcp_app.runtime import background
 
 
 @pytest.fixture

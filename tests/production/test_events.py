@@ -6,11 +6,12 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_app import background, codec, retention
+from mcp_app import codec, retention
 from mcp_app.events.cursors import Cursor
 from mcp_app.events.hubs import Hub
 from mcp_app.events.layer import Doorbell
 from mcp_app.models import Event
+from mcp_app.runtime import background
 from tests.production.deployment import LAYERS
 
 

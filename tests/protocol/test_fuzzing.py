@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mcp_app import Context, ProtocolError
+from mcp_app.inputs.uris import URITemplate
 from mcp_app.protocol import headers, jsonrpc, methods
-from mcp_app.uris import URITemplate
 from tests.protocol.schemas import REVISIONS
 from tests.transports.wire import CAPABILITIES, STATELESS, Speaker, Wire
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_app.checks import check_server
+from mcp_app.checks.servers import check_server
 from mcp_app.testing import Client
 from tests.views.depot.admin import site
 from tests.views.depot.models import Carrier, Item, Parcel

@@ -5,7 +5,7 @@ from django.urls import path
 from rest_framework import authentication, exceptions, permissions, views
 from rest_framework.response import Response
 
-from mcp_app.checks import check_server
+from mcp_app.checks.servers import check_server
 
 
 class Whoami(views.APIView):

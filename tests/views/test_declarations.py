@@ -2,7 +2,7 @@ import pytest
 from django.http import HttpResponse
 from django.urls import include, path, re_path
 
-from mcp_app.checks import check_server
+from mcp_app.checks.servers import check_server
 from tests.views.depot import views
 from tests.views.depot.models import Parcel
 

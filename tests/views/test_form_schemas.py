@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_app import ToolError
-from mcp_app.form_data import form_data
-from mcp_app.form_schemas import form_schema
+from mcp_app.inputs.form_data import form_data
+from mcp_app.inputs.form_schemas import form_schema
 from tests.views.depot.models import Carrier
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_app.checks import check_server
+from mcp_app.checks.servers import check_server
 from tests.views.depot import ninja_api
 from tests.views.depot.models import Parcel
 

@@ -1,7 +1,6 @@
 """What ``manage.py check --deploy`` says of the endpoints. None of it connects to anything."""
 
 from collections.abc import Iterator
-from ipaddress import ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,18 +15,6 @@ from mcp_app.models import Token
 from mcp_app.registry import served
 
 OTHER_THREADS = 4  # Our chores, and a page or two of the host's.
-
-
-@register("mcp")
-def check_proxies(**kwargs: Any) -> list[CheckMessage]:
-    proxies = conf.TRUSTED_PROXIES
-    try:
-        for proxy in proxies if isinstance(proxies, list | tuple) else ():
-            ip_network(proxy.strip(), strict=False)
-    except (ValueError, AttributeError):
-        message = "MCP['TRUSTED_PROXIES'] has an entry that is not an address."
-        return [Error(message, "Write each as '10.0.0.5' or '10.0.0.0/8'.", id="mcp_app.E601")]
-    return []
 
 
 @register("mcp", deploy=True)

@@ -18,7 +18,7 @@ from django.dispatch import receiver
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
-from mcp_app.turns import Turn, turns
+from mcp_app.runtime.turns import Turn, turns
 
 logger = logging.getLogger("mcp_app.pool")
 

@@ -13,8 +13,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
 from mcp_app.exceptions import log_failure
-from mcp_app.sqlite import when_free
-from mcp_app.statements import Effect, effect_of
+from mcp_app.runtime.sqlite import when_free
+from mcp_app.runtime.statements import Effect, effect_of
 
 logger = logging.getLogger("mcp_app.transactions")
 

@@ -15,9 +15,9 @@ from django.utils import formats
 from django.utils.datastructures import MultiValueDict
 
 from mcp_app import codec
-from mcp_app.dates import read_date
 from mcp_app.exceptions import ToolError, quote
-from mcp_app.form_schemas import choices_of, fields_of, takes_many
+from mcp_app.inputs.dates import read_date
+from mcp_app.inputs.form_schemas import choices_of, fields_of, takes_many
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 TRUTH |= {"false": False, "no": False, "off": False, "0": False}

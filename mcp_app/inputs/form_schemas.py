@@ -11,7 +11,7 @@ from django.db import connections
 from django.utils.choices import flatten_choices
 from django.utils.html import strip_tags
 
-from mcp_app.components import Schema
+from mcp_app.inputs.schema import Schema
 
 MAX_CHOICES = 300
 COLUMN_RANGE = 2**31 - 1  # Limits this far out come from the database, and tell nothing.

@@ -12,9 +12,12 @@ from django.utils import timezone
 
 from mcp_app import codec
 from mcp_app.conf import conf
-from mcp_app.dates import read_date
 from mcp_app.exceptions import ToolError, did_you_mean, quote
-from mcp_app.numerals import DECIMAL_PATTERN, spell_number
+from mcp_app.inputs.dates import read_date
+from mcp_app.inputs.numerals import DECIMAL_PATTERN, spell_number
+from mcp_app.lazy import LazyModule
+
+pydantic = LazyModule("pydantic")
 
 Schema = dict[str, Any]
 Problems = dict[str, list[str]]
@@ -29,8 +32,6 @@ LOOK_AROUND = ("(?=", "(?!", "(?<=", "(?<!")
 
 
 def type_schema(annotation: Any) -> Schema:
-    import pydantic  # Slow to import, and not needed to start the host.
-
     return plain_schema(pydantic.TypeAdapter(annotation).json_schema())
 
 

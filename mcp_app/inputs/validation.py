@@ -11,7 +11,7 @@ import pydantic
 import referencing
 
 from mcp_app.exceptions import ProtocolError, quote
-from mcp_app.schema import MAX_PROBLEMS, Problems, Schema, invalid_arguments
+from mcp_app.inputs.schema import MAX_PROBLEMS, Problems, Schema, invalid_arguments
 
 
 def validate(validator: Any, values: Any, context: Any = None) -> Any:

@@ -1,0 +1,1 @@
+"""Describing what clients may send, and reading it as it was meant."""

@@ -1,0 +1,1 @@
+"""What our work runs on and inside: threads, transactions and the project's middleware."""
