@@ -7,7 +7,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
 
-from django.db import router, transaction
+from django.db import transaction
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
@@ -15,7 +15,7 @@ from mcp_app.events import hub
 from mcp_app.models import Switch
 from mcp_app.registry import topics_for
 from mcp_app.runtime import background
-from mcp_app.runtime.transactions import atomic_as
+from mcp_app.runtime.transactions import writing
 
 STALENESS = 0.1
 
@@ -100,7 +100,7 @@ switchboard = Switchboard()
 
 def set_switches(server: str, keys: Iterable[str], **values: Any) -> list[Switch]:
     """Change ``enabled``, ``groups`` or ``description`` of several components at once."""
-    with atomic_as(transaction.get_connection(router.db_for_write(Switch)), "IMMEDIATE"):
+    with writing(Switch):
         return [Switch.objects.update_or_create(values, server=server, key=key)[0] for key in keys]
 
 

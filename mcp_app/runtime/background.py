@@ -209,6 +209,12 @@ def start() -> None:
     started.send(sender=None)
 
 
+def start_outside_tests() -> None:
+    """For our views. Only a test is in a transaction there, and threads would not see its rows."""
+    if not running and not any(c.in_atomic_block for c in connections.all(initialized_only=True)):
+        start()
+
+
 @atexit.register
 def stop() -> None:
     """End the threads and write what is waiting."""

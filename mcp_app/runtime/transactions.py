@@ -4,7 +4,7 @@ import inspect
 import logging
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -31,6 +31,11 @@ def atomic_as(connection: Any, sqlite_mode: str) -> Iterator[None]:
             stack.callback(setattr, connection, "transaction_mode", usual)
         stack.enter_context(transaction.atomic(connection.alias))
         yield
+
+
+def writing(model: type[Model]) -> AbstractContextManager[None]:
+    """A transaction that waits for SQLite's lock, where one that reads first would just fail."""
+    return atomic_as(connections[router.db_for_write(model)], "IMMEDIATE")
 
 
 class LazyTransaction:

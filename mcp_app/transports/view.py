@@ -4,11 +4,9 @@ from collections.abc import Generator, Iterator
 from contextvars import copy_context
 
 from django.core.handlers.asgi import ASGIRequest
-from django.db import connections, router
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 
 from mcp_app.conf import conf
-from mcp_app.models import Token
 from mcp_app.registry import Registry
 from mcp_app.request import MCPRequest
 from mcp_app.runtime import background
@@ -17,9 +15,7 @@ from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
 
 
 def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
-    # Only a test is in a transaction here, and other threads would not see its rows.
-    if not background.running and not connections[router.db_for_write(Token)].in_atomic_block:
-        background.start()
+    background.start_outside_tests()
     body = request.read(conf.MAX_BODY_BYTES + 1)
     exchange = HTTPExchange(server, rebuild(request, body))
     exchange.can_listen = False
