@@ -17,6 +17,7 @@ from django.utils.datastructures import MultiValueDict
 from mcp_app import codec
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.inputs.dates import read_date
+from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.form_schemas import choices_of, fields_of, takes_many
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True}
@@ -96,6 +97,8 @@ def input_text(field: forms.Field, value: Any) -> str:
         return day.strftime(own[0]) if own else day.isoformat()[:10]
     if isinstance(field, forms.DateTimeField):
         return read_date(str(value)).isoformat()
+    if type(field).to_python is forms.DurationField.to_python:  # A subclass may read 1:30 its way.
+        return str(read_duration(value))
     if isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField):
         return read_choice(choices_of(field), as_text(value))
     if field.localize and isinstance(value, float | Decimal):

@@ -9,11 +9,13 @@ from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
+from django.utils.duration import duration_iso_string
 
 from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.inputs.dates import read_date
+from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.numerals import DECIMAL_PATTERN, spell_number
 from mcp_app.lazy import LazyModule
 
@@ -162,7 +164,7 @@ def tidy_scalar(options: list[Schema], value: Any) -> Any:
         formats = {option.get("format") for option in options}
         if "time" in formats:
             raise ValueError(f"Write a time as HH:MM; got {value}.")
-        if formats & DATE_FORMATS:
+        if formats & DATE_FORMATS or "duration" in formats:
             return tidy_string(options, str(value))
     return value
 
@@ -185,6 +187,8 @@ def tidy_string(options: list[Schema], text: str) -> Any:
         return spell_number(text)
     if all(option.get("format") in DATE_FORMATS and "pattern" not in option for option in options):
         return spell_date(text, {option["format"] for option in options})
+    if all(option.get("format") == "duration" for option in options):
+        return duration_iso_string(read_duration(text))
     return text
 
 
