@@ -3,7 +3,7 @@
 import base64
 import datetime
 import mimetypes
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -100,7 +100,7 @@ def input_text(field: forms.Field, value: Any) -> str:
     if type(field).to_python is forms.DurationField.to_python:  # A subclass may read 1:30 its way.
         return str(read_duration(value))
     if isinstance(field, forms.ChoiceField) and not isinstance(field, forms.ModelChoiceField):
-        return read_choice(choices_of(field), as_text(value))
+        return str(read_choice(choices_of(field), as_text(value)))
     if field.localize and isinstance(value, float | Decimal):
         return str(formats.localize_input(value))
     return as_text(value)
@@ -126,14 +126,14 @@ def read_boolean(value: Any) -> bool:
         raise ValueError(f"Give true or false, not {quote(value)}.") from None
 
 
-def read_choice(choices: list[tuple[Any, Any]], text: str) -> str:
+def read_choice(choices: Collection[tuple[Any, Any]], text: str) -> Any:
     """Take a choice by its value or its label, in any letter case, where that is unambiguous."""
     if any(text == str(key) for key, _ in choices):
         return text
     for side in (0, 1):
         keys = [pair[0] for pair in choices if str(pair[side]).casefold() == text.casefold()]
         if len(keys) == 1:
-            return str(keys[0])
+            return keys[0]
     return text
 
 

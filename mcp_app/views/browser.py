@@ -72,11 +72,14 @@ class BrowserEndpoint(Endpoint):
         if self.method != "GET":
             return
         yield from filter_arguments(view, self.model)
+        # Any other key that the code looks up might make a GET act, so it must be declared.
+        names = sources.page_lookups(self.code)
         if isinstance(view, MultipleObjectMixin) and (
             view.paginate_by or not is_framework(view.get_paginate_by)
         ):
-            schema = {"type": "integer", "minimum": 1, "description": "The page of the list."}
-            yield Argument(name=view.page_kwarg, place="query", schema=schema)
+            names.append(view.page_kwarg)
+        schema = {"type": "integer", "minimum": 1, "description": "The page of the list."}
+        yield from (Argument(name=name, place="query", schema=schema) for name in names)
 
     def fill_in(self, visit: "Visit") -> None:
         """Open the form's page first, as a browser does, if only the page has what was omitted."""

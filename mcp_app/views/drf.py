@@ -19,7 +19,7 @@ from mcp_app.functions.hints import is_a
 from mcp_app.inputs.form_schemas import described, no_queries
 from mcp_app.inputs.schema import invalid_arguments
 from mcp_app.views import sources, wrappers
-from mcp_app.views.arguments import Argument, FileArgument
+from mcp_app.views.arguments import Argument, ChoiceArgument, FileArgument
 from mcp_app.views.bodies import Body, form_body, has_files, json_body
 from mcp_app.views.endpoints import METHODS, Endpoint
 from mcp_app.views.filters import filter_arguments
@@ -147,7 +147,9 @@ class RestEndpoint(Endpoint):
             if self.is_partial:
                 schema.pop("default", None)
             is_file = isinstance(getattr(field, "child", field), serializers.FileField)
-            kind = FileArgument if is_file else Argument
+            kind: Any = FileArgument if is_file else Argument
+            if isinstance(field, serializers.ChoiceField):
+                kind = partial(ChoiceArgument, choices=field.choices)
             required = field.required and not self.is_partial
             yield kind(name=name, place="body", schema=schema, required=required)
         if self.method == "GET":

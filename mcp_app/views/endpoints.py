@@ -1,6 +1,7 @@
 """What a view takes. Browser views, REST framework and Ninja each refine this."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from mcp_app.views.bodies import Body, form_body, json_body
 from mcp_app.views.options import RequestOptions
 from mcp_app.views.parameters import path_arguments, signature_arguments, typed_arguments
 from mcp_app.views.routes import Route
-from mcp_app.views.sources import is_framework
+from mcp_app.views.sources import is_framework, package_of
 
 if TYPE_CHECKING:
     from mcp_app.views.visits import Visit
@@ -96,13 +97,23 @@ class Endpoint:
 
     @property
     def is_json(self) -> bool:
-        return self.options.get("json", self.method != "POST")
+        return self.options.get("json", self.method != "POST" or self.reads_only_json)
+
+    @cached_property
+    def reads_only_json(self) -> bool:
+        decodes = re.search(r"loads\((self\.)?request\.body", self.code)
+        return (
+            bool(decodes)
+            and ".POST" not in self.code
+            and not isinstance(self.instance, ProcessFormView)
+        )
 
     @property
     def docstring(self) -> str:
-        """The nearest docstring that the project wrote. Django's describe only Django."""
+        """The nearest docstring from the view's own package. A library's describes the library."""
         owners = [self.handler, *getattr(self.source, "__mro__", [self.source])]
-        texts = (each.__doc__ for each in owners if not is_framework(each))
+        own = (each for each in owners if package_of(each) == package_of(self.source))
+        texts = (each.__doc__ for each in own if not is_framework(each))
         return inspect.cleandoc(next(filter(None, texts), ""))
 
     @property
@@ -173,6 +184,16 @@ class Endpoint:
     def get_own_arguments(self) -> Iterator[Argument]:
         """Yield the arguments that the view's framework shows."""
         yield from ()
+
+    def get_looked_up_arguments(self) -> Iterator[Argument]:
+        """Yield what the view's code looks up in the body, for when nothing else describes it."""
+        if not self.has_body or "params" in self.options:
+            return
+        for name in sorted(dict(self.read_by_hand).keys() - {"csrfmiddlewaretoken"}):
+            schema: dict[str, Any] = {} if self.is_json else {"type": "string"}
+            if re.search(rf"getlist\(\s*.{name}\b", self.code):
+                schema = {"type": "array", "items": schema}
+            yield Argument(name=name, place="body", schema=schema)
 
     @cached_property
     def query_params(self) -> set[str]:

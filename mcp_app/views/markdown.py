@@ -60,6 +60,8 @@ def lines_of(text: str) -> list[str]:
 
 
 def one_line(text: str) -> str:
+    if "\n\n#" in text:  # A heading's marks mean nothing in a cell or a link.
+        text = re.sub(r"\n\n#+ ", " ", text)
     return " ".join(text.replace(INDENT, " ").split())
 
 

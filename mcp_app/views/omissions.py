@@ -127,7 +127,7 @@ class OverwriteGuard:
             if self.deleted.isdisjoint([field.model, field.related_model])
         }
         if lost:
-            hint = ["Give this too, with its present value to keep it."]
+            hint = ["Give this too. Unless the view adds to it, its present value keeps it."]
             message = "The view would overwrite what was left out."
             raise ToolError(message, fields=dict.fromkeys(sorted(lost), hint))
 

@@ -1,16 +1,19 @@
 """What a browser would submit from a page, were its form sent untouched."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from mcp_app.exceptions import ToolError, did_you_mean
-from mcp_app.inputs.form_data import TRUTH, as_text
+from mcp_app.exceptions import ToolError, did_you_mean, quote
+from mcp_app.inputs.form_data import TRUTH, as_text, read_choice
+from mcp_app.inputs.form_schemas import MAX_CHOICES
 
 CONTROLS = ("input", "select", "textarea", "button")
 NOT_VALUES = ("submit", "button", "image", "reset", "file")
+KEY = re.compile(r"-?\d+")
 
 
 @dataclass(eq=False)
@@ -20,6 +23,12 @@ class Element:
     form: "Element | None" = None
     text: str = ""
     options: list["Element"] = field(default_factory=list)
+
+    @property
+    def choice(self) -> tuple[str, str]:
+        """An option's value and label."""
+        label = " ".join(self.text.split())
+        return self.attrs.get("value", label), label
 
 
 class ControlFinder(HTMLParser):
@@ -76,6 +85,7 @@ class PageForm:
     visible: dict[str, list[str]] = field(default_factory=dict)
     hidden: dict[str, list[str]] = field(default_factory=dict)
     boxes: dict[str, list[str]] = field(default_factory=dict)  # What each would send if ticked.
+    choices: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # Values and labels.
     names: set[str] = field(default_factory=set)  # Buttons too.
     unknown: set[str] = field(default_factory=set)  # Those whose value the page does not settle.
 
@@ -88,6 +98,7 @@ class PageForm:
         values = (self.hidden if kind == "hidden" else self.visible).setdefault(name, [])
         if control.tag == "select":
             values += selected_in(control)
+            self.choices[name] = [option.choice for option in control.options]
             if not values and "multiple" not in attrs:
                 self.unknown.add(name)
         elif control.tag == "textarea":
@@ -96,6 +107,8 @@ class PageForm:
             value = attrs.get("value", "on")
             if kind == "checkbox":
                 self.boxes.setdefault(name, []).append(value)
+            else:
+                self.choices.setdefault(name, []).append((value, value))
             if "checked" in attrs:
                 values.append(value)
         else:
@@ -108,21 +121,42 @@ class PageForm:
             for name, value in given.items()
         )
 
-    def read(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def read(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return a caller's values for inputs that the page shows, as the browser sends them."""
-        errors = {
-            name: [f"The form's page has no such input.{did_you_mean(name, self.visible)}"]
-            for name in inputs
-            if name not in self.visible
-        }
+        inputs, errors = {}, {}
+        for name, value in values.items():
+            try:
+                inputs[name] = self.spell(name, value)
+            except ValueError as error:
+                errors[name] = [str(error)]
         if errors:
             raise ToolError("Some inputs are not valid.", fields=errors)
-        values = dict(inputs)
-        for name, value in inputs.items():
-            truth, boxes = TRUTH.get(str(value).lower()), self.boxes.get(name, [])
-            if len(boxes) == 1 and truth is not None:
-                values[name] = boxes if truth else []
-        return values
+        return inputs
+
+    def spell(self, name: str, value: Any) -> Any:
+        if name not in self.visible:
+            known = ", ".join([*self.visible][:MAX_CHOICES]) or "none"
+            hint = did_you_mean(name, self.visible) or f" It has: {known}."
+            raise ValueError(f"The form's page has no such input.{hint}")
+        truth, boxes = TRUTH.get(str(value).lower()), self.boxes.get(name, [])
+        if len(boxes) == 1 and truth is not None:
+            return boxes if truth else []
+        choices = [choice for choice in self.choices.get(name, ()) if choice[0]]
+        if not choices or value in (None, "") or isinstance(value, dict):
+            return value
+        if isinstance(value, list):
+            return [self.spell(name, item) for item in value]
+        keys = [key for key, _ in choices]
+        if isinstance(value, bool):
+            value = next((key for key in keys if TRUTH.get(key.lower()) is value), value)
+        # A script may add options, so any number may be a key. No other text can be, among numbers.
+        if KEY.fullmatch(as_text(value)):
+            return value
+        text = read_choice(choices, as_text(value))
+        if text not in keys and all(map(KEY.fullmatch, keys)):
+            shown = ", ".join(f"{key} = {label}" for key, label in choices[:MAX_CHOICES])
+            raise ValueError(f"{quote(value)} is not one of the choices: {shown}.")
+        return text
 
 
 def selected_in(select: Element) -> list[str]:
@@ -130,7 +164,7 @@ def selected_in(select: Element) -> list[str]:
     chosen = [option for option in select.options if "selected" in option.attrs]
     if not chosen and "multiple" not in select.attrs:
         chosen = [option for option in select.options[:1] if option.attrs.get("value") == ""]
-    return [option.attrs.get("value", " ".join(option.text.split())) for option in chosen]
+    return [option.choice[0] for option in chosen]
 
 
 def forms_in(html: str, page_path: str, target_path: str) -> list[PageForm]:
@@ -162,6 +196,7 @@ def choose(forms: list[PageForm], given: Mapping[str, Any]) -> PageForm:
     chosen = PageForm()
     for form in rivals:
         chosen.boxes |= form.boxes
+        chosen.choices |= form.choices
         chosen.unknown |= form.unknown
         for name, values in form.visible.items():
             is_agreed = all(other.visible.get(name, values) == values for other in rivals)

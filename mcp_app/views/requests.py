@@ -18,6 +18,7 @@ from django.urls import (
     set_urlconf,
 )
 from django.utils.crypto import salted_hmac
+from django.utils.encoding import escape_uri_path
 
 from mcp_app.request import MCPRequest, Messages
 from mcp_app.runtime import host
@@ -91,7 +92,7 @@ class ViewRequest(WSGIRequest):
             environ |= {"CONTENT_TYPE": body.content_type, "CONTENT_LENGTH": str(len(body.content))}
         super().__init__(environ)
         if method != "GET":  # Views send the browser back to the page that it came from.
-            self.META["HTTP_REFERER"] = self.build_absolute_uri()
+            self.META["HTTP_REFERER"] = self.build_absolute_uri(escape_uri_path(self.path))
         self.mcp_request = origin
         self.resolver_match = match
         self.session = SessionStore()

@@ -70,6 +70,14 @@ class Route:
         return "/" + "".join(str(pattern).strip("^$") for pattern in self.patterns)
 
     @property
+    def outline(self) -> str:
+        """The path with only the names of its groups, for a regex that would be hard to read."""
+        if "(" not in self.display:
+            return self.display
+        longest = max((text for text, _ in self.shapes.values()), key=len)
+        return "/" + PLACEHOLDER.sub(r"<\1>", longest)
+
+    @property
     def shapes(self) -> dict[frozenset[str], tuple[str, list[str]]]:
         return shapes(self.regex)
 

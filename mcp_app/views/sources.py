@@ -11,8 +11,12 @@ BODY_VARIABLE = re.compile(
 )
 
 
+def package_of(code: Any) -> str:
+    return (getattr(code, "__module__", None) or "builtins").partition(".")[0]
+
+
 def is_framework(code: Any) -> bool:
-    return (getattr(code, "__module__", None) or "builtins").partition(".")[0] in FRAMEWORKS
+    return package_of(code) in FRAMEWORKS
 
 
 def functions_of(view: Any) -> list[Any]:
@@ -63,3 +67,9 @@ def body_lookups(text: str) -> set[tuple[str, str]]:
     lookup = rf"""\b(?:{bodies})(?:\.get\(|\.getlist\(|\[)\s*["'](\w+)["']"""
     found = re.findall(rf"(?:\b(\w+) ?= ?[\w.(]*?)?{lookup}", text)
     return {(key, target or key) for target, key in found}
+
+
+def page_lookups(text: str) -> list[str]:
+    """Return the keys of page numbers that source text looks up in the query string."""
+    keys = re.findall(r"""\bGET(?:\.get\(|\[)[\s_(]*["']((?:\w+_)?page)["']""", text)
+    return [key for key in keys if not key.endswith("per_page")]

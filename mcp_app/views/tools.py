@@ -1,6 +1,7 @@
 """The tool that calls a view."""
 
 import logging
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import docstring_parser
 from django.core import checks
-from django.core.exceptions import PermissionDenied
 
+from mcp_app.catalog import denial
 from mcp_app.components import Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
@@ -37,19 +38,22 @@ class ViewTool(Tool):
 
     @cached_property
     def docstring(self) -> Any:
-        return docstring_parser.parse(self.endpoint.docstring)
+        # A line that starts with a Sphinx role would be taken for a field, and end the text.
+        return docstring_parser.parse(re.sub(r":[\w:]+:(?=`)", "", self.endpoint.docstring))
 
     def get_description(self) -> str:
         if self.description:
             return str(self.description)
         routes = self.endpoint.routes
-        where = routes[-1].display if routes else self.name
+        where = routes[-1].outline if routes else self.name
         return str(self.docstring.description or f"{self.endpoint.method} {where}").strip()
 
     @cached_property
     def arguments(self) -> dict[str, Argument]:
         endpoint = self.endpoint
         others = [*endpoint.get_declared_arguments(), *endpoint.get_own_arguments()]
+        if all(argument.place == "query" for argument in others):
+            others += endpoint.get_looked_up_arguments()
         fixed = endpoint.options.get("data", {})
         others = [argument for argument in others if argument.name not in fixed]
         arguments = by_name(endpoint.get_path_arguments(), others)
@@ -94,13 +98,7 @@ class ViewTool(Tool):
         return True
 
     def is_available(self, request: MCPRequest) -> bool:
-        try:
-            return self.is_understood and self.admits(request)
-        except PermissionDenied:
-            return False
-        except Exception as error:
-            log_failure(logger, f"A guard of the view {self.name!r}", error)
-            return False
+        return self.is_understood and denial(self.admits, request) is None
 
     def admits(self, request: MCPRequest) -> bool:
         return all(test(request.user) for test in self.user_tests)

@@ -14,7 +14,7 @@ from mcp_app.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.request import SECRET_NAME
 from mcp_app.views import failures, pages
-from mcp_app.views.arguments import Submission
+from mcp_app.views.arguments import FieldArgument, Submission
 from mcp_app.views.bodies import Body
 from mcp_app.views.endpoints import Endpoint
 from mcp_app.views.forms import FormWatcher
@@ -90,10 +90,10 @@ class Visit:
         return by_hand | {name: name for name in names}
 
     @contextmanager
-    def fetch(self, path: str, match: ResolverMatch) -> Iterator[Any]:
+    def fetch(self, path: str, match: ResolverMatch) -> Iterator[tuple[ViewRequest, Any]]:
         request = self.make_request("GET", path, match, Body())
         with self.watcher.watching(request), request.exchange() as response:
-            yield response
+            yield request, response
 
     def fill_in_from_page(self, routes: list[Route]) -> None:
         """Complete the body from the form's page, which is the view's own or at ``routes``."""
@@ -103,17 +103,26 @@ class Visit:
             values = {name: value for name, value in submission.path.items() if name in groups}
             page = locate(routes, values, self.urlconf)
         prefix, found = self.call.request.script_name.rstrip("/"), []
-        with self.fetch(*page) as response:
+        with self.fetch(*page) as (request, response):
             if response.status_code == 200 and not (response.streaming or self.endpoint.is_json):
                 html = response.content.decode(response.charset, "replace")
                 found = pages.forms_in(html, prefix + page[0], prefix + self.path)
             if routes and not found:
+                self.check(request, response)  # The page may say why.
                 raise ToolError(
                     "The page with this form does not offer it to you. Check the arguments."
                 )
             form = pages.choose(found, submission.inputs | submission.body)
             untouched = self.watcher.remember_page(form.hidden | form.visible)
-        given = form.read(submission.inputs) | submission.body
+        # A form's field has spelt its own value. Only the page knows how any other is sent.
+        plain = {
+            each.name for each in submission.given.values() if not isinstance(each, FieldArgument)
+        }
+        shown = {
+            name: submission.body[name]
+            for name in plain & form.visible.keys() & submission.body.keys()
+        }
+        given = form.read(submission.inputs) | submission.body | form.read(shown)
         self.unsure |= form.unknown - given.keys() - self.watcher.shown.keys()
         submission.body = untouched | given
 
@@ -123,7 +132,7 @@ class Visit:
             return
         stored, status = {}, 405
         if self.endpoint.can_get:
-            with self.fetch(self.path, self.match) as response:
+            with self.fetch(self.path, self.match) as (_, response):
                 status = response.status_code
                 if status == 200 and "json" in response.get("Content-Type", ""):
                     stored = codec.decode(response.getvalue())

@@ -1,6 +1,9 @@
 import pytest
+from django.contrib.auth.decorators import user_passes_test
+from django.db import OperationalError
 from django.http import HttpResponse
 from django.urls import include, path, re_path
+from django.views import View
 
 from mcp_app.checks.servers import check_server
 from tests.views.depot import views
@@ -20,6 +23,30 @@ def test_name_description_and_hints(server, mcp_client):
     assert tools["parcel_create"]["annotations"]["readOnlyHint"] is True
     assert tools["depot_claim"]["annotations"].get("readOnlyHint", False) is False
     assert tools["depot_claim"]["annotations"]["destructiveHint"] is True
+
+
+def test_description_is_whole_readable_and_not_a_librarys(offer, mount):
+    library = type("Base", (View,), {"__doc__": "Shows a formset.", "__module__": "library.views"})
+
+    class Basket(library):
+        def get(self, request, pk): ...
+
+    def board(request):
+        """Show the board. It needs a
+        :file:`board.html` template."""
+
+    mount(re_path(r"^basket/(?P<pk>[^/.]+)/$", Basket.as_view(), name="basket"))
+    assert offer("basket").listed["description"] == "GET /basket/<pk>/"
+    assert offer(board).listed["description"].endswith("`board.html` template.")
+
+
+def test_guard_that_cannot_reach_the_database_is_no_refusal(offer):
+    def is_member(user):
+        raise OperationalError
+
+    tool = offer(user_passes_test(is_member, redirect_field_name=None)(lambda request: None))
+    with pytest.raises(Exception, match="database"):
+        tool()
 
 
 def test_namespace_is_switched_off_and_only_reads(server, mcp_client):

@@ -68,6 +68,10 @@ def test_put_asks_for_what_it_would_reset_and_cannot_read(offer, mount, parcel):
     assert put(pk=parcel.pk, code="p-2", note="Wet").data["size"] == parcel.size
 
 
+def test_choice_is_taken_by_its_label(api, parcel):
+    assert api.call("api_parcel_detail_patch", pk=parcel.pk, size="small").data["size"] == 1
+
+
 def test_upload_keeps_the_models_defaults(api):
     api.call("api_parcel_list_post", code="a", label={"filename": "b.txt", "content": "aGk="})
     made = Parcel.objects.get()

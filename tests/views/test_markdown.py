@@ -16,6 +16,8 @@ from mcp_app.views.markdown import to_markdown
         ("<header>Site</header><p>Text</p><footer>Print</footer>", "Text"),
         ("<article><header><h2>Title</h2></header></article>", "## Title"),
         ("<p>Aside</p><div id='content'><header>Kept</header></div>", "Kept"),
+        ("<a href=/c><h3>Cart</h3>2 items</a>", "[Cart 2 items](/c)"),
+        ("<table><tr><th><h3>Cart</h3></table>", "| Cart |\n| --- |"),
         ("<main></main><p>Outside</p>", "Outside"),
         ("a<script>b</script><style>c</style><!-- d --><p hidden>e</p>", "a"),
         ("a<div style='display: none'>b</div><ul class='navbar'><li>c</ul>", "a"),

@@ -300,3 +300,46 @@ def test_inputs_are_sent_as_a_browser_finds_them(offer):
 
     sent = offer(view, method="POST")().data
     assert sent == {"early": ["1"], "a": ["<1"], "b": ["x\r\n&y"], "c": ["One", "2"]}
+
+
+def test_declared_params_are_sent_as_the_page_sends_them(offer, post_only, parcel, kept):
+    save = offer("save", page="sheet", params={"insured": bool, "size": str})
+    assert not save(pk=parcel.pk, insured=True, size="small").is_error
+    assert kept() == {"size": 1}
+
+
+def test_false_leaves_a_box_unticked_and_picks_an_option_that_means_no(offer, mount):
+    def comment(request):
+        if request.method == "POST":
+            return JsonResponse({name: request.POST.get(name) for name in ("public", "mail")})
+        return HttpResponse("""<form method=post><input type=checkbox name=public checked>
+            <input type=radio name=mail value=1 checked><input type=radio name=mail value=0>""")
+
+    mount(path("comment/", comment, name="comment"))
+    params = {"public": bool, "mail": bool}
+    tool = offer("comment", method="POST", page="comment", params=params)
+    assert tool(public=False, mail=False).text == '{"public":null,"mail":"0"}'
+
+
+def test_input_that_is_no_choice_is_told_the_choices(offer, post_only, parcel, kept):
+    save = offer("save", page="sheet")
+    result = save(pk=parcel.pk, inputs={"size": "Huge", "xyz": 1})
+    assert "size: 'Huge' is not one of the choices: 1 = Small, 2 = Large." in result.text
+    assert "It has: code, note, insured, size." in result.text
+    assert not save(pk=parcel.pk, inputs={"size": "Small"}).is_error
+    assert kept() == {"size": 1}
+
+
+def test_page_that_refuses_or_fails_says_why(offer, mount, caplog):
+    def refuse(request, pk):
+        messages.error(request, f"Parcel {1 // pk} is sealed.")
+        return redirect("/")
+
+    mount(
+        path("sheet/<int:pk>/", refuse, name="sheet"),
+        path("save/<int:pk>/", require_POST(store), name="save"),
+    )
+    save = offer("save", page="sheet")
+    assert "Parcel 1 is sealed." in save(pk=1).text
+    assert "failed on the server" in save(pk=0).text
+    assert "ZeroDivisionError" in caplog.text

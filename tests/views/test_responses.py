@@ -146,6 +146,14 @@ def test_guard_that_redirects_without_a_trace_hides_the_tool(offer, admin_user):
     assert offer(view, admin_user, method="POST")().data["redirect"].startswith("http://localhost/")
 
 
+def test_referer_holds_none_of_the_values(offer, mount):
+    mount(
+        path("add/", lambda request: HttpResponseRedirect(request.headers["Referer"]), name="add")
+    )
+    result = offer("add", method="POST", params={"quantity": int})(quantity=2)
+    assert result.data["redirect"] == "http://localhost/add/"
+
+
 def test_redirect_is_not_followed(answer):
     assert answer(HttpResponseRedirect("/depot/")).data == {"redirect": "/depot/", "messages": []}
 
