@@ -8,11 +8,11 @@ from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
-from mcp_app.inputs.form_data import TRUTH, as_text, read_choice
+from mcp_app.inputs.form_data import TRUTH, as_text, read_choice, read_file
 from mcp_app.inputs.form_schemas import MAX_CHOICES
 
 CONTROLS = ("input", "select", "textarea", "button")
-NOT_VALUES = ("submit", "button", "image", "reset", "file")
+NOT_VALUES = ("submit", "button", "image", "reset")
 KEY = re.compile(r"-?\d+")
 
 
@@ -86,6 +86,7 @@ class PageForm:
     hidden: dict[str, list[str]] = field(default_factory=dict)
     boxes: dict[str, list[str]] = field(default_factory=dict)  # What each would send if ticked.
     choices: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # Values and labels.
+    files: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)  # Buttons too.
     unknown: set[str] = field(default_factory=set)  # Those whose value the page does not settle.
 
@@ -95,6 +96,8 @@ class PageForm:
         self.names.add(name)
         if control.tag == "button" or kind in NOT_VALUES:
             return
+        if kind == "file":
+            return self.files.add(name)
         values = (self.hidden if kind == "hidden" else self.visible).setdefault(name, [])
         if control.tag == "select":
             values += selected_in(control)
@@ -134,29 +137,38 @@ class PageForm:
         return inputs
 
     def spell(self, name: str, value: Any) -> Any:
+        if name in self.files:
+            return [
+                read_file(item, name) for item in (value if isinstance(value, list) else [value])
+            ]
         if name not in self.visible:
-            known = ", ".join([*self.visible][:MAX_CHOICES]) or "none"
-            hint = did_you_mean(name, self.visible) or f" It has: {known}."
+            known = [*self.visible, *sorted(self.files)][:MAX_CHOICES]
+            hint = did_you_mean(name, known) or f" It has: {', '.join(known) or 'none'}."
             raise ValueError(f"The form's page has no such input.{hint}")
         truth, boxes = TRUTH.get(str(value).lower()), self.boxes.get(name, [])
         if len(boxes) == 1 and truth is not None:
             return boxes if truth else []
-        choices = [choice for choice in self.choices.get(name, ()) if choice[0]]
-        if not choices or value in (None, "") or isinstance(value, dict):
-            return value
-        if isinstance(value, list):
-            return [self.spell(name, item) for item in value]
-        keys = [key for key, _ in choices]
-        if isinstance(value, bool):
-            value = next((key for key in keys if TRUTH.get(key.lower()) is value), value)
-        # A script may add options, so any number may be a key. No other text can be, among numbers.
-        if KEY.fullmatch(as_text(value)):
-            return value
-        text = read_choice(choices, as_text(value))
-        if text not in keys and all(map(KEY.fullmatch, keys)):
-            shown = ", ".join(f"{key} = {label}" for key, label in choices[:MAX_CHOICES])
-            raise ValueError(f"{quote(value)} is not one of the choices: {shown}.")
+        if choices := [choice for choice in self.choices.get(name, ()) if choice[0]]:
+            return pick(choices, value)
+        return value
+
+
+def pick(choices: list[tuple[str, str]], value: Any) -> Any:
+    """Return the key of the option that a value names. A script may add others, with any number."""
+    if isinstance(value, list):
+        return [pick(choices, item) for item in value]
+    keys, text = [key for key, _ in choices], as_text(value)
+    if not text or KEY.fullmatch(text):
         return text
+    if isinstance(value, bool):
+        text = next((key for key in keys if TRUTH.get(key.lower()) is value), text)
+    text = read_choice(choices, text)
+    if text not in keys and all(map(KEY.fullmatch, keys)):
+        shown = (
+            key if key == label else f"{key} = {label}" for key, label in choices[:MAX_CHOICES]
+        )
+        raise ValueError(f"{quote(value)} is not one of the choices: {', '.join(shown)}.")
+    return text
 
 
 def selected_in(select: Element) -> list[str]:
@@ -197,6 +209,7 @@ def choose(forms: list[PageForm], given: Mapping[str, Any]) -> PageForm:
     for form in rivals:
         chosen.boxes |= form.boxes
         chosen.choices |= form.choices
+        chosen.files |= form.files
         chosen.unknown |= form.unknown
         for name, values in form.visible.items():
             is_agreed = all(other.visible.get(name, values) == values for other in rivals)

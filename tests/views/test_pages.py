@@ -343,3 +343,15 @@ def test_page_that_refuses_or_fails_says_why(offer, mount, caplog):
     assert "Parcel 1 is sealed." in save(pk=1).text
     assert "failed on the server" in save(pk=0).text
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_file_input_that_only_the_page_shows_takes_a_file(offer, mount):
+    def attach(request):
+        if request.method == "POST":
+            return JsonResponse({"scan": request.FILES["scan"].read().decode()})
+        return HttpResponse("<form method=post><input type=file name=scan></form>")
+
+    mount(path("attach/", attach, name="attach"))
+    tool = offer("attach", method="POST", page="attach")
+    assert tool(inputs={"scan": {"filename": "a.txt", "content": "aGk="}}).data == {"scan": "hi"}
+    assert "scan: The file's content is not valid base64" in tool(inputs={"scan": "a b?"}).text
