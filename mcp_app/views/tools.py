@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import docstring_parser
 from django.core import checks
+from django.core.exceptions import PermissionDenied
+from django.db import InterfaceError, OperationalError
 
-from mcp_app.catalog import denial
 from mcp_app.components import Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
@@ -98,7 +99,15 @@ class ViewTool(Tool):
         return True
 
     def is_available(self, request: MCPRequest) -> bool:
-        return self.is_understood and denial(self.admits, request) is None
+        try:
+            return self.is_understood and self.admits(request)
+        except (OperationalError, InterfaceError):
+            raise
+        except PermissionDenied:
+            return False
+        except Exception as error:
+            log_failure(logger, f"A guard of the view {self.name!r}", error)
+            return False
 
     def admits(self, request: MCPRequest) -> bool:
         return all(test(request.user) for test in self.user_tests)
