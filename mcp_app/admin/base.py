@@ -1,7 +1,6 @@
 """What the admin's pages share."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from functools import wraps
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,7 @@ from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
-from django.db import OperationalError, router, transaction
-from django.db.models import Model
+from django.db import OperationalError, transaction
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
@@ -22,11 +20,8 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.models import Job
 from mcp_app.registry import served
-from mcp_app.runtime import background
 from mcp_app.runtime.sqlite import is_locked
-from mcp_app.runtime.transactions import atomic_as
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -45,17 +40,6 @@ def is_superuser(request: HttpRequest) -> bool:
 def require(is_allowed: bool) -> None:
     if not is_allowed:
         raise PermissionDenied
-
-
-def writing(model: type[Model]) -> AbstractContextManager[None]:
-    """A transaction that waits for SQLite's lock, where one that reads first would just fail."""
-    return atomic_as(transaction.get_connection(router.db_for_write(model)), "IMMEDIATE")
-
-
-def start_background() -> None:
-    """Under WSGI, a process that has had no MCP request would do jobs' work inside this request."""
-    if not transaction.get_connection(router.db_for_write(Job)).in_atomic_block:  # As a test is.
-        background.start()
 
 
 def badge(text: Any, tone: str = "plain") -> SafeString:

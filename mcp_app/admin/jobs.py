@@ -15,7 +15,7 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, can, require, start_background
+from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, can, require
 from mcp_app.admin.results import readable
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
@@ -148,7 +148,7 @@ class JobAdmin(BaseAdmin):
 
     @admin.action(description=_("Cancel selected jobs"), permissions=["cancel"])
     def cancel(self, request: HttpRequest, chosen: Iterable[Job]) -> None:
-        start_background()
+        background.start_outside_tests()
         reason = "An administrator cancelled the job."
         cancelled = [job for job in jobs.current(chosen) if jobs.cancel(job, reason)]
         for job in cancelled:

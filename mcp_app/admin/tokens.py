@@ -19,11 +19,12 @@ from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require, writing
+from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require
 from mcp_app.admin.identities import UserField
 from mcp_app.admin.rows import Rows, all_rows
 from mcp_app.admin.setup import connections
 from mcp_app.models import Token
+from mcp_app.runtime.transactions import writing
 
 
 def as_one_write(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

@@ -12,7 +12,6 @@ from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
 from mcp_app import codec, jobs
-from mcp_app.admin.base import start_background
 from mcp_app.admin.identities import request_like
 from mcp_app.admin.jobs import progress
 from mcp_app.admin.results import readable
@@ -23,6 +22,7 @@ from mcp_app.exceptions import ProtocolError
 from mcp_app.inputs.schema import Schema
 from mcp_app.protocol.tasks import EXTENSION
 from mcp_app.registry import Registry
+from mcp_app.runtime import background
 from mcp_app.testing import CAN_ANSWER, Client, SignedIn
 
 Reply = dict[str, Any]
@@ -114,7 +114,7 @@ class Trial:
         )
 
     def advance(self, task: str) -> dict[str, Any]:
-        start_background()
+        background.start_outside_tests()
         try:
             if "run" in self.data and self.form.is_valid():
                 return self.send(params_for(self.component, self.form.arguments))
