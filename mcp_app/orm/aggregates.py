@@ -4,62 +4,27 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
-
-from django.db.models import DateField
-from django.db.models.functions import Trunc
+from typing import Any
 
 from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError, quote
-from mcp_app.orm import expressions, filters, lookups, ordering
+from mcp_app.orm import expressions, filters, lookups, ordering, spelling
 from mcp_app.orm.access import Access, unknown_field
 from mcp_app.orm.arithmetic import EVERY_ROW, Arithmetic, Value
 from mcp_app.orm.execution import fetch
 from mcp_app.orm.expressions import Apply, Name, Node
+from mcp_app.orm.groups import Group, read_group
 from mcp_app.orm.joins import Joins
 from mcp_app.orm.measures import Grain, Measure, measure
-from mcp_app.orm.members import Member, key_members, kind_of
+from mcp_app.orm.members import Member
 from mcp_app.orm.paths import Path
 from mcp_app.orm.queries import fewer, read_limit
 from mcp_app.orm.scopes import Scope
-from mcp_app.orm.sql import Sql, compile_expression, compose, join, named
+from mcp_app.orm.sql import Sql, compose, join, named
 
-PERIODS = ("day", "week", "month", "quarter", "year")
 MAX_GROUPS = 10
 MAX_METRICS = 20
-
-
-class Group(NamedTuple):
-    path: Path
-    period: str
-
-    def value(self, joins: Joins) -> Value:
-        column, connection = joins.column(self.path), joins.connection
-        expression = lookups.transform(column, self.path, connection)
-        kind = kind_of(expression.output_field)
-        if self.period:
-            if kind not in ("date", "datetime"):
-                raise ToolError(f"{self.period}() takes a date, and {self.path.name!r} is none.")
-            lookups.require_time_zones(kind, connection)
-            expression, kind = Trunc(expression, self.period, output_field=DateField()), "date"
-        if expression is not column:
-            return Value(compile_expression(expression, connection), kind, source=expression)
-        if kind in ("json", "base64"):
-            raise ToolError(f"{self.path.name!r} holds {kind}, which cannot be grouped.")
-        return Value(column, kind, source=self.path.member.source)
-
-
-def read_group(access: Access, scope: Scope, text: Any) -> Group:
-    call = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text[:400]) if isinstance(text, str) else None
-    period, name = (call[1].lower(), call[2]) if call else ("", text)
-    period = "day" if period == "date" else period
-    if period and period not in PERIODS:
-        raise ToolError(f"Group by a field, or by one of {', '.join(PERIODS)}; not {quote(text)}.")
-    path = access.resolve(scope, name, lookups.is_suffix)
-    if path.member.is_remote and len(key_members(path.member.target)) > 1:
-        raise ToolError(f"{path.name!r} has a composite key. Group by its fields.")
-    return Group(path.to_column(), period)
 
 
 class Aggregation:
@@ -155,12 +120,12 @@ class Aggregation:
         nodes = [node for tree in trees for node in expressions.walk(tree)]
         # By their text, since as numbers 1 and 1.0 are equal.
         calls = {repr(n): n for n in nodes if isinstance(n, Apply) and expressions.is_aggregate(n)}
-        paths = [group.path for group in self.groups]
+        paths = [path for group in self.groups for path in group.paths]
         measures = [measure(self.access, self.scope, call, paths) for call in calls.values()]
         values, table = self.table(measures)
-        results = dict(zip(calls, values[len(paths) :], strict=True))
+        results = dict(zip(calls, values[len(self.groups) :], strict=True))
         metrics = [self.evaluate(tree, lambda call: results[repr(call)]) for tree in trees]
-        return values[: len(paths)] + metrics, table
+        return values[: len(self.groups)] + metrics, table
 
 
 def find_output(outputs: Mapping[str, Sql], text: str) -> Path:
@@ -199,9 +164,10 @@ def aggregate(
     terms = [order_term(spelled, text) for text in order_by]
     terms += [ordering.Term(outputs[name], False, True) for name in groups]
     wanted = read_limit(limit, conf.MAX_ROWS + 1)
+    counter = [Sql("COUNT(*) OVER ()")] if groups and conditions else []
     statement = compose(
         "SELECT {} FROM ({}) grouped WHERE {}",
-        join(", ", [value.sql for value in values]),
+        join(", ", [value.sql for value in values] + counter),
         table,
         filters.where(joins, conditions),
     )
@@ -209,11 +175,16 @@ def aggregate(
         order = ordering.order_by(terms, joins.connection)
         template = f"{{}} ORDER BY {{}} LIMIT {min(wanted, conf.MAX_ROWS + 1)}"
         statement = compose(template, statement, order)
-    columns = zip(*fetch(joins, statement), strict=True)
+    found = fetch(joins, statement)
+    columns = zip(*found, strict=True)
     shown = [math.converter(v)(c, joins.connection) for v, c in zip(values, columns, strict=False)]
     rows = [dict(zip(outputs, row, strict=True)) for row in zip(*shown, strict=True)]
     is_empty = not any(value for row in rows for value in row.values())
-    return encode(rows, filters.note_on_nothing(nodes) if is_empty else "")
+    extras = {
+        "groups": counter and found and found[0][-1],
+        "note": spelling.check(access, scope, nodes, is_empty),
+    }
+    return encode(rows, {key: value for key, value in extras.items() if value})
 
 
 def read_metrics(metrics: Any, group_by: Sequence[Any]) -> dict[str, Any]:
@@ -236,15 +207,15 @@ def order_term(outputs: Mapping[str, Sql], text: Any) -> ordering.Term:
     return ordering.Term(path.member.expression, is_descending, True)
 
 
-def encode(rows: list[dict[str, Any]], note: str) -> bytes:
+def encode(rows: list[dict[str, Any]], extras: dict[str, Any]) -> bytes:
     size = min(len(rows), conf.MAX_ROWS)
     while True:
-        result: dict[str, Any] = {"rows": rows[:size]} | ({"note": note} if note else {})
+        result: dict[str, Any] = {"rows": rows[:size], **extras}
         if size < len(rows):
             result["note"] = (
                 f"Cut to {size} groups. To go on, add a 'having' condition for values beyond the "
-                "last row's; or narrow the filter."
-            )
+                f"last row's; or narrow the filter. {extras.get('note', '')}"
+            ).strip()
         if len(encoded := codec.encode(result)) <= conf.MAX_RESULT_BYTES:
             return encoded
         size = fewer(size, len(encoded))

@@ -21,6 +21,7 @@ from mcp_app.orm.sql import Sql, compile_expression, compose
 MAX_SQLITE_PLACES = 9  # More would leave too few of 64 bits for the whole part.
 ORDERED = (*NUMBERS, "string", "date", "datetime", "time", "duration")
 EVERY_ROW = Sql("1")
+QUOTIENT = "(1.0 * {} / NULLIF({}, 0))"
 DURATION: Any = models.DurationField()
 NUMERIC: Any = models.DecimalField(max_digits=65, decimal_places=20)
 
@@ -100,10 +101,12 @@ class Arithmetic:
         if function == "-" and kinds in (["date", "date"], ["datetime", "datetime"]):
             ends = [compose("{}", value.sql, field=value.field) for value in values]
             return self.duration(TemporalSubtraction(*ends))
+        if function == "/" and kinds == ["duration", "number"]:
+            return values[0].through(QUOTIENT, self.inexact(values[1]).sql)
         if other := next((kind for kind in kinds if kind != "number"), None):
             raise ToolError(
                 f"{function!r} works on numbers, not on a value of type {other}. "
-                "One date, or datetime, can also be taken from another."
+                "A date can also be taken from another, and a duration divided by a number."
             )
         first = values[0]
         match function:
@@ -136,8 +139,7 @@ class Arithmetic:
             # A percentage of money is still exact.
             return self.multiply(left, self.literal(1 / Decimal(right.sql.text)))
         is_decimal = left.is_decimal or right.is_decimal
-        template = "(1.0 * {} / NULLIF({}, 0))"
-        return self.inexact(left).through(template, self.inexact(right).sql, is_decimal=is_decimal)
+        return self.inexact(left).through(QUOTIENT, self.inexact(right).sql, is_decimal=is_decimal)
 
     def round(self, value: Value, places: int) -> Value:
         self.apply("abs", [value])

@@ -130,7 +130,9 @@ def parse(text: object) -> Node:
     if not aggregates or any(isinstance(node, Name) for node in outside):
         raise parser.error(f"every field must be inside one of {', '.join(AGGREGATES)}.")
     if sum(map(is_aggregate, walk(tree))) > len(aggregates):
-        raise parser.error("an aggregate cannot hold another.")
+        raise parser.error(
+            "an aggregate cannot hold another. Ask for the inner one, grouped by the model's key."
+        )
     return tree
 
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from django.utils.text import smart_split, unescape_string_literal
 
 from mcp_app.exceptions import ToolError, quote
+from mcp_app.inputs.form_data import TRUTH
 from mcp_app.orm import lookups
 from mcp_app.orm.access import Access
 from mcp_app.orm.joins import Joins
-from mcp_app.orm.members import is_custom, key_members
+from mcp_app.orm.members import key_members, stores_text
 from mcp_app.orm.paths import Path, Steps, to_many_prefixes
 from mcp_app.orm.scopes import Scope
 from mcp_app.orm.sql import Sql, all_of, any_of, compose
-from mcp_app.orm.values import BOOLEANS
 
 MAX_CONDITIONS = 200
 MAX_VALUES = 10_000
@@ -119,8 +119,7 @@ def search_paths(access: Access, scope: Scope) -> Iterator[tuple[Path, str]]:
     declared = scope.resource.get_search_fields(access.request)
     if not declared:
         for member in scope.members.values():
-            is_stored = not member.getter and not member.target
-            if is_stored and member.kind == "string" and not is_custom(member.output_field):
+            if not member.getter and not member.target and stores_text(member.output_field):
                 yield Path((), member), "icontains"
     for name in declared:
         try:
@@ -148,18 +147,6 @@ def parse_search(access: Access, scope: Scope, text: str) -> list[Node]:
             word = unescape_string_literal(word)
         nodes.append(Branch("each", [Branch("or", [Leaf(*path, word) for path in paths])]))
     return nodes
-
-
-def note_on_nothing(nodes: list[Node]) -> str:
-    """Say why nothing may have matched: "paid" for "Paid" would pass for a true zero."""
-    for leaf in (leaf for node in nodes for leaf in leaves(node)):
-        member, is_exact = leaf.path.member, leaf.lookup in ("exact", "in")
-        if is_exact and member.kind == "string" and not member.output_field.choices:
-            return (
-                f"{leaf.path.name!r} is matched exactly. If its spelling may differ, try "
-                "'icontains', or list its values with aggregate_records."
-            )
-    return ""
 
 
 def where(joins: Joins, nodes: list[Node]) -> Sql:
@@ -241,7 +228,7 @@ def open_relations(joins: Joins, node: Node) -> dict[Steps, None]:
 def needs_row(node: Node, steps: Steps) -> bool:
     """Whether the node is false for a record with no related rows."""
     if isinstance(node, Leaf):
-        wants_null = node.lookup == "isnull" and BOOLEANS.get(str(node.value).strip().lower())
+        wants_null = node.lookup == "isnull" and TRUTH.get(str(node.value).strip().lower())
         return node.path.steps[: len(steps)] == steps and not wants_null
     needs = [needs_row(child, steps) for child in node.children]
     return {"and": any(needs), "or": all(needs)}.get(node.operator, False)

@@ -24,8 +24,9 @@ class Unusual(Exception):
 
 def fingerprint(query: Query) -> Hashable | None:
     _, *joins = query.alias_map.values() or [None]
+    model = query.model, query.get_meta().db_table  # A project may switch tables by tenant.
     try:
-        return query.model, of_condition(query.where), *[of_join(query, join) for join in joins]
+        return model, of_condition(query.where), *[of_join(query, join) for join in joins]
     except Unusual:
         return None
 

@@ -124,8 +124,13 @@ class Joins:
 
     def condition(self, left: Table, right: Table, join_field: Any) -> Sql:
         pairs = join_field.get_joining_fields()
-        equal = all_of([self.equal(self.of(left, a), self.of(right, b)) for a, b in pairs])
-        return compose("{}{}", equal, Sql(SLOT, [Restriction(join_field, right.alias, left.alias)]))
+        equal = [self.equal(self.of(left, a), self.of(right, b)) for a, b in pairs]
+        if join_field.one_to_many and self.connection.vendor == "sqlite":
+            # With no statistics, it may as well take the index of another condition, such as a
+            # status, and read all of those rows again for each row on the left.
+            equal = [compose("likelihood({}, 0.000001)", part) for part in equal]
+        restriction = Sql(SLOT, [Restriction(join_field, right.alias, left.alias)])
+        return compose("{}{}", all_of(equal), restriction)
 
     def equal(self, *columns: Sql) -> Sql:
         """A generic relation may keep any type of key as text."""

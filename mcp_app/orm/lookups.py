@@ -9,10 +9,11 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import NotSupportedError
 from django.db.models.fields.json import KeyTransform
-from django.db.models.lookups import Exact, IntegerFieldExact
+from django.db.models.lookups import Exact, IntegerFieldExact, IsNull
 from django.utils import timezone
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
+from mcp_app.inputs.form_data import read_boolean
 from mcp_app.orm import values
 from mcp_app.orm.members import NUMBERS, is_custom, kind_of
 from mcp_app.orm.paths import Path
@@ -24,6 +25,7 @@ MAX_PATTERN = 1000
 EQUALITY = ("exact", "in", "isnull")
 ORDERED = (*EQUALITY, "gt", "gte", "lt", "lte", "range")
 PATTERNS = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
+GLOBS = {"iexact": "{}", "icontains": "*{}*", "istartswith": "{}*", "iendswith": "*{}"}
 SIGNS = {"exact": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 JSON_KEYS = ("has_key", "has_keys", "has_any_keys")
 LOOKUPS = {
@@ -149,8 +151,21 @@ def compare(expression: Any, lookup: str, operand: Any, connection: Any) -> Sql:
         # Finding a row by its key is the commonest read, and a lookup would be a fifth of it.
         param = field.get_db_prep_value(operand, connection)
         return Sql(f"{expression.text} = %s", [*expression.params, param])
-    sql = compile_expression(expression.get_lookup(lookup)(expression, operand), connection)
+    if lookup in GLOBS and connection.vendor == "sqlite" and not str(operand).isascii():
+        pattern = Sql("%s", [GLOBS[lookup].format("".join(map(in_any_case, str(operand))))])
+        return compose("({} GLOB {})", compile_expression(expression, connection), pattern)
+    test = expression.get_lookup(lookup)(expression, operand)
+    if lookup == "exact" and test.rhs is None and kind_of(field) != "json":
+        test = IsNull(expression, True)  # The field stores this value, such as "", as null.
+    sql = compile_expression(test, connection)
     return compose("({})", sql)  # A lookup can compile to several conditions.
+
+
+def in_any_case(letter: str) -> str:
+    """Return a GLOB pattern, since SQLite's LIKE knows the cases of ASCII letters only."""
+    cases = {letter, letter.lower(), letter.upper(), letter.upper().lower()}
+    letters = "".join(sorted(case for case in cases if len(case) == 1))
+    return f"[{letters}]" if len(letters) > 1 or letter in "*?[" else letter
 
 
 @lru_cache(maxsize=1024)
@@ -171,7 +186,7 @@ def read_items(lookup: str, value: Any) -> list[Any]:
 
 def read_operand(field: Any, kind: str, lookup: str, value: Any) -> Any:
     if lookup == "isnull":
-        return values.read_boolean(value)
+        return read_boolean(value)
     if value is None and (kind, lookup) != ("json key", "exact"):
         raise ValueError(f"{lookup!r} cannot take null. Use 'isnull'.")
     if lookup in JSON_KEYS:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
+from django.db import connection
 from django.db.models import DecimalField, ForeignKey, Model
 from django.db.models.expressions import Col
 
@@ -51,6 +52,16 @@ def kind_of(field: Any) -> str:
 def is_custom(field: Any) -> bool:
     """Whether the field turns what is stored into a value of its own."""
     return hasattr(field, "from_db_value") and kind_of(field) not in ("json", "array")
+
+
+def stores_text(field: Any) -> bool:
+    """Whether the column holds text as it is given, and not encrypted or encoded."""
+    if kind_of(field) != "string" or not is_custom(field):
+        return kind_of(field) == "string"
+    try:
+        return bool(field.get_db_prep_save("1", connection) == "1")
+    except Exception:  # It takes only values of its own.
+        return False
 
 
 def value_field(field: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError, quote
-from mcp_app.orm import cursors, filters, lookups, ordering
+from mcp_app.orm import cursors, filters, lookups, ordering, spelling
 from mcp_app.orm.access import Access
 from mcp_app.orm.execution import fetch
 from mcp_app.orm.joins import Joins
@@ -53,9 +53,10 @@ def query(
         conditions.append(ordering.after(plan.terms, cursors.unseal(cursor, identity)))
     size = min(wanted, conf.MAX_ROWS)
     rows = plan.fetch(joins, conditions, size + 1)
+    doubt = "" if cursor else spelling.check(access, scope, nodes, is_empty=not rows)
     while True:
         size = min(size, len(rows))
-        reading = Reading(joins, can_shrink=size > 1)
+        reading = Reading(joins, can_shrink=size > 1, notes=[doubt] if doubt else [])
         try:
             page: dict[str, Any] = {
                 "rows": plan.selection.build(reading, rows[:size]),
@@ -64,8 +65,6 @@ def query(
         except PageTooLarge:
             size = max(1, size // 4)
             continue
-        if not rows and not cursor and (note := filters.note_on_nothing(nodes)):
-            reading.notes.append(note)
         if size < len(rows):
             position = [rows[size - 1][index] for index in plan.position_indexes]
             page["next_cursor"] = cursors.seal(position, identity)

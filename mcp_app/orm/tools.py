@@ -1,5 +1,6 @@
 """The six tools that serve every model. Their descriptions are all the manual a caller gets."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ aggregates = LazyModule("mcp_app.orm.aggregates")
 deletion = LazyModule("mcp_app.orm.deletion")
 
 MAX_DESCRIBED = 50
+COMMA = re.compile(r",(?![^()]{0,400}\))")  # Between names, and not inside coalesce(a, b).
 JSON_TYPES = {str: "string", int: "integer", list: "array", dict: "object"}
 
 MODEL = {"type": "string", "description": "Such as shop.order"}
@@ -52,9 +54,11 @@ Counts, totals, averages and top-N, computed exactly in the database.
 metrics: {"revenue": "sum(quantity * unit_price)", "n": "count()"}. There are count(), \
 count(relation), count(distinct x), sum, avg, min, max, with + - * / round(x, n) coalesce(x, 0) \
 abs inside and between them; date - date is a duration. Joins never multiply a metric.
-group_by: paths, or day|week|month|quarter|year(path): ["customer__name", "month(placed_at)"].
+group_by: paths, day|week|month|quarter|year(path) or coalesce(path, path): \
+["customer__name", "month(placed_at)"].
 filter: as in query_records, before grouping; it also narrows the related rows that are measured.
-having and order_by use the result's names: {"revenue__gt": 100}, ["-revenue"]."""
+having and order_by use the result's names: {"revenue__gt": 100}, ["-revenue"]. \
+With having, "groups" counts all that pass, whatever the limit."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -103,7 +107,7 @@ class DataTool(Tool):
         arguments = tidy_arguments(self.input_schema, given)
         for name, value in arguments.items():
             if self.properties[name] is NAMES and not isinstance(value, list):
-                arguments[name] = [part.strip() for part in str(value).split(",")]
+                arguments[name] = [part.strip() for part in COMMA.split(str(value))]
         return arguments
 
 

@@ -1,6 +1,7 @@
 """Putting values on an instance: through a ``ModelForm``, or by the model's own rules."""
 
 from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from typing import Any
 
 from django import forms
@@ -9,6 +10,11 @@ from django.db.models import Expression, Model
 from django.utils import timezone
 
 from mcp_app.exceptions import quote
+
+CANNOT_BE_GIVEN = (
+    "The form requires a value that cannot be written here. "
+    "The project must offer the form's page with mcp.view()."
+)
 
 
 def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping[str, Any]) -> None:
@@ -22,12 +28,12 @@ def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping
     for field in checked:
         if field.many_to_many and not field.blank and not values.get(field):
             errors[field.name] = [field.error_messages["blank"]]
-    unset = {f.name for f in instance._meta.concrete_fields if is_unset(instance, f)} & others
+    unset = unset_names(instance) & others
     steps: list[Callable[[], None]] = [
         lambda: instance.clean_fields(others),
         instance.clean,
-        lambda: instance.validate_unique(unset),
-        lambda: instance.validate_constraints(unset),
+        lambda: as_stored(instance).validate_unique(unset),
+        lambda: as_stored(instance).validate_constraints(unset),
     ]
     for step in steps:
         try:
@@ -38,9 +44,33 @@ def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping
             raise ValidationError(errors)
 
 
-def is_unset(instance: Model, field: Any) -> bool:
-    """Whether the value is yet to come, from ``save()`` or from the database."""
-    return not field.null and not field.generated and getattr(instance, field.attname) is None
+def unset_names(instance: Model) -> set[str]:
+    """Return the fields whose values are yet to come, from ``save()`` or from the database."""
+    required = [f for f in instance._meta.concrete_fields if not f.null and not f.generated]
+    return {field.name for field in required if getattr(instance, field.attname) is None}
+
+
+def as_stored(instance: Model) -> Model:
+    """Return a copy with null where a field stores "" as null, which clashes with no other row."""
+    stored = copy(instance)
+    for field in instance._meta.concrete_fields:
+        value = vars(instance).get(field.attname)
+        if field.null and isinstance(value, str) and not value and field.get_prep_value("") is None:
+            vars(stored)[field.attname] = None
+    return stored
+
+
+def explain_refusal(instance: Model, known: Collection[str]) -> None:
+    """Raise what the database may have refused in a row, as ``save()`` had left it."""
+    unset = unset_names(instance)
+    as_stored(instance).validate_unique(unset)
+    fields = [instance._meta.get_field(name) for name in sorted(unset)]
+    if missing := [field.name for field in fields if not getattr(field, "primary_key", False)]:
+        names = ", ".join(name for name in missing if name in known) or "a field"
+        raise ValidationError(
+            f"The database refused it, and it has no value for {names}. If that is not writable, "
+            "the project must set it in get_initial() or save_model()."
+        )
 
 
 def check_limit(field: Any, keys: Collection[Any], using: str) -> None:
@@ -69,10 +99,20 @@ class Given(forms.Widget):
         return data.get(name)
 
 
-def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -> Any:
-    """Return the valid form. A field that is left out keeps its value."""
+def open_form(form_class: Any, instance: Model, is_empty: bool) -> Any:
+    """A form may take any instance for a saved row, so one with nothing to keep is withheld."""
+    if not is_empty:
+        return form_class(data={}, instance=instance)
+    form = form_class(data={})
+    form.instance._state.db = instance._state.db
+    form.initial = forms.model_to_dict(form.instance, form.fields) | form.initial
+    return form
+
+
+def apply_to_form(form: Any, values: Mapping[Any, Any], writable: Collection[str]) -> None:
+    """Fill and validate. A field that is left out keeps its value."""
     data: dict[str, Any] = {}
-    form = form_class(data=data, instance=instance)
+    instance = form.instance
     given = {field.name: value for field, value in values.items()}
     for name, field in form.fields.items():
         if isinstance(field, forms.MultiValueField):
@@ -82,6 +122,8 @@ def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -
             data[name] = form_value(field, given[name])
         else:
             field.disabled, field.strip = True, False
+        if name not in writable:
+            field.error_messages = {**field.error_messages, "required": CANNOT_BE_GIVEN}
         field.widget = Given()
     if ignored := [name for name in given if name not in form.fields or form.fields[name].disabled]:
         raise ValidationError(dict.fromkeys(ignored, "This field cannot be changed here."))
@@ -92,7 +134,6 @@ def apply_to_form(form_class: Any, instance: Model, values: Mapping[Any, Any]) -
     for name in (form.fields.keys() - given) & blanks.keys():
         if is_blank(getattr(instance, name)):  # A form cannot tell null from empty text.
             setattr(instance, name, blanks[name])
-    return form
 
 
 def is_blank(value: Any) -> bool:

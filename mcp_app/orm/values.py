@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -18,13 +18,14 @@ from django.utils import dateparse, timezone
 from mcp_app import codec
 from mcp_app.exceptions import NotFound, did_you_mean, quote
 from mcp_app.inputs.dates import read_date
+from mcp_app.inputs.durations import read_duration
+from mcp_app.inputs.form_data import read_boolean
 from mcp_app.inputs.numerals import spell_number
 from mcp_app.orm.members import is_custom, key_members, kind_of
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
 TRAILING_ZEROS = re.compile(r"(?<=[0-9])\.0*$|(\.[0-9]*[1-9])0+$")
 NUMBERING = re.compile(r"^\d+ ?[.):-] ")  # As in the label "2. High".
-BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 MAX_CHOICES_SHOWN = 30
 
 
@@ -98,10 +99,10 @@ def read_text(value: Any) -> str:
     return text
 
 
-def read_decimal(value: Any) -> Decimal:
+def read_decimal(value: Any, expected: str = "a number such as 1234.5") -> Decimal:
     text = spell_number(str(value))
     if not NUMBER.fullmatch(text) or abs(Decimal(text).adjusted()) > 64:
-        raise ValueError(f"Expected a number such as 1234.5, not {quote(value)}.")
+        raise ValueError(f"Expected {expected}, not {quote(value)}.")
     return Decimal(TRAILING_ZEROS.sub(r"\1", text))
 
 
@@ -113,17 +114,11 @@ def read_float(value: Any) -> float:
 
 def read_integer(value: Any) -> int:
     is_digits = type(value) is str and len(value) < 20 and value.isascii() and value.isdigit()
-    number = int(value) if is_digits or type(value) is int else read_decimal(value)
+    is_plain = is_digits or type(value) is int
+    number = int(value) if is_plain else read_decimal(value, "a whole number")
     if number != int(number) or not -(2**63) <= number < 2**63:
         raise ValueError(f"Expected a whole number of at most 18 digits, not {quote(value)}.")
     return int(number)
-
-
-def read_boolean(value: Any) -> bool:
-    result = BOOLEANS.get(str(value).strip().lower())
-    if result is None:
-        raise ValueError(f"Expected true or false, not {quote(value)}.")
-    return result
 
 
 def read_moment(value: Any) -> date | datetime:
@@ -171,11 +166,6 @@ def parse_time(text: str) -> time | None:
     return dateparse.parse_time(text) if re.fullmatch(r"[\d:.]+", text) else None
 
 
-def parse_duration(text: str) -> timedelta | None:
-    duration = dateparse.parse_duration(text.upper() if text[:1] == "p" else text) if text else None
-    return duration if duration is not None and abs(duration.days) < 10**7 else None
-
-
 def read_json(value: Any) -> Any:
     """Return plain JSON values, since Django's JSON field cannot store a ``Decimal``."""
     text = json.dumps(value, default=float, allow_nan=False)
@@ -190,7 +180,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "date": read_day,
     "datetime": lambda value: as_datetime(read_moment(value)),
     "decimal": read_decimal,
-    "duration": parsed_by(parse_duration, "a duration such as P1DT2H or 02:30:00"),
+    "duration": read_duration,
     "float": read_float,
     "integer": read_integer,
     "json": read_json,

@@ -25,6 +25,13 @@ def allows(request: MCPRequest, model: Component, operation: str) -> bool:
     return request.catalog.get("operation", f"{model.name}.{operation}") is not None
 
 
+class Refused(IntegrityError):
+    """The database refused a row. It can be asked why only once the transaction is undone."""
+
+    def __init__(self, instance: Model, known: set[str]):
+        self.instance, self.known = instance, known
+
+
 @contextmanager
 def writing(request: MCPRequest, name: Any, operation: str) -> Iterator[tuple[Access, Scope]]:
     """Open a transaction, and read from the database that is written: a replica would lag."""
@@ -39,11 +46,27 @@ def writing(request: MCPRequest, name: Any, operation: str) -> Iterator[tuple[Ac
     try:
         with transaction.atomic(access.using):
             yield access, access.require(model)
-    except (IntegrityError, DataError):
+    except (IntegrityError, DataError) as refusal:
+        if isinstance(refusal, Refused):
+            with reporting(model, refusal.known):
+                validation.explain_refusal(refusal.instance, refusal.known)
         raise ToolError(
             "The database refused this: a required value is missing or out of range, a unique one "
             "is taken, or other records depend on this one. Nothing was changed."
         ) from None
+
+
+@contextmanager
+def reporting(model: type[Model], known: set[str]) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        fields = validation.by_field(error, known)
+        summary = [
+            f"The {model._meta.label_lower} was not saved.",
+            *fields.pop(NON_FIELD_ERRORS, []),
+        ]
+        raise ToolError(" ".join(summary), fields=fields) from None
 
 
 def lock(scope: Scope, key: Any) -> Model:
@@ -71,9 +94,10 @@ def writable_fields(access: Access, scope: Scope, instance: Model | None = None)
 
 def create(request: MCPRequest, model: Any, values: Any) -> Any:
     with writing(request, model, "create") as (access, scope):
-        instance = scope.model(**scope.resource.get_initial(request))
+        initial = scope.resource.get_initial(request)
+        instance = scope.model(**initial)
         instance._state.db = scope.db
-        return save(access, scope, instance, values)
+        return save(access, scope, instance, values, is_empty=not initial)
 
 
 def update(request: MCPRequest, model: Any, pk: Any, values: Any) -> Any:
@@ -86,25 +110,25 @@ def update(request: MCPRequest, model: Any, pk: Any, values: Any) -> Any:
         return save(access, scope, instance, values)
 
 
-def save(access: Access, scope: Scope, instance: Model, given: Any) -> Any:
+def save(access: Access, scope: Scope, instance: Model, given: Any, is_empty: bool = False) -> Any:
     request, resource, change = access.request, scope.resource, not instance._state.adding
     writable = writable_fields(access, scope, instance if change else None)
     form_class, form = resource.get_form(request, instance if change else None), None
     values = read_values(access, scope, instance, given, writable)
     links = {f: hidden_links(access, instance, f) for f in values if f.many_to_many}
-    try:
+    known = {*scope.members, *writable, *getattr(form_class, "declared_fields", ())}
+    with reporting(scope.model, known):
         if form_class is None:
             validation.apply_to_model(instance, values, writable)
         else:
-            form = validation.apply_to_form(form_class, instance, values)
+            form = validation.open_form(form_class, instance, is_empty)
+            validation.apply_to_form(form, values, writable)
             instance = form.save(commit=False)
         validation.refuse_overwriting(instance)
-        resource.save_model(request, instance, form, change)
-    except ValidationError as error:
-        known = {*scope.members, *writable, *getattr(form_class, "declared_fields", ())}
-        fields = validation.by_field(error, known)
-        summary = " ".join([f"The {scope.name} was not saved.", *fields.pop(NON_FIELD_ERRORS, [])])
-        raise ToolError(summary, fields=fields) from None
+        try:
+            resource.save_model(request, instance, form, change)
+        except IntegrityError:
+            raise Refused(instance, known) from None
     for field, hidden in links.items():
         if form is None:
             getattr(instance, field.name).set([*values[field], *hidden])
@@ -160,7 +184,9 @@ def read_values(
         field = writable.get(name) or spellings.get(name.strip().casefold())
         try:
             if field is None:
-                mend = did_you_mean(name, writable) or f" Writable: {', '.join(writable)}."
+                # A field that can only be read is no slip of the pen for one with a similar name.
+                mend = "" if access.member(scope, name) else did_you_mean(name, writable)
+                mend = mend or f" Writable: {', '.join(writable)}."
                 raise ValueError(f"There is no such field to write.{mend}")
             if field in values:
                 raise ValueError("This field is given twice.")

@@ -32,6 +32,8 @@ from tests.orm.trade import models as m
         ("order", "max(placed_at)", "2026-04-15T12:00:00Z"),
         ("order", "min(customer__name)", "Acme"),
         ("order", "avg(shipped_at - placed_at)", "P1DT12H00M00S"),
+        ("order", "sum(shipped_at - placed_at) / count()", "P0DT18H00M00S"),
+        ("order", "sum(shipped_at - placed_at) / 1.5", "P2DT00H00M00S"),
         ("order", "max(placed_at) - max(shipped_at)", "-P2DT00H00M00S"),
         ("order", "sum(total) - sum(payments__amount)", "59.3000"),
         ("line", "sum(quantity * unit_price)", "129.70"),
@@ -67,7 +69,8 @@ def test_grouping_having_order_and_top_n(trade):
                 "revenue": "30.50",
                 "lines": 3,
             }
-        ]
+        ],
+        "groups": 2,
     }
 
 

@@ -2,7 +2,7 @@
 
 from django import forms
 
-from mcp_app.orm.validation import apply_to_form
+from mcp_app.orm import validation
 from tests.orm.conftest import at
 from tests.orm.trade import models as m
 
@@ -13,6 +13,11 @@ class SampleForm(forms.ModelForm):
 
     class Meta:
         model, fields = m.Sample, ["moment", "ratio", "slug"]
+
+
+def apply_to_form(form_class, instance, values):
+    form = form_class(data={}, instance=instance)
+    validation.apply_to_form(form, values, form.fields)
 
 
 def test_null_stays_null(db):

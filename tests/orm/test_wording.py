@@ -1,7 +1,10 @@
 """Questions as a model words them at the first try."""
 
+from itertools import permutations
+
 import pytest
-from django.db import models
+from django.db import connection, models
+from django.test.utils import CaptureQueriesContext
 
 from mcp_app.orm.values import read_value
 from tests.orm.trade import models as m
@@ -54,20 +57,17 @@ def test_a_name_written_for_a_key_says_where_keys_are_found(trade):
     assert "key, which query_records finds" in error
 
 
+def test_the_unit_of_a_duration_is_never_guessed():
+    assert read_value(models.DurationField(), "90 minutes").total_seconds() == 5400
+    with pytest.raises(ValueError, match="ambiguous"):
+        read_value(models.DurationField(), "1:30")
+
+
 def test_a_choice_is_found_without_its_number_or_else_the_choices_are_listed():
     field = models.IntegerField(choices={1: "1. Critical", 2: "2. High"})
     assert read_value(field, "high") == 2
     with pytest.raises(ValueError, match=r"1 \(1. Critical\), 2 \(2. High\)"):
         read_value(field, "urgent")
-
-
-def test_a_zero_that_may_come_from_spelling_says_so(trade):
-    def count(**filter):
-        return trade.data("aggregate_records", "customer", filter=filter)
-
-    assert "'name' is matched exactly" in count(name="Acme Ltd")["note"]
-    assert "note" not in count(name="Acme")
-    assert "note" not in count(id=1)
 
 
 @pytest.mark.parametrize("declared", ["user", "user_set"])
@@ -86,6 +86,49 @@ def test_the_index_gives_a_whole_sentence(server, rep):
     assert entry["description"] == "A word, e.g. red, that sorts goods."
 
 
-def test_an_empty_page_that_may_come_from_spelling_says_so(trade):
-    page = trade.data("query_records", "customer", filter={"name": "Acme Ltd"})
-    assert "'name' is matched exactly" in page["note"]
+@pytest.mark.parametrize(
+    ("group_by", "totals"),
+    [
+        # The referrer of order 101 is hidden, so it counts under its customer.
+        (["coalesce(referrer__name, customer__name)"], [("Acme", "20.40"), ("Bolt", "109.30")]),
+        ("coalesce(referrer, customer)", [(102, "109.30"), (104, "20.40")]),
+        (
+            ["coalesce(lines__product__tags__name, status)"],
+            [("big", "30.50"), ("paid", "99.20"), ("red", "129.70"), ("void", "0.00")],
+        ),
+    ],
+)
+def test_rows_are_grouped_by_the_first_field_that_is_not_null(trade, group_by, totals):
+    assert trade.totals("order", group_by=group_by, metrics=["sum(total)"]) == totals
+
+
+def test_fields_of_different_types_are_not_one_group(trade):
+    error = trade.error("aggregate_records", "order", group_by=["coalesce(priority, status)"])
+    assert "fields of one type" in error
+
+
+def test_the_groups_that_pass_are_counted_whatever_the_limit(trade):
+    question = {"group_by": ["order"], "having": {"count__gte": 2}, "limit": 1}
+    result = trade.data("aggregate_records", "line", **question)
+    assert result == {"rows": [{"order": 101, "count": 2}], "groups": 2}
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="The others keep statistics.")
+def test_related_rows_are_reached_by_their_link_and_not_by_another_index(server, rep):
+    server.model(m.Product, fields=["id", "lines"])
+    server.model(m.Order, fields=["id", "lines"])
+    server.model(m.Line, fields="__all__")
+    for model, other in permutations(["product", "order"]):
+        with CaptureQueriesContext(connection) as queries:
+            rep.totals(model, filter={f"lines__{other}": 1})
+        (sql,) = [query["sql"] for query in queries if "trade_line" in query["sql"]]
+        plan = str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}").fetchall())
+        assert f"({model}_id=?)" in plan
+
+
+def test_a_table_that_is_switched_is_not_read_from_before(server, rep, monkeypatch):
+    server.model(m.Tag, fields=["id"])
+    m.Tag.objects.create(name="red")
+    assert rep.totals("tag") == [(1,)]
+    monkeypatch.setattr(m.Tag._meta, "db_table", m.Region._meta.db_table)
+    assert rep.totals("tag") == [(0,)]

@@ -160,6 +160,37 @@ class ColourField(models.CharField):
         return None if value is None else self.to_python(value).code
 
 
+class CodeField(models.CharField):
+    """Stores "" as null and reads null as "", so that a unique code can be left empty."""
+
+    def from_db_value(self, value, expression, connection):
+        return value or ""
+
+    def get_prep_value(self, value):
+        return super().get_prep_value(value) or None
+
+
+class ReversedField(models.CharField):
+    """Stores text in a form of its own, as an encrypted field does."""
+
+    def from_db_value(self, value, expression, connection):
+        return value[:0:-1]
+
+    def get_prep_value(self, value):
+        return f"~{value[::-1]}"
+
+
+class Coupon(models.Model):
+    name = models.CharField(max_length=20, unique=True)
+    code = CodeField(max_length=20, unique=True, null=True, blank=True)
+    memo = ReversedField(max_length=20, blank=True)
+    percent = models.IntegerField()
+
+    def save(self, **kwargs):
+        self.name = self.name.upper()
+        super().save(**kwargs)
+
+
 class Sample(models.Model):
     """One field of each built-in type."""
 
