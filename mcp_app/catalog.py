@@ -211,7 +211,8 @@ class Catalog:
     def ask_conditions(self, real: Component) -> Any:
         if callable(real.permission) and (why := denial(real.permission, self.request)):
             return why
-        return None if real.is_available(self.request) else UNAVAILABLE
+        why = denial(real.is_available, self.request)
+        return UNAVAILABLE if why is NO_PERMISSION else why
 
     def get_groups(self) -> set[str]:
         if "groups" not in self.verdicts:

@@ -10,7 +10,6 @@ from functools import cached_property, partial, reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-import docstring_parser
 import pydantic
 from django.db.models import Manager, Model, QuerySet
 from django.http import HttpRequest
@@ -21,6 +20,7 @@ from typing_extensions import TypedDict
 from mcp_app import orm
 from mcp_app.content import File, Link, Result
 from mcp_app.context import Call, Context
+from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.functions.hints import hints_of, innermost, is_a, is_ordinary, leaves, parameters_of
 from mcp_app.inputs.numerals import DECIMAL_PATTERN
 from mcp_app.inputs.schema import Schema, plain_schema, tidy_arguments
@@ -76,7 +76,7 @@ class Signature:
         self.raw_schema = raw_schema
         self.hints = hints_of(function)
         documented = innermost(function) if isinstance(function, partial) else function
-        self.docstring = docstring_parser.parse(inspect.getdoc(documented) or "")
+        self.docstring = parse_docstring(inspect.getdoc(documented) or "")
         self.injected: dict[str, Callable[[Call], Any]] = {}
         fields: dict[str, Any] = {}
         for name, parameter in parameters_of(function).items():

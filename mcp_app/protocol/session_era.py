@@ -7,7 +7,7 @@ from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Session
-from mcp_app.protocol import cancellation, jsonrpc, listening, sessions
+from mcp_app.protocol import cancellation, jsonrpc, listening, sessions, tasks_calls
 from mcp_app.protocol.capabilities import introduce, server_info
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.invocations import find_resource
@@ -125,7 +125,16 @@ def accept(exchange: Exchange, message: dict[str, Any]) -> None:
     if is_answer:
         hub.send(f"answer:{session.pk}:{jsonrpc.id_of(message)}", message)
     elif message["method"] == "notifications/cancelled":
-        cancellation.cancel(session.pk, (message.get("params") or {}).get("requestId"))
+        request_id = (message.get("params") or {}).get("requestId")
+        cancellation.cancel(session.pk, request_id)
+        tasks_calls.cancel_jobs_of_calls(exchange, request_id)
+
+
+def end(exchange: Exchange) -> Steps[None]:
+    session = sessions.load(exchange)
+    tasks_calls.cancel_jobs_of_calls(exchange)  # First, since one may hold SQLite's lock.
+    sessions.end(session)
+    return sessions.settle(exchange)
 
 
 def check_batch(exchange: Exchange, messages: list[Any]) -> None:

@@ -20,11 +20,11 @@ from mcp_app.exceptions import (
     ToolError,
 )
 from mcp_app.functions import FunctionTool
-from mcp_app.jobs import tools
+from mcp_app.jobs import records, tools
 from mcp_app.jobs.watching import Watch
 from mcp_app.models import Job
 from mcp_app.protocol import rounds, shapes, tasks, tasks_streams
-from mcp_app.protocol.exchange import Steps
+from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
 from mcp_app.protocol.streams import holding_stream
 from mcp_app.questions import InputRequired
@@ -33,6 +33,7 @@ from mcp_app.runtime.transactions import LazyTransaction
 
 STATE_PREFIX = "job:"
 MIN_RETENTION = 1
+EVERY_CALL = object()
 
 
 def intercept(rpc: RPC, call: Call) -> Steps[Result | None]:
@@ -79,12 +80,27 @@ def start(rpc: RPC, call: Call, *, as_task: bool) -> Steps[Job]:
     if as_task and not rpc.knows("stateless"):
         retention = requested_retention(rpc)
         audience = {"session": rpc.exchange.session_id, "token": rpc.meta.get("progressToken")}
+    elif rpc.exchange.session_id:
+        audience = {"called_in": rpc.exchange.session_id, "request": codec.digest(rpc.id)}
     if cast(Tool, call.component).before:
         yield from ask_first(rpc, call)
     job = jobs.submit(rpc.exchange.server, call, retention=retention, audience=audience)
     if session_id := audience.get("session"):
         hub.send(tasks_streams.topic(session_id), job.pk)
     return job
+
+
+def cancel_jobs_of_calls(exchange: Exchange, request_id: Any = EVERY_CALL) -> None:
+    """Stop a session's calls from any process. On SQLite, no event gets past a job's lock."""
+    if not tasks.is_offered(exchange):
+        return
+    # An older job has been answered with its handle, and outlives the call and the session.
+    awaited = {"state__in": Job.OPEN, "created_at__gt": records.after(-conf.JOB_WAIT)}
+    for job in records.owned(exchange.request).filter(**awaited).defer(*Job.LARGE_FIELDS):
+        if job.audience.get("called_in") == exchange.session_id and (
+            request_id is EVERY_CALL or job.audience["request"] == codec.digest(request_id)
+        ):
+            jobs.cancel(job)
 
 
 def requested_retention(rpc: RPC) -> float | None:

@@ -98,10 +98,9 @@ class HTTPExchange(Exchange):
             raise Refusal(405, message, headers={"Allow": "POST"})
         auth.count_request(self.server.name, self.request)
         session_era.check_version(self)
-        session = sessions.load(self)
         if method == "DELETE":
-            sessions.end(session)
-            return (yield from sessions.settle(self))
+            return (yield from session_era.end(self))
+        sessions.load(self)
         if not self.can_stream:
             raise Refusal(406, "This answers with a stream. Add text/event-stream to Accept.")
         if is_replay:

@@ -46,6 +46,8 @@ def whole_response(piece: Piece) -> HttpResponse:
     response = HttpResponse(bytes(piece.body), status=piece.status, headers=piece.headers)
     if not piece.body:
         del response["Content-Type"]
+    if piece.status == 405:  # Every client with a session asks once whether there is a stream.
+        vars(response)["_has_been_logged"] = True
     return response
 
 

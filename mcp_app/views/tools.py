@@ -1,21 +1,18 @@
 """The tool that calls a view."""
 
 import logging
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import docstring_parser
 from django.core import checks
-from django.core.exceptions import PermissionDenied
-from django.db import InterfaceError, OperationalError
 
 from mcp_app.components import Tool
 from mcp_app.content import Result
 from mcp_app.context import Call
 from mcp_app.exceptions import log_failure
+from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.lazy import LazyModule
 from mcp_app.request import MCPRequest
@@ -39,8 +36,7 @@ class ViewTool(Tool):
 
     @cached_property
     def docstring(self) -> Any:
-        # A line that starts with a Sphinx role would be taken for a field, and end the text.
-        return docstring_parser.parse(re.sub(r":[\w:]+:(?=`)", "", self.endpoint.docstring))
+        return parse_docstring(self.endpoint.docstring)
 
     def get_description(self) -> str:
         if self.description:
@@ -99,15 +95,7 @@ class ViewTool(Tool):
         return True
 
     def is_available(self, request: MCPRequest) -> bool:
-        try:
-            return self.is_understood and self.admits(request)
-        except (OperationalError, InterfaceError):
-            raise
-        except PermissionDenied:
-            return False
-        except Exception as error:
-            log_failure(logger, f"A guard of the view {self.name!r}", error)
-            return False
+        return self.is_understood and self.admits(request)
 
     def admits(self, request: MCPRequest) -> bool:
         return all(test(request.user) for test in self.user_tests)

@@ -283,3 +283,13 @@ def test_a_declaration_that_cannot_work_is_refused_at_once(server):
         alias(make_resource("notes://all", lambda: ""), description="Reworded.")
     with pytest.raises(TypeError, match='"resource"'):
         server.offer_as_tools("resources")
+
+
+def test_a_sphinx_role_does_not_end_a_description(server, mcp_client):
+    @server.tool
+    def total():
+        """Add up each
+        :class:`Order` of the day.
+        """
+
+    assert "`Order` of the day." in mcp_client.tools()["total"]["description"]

@@ -101,3 +101,31 @@ call_command("check")
 assert "get_job" in mcp.index.by_kind["tool"] and "celery" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], env=site.env | {"LIVE_APPS": "[]"}, check=True)
+
+
+@pytest.mark.parametrize("ends_session", [False, True])
+def test_another_process_cancels_a_call_whose_job_holds_the_lock(site, wire, note, ends_session):
+    other = site.serve("daphne")
+    opening = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    opening["clientInfo"] = {"name": "test", "version": "1"}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": opening}
+    session = {"Mcp-Session-Id": wire.http.post(wire.url, json=message).headers["Mcp-Session-Id"]}
+
+    def cancel(request_id):
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled"}
+        notice["params"] = {"requestId": request_id}
+        if ends_session and request_id == 2:
+            assert wire.http.delete(other.url, headers=session).status_code == 200
+        else:
+            assert wire.http.post(other.url, json=notice, headers=session).status_code == 202
+        return wire.call("get_job")[1]["structuredContent"]["jobs"][0]["job_status"]
+
+    call = {"name": "hold", "arguments": {"note": note.path, "rows": 1}}
+    message |= {"id": 2, "method": "tools/call", "params": call}
+    with ThreadPoolExecutor() as pool:
+        pool.submit(wire.http.post, wire.url, json=message, headers=session)
+        note.wait_for("holding")
+        states = [cancel(3), cancel(2)]
+        note.release()
+    note.wait_for("end")
+    assert (states, wire.written(note)) == (["running", "cancelled"], 0)

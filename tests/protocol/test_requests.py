@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy
 from pydantic import BaseModel, Field
 
 from mcp_app import Context, ProtocolError
-from mcp_app.models import Session
+from mcp_app.models import Job, Session, Token
 from mcp_app.testing import Client
 from tests.transports.wire import SESSIONS, Speaker, Wire, text_of
 
@@ -236,3 +236,21 @@ def test_waiting_for_a_tasks_result_counts_as_a_stream(server, user, configure):
     configure(MAX_STREAMS_PER_USER=1)
     with client.listen(), pytest.raises(ProtocolError, match="streams open"):
         client.request("tasks/result", taskId=task_id)
+
+
+def test_a_job_whose_handle_was_given_outlives_its_session(server, post, configure, monkeypatch):
+    server.add_tool(lambda: 1, name="slow", task=True)
+    configure(JOB_WAIT=0.05)
+    monkeypatch.setattr("mcp_app.jobs.queueing.send", lambda *arguments: True)  # No worker.
+    hello = message("initialize", protocolVersion="2025-06-18")
+    session = {"mcp-session-id": post(hello).headers["Mcp-Session-Id"]}
+    handle = post(message("tools/call", name="slow"), session).reply
+    assert Job.objects.get().pk in text_of(handle)
+    assert post(b"", session, "DELETE").status == 200
+    assert Job.objects.get().state == Job.State.QUEUED
+
+
+def test_a_clients_probe_for_a_stream_is_not_logged_under_wsgi(client, user, caplog):
+    headers = {"authorization": f"Bearer {Token.objects.issue(user)[1]}"}
+    assert client.get("/mcp", headers=headers).status_code == 405
+    assert not caplog.records
