@@ -1,12 +1,15 @@
 """Descriptions from docstrings in the Google, NumPy or Sphinx style."""
 
 import re
+from typing import Any
 
-import docstring_parser
+from mcp_app.lazy import LazyModule
+
+docstring_parser = LazyModule("docstring_parser")
 
 # A line that starts with a Sphinx role would be taken for a field, and end the description.
 ROLE = re.compile(r":[\w:]+:(?=`)")
 
 
-def parse_docstring(text: str) -> docstring_parser.Docstring:
+def parse_docstring(text: str) -> Any:
     return docstring_parser.parse(ROLE.sub("", text))
