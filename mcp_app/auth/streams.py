@@ -26,7 +26,7 @@ from mcp_app.runtime import background
 
 INTERVAL = 0.3
 # With thousands of users the reading takes time, and is done less often.
-MAX_INTERVAL = 0.7
+MAX_INTERVAL = 0.5
 MAX_LOAD = 0.1
 # Only its authenticator can fully judge a credential that is not ours. So many such streams
 # resume each round.

@@ -10,6 +10,7 @@ from tests.production.deployment import deployment, run_script
 from tests.production.hosts import cpu_seconds, status
 from tests.production.wire import LIST_CHANGED
 
+DEACTIVATED = 5
 AT_ONCE = 50
 
 
@@ -42,10 +43,14 @@ async def measure(project, web, wires, users, idle):
         figures["seconds for a switch to reach all"] = monotonic() - began
         figures["seconds of the server's CPU in that"] = cpu_seconds(web) - used
 
-        project.sql("UPDATE auth_user SET is_active = false WHERE username = 'user-0'")
-        began = monotonic()
-        assert {await wire.next() for wire in wires[::users]} == {None}
-        figures["seconds to end a deactivated user's"] = monotonic() - began
+        # After the first, each comes just after the server has looked, which is the worst time.
+        waits = []
+        for number in range(DEACTIVATED):
+            project.sql(f"UPDATE auth_user SET is_active = false WHERE username = 'user-{number}'")
+            began = monotonic()
+            assert {await wire.next() for wire in wires[number::users]} == {None}
+            waits.append(monotonic() - began)
+        figures["seconds to end a deactivated user's, at worst"] = max(waits)
 
     # All of them leaving at once must not turn calls away.
     with project.connect_directly(web, project.token()) as wire:
