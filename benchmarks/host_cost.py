@@ -24,7 +24,7 @@ def main():
         installed = {"BENCH_DATABASE_URL": f"sqlite:///{folder}/db.sqlite3", "BENCH_AUTH": "true"}
         absent = {**installed, "BENCH_APPS": "", "BENCH_URLS": "benchmarks.host.no_urls"}
         for title, measure, repeats, target in (
-            ("manage.py check, ms of CPU", check, 7, "under 100"),
+            ("manage.py check, ms of CPU", check, 21, "under 100"),
             ("save() of an exposed model, µs", save, 2, ""),
         ):
             pairs = [(measure(absent), measure(installed)) for _ in range(repeats)]

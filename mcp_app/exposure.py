@@ -9,6 +9,7 @@ from django.contrib.auth import get_user_model
 from mcp_app import orm
 from mcp_app.catalog import Catalog, lineage
 from mcp_app.components import Component, Resource, Tool
+from mcp_app.orm.engine import describe
 from mcp_app.orm.members import expand
 from mcp_app.registry import Provider, Registry
 from mcp_app.request import Caller, MCPRequest
@@ -100,6 +101,8 @@ def reached(server: Registry, user: Any) -> list[str]:
                 start = f"{server.name} {component.real.key}"
                 yield f"{start} is open to {user.get_username()}"
                 if kind == "model":
-                    yield from (f"{start} shows {n}" for n in orm.exposure(request, component)[0])
+                    yield from (
+                        f"{start} shows {n}" for n in describe.exposure(request, component)[0]
+                    )
 
     return host.run(request, lambda: None, lambda: sorted(lines()))

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from django.http import HttpRequest
 
-from mcp_app import orm
 from mcp_app.admin.identities import explain_failure, run_as
 from mcp_app.admin.rows import Row, provided, rows_of
 from mcp_app.catalog import Catalog
 from mcp_app.exceptions import Refusal
+from mcp_app.orm.engine import describe
 
 
 class Exposure(NamedTuple):
@@ -29,7 +29,7 @@ class Verdict:
 
 
 def expose(catalog: Catalog, component: Any) -> Exposure:
-    fields, rows = orm.exposure(catalog.request, component)
+    fields, rows = describe.exposure(catalog.request, component)
     resource = component.resource
     declared = () if isinstance(resource.fields, str) else resource.fields
     withheld = [name for name in declared if name not in {*fields, *resource.exclude}]

@@ -11,7 +11,7 @@ from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 from django.core import checks
 from django.db.models import Model
 
-from mcp_app import codec, orm
+from mcp_app import codec
 from mcp_app.components import Component, Prompt, Resource, Tool
 from mcp_app.content import Result, text_block
 from mcp_app.context import Call
@@ -20,6 +20,7 @@ from mcp_app.functions import results
 from mcp_app.functions.checks import check_function, check_headers, check_schema, check_template
 from mcp_app.functions.hints import choices_of, is_a, leaves
 from mcp_app.inputs.schema import Schema
+from mcp_app.orm.engine import instances
 from mcp_app.request import MCPRequest
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ class Function(Component):
         if choices is None:
             for leaf in leaves(hint):
                 if is_a(leaf, Model):
-                    return orm.complete_key(request, leaf, prefix)
+                    return instances.complete_key(request, leaf, prefix)
             choices = choices_of(hint)
         return (c for c in map(str, choices) if c.casefold().startswith(prefix.casefold()))
 

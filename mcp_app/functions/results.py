@@ -9,8 +9,9 @@ from django.core.files import File as DjangoFile
 from django.db.models import Manager, Model, QuerySet
 from django.utils.functional import Promise
 
-from mcp_app import codec, orm
+from mcp_app import codec
 from mcp_app.content import Block, File, Link, Message, resource_contents, text_block
+from mcp_app.orm.engine import instances
 from mcp_app.request import MCPRequest
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 def plain(request: MCPRequest, value: Any) -> Any:
     if isinstance(value, Model | QuerySet | Manager):
-        return orm.serialize(request, value.all() if isinstance(value, Manager) else value)
+        return instances.serialize(request, value.all() if isinstance(value, Manager) else value)
     if serializer := getattr(value, "__pydantic_serializer__", None):
         return serializer.to_python(value, **codec.AS_JSON, fallback=partial(plain, request))
     return codec.plain(value)

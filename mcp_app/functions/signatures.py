@@ -17,7 +17,6 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
-from mcp_app import orm
 from mcp_app.content import File, Link, Result
 from mcp_app.context import Call, Context
 from mcp_app.functions.docstrings import parse_docstring
@@ -25,6 +24,7 @@ from mcp_app.functions.hints import hints_of, innermost, is_a, is_ordinary, leav
 from mcp_app.inputs.numerals import DECIMAL_PATTERN
 from mcp_app.inputs.schema import Schema, plain_schema, tidy_arguments
 from mcp_app.inputs.validation import validate, validate_json_schema
+from mcp_app.orm.engine import instances
 
 CONFIG = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 FINITE = pydantic.ConfigDict(allow_inf_nan=False)  # JSON would say null for NaN.
@@ -37,10 +37,12 @@ def keys_for_models(hint: Any) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     if is_a(hint, Model):
         key = Annotated[  # type: ignore[valid-type]
-            orm.key_type(hint),
+            instances.key_type(hint),
             pydantic.Field(description=f"The primary key of a {hint._meta.label_lower}."),
         ]
-        load = pydantic.AfterValidator(lambda pk, info: orm.load_instance(info.context, hint, pk))
+        load = pydantic.AfterValidator(
+            lambda pk, info: instances.load_instance(info.context, hint, pk)
+        )
         return Annotated[key, load]
     if not any(is_a(leaf, Model) for leaf in leaves(hint)) or origin is Literal:
         return hint

@@ -8,13 +8,13 @@ from django.core import checks
 from django.db import connections
 
 from mcp_app.exceptions import did_you_mean
-from mcp_app.orm import writes
-from mcp_app.orm.execution import TIME_LIMITS
-from mcp_app.orm.members import expand, find_field, find_member, is_secret, public_names
+from mcp_app.orm.members import can_write, expand, find_field, find_member, is_secret, public_names
 from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
 from mcp_app.orm.scopes import ModelComponent
 
 Problem = tuple[str, str, str]  # An id, what is wrong, and the mend.
+
+VENDORS = ("sqlite", "postgresql", "mysql")
 
 # What other libraries, or the names of the operations, lead people to write for a hook.
 MISNOMERS = {
@@ -74,7 +74,7 @@ def suggest(resource: ModelResource, name: str) -> str:
 
 def check_fields(resource: ModelResource) -> Iterator[Problem]:
     model, fields = resource.model, resource.fields
-    if not any(connections[alias].vendor in ("sqlite", *TIME_LIMITS) for alias in connections):
+    if not any(connections[alias].vendor in VENDORS for alias in connections):
         hint = "Offer its data through a tool or a view instead."
         yield "E109", "Models are served from SQLite, PostgreSQL, MariaDB or MySQL only.", hint
     if overrides(resource, "get_fields"):
@@ -137,6 +137,6 @@ def check_writes(resource: ModelResource) -> Iterator[Problem]:
         field = find_field(resource.model, name)
         if field is None:
             yield "E107", f"The writable {name!r} is no field.", suggest(resource, name)
-        elif not writes.can_write(field):
+        elif not can_write(field):
             hint = "Remove it. Files, reverse relations and through models need a tool or a view."
             yield "E108", f"{name!r} cannot be written by value.", hint

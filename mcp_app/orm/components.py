@@ -14,10 +14,9 @@ from mcp_app.components import Component, Resource
 from mcp_app.content import Result, resource_contents
 from mcp_app.context import Call
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean
-from mcp_app.orm import changes, describe, queries
-from mcp_app.orm.access import Access
+from mcp_app.orm import changes
 from mcp_app.orm.checks import check_model, refuse_what_is_ignored
-from mcp_app.orm.instances import complete_key
+from mcp_app.orm.engine import describe, instances, policy, queries
 from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
 from mcp_app.orm.scopes import ModelComponent
 from mcp_app.orm.values import read_key
@@ -62,7 +61,7 @@ class Rows(Resource):
         return Result([resource_contents(call.uri, text, JSON)])
 
     def read(self, request: MCPRequest, arguments: Mapping[str, str]) -> bytes:
-        access = Access(request)
+        access = policy.Access(request)
         scope = access.require(self.model)
         if "pk" in arguments:
             return codec.encode(queries.read_record(access, scope, arguments["pk"]))
@@ -74,7 +73,7 @@ class Rows(Resource):
     def complete(
         self, request: MCPRequest, argument: str, prefix: str, others: Mapping[str, str]
     ) -> Iterable[str]:
-        return complete_key(request, self.model, prefix) if argument == "pk" else ()
+        return instances.complete_key(request, self.model, prefix) if argument == "pk" else ()
 
     def topic(self, uri: str, arguments: Mapping[str, str]) -> str:
         if "pk" not in arguments:
@@ -87,7 +86,7 @@ class Rows(Resource):
 
     def version(self, request: MCPRequest, arguments: Mapping[str, str]) -> str:
         """Sum up what this caller sees, so that no hidden row or field makes itself heard."""
-        access = Access(request)
+        access = policy.Access(request)
         try:
             size = None if arguments else queries.count(access, access.require(self.model))
             return codec.digest(self.read(request, arguments), size)

@@ -7,7 +7,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from django.db import connection
-from django.db.models import DecimalField, ForeignKey, Model
+from django.db.models import DecimalField, FileField, ForeignKey, Model
 from django.db.models.expressions import Col
 
 from mcp_app.orm.resources import ModelResource
@@ -167,6 +167,15 @@ def is_secret(field: Any) -> bool:
     if isinstance(field, ForeignKey):  # Its column is a copy of the one that it points at.
         return is_secret(field.target_field)
     return bool(re.search("Encrypt|Password|Secret", type(field).__name__))
+
+
+def can_write(field: Any) -> bool:
+    """A file's name would point anywhere in storage, and a through model has rules of its own."""
+    if field is None or field.auto_created or isinstance(field, FileField):
+        return False
+    if field.many_to_many:
+        return bool(field.remote_field.through._meta.auto_created)
+    return bool(field.concrete and not field.generated)
 
 
 def find_field(model: type[Model], name: str) -> Any:

@@ -11,13 +11,8 @@ from mcp_app.content import Result
 from mcp_app.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs.schema import Schema, tidy_arguments
-from mcp_app.lazy import LazyModule
-from mcp_app.orm import describe, queries, writes
-from mcp_app.orm.access import Access
+from mcp_app.orm.engine import aggregates, deletion, describe, policy, queries, writes
 from mcp_app.request import MCPRequest
-
-aggregates = LazyModule("mcp_app.orm.aggregates")
-deletion = LazyModule("mcp_app.orm.deletion")
 
 MAX_DESCRIBED = 50
 COMMA = re.compile(r",(?![^()]{0,400}\))")  # Between names, and not inside coalesce(a, b).
@@ -116,19 +111,18 @@ def describe_models(call: Call, models: Any = ()) -> bytes:
         return codec.encode(describe.index(call.request))
     if len(models) > MAX_DESCRIBED:
         raise ToolError(f"Ask for at most {MAX_DESCRIBED} models at once.")
-    access = Access(call.request)
+    access = policy.Access(call.request)
     return codec.encode({"models": [describe.detail(access, access.named(m)) for m in models]})
 
 
 def query_records(call: Call, model: Any, **arguments: Any) -> bytes:
-    access = Access(call.request)
+    access = policy.Access(call.request)
     return queries.query(access, access.named(model), **arguments)
 
 
 def aggregate_records(call: Call, model: Any, **arguments: Any) -> bytes:
-    access = Access(call.request)
-    encoded: bytes = aggregates.aggregate(access, access.named(model), **arguments)
-    return encoded
+    access = policy.Access(call.request)
+    return aggregates.aggregate(access, access.named(model), **arguments)
 
 
 def create_record(call: Call, **arguments: Any) -> bytes:

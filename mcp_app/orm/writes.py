@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import DataError, IntegrityError, router, transaction
-from django.db.models import FileField, Model
+from django.db.models import Model
 
 from mcp_app.components import Component
 from mcp_app.conf import conf
@@ -14,7 +14,7 @@ from mcp_app.exceptions import Forbidden, ToolError, did_you_mean, quote
 from mcp_app.orm import history, queries, validation
 from mcp_app.orm.access import Access, find_model
 from mcp_app.orm.instances import find_instance
-from mcp_app.orm.members import Member, find_field, key_members, value_field
+from mcp_app.orm.members import Member, can_write, find_field, key_members, value_field
 from mcp_app.orm.plans import MAX_FIELDS
 from mcp_app.orm.scopes import Scope, pinned_database, queryset_of
 from mcp_app.orm.values import check_choice, read_list, read_value
@@ -74,15 +74,6 @@ def lock(scope: Scope, key: Any) -> Model:
     rows = scope.model._base_manager.using(scope.db).filter(pk=find_instance(scope, key).pk)
     list(rows.select_for_update().order_by())  # Whole, which takes in a parent model's table.
     return find_instance(scope, key)
-
-
-def can_write(field: Any) -> bool:
-    """A file's name would point anywhere in storage, and a through model has rules of its own."""
-    if field is None or field.auto_created or isinstance(field, FileField):
-        return False
-    if field.many_to_many:
-        return bool(field.remote_field.through._meta.auto_created)
-    return bool(field.concrete and not field.generated)
 
 
 def writable_fields(access: Access, scope: Scope, instance: Model | None = None) -> dict[str, Any]:

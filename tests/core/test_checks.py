@@ -97,7 +97,7 @@ import sys, django
 from django.core.management import call_command
 django.setup()
 call_command("check")
-heavy = "pydantic mcp_types celery selectolax jsonschema twisted".split()
+heavy = "pydantic mcp_types celery selectolax jsonschema twisted mcp_app.orm.queries".split()
 print([name for name in heavy if name in sys.modules])
 """
     environment = {
