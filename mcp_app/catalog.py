@@ -155,6 +155,7 @@ class Catalog:
         return self.unmet_condition(component) if verdict is VARIES else verdict
 
     def verdict(self, component: Component) -> Any:
+        """As ``why_hidden()``, or ``VARIES`` if the next request may get another answer."""
         if component not in self.verdicts:
             reason = self.broken_rule(component)
             if reason is None:

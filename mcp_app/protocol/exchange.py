@@ -1,8 +1,8 @@
 """One thing that a client sent, and all that goes back for it.
 
-An exchange is a generator of synchronous steps. Each step runs inside the host's middleware, as
-a freshly checked caller. Between steps it holds no thread, connection or transaction: it has
-yielded a pause, and a transport's driver decides how to wait.
+An exchange is a generator of synchronous steps. Each step that may run the project's code does so
+inside the host's middleware, as a freshly checked caller. Between steps it holds no thread,
+connection or transaction: it has yielded a pause, and a transport's driver decides how to wait.
 """
 
 import logging
