@@ -142,6 +142,9 @@ class MCPRequest(HttpRequest):
         user = copy.copy(self.caller.user)
         if isinstance(user, Model):
             vars(user._state)["copied_from"] = self.caller.user  # For auth/saves.py.
+            for name in (each.attname for each in user._meta.concrete_fields):
+                if isinstance(value := vars(user).get(name), list | dict):
+                    vars(user)[name] = copy.deepcopy(value)
         return user
 
     def refresh_user(self) -> None:

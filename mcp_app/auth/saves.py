@@ -19,8 +19,7 @@ def keep_newer_values(*, instance: Any, using: str, update_fields: Any, **kwargs
     untouched = [
         field.attname
         for field in instance._meta.concrete_fields
-        if now.get(field.attname) is then.get(field.attname)
-        and not isinstance(now.get(field.attname), list | dict)  # It may have changed in place.
+        if now.get(field.attname) == then.get(field.attname)
         and {field.name, field.attname}.isdisjoint(update_fields or ())
     ]
     instance.refresh_from_db(using, untouched)

@@ -138,3 +138,16 @@ def test_middleware_that_saves_a_cached_user_undoes_nothing(server, user, settin
 
 def sign_in(server, request):
     request.caller = auth.authenticate(server, request)
+
+
+def test_a_users_lists_and_dicts_are_neither_shared_nor_written_back(user):
+    user.last_name = ["cached"]  # As a JSON field would hold it.
+    first, second = (MCPRequest.local("/mcp") for _ in range(2))
+    first.caller = second.caller = auth.Caller(user=user)
+    first.user.last_name.append("changed")
+    assert second.user.last_name == ["cached"]
+    User.objects.filter(pk=user.pk).update(last_name="newer")
+    second.user.save()
+    assert User.objects.get(pk=user.pk).last_name == "newer"
+    first.user.save()
+    assert "changed" in User.objects.get(pk=user.pk).last_name
