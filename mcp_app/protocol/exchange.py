@@ -101,16 +101,15 @@ class Exchange:
         """Run the next step, leaving either ``pause`` or ``finished`` set. It never raises."""
         request = self.request
         try:
-            if self.steps is None and not self.admit():
+            if self.steps is not None:
+                vars(request).pop("user", None)
+            elif not self.admit():
                 return self.finish()
             if request.script_name:
                 set_script_prefix(request.script_name)
-            if self.steps is None:
-                self.pause = host.run(request, self.authenticate, self.step)
-            elif self.has_awaited:  # Its outcome stands, even if the token has lapsed meanwhile.
+            if self.steps and self.has_awaited:  # Its outcome stands, even if the token has lapsed.
                 self.pause = next(self.steps, None)
             else:
-                vars(request).pop("user", None)
                 self.pause = host.run(request, self.authenticate, self.step)
         except Refusal as refusal:
             self.refuse(refusal)
