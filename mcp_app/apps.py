@@ -6,8 +6,8 @@ from django.conf import settings
 from django.utils.module_loading import autodiscover_modules, module_has_submodule
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app import pipes
 from mcp_app.conf import conf
+from mcp_app.transports import pipes
 
 pipes.claim_if_serving()
 
@@ -20,10 +20,14 @@ class MCPConfig(AppConfig):
     def ready(self) -> None:
         conf.load()
         # These register checks, receivers and chores.
-        for module in ("checks", "auth.checks", "runtime.sqlite", "switches", "retention"):
-            import_module(f"mcp_app.{module}")
+        import mcp_app.auth.checks
+        import mcp_app.checks
+        import mcp_app.core.retention
+        import mcp_app.core.switches
+        import mcp_app.runtime.sqlite
+
         if "celery" in sys.modules:  # So that a worker knows our task without autodiscovery.
-            import_module("mcp_app.tasks")
+            import mcp_app.tasks  # noqa: F401
         autodiscover_modules("mcp")
         # A project made of other people's apps has no app of its own to declare things in.
         project = getattr(settings, "ROOT_URLCONF", "").rpartition(".")[0]

@@ -10,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 
 
 def with_mcp(application: Any) -> "Router":
@@ -21,7 +21,7 @@ def with_mcp(application: Any) -> "Router":
 class Router:
     def __init__(self, application: Any):
         # These need the apps loaded, which the call that made ``application`` has just done.
-        from mcp_app.registry import served
+        from mcp_app.core.registry import served
         from mcp_app.transports import old_sse
         from mcp_app.transports.consumer import MCPConsumer
         from mcp_app.transports.http import HTTPExchange
@@ -39,7 +39,7 @@ class Router:
         }
         # daphne has no lifespan. It installs this reactor first, and runs it only if it serves.
         if reactor := sys.modules.get("twisted.internet.reactor"):
-            reactor.callWhenRunning(background.start)
+            reactor.callWhenRunning(scheduler.start)
 
     def find(self, path: str, root_path: str = "") -> Any:
         return self.consumers.get(path.removeprefix(self.script_name or root_path).rstrip("/"))
@@ -61,7 +61,7 @@ class Router:
             starting = message["type"] == "lifespan.startup"
             if starting:
                 end_streams_on_signals()
-            await asyncio.to_thread(background.start if starting else background.stop)
+            await asyncio.to_thread(scheduler.start if starting else scheduler.stop)
             return message
 
         try:

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
+VERSION = "0.2.0.dev0"
 MEGABYTE = 1024 * 1024
 
 

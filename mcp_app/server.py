@@ -1,4 +1,8 @@
-"""``Server``: the declarations that users write."""
+"""``Server``: the declarations that users write.
+
+This is imported with the app, before any model can be. What needs our models is imported where
+it is first used.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -7,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 from django.db.models import Model
 
 from mcp_app import orm
-from mcp_app.components import Component
+from mcp_app.core.components import Component
+from mcp_app.core.registry import DEFAULT, LISTS, Provider, Registry, Transform, topics_for
 from mcp_app.events import hub
 from mcp_app.functions import (
     FunctionToolOptions,
@@ -17,15 +22,9 @@ from mcp_app.functions import (
     make_resource,
     make_tool,
 )
-from mcp_app.lazy import LazyModule
-from mcp_app.registry import DEFAULT, LISTS, Provider, Registry, Transform, topics_for
 
 if TYPE_CHECKING:
     from mcp_app.views import NamespaceOptions, ViewOptions
-
-bridges = LazyModule("mcp_app.extensions.bridges")
-jobs = LazyModule("mcp_app.jobs")
-views = LazyModule("mcp_app.views")
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R", bound="type[orm.ModelResource]")
@@ -105,8 +104,13 @@ class Server(Registry):
         self.add_source(lambda: components, kinds=["model"], fallback=True)
 
     def add_data_tools(self) -> None:
+        def read() -> Iterable[Component]:
+            from mcp_app.orm.tools import data_tools
+
+            return data_tools()
+
         if not hasattr(self, "data_tools"):
-            self.data_tools = self.add_source(orm.data_tools, kinds=["tool"])
+            self.data_tools = self.add_source(read, kinds=["tool"])
 
     @overload
     def view(self, target: str, /, **options: "Unpack[ViewOptions]") -> None: ...
@@ -118,18 +122,34 @@ class Server(Registry):
         """Offer a view as a tool, by its URL name or as its decorator."""
         if target is None:
             return partial(self.view, **options)
-        self.add_source(lambda: views.view_tools(target, **options), kinds=["tool"])
+
+        def read() -> Iterable[Component]:
+            from mcp_app.views import view_tools
+
+            return view_tools(target, **options)
+
+        self.add_source(read, kinds=["tool"])
         return None if isinstance(target, str) else target
 
     def views(self, namespace: str, /, **options: "Unpack[NamespaceOptions]") -> None:
         """Offer every view in a URL namespace. Each starts switched off."""
-        self.add_source(
-            lambda: views.namespace_tools(namespace, **options), kinds=["tool"], fallback=True
-        )
+
+        def read() -> Iterable[Component]:
+            from mcp_app.views import namespace_tools
+
+            return namespace_tools(namespace, **options)
+
+        self.add_source(read, kinds=["tool"], fallback=True)
 
     def admin_action(self, model: type[Model], action: str, /, **options: Any) -> None:
         """Offer an action of the model's ``ModelAdmin`` as a tool."""
-        self.add_source(lambda: views.admin_action_tools(model, action, **options), kinds=["tool"])
+
+        def read() -> Iterable[Component]:
+            from mcp_app.views import admin_action_tools
+
+            return admin_action_tools(model, action, **options)
+
+        self.add_source(read, kinds=["tool"])
 
     def middleware(self, factory: F) -> F:
         """Wrap every call: ``factory(get_response)`` returns a function of the call."""
@@ -176,12 +196,22 @@ class Server(Registry):
 
     def celery_task(self, task: F, /, **options: Unpack[FunctionToolOptions]) -> F:
         """Offer a Celery task as a tool that runs as a job, on the task's own queue."""
-        self.add_source(lambda: [jobs.celery_tool(task, **options)], kinds=["tool"])
+
+        def read() -> Iterable[Component]:
+            from mcp_app.jobs import celery_tool
+
+            return [celery_tool(task, **options)]
+
+        self.add_source(read, kinds=["tool"])
         return task
 
     def get_builtins(self, *, has_jobs: bool) -> Iterable[Component]:
+        from mcp_app.extensions import bridges
+
         if has_jobs:
-            yield from jobs.BUILTINS
+            from mcp_app.jobs import BUILTINS
+
+            yield from BUILTINS
         for name in sorted(self.bridged | ({"search"} if self.searches else set())):
             yield from bridges.BRIDGES[name]
 

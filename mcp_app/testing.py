@@ -9,14 +9,15 @@ from typing import Any
 from django.contrib.auth.models import AnonymousUser
 from django.db import connections
 
-from mcp_app import auth, codec
-from mcp_app.content import Result
+from mcp_app import auth
+from mcp_app.core.content import Result
+from mcp_app.core.registry import Registry
 from mcp_app.exceptions import ProtocolError
+from mcp_app.inputs import codec
 from mcp_app.protocol import headers as mirrors
 from mcp_app.protocol import stateless_era
 from mcp_app.protocol.revisions import REVISIONS, STATELESS
-from mcp_app.registry import Registry
-from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.server import mcp
 from mcp_app.transports.blocking import Driver
 from mcp_app.transports.http import HTTPExchange, Piece

@@ -9,9 +9,9 @@ from django.urls import URLPattern, URLResolver, include, re_path
 
 from mcp_app.auth.scopes import RESOURCE_METADATA
 from mcp_app.conf import conf
+from mcp_app.core.registry import Registry, served
 from mcp_app.lazy import LazyModule
-from mcp_app.oauth.discovery import for_clients, resource_metadata
-from mcp_app.registry import Registry, served
+from mcp_app.pages.oauth.discovery import for_clients, resource_metadata
 from mcp_app.runtime.host import bearer_only
 
 view = LazyModule("mcp_app.transports.view")
@@ -38,4 +38,4 @@ urlpatterns: list[URLPattern | URLResolver] = [
 ]
 
 if conf.OAUTH and apps.is_installed("oauth2_provider"):
-    urlpatterns.append(re_path("", include(("mcp_app.oauth.urls", "oauth"))))
+    urlpatterns.append(re_path("", include(("mcp_app.pages.oauth.urls", "oauth"))))

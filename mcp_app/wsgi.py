@@ -10,7 +10,7 @@ from django.db import close_old_connections
 def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
     """Serve every MCP server at its path, and pass all else to ``application``."""
     # These need the apps loaded, which the call that made ``application`` has just done.
-    from mcp_app.registry import served
+    from mcp_app.core.registry import served
     from mcp_app.transports.view import endpoint
 
     servers = {server.path.rstrip("/"): server for server in served.values() if server.path}

@@ -6,7 +6,7 @@ from django.contrib.auth.models import Permission
 from hypothesis import settings as hypothesis_settings
 
 from mcp_app import Server
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from mcp_app.testing import Client
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -16,7 +16,7 @@ hypothesis_settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_threads_left():
     yield
-    background.stop()
+    scheduler.stop()
 
 
 @pytest.fixture

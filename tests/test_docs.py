@@ -44,7 +44,7 @@ def run_page(page):
     from django.core.management import call_command
 
     from mcp_app import mcp
-    from mcp_app.registry import served
+    from mcp_app.core.registry import served
     from mcp_app.testing import Client
 
     mcp.__dict__.clear()

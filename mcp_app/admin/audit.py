@@ -13,10 +13,10 @@ from django.utils.text import Truncator
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app import codec
 from mcp_app.admin.base import BaseAdmin, Filter, ServerFilter, badge, link
 from mcp_app.admin.results import pretty
 from mcp_app.conf import conf
+from mcp_app.inputs import codec
 from mcp_app.models import AuditEntry
 
 BEFORE = "before"

@@ -20,7 +20,7 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.registry import served
+from mcp_app.core.registry import served
 from mcp_app.runtime.sqlite import is_locked
 
 if TYPE_CHECKING:

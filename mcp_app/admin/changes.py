@@ -12,9 +12,9 @@ from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.base import can
 from mcp_app.admin.rows import WRITES, Row, group_names
+from mcp_app.core.switches import set_switches
 from mcp_app.models import Switch
 from mcp_app.runtime.transactions import writing
-from mcp_app.switches import set_switches
 
 MAX_DESCRIPTION = 10_000
 

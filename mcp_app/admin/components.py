@@ -28,8 +28,8 @@ from mcp_app.admin.rows import (
     writes_row,
 )
 from mcp_app.admin.verdicts import own_verdict
+from mcp_app.core.registry import served
 from mcp_app.lazy import LazyModule
-from mcp_app.registry import served
 
 facts = LazyModule("mcp_app.admin.facts")
 trials = LazyModule("mcp_app.admin.trials")

@@ -8,10 +8,10 @@ from typing import Any
 from django.conf import settings
 from django.utils.translation import gettext as _
 
-from mcp_app import codec
 from mcp_app.admin.results import pretty
 from mcp_app.admin.rows import Row
-from mcp_app.components import Permission
+from mcp_app.core.components import Permission
+from mcp_app.inputs import codec
 from mcp_app.protocol import shapes
 from mcp_app.protocol.revisions import STATELESS
 

@@ -14,11 +14,11 @@ from django.utils.translation import gettext as _
 
 from mcp_app import auth
 from mcp_app.auth.users import find_user
-from mcp_app.catalog import Catalog
+from mcp_app.core.gate import Gate
+from mcp_app.core.registry import Registry
 from mcp_app.exceptions import Refusal, log_failure
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
 from mcp_app.runtime import host
+from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.admin")
 
@@ -55,7 +55,7 @@ def request_like(
 
 
 def run_as(
-    page: HttpRequest, server: Registry, user: Any, token: Any, work: Callable[[Catalog], T]
+    page: HttpRequest, server: Registry, user: Any, token: Any, work: Callable[[Gate], T]
 ) -> T:
     """Return ``work()`` as for a client, inside the host's middleware. It may raise ``Refusal``."""
     request = request_like(page, server)
@@ -66,15 +66,15 @@ def run_as(
         credential = f"token:{token.pk}" if token else ""
         request.caller = auth.caller_for(str(user.pk) if user else "", credential)
 
-    def with_catalog() -> T:
-        catalog = request.catalog = Catalog(server, request)
+    def with_gate() -> T:
+        gate = request.gate = Gate(server, request)
         try:
-            return work(catalog)
+            return work(gate)
         except Exception as error:
             raise Refusal(500, explain_failure(error)) from None
 
     # A copy, so that the language and time zone of that user stay out of the operator's page.
-    return copy_context().run(lambda: host.run(request, authenticate, with_catalog))
+    return copy_context().run(lambda: host.run(request, authenticate, with_gate))
 
 
 def explain_failure(error: Exception) -> str:

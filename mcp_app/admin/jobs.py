@@ -19,7 +19,7 @@ from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, can, require
 from mcp_app.admin.results import readable
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from mcp_app.runtime.transactions import bookkeeping
 
 jobs = LazyModule("mcp_app.jobs")
@@ -40,7 +40,7 @@ def log_cancellations(cancellations: list[Cancellation]) -> None:
 
 
 # Cancelling must work while a job holds SQLite's write lock, so its entry is written later.
-history = background.Batch(log_cancellations, 60)
+history = scheduler.Batch(log_cancellations, 60)
 
 
 def progress(job: Job) -> str:
@@ -148,7 +148,7 @@ class JobAdmin(BaseAdmin):
 
     @admin.action(description=_("Cancel selected jobs"), permissions=["cancel"])
     def cancel(self, request: HttpRequest, chosen: Iterable[Job]) -> None:
-        background.start_outside_tests()
+        scheduler.start_outside_tests()
         reason = "An administrator cancelled the job."
         cancelled = [job for job in jobs.current(chosen) if jobs.cancel(job, reason)]
         for job in cancelled:

@@ -11,10 +11,10 @@ from mcp_app.admin.base import BaseAdmin, require
 from mcp_app.admin.rows import all_rows, writes_row
 from mcp_app.admin.setup import connections
 from mcp_app.conf import conf
+from mcp_app.core.registry import served
 from mcp_app.lazy import LazyModule
-from mcp_app.registry import served
 
-health = LazyModule("mcp_app.health")
+health = LazyModule("mcp_app.checks.health")
 
 
 class OverviewAdmin(BaseAdmin):

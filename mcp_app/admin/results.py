@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from mcp_app import codec
+from mcp_app.inputs import codec
 
 Part = dict[str, Any]
 

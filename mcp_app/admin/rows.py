@@ -13,12 +13,12 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.identities import run_as
-from mcp_app.catalog import Catalog
-from mcp_app.components import Component
+from mcp_app.core.components import Component
+from mcp_app.core.gate import Gate
+from mcp_app.core.index import Index
+from mcp_app.core.registry import Registry, served
 from mcp_app.exceptions import Refusal
-from mcp_app.index import Index
 from mcp_app.models import Switch
-from mcp_app.registry import Registry, served
 
 KINDS = {
     "model": _("Model"),
@@ -163,8 +163,8 @@ def writes_row(server: Registry) -> Row:
     return Row(server, server.index, WRITES, read_switches())
 
 
-def provided(catalog: Catalog) -> list[Index]:
-    return [catalog.provide(kind) for kind in catalog.server.provided_kinds()]
+def provided(gate: Gate) -> list[Index]:
+    return [gate.provide(kind) for kind in gate.server.provided_kinds()]
 
 
 def rows_of(server: Registry, extra: Iterable[Index]) -> list[Row]:

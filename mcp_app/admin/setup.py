@@ -5,8 +5,8 @@ from typing import Any
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app import addresses
-from mcp_app.registry import served
+from mcp_app.core import addresses
+from mcp_app.core.registry import served
 
 WHERE = {
     "claude-code": _("Run this in a terminal."),

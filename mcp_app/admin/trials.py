@@ -11,18 +11,19 @@ from django.core.exceptions import BadRequest
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
-from mcp_app import codec, jobs
+from mcp_app import jobs
 from mcp_app.admin.identities import request_like
 from mcp_app.admin.jobs import progress
 from mcp_app.admin.results import readable
 from mcp_app.admin.rows import Row
 from mcp_app.admin.schema_forms import SchemaForm
 from mcp_app.admin.verdicts import own_verdict
+from mcp_app.core.registry import Registry
 from mcp_app.exceptions import ProtocolError
+from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema
 from mcp_app.protocol.tasks import EXTENSION
-from mcp_app.registry import Registry
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from mcp_app.testing import CAN_ANSWER, Client, SignedIn
 
 Reply = dict[str, Any]
@@ -114,7 +115,7 @@ class Trial:
         )
 
     def advance(self, task: str) -> dict[str, Any]:
-        background.start_outside_tests()
+        scheduler.start_outside_tests()
         try:
             if "run" in self.data and self.form.is_valid():
                 return self.send(params_for(self.component, self.form.arguments))

@@ -7,9 +7,9 @@ from django.http import HttpRequest
 
 from mcp_app.admin.identities import explain_failure, run_as
 from mcp_app.admin.rows import Row, provided, rows_of
-from mcp_app.catalog import Catalog
+from mcp_app.core.gate import Gate
 from mcp_app.exceptions import Refusal
-from mcp_app.orm.engine import describe
+from mcp_app.orm import describe
 
 
 class Exposure(NamedTuple):
@@ -28,8 +28,8 @@ class Verdict:
     exposure: Exposure | None = None
 
 
-def expose(catalog: Catalog, component: Any) -> Exposure:
-    fields, rows = describe.exposure(catalog.request, component)
+def expose(gate: Gate, component: Any) -> Exposure:
+    fields, rows = describe.exposure(gate.request, component)
     resource = component.resource
     declared = () if isinstance(resource.fields, str) else resource.fields
     withheld = [name for name in declared if name not in {*fields, *resource.exclude}]
@@ -37,22 +37,22 @@ def expose(catalog: Catalog, component: Any) -> Exposure:
     return Exposure(rows, fields, withheld, [n for n in columns if n not in {*fields, *withheld}])
 
 
-def judge(catalog: Catalog, row: Row) -> Verdict:
+def judge(gate: Gate, row: Row) -> Verdict:
     try:
-        reason = catalog.why_hidden(row.component)
+        reason = gate.why_hidden(row.component)
         if reason is None and row.component.kind == "model":
-            return Verdict(row, exposure=expose(catalog, row.component))
+            return Verdict(row, exposure=expose(gate, row.component))
         return Verdict(row, reason)
     except Exception as error:
         return Verdict(row, explain_failure(error))
 
 
-def judge_all(catalog: Catalog) -> list[Verdict]:
-    return [judge(catalog, row) for row in rows_of(catalog.server, provided(catalog))]
+def judge_all(gate: Gate) -> list[Verdict]:
+    return [judge(gate, row) for row in rows_of(gate.server, provided(gate))]
 
 
 def own_verdict(page: HttpRequest, row: Row) -> Verdict:
     try:
-        return run_as(page, row.server, page.user, None, lambda catalog: judge(catalog, row))
+        return run_as(page, row.server, page.user, None, lambda gate: judge(gate, row))
     except Refusal as refusal:
         return Verdict(row, str(refusal))

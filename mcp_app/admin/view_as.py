@@ -10,9 +10,9 @@ from django.utils.translation import gettext_lazy as _
 from mcp_app.admin.base import BaseAdmin, is_superuser, require
 from mcp_app.admin.identities import UserField, run_as
 from mcp_app.admin.verdicts import judge_all
+from mcp_app.core.registry import Registry, served
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Token
-from mcp_app.registry import Registry, served
 
 
 class TokenChoice(forms.ModelChoiceField):  # type: ignore[type-arg]

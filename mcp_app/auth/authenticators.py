@@ -11,9 +11,9 @@ from django.utils.module_loading import import_string
 
 from mcp_app.auth.tokens import token_authenticator
 from mcp_app.conf import conf
+from mcp_app.core.registry import Registry
 from mcp_app.lazy import LazyModule
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 drf = LazyModule("mcp_app.auth.drf")
 
@@ -23,7 +23,7 @@ VARYING_HEADERS = frozenset({"content-length", "mcp-method", "mcp-name", "tracep
 HIDDEN_HEADERS = VARYING_HEADERS | {"cookie"}
 HIDDEN_META = {"CONTENT_LENGTH", *map(HttpHeaders.to_wsgi_name, HIDDEN_HEADERS)}
 # A stream signs in again at each step, and who it was must not vouch for it.
-HIDDEN_ATTRIBUTES = {"caller", "catalog", "user", "session", "COOKIES", "headers", "_stream"}
+HIDDEN_ATTRIBUTES = {"caller", "gate", "user", "session", "COOKIES", "headers", "_stream"}
 
 
 class SignInRequest(MCPRequest):

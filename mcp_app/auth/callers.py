@@ -9,22 +9,22 @@ from django.contrib.auth.models import AnonymousUser
 from django.core.exceptions import PermissionDenied
 from django.db.models.signals import post_delete, post_save
 
-from mcp_app import audit
 from mcp_app.auth.authenticators import VARYING_HEADERS, SignInRequest, authenticators_for
 from mcp_app.auth.limits import count_failed_sign_in
 from mcp_app.auth.references import with_reference
 from mcp_app.auth.scopes import challenge
 from mcp_app.auth.users import may_sign_in
 from mcp_app.conf import conf
+from mcp_app.core import audit
+from mcp_app.core.registry import Registry
 from mcp_app.exceptions import Refusal
 from mcp_app.models import AuditEntry, Token
-from mcp_app.registry import Registry
-from mcp_app.request import Caller, MCPRequest
-from mcp_app.runtime import background, host
+from mcp_app.runtime import host, scheduler
+from mcp_app.runtime.request import Caller, MCPRequest
 
 STALENESS = 0.5
 
-callers: background.BriefCache[Caller] = background.BriefCache(STALENESS)
+callers: scheduler.BriefCache[Caller] = scheduler.BriefCache(STALENESS)
 post_save.connect(callers.clear, sender=Token)
 post_delete.connect(callers.clear, sender=Token)
 

@@ -13,11 +13,11 @@ from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 from django.urls import NoReverseMatch, Resolver404, get_resolver, get_script_prefix
 
-from mcp_app.addresses import issuer_path
 from mcp_app.auth.authenticators import OAUTH, entries_for, load
 from mcp_app.auth.scopes import RESOURCE_METADATA, ScopedAuthenticator
 from mcp_app.conf import conf
-from mcp_app.registry import Registry, served
+from mcp_app.core.addresses import issuer_path
+from mcp_app.core.registry import Registry, served
 
 COOKIE_CLASS = "rest_framework.authentication.SessionAuthentication"
 ROUTE_MEND = (

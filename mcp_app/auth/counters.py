@@ -59,7 +59,7 @@ class Counters:
         """Return the new count, and the seconds until it starts again from zero."""
         self.client = self.client or self.connect()
         # Keyed with the project's secret, so that projects can share a server.
-        key = f"mcp_app:{salted_hmac(__name__, key, algorithm='sha256').hexdigest()[:32]}"
+        key = f"mcp_app:{salted_hmac('mcp_app.counters', key, algorithm='sha256').hexdigest()[:32]}"
         commands = self.client.pipeline().set(key, 0, ex=period, nx=True)
         _, count, milliseconds = commands.incrby(key, amount).pttl(key).execute()
         return count, milliseconds / 1000

@@ -7,7 +7,7 @@ from rest_framework.exceptions import AuthenticationFailed, NotAuthenticated, Pe
 from rest_framework.request import Request
 
 from mcp_app.auth.standings import VerifiedCaller
-from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime.request import Caller, MCPRequest
 
 
 class DRFAuthenticator:

@@ -14,14 +14,14 @@ from django.core.exceptions import (
 )
 from django.http import HttpRequest
 
-from mcp_app.addresses import canonical, endpoint_url
 from mcp_app.auth.authenticators import SignInRequest
 from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator, insufficient_scope
 from mcp_app.auth.tokens import bearer
 from mcp_app.auth.users import all_users
 from mcp_app.conf import conf
+from mcp_app.core.addresses import canonical, endpoint_url
 from mcp_app.exceptions import Refusal, log_failure
-from mcp_app.request import Caller
+from mcp_app.runtime.request import Caller
 
 logger = logging.getLogger("mcp_app.auth")
 

@@ -10,12 +10,12 @@ from time import monotonic
 
 from django.http import HttpRequest
 
-from mcp_app import audit
 from mcp_app.auth.counters import shared_counters
 from mcp_app.conf import conf
+from mcp_app.core import audit
 from mcp_app.exceptions import Refusal
 from mcp_app.models import AuditEntry
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 PERIODS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 RATE = re.compile(

@@ -15,13 +15,13 @@ from django.utils import timezone
 from oauth2_provider.models import get_access_token_model, get_refresh_token_model
 from oauthlib.common import Request
 
-from mcp_app.addresses import canonical, endpoint_url, issuer_url
 from mcp_app.auth.authenticators import SignInRequest
 from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator
 from mcp_app.auth.standings import primary, usable
 from mcp_app.auth.tokens import bearer
 from mcp_app.conf import conf
-from mcp_app.request import Caller
+from mcp_app.core.addresses import canonical, endpoint_url, issuer_url
+from mcp_app.runtime.request import Caller
 
 ACCESS_PREFIX = "mcpat_"
 # The scopes that the sign-in gives, as the toolkit stores them.

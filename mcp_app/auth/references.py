@@ -16,7 +16,7 @@ from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Token
-from mcp_app.request import Caller
+from mcp_app.runtime.request import Caller
 
 oauth = LazyModule("mcp_app.auth.oauth")  # It needs the toolkit.
 

@@ -7,13 +7,13 @@ from urllib.parse import quote
 
 from django.http import HttpRequest
 
-from mcp_app.addresses import site_url
 from mcp_app.auth.authenticators import SignInRequest, authenticators_for
 from mcp_app.auth.standings import VerifiedCaller
-from mcp_app.catalog import Catalog
+from mcp_app.core.addresses import site_url
+from mcp_app.core.gate import Gate
+from mcp_app.core.registry import Registry
 from mcp_app.exceptions import Refusal
-from mcp_app.registry import Registry
-from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime.request import Caller, MCPRequest
 
 READ = "mcp:read"
 WRITE = "mcp:write"
@@ -78,6 +78,6 @@ def offer_step_up(server: Registry, request: MCPRequest, kind: str, name: str) -
     if isinstance(caller, ScopedCaller) and caller.read_only:
         supposed = copy.copy(request)
         supposed.caller = replace(caller, read_only=False)
-        supposed.catalog = Catalog(server, supposed)
-        if supposed.catalog.get(kind, name) is not None:
+        supposed.gate = Gate(server, supposed)
+        if supposed.gate.get(kind, name) is not None:
             raise insufficient_scope(server, request, caller.full_scope)

@@ -12,7 +12,7 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast
 
 from mcp_app.models import Token
-from mcp_app.request import Caller
+from mcp_app.runtime.request import Caller
 
 FLAGS = ("is_staff", "is_superuser")
 CHUNK = 900

@@ -20,9 +20,9 @@ from django.db.models import Model
 from mcp_app.auth import standings
 from mcp_app.auth.callers import STALENESS, callers, has_expired
 from mcp_app.auth.users import hides_users
-from mcp_app.registry import list_topic
-from mcp_app.request import Caller, MCPRequest
-from mcp_app.runtime import background
+from mcp_app.core.registry import list_topic
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.request import Caller, MCPRequest
 
 INTERVAL = 0.3
 # With thousands of users the reading takes time, and is done less often.
@@ -70,7 +70,7 @@ def subjects_of(caller: Caller) -> tuple[list[Key], bool]:
 
 class Sentry:
     def __init__(self) -> None:
-        self.chore = background.reader.every(INTERVAL, self.patrol)
+        self.chore = scheduler.reader.every(INTERVAL, self.patrol)
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 

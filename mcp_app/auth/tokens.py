@@ -5,8 +5,8 @@ from django.utils import timezone
 from mcp_app.auth.standings import VerifiedCaller
 from mcp_app.models import Token
 from mcp_app.models.tokens import PREFIX, hash_secret
-from mcp_app.request import Caller, MCPRequest
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.runtime.transactions import bookkeeping
 
 
@@ -43,4 +43,4 @@ def record_use(keys: list[int]) -> None:
         Token.objects.filter(pk__in=set(keys)).update(last_used_at=timezone.now())
 
 
-used = background.Batch(record_use, 5)
+used = scheduler.Batch(record_use, 5)

@@ -9,10 +9,10 @@ from django.core.checks import CheckMessage, Error, Warning, register
 from django.db import connections, router
 from django.http.request import split_domain_port, validate_host
 
-from mcp_app.addresses import is_loopback
 from mcp_app.conf import conf
+from mcp_app.core.addresses import is_loopback
+from mcp_app.core.registry import served
 from mcp_app.models import Token
-from mcp_app.registry import served
 
 OTHER_THREADS = 4  # Our chores, and a page or two of the host's.
 

@@ -15,8 +15,8 @@ from django.urls import URLResolver, get_resolver
 from mcp_app.auth.checks import ROUTE_MEND, route_fault
 from mcp_app.auth.limits import read_rate
 from mcp_app.conf import Settings, conf
+from mcp_app.core.registry import served
 from mcp_app.exceptions import did_you_mean
-from mcp_app.registry import served
 
 
 @register("mcp")

@@ -8,10 +8,10 @@ from django.apps import apps
 from django.contrib.auth import get_permission_codename
 from django.core.checks import CheckMessage, Error, Warning, register
 
-from mcp_app.components import Component, Resource
+from mcp_app.core.components import Component, Resource
+from mcp_app.core.registry import Registry, served
 from mcp_app.exceptions import did_you_mean
 from mcp_app.orm.checks import check_keys
-from mcp_app.registry import Registry, served
 
 MOST_TOOLS = 100
 

@@ -13,12 +13,12 @@ from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import Max
 
-from mcp_app import codec
 from mcp_app.events.cursors import Cursor
 from mcp_app.events.layer import Doorbell
 from mcp_app.events.watches import Watches
 from mcp_app.exceptions import log_failure
-from mcp_app.runtime import background
+from mcp_app.inputs import codec
+from mcp_app.runtime import scheduler
 from mcp_app.runtime.transactions import bookkeeping
 
 if TYPE_CHECKING:
@@ -48,10 +48,10 @@ class Hub:
 
     def __init__(self) -> None:
         self.watches = Watches(lambda: list(self.subscribers))
-        self.outgoing: background.Batch[tuple[str, bytes]] = background.Batch(self.write, 1)
-        self.polling = background.reader.every(POLL_INTERVAL, self.poll)
-        background.reader.every(REWIND_INTERVAL, self.rewind)
-        self.doorbell = Doorbell(partial(background.reader.hurry, self.polling))
+        self.outgoing: scheduler.Batch[tuple[str, bytes]] = scheduler.Batch(self.write, 1)
+        self.polling = scheduler.reader.every(POLL_INTERVAL, self.poll)
+        scheduler.reader.every(REWIND_INTERVAL, self.rewind)
+        self.doorbell = Doorbell(partial(scheduler.reader.hurry, self.polling))
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
@@ -65,7 +65,7 @@ class Hub:
 
     def subscribe(self, topic: str, subscriber: Subscriber, *, eager: bool = False) -> None:
         """``eager`` polls more often, for as long as someone is waiting on this."""
-        if self.cursor is None and background.running:
+        if self.cursor is None and scheduler.running:
             self.find_end()
         with self.lock:
             if topic not in self.subscribers:
@@ -75,7 +75,7 @@ class Hub:
             if eager:
                 self.eager.add(subscriber)
         if eager and self.polling.interval != EAGER_POLL_INTERVAL:
-            background.reader.hurry(self.polling)
+            scheduler.reader.hurry(self.polling)
 
     def unsubscribe(self, topic: str, subscriber: Subscriber) -> None:
         with self.lock:

@@ -13,7 +13,7 @@ from channels import DEFAULT_CHANNEL_LAYER
 from channels.layers import InMemoryChannelLayer, channel_layers
 
 from mcp_app.exceptions import log_failure
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 
 logger = logging.getLogger("mcp_app.events")
 
@@ -38,8 +38,8 @@ class Doorbell:
     def __init__(self, on_ring: Callable[[], None]):
         self.on_ring = on_ring
         self.wire: Wire | None = None
-        background.started.connect(self.start)
-        background.stopped.connect(self.stop)
+        scheduler.started.connect(self.start)
+        scheduler.stopped.connect(self.stop)
 
     def start(self, **kwargs: Any) -> None:
         self.wire = None
@@ -55,7 +55,7 @@ class Doorbell:
             wire.set(wire.cut)
 
     def ring(self) -> None:
-        if (wire := self.wire) and background.running:
+        if (wire := self.wire) and scheduler.running:
             wire.set(wire.pressed)
 
 

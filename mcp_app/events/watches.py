@@ -10,7 +10,7 @@ from django.apps import apps
 from django.db import connections, transaction
 from django.utils import timezone
 
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from mcp_app.runtime.sqlite import is_locked
 from mcp_app.runtime.transactions import bookkeeping
 
@@ -57,7 +57,7 @@ class Watches:
         self.prefixes: frozenset[str] = frozenset()
         self.read_at = -STALENESS
         self.known_everywhere: dict[str, float] = {}
-        background.writer.every(RENEWAL, self.renew)
+        scheduler.writer.every(RENEWAL, self.renew)
 
     def covers(self, prefix: str) -> bool:
         if monotonic() > self.read_at + STALENESS:
@@ -80,12 +80,12 @@ class Watches:
     def announce(self, topics: list[str]) -> float:
         """Record subscriptions, and return the seconds until every process knows of them."""
         prefixes = set(map(prefix_of, topics))
-        known = self.known_everywhere if background.running else {}
+        known = self.known_everywhere if scheduler.running else {}
         if new := prefixes - known.keys():
             self.write(new)
             self.read_at = -STALENESS
             known.update(dict.fromkeys(new, monotonic() + STALENESS))
-        if not background.running:
+        if not scheduler.running:
             return 0
         return max([0, *(known.get(prefix, 0) - monotonic() for prefix in prefixes)])
 

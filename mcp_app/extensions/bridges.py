@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from annotated_types import Interval
 
 from mcp_app import auth
-from mcp_app.components import Component, Resource, Tool
-from mcp_app.context import Call, Context
+from mcp_app.core.components import Component, Resource, Tool
+from mcp_app.core.context import Call, Context
 from mcp_app.exceptions import Forbidden, ToolError, did_you_mean, quote
 from mcp_app.extensions.search import search
 from mcp_app.functions import FunctionTool
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 
 class Bridge(FunctionTool):
@@ -33,21 +33,21 @@ def builtin(
 
 
 def find(request: MCPRequest, kind: str, name: str, finder: str) -> Component:
-    component = request.catalog.get(kind, name)
+    component = request.gate.get(kind, name)
     if component is None:
-        auth.offer_step_up(request.catalog.server, request, kind, name)
-        hint = did_you_mean(name, (c.name for c in request.catalog.visible(kind)))
+        auth.offer_step_up(request.gate.server, request, kind, name)
+        hint = did_you_mean(name, (c.name for c in request.gate.visible(kind)))
         raise Forbidden(f"Unknown {kind} {quote(name)}.{hint or f' Find one with {finder}.'}")
     return component
 
 
 def summary(request: MCPRequest, component: Any, **members: Any) -> dict[str, Any]:
-    return {"name": component.name, "description": request.catalog.describe(component), **members}
+    return {"name": component.name, "description": request.gate.describe(component), **members}
 
 
 def search_tools(ctx: Context, query: str, limit: Annotated[int, Interval(ge=1, le=25)] = 5) -> Any:
     """Find tools by saying what you want to do, in plain words. Run one with call_tool."""
-    found = search(ctx.request.catalog, query, limit)
+    found = search(ctx.request.gate, query, limit)
     tools = [
         summary(ctx.request, t, inputSchema=t.input_schema, readOnly=t.read_only) for t in found
     ]
@@ -64,13 +64,13 @@ def call_tool(ctx: Context, name: str, arguments: dict[str, Any] = {}) -> None: 
 
 def list_resources(ctx: Context) -> Any:
     """List the resources that read_resource can read. Fill in any {variable} in a URI."""
-    resources = [c for c in ctx.request.catalog.visible("resource") if isinstance(c, Resource)]
+    resources = [c for c in ctx.request.gate.visible("resource") if isinstance(c, Resource)]
     return {"resources": [summary(ctx.request, r, uri=r.uri) for r in resources]}
 
 
 def read_resource(ctx: Context, uri: str) -> None:
     """Read a resource by its URI."""
-    found = ctx.request.catalog.find_resource(uri)
+    found = ctx.request.gate.find_resource(uri)
     if found is None:
         raise Forbidden(f"Unknown resource {quote(uri)}. Find one with list_resources.")
     ctx.call.component, ctx.call.arguments, ctx.call.uri = found[0], dict(found[1]), uri
@@ -78,7 +78,7 @@ def read_resource(ctx: Context, uri: str) -> None:
 
 def list_prompts(ctx: Context) -> Any:
     """List the prompts that get_prompt can fill in."""
-    prompts: Any = ctx.request.catalog.visible("prompt")
+    prompts: Any = ctx.request.gate.visible("prompt")
     return {"prompts": [summary(ctx.request, p, arguments=p.input_schema) for p in prompts]}
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from mcp_app.components import Gate, Tool
+from mcp_app.core.components import Tool
+from mcp_app.core.gate import Gate
 from mcp_app.inputs.schema import Schema
 
 MAX_WORDS = 32
@@ -78,19 +79,19 @@ def corpus_for(tools: tuple[Any, ...], switches: object) -> Corpus:
     return Corpus()
 
 
-def search(catalog: Gate, query: str, limit: int) -> list[Tool]:
+def search(gate: Gate, query: str, limit: int) -> list[Tool]:
     asked = [word for word in words(query[:1000]) if word not in STOP_WORDS][:MAX_WORDS]
     terms = set(asked).union(*(group for group in SYNONYMS if group.intersection(asked)))
     if not terms:
         return []
-    tools = tuple(t for t in catalog.visible("tool") if isinstance(t, Tool) and not t.pinned)
+    tools = tuple(t for t in gate.visible("tool") if isinstance(t, Tool) and not t.pinned)
     documents = (
         (
             " ".join([tool.name, str(tool.title), *tool.tags]),
-            catalog.describe(tool),
+            gate.describe(tool),
             " ".join(argument_text(tool.input_schema)),
         )
         for tool in tools
     )
-    ranked = corpus_for(tools, catalog.switches).rank(documents, sorted(terms), limit)
+    ranked = corpus_for(tools, gate.switches).rank(documents, sorted(terms), limit)
     return [tools[position] for position in ranked]

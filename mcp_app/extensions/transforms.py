@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mcp_app.aliases import Filler, alias
-from mcp_app.components import Component, Prompt, Resource, Tool
-from mcp_app.registry import Transform
+from mcp_app.core.aliases import Filler, alias
+from mcp_app.core.components import Component, Prompt, Resource, Tool
+from mcp_app.core.registry import Transform
 
 
 def prefix(text: str) -> Transform:

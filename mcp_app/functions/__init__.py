@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
-from mcp_app.components import Options, ToolOptions
+from mcp_app.core.components import Options, ToolOptions
 from mcp_app.functions.components import Completer, FunctionPrompt, FunctionResource, FunctionTool
 from mcp_app.functions.hints import innermost
 from mcp_app.inputs.schema import Schema

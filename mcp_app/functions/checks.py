@@ -8,8 +8,8 @@ from typing import Any
 from django.core.checks import CheckMessage, Error
 from django.http import HttpRequest
 
-from mcp_app.components import Component, Resource
-from mcp_app.context import Context
+from mcp_app.core.components import Component, Resource
+from mcp_app.core.context import Context
 from mcp_app.functions.hints import hints_of, is_a, is_ordinary, leaves, parameters_of
 from mcp_app.inputs.schema import Schema
 from mcp_app.lazy import LazyModule

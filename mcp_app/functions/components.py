@@ -11,17 +11,17 @@ from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 from django.core import checks
 from django.db.models import Model
 
-from mcp_app import codec
-from mcp_app.components import Component, Prompt, Resource, Tool
-from mcp_app.content import Result, text_block
-from mcp_app.context import Call
+from mcp_app.core.components import Component, Prompt, Resource, Tool
+from mcp_app.core.content import Result, text_block
+from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.functions import results
 from mcp_app.functions.checks import check_function, check_headers, check_schema, check_template
 from mcp_app.functions.hints import choices_of, is_a, leaves
+from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema
-from mcp_app.orm.engine import instances
-from mcp_app.request import MCPRequest
+from mcp_app.orm import instances
+from mcp_app.runtime.request import MCPRequest
 
 if TYPE_CHECKING:
     from mcp_app.functions.signatures import Signature

@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db.models import Model
 from django.http import HttpRequest
 
-from mcp_app.context import Context
+from mcp_app.core.context import Context
 
 ORDINARY = (
     *(str, int, float, bool, list, dict, set, tuple, NoneType, Decimal, UUID, Enum),

@@ -9,10 +9,10 @@ from django.core.files import File as DjangoFile
 from django.db.models import Manager, Model, QuerySet
 from django.utils.functional import Promise
 
-from mcp_app import codec
-from mcp_app.content import Block, File, Link, Message, resource_contents, text_block
-from mcp_app.orm.engine import instances
-from mcp_app.request import MCPRequest
+from mcp_app.core.content import Block, File, Link, Message, resource_contents, text_block
+from mcp_app.inputs import codec
+from mcp_app.orm import instances
+from mcp_app.runtime.request import MCPRequest
 
 if TYPE_CHECKING:
     from mcp_app.functions.signatures import Signature

@@ -17,14 +17,14 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
-from mcp_app.content import File, Link, Result
-from mcp_app.context import Call, Context
+from mcp_app.core.content import File, Link, Result
+from mcp_app.core.context import Call, Context
 from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.functions.hints import hints_of, innermost, is_a, is_ordinary, leaves, parameters_of
 from mcp_app.inputs.numerals import DECIMAL_PATTERN
 from mcp_app.inputs.schema import Schema, plain_schema, tidy_arguments
 from mcp_app.inputs.validation import validate, validate_json_schema
-from mcp_app.orm.engine import instances
+from mcp_app.orm import instances
 
 CONFIG = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 FINITE = pydantic.ConfigDict(allow_inf_nan=False)  # JSON would say null for NaN.

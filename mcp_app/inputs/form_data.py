@@ -14,8 +14,8 @@ from django.http import QueryDict
 from django.utils import formats
 from django.utils.datastructures import MultiValueDict
 
-from mcp_app import codec
 from mcp_app.exceptions import ToolError, quote
+from mcp_app.inputs import codec
 from mcp_app.inputs.dates import read_date
 from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.form_schemas import choices_of, fields_of, takes_many

@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal, InvalidOperation
 
-from mcp_app.codec import MAX_EXPONENT
 from mcp_app.exceptions import quote
+from mcp_app.inputs.codec import MAX_EXPONENT
 
 # Marks the string that stands for a Decimal in a schema.
 DECIMAL_PATTERN = r"^[+-]?[0-9]*\.?[0-9]+$"

@@ -11,9 +11,9 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.duration import duration_iso_string
 
-from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError, did_you_mean, quote
+from mcp_app.inputs import codec
 from mcp_app.inputs.dates import read_date
 from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.numerals import DECIMAL_PATTERN, spell_number

@@ -6,8 +6,8 @@ from typing import Any
 
 from celery import _state
 
-from mcp_app.components import Component
 from mcp_app.conf import conf
+from mcp_app.core.components import Component
 from mcp_app.jobs import embedded
 from mcp_app.jobs.celery_tools import CeleryTool
 from mcp_app.jobs.records import time_limit

@@ -14,7 +14,7 @@ from celery.exceptions import Retry
 from celery.utils.time import maybe_make_aware
 from kombu.utils import json
 
-from mcp_app.context import Call, Context
+from mcp_app.core.context import Call, Context
 from mcp_app.exceptions import ToolError
 from mcp_app.jobs.reporting import Reporter
 from mcp_app.jobs.running import Postponed

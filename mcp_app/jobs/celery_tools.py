@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from mcp_app.content import Result
-from mcp_app.context import Call
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call
 from mcp_app.functions import FunctionTool
 from mcp_app.lazy import LazyModule
 

@@ -8,7 +8,7 @@ from time import sleep
 
 from django.utils import timezone
 
-from mcp_app import codec
+from mcp_app.inputs import codec
 from mcp_app.jobs import pulses, records
 from mcp_app.jobs.celery_tools import CeleryTool
 from mcp_app.jobs.rows import Row

@@ -10,16 +10,16 @@ from typing import Any
 from django.db import OperationalError
 from django.utils import timezone
 
-from mcp_app import audit
-from mcp_app.components import Tool
 from mcp_app.conf import conf
-from mcp_app.context import Call, Peer
+from mcp_app.core import audit, tracing
+from mcp_app.core.components import Tool
+from mcp_app.core.context import Call, Peer
+from mcp_app.core.registry import Registry
 from mcp_app.exceptions import ToolError, log_failure
 from mcp_app.jobs import records, running
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
-from mcp_app.registry import Registry
-from mcp_app.runtime import background, tracing
+from mcp_app.runtime import scheduler
 from mcp_app.runtime.sqlite import is_locked
 from mcp_app.runtime.transactions import bookkeeping
 
@@ -143,7 +143,7 @@ def answer(job: Job, responses: Mapping[str, Any], listener: Peer) -> None:
 def send(job: Job, listener: Peer | None = None) -> bool:
     """Return whether the broker took it. Where no thread may be started, run it here and now."""
     tool = records.declared_tool(job)
-    if not background.running:
+    if not scheduler.running:
         running.run_inline(job.pk, tool, listener or Peer())
         return True
     try:

@@ -11,18 +11,18 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from mcp_app import audit
-from mcp_app.catalog import Catalog
-from mcp_app.components import Component
 from mcp_app.conf import conf
-from mcp_app.content import Result
+from mcp_app.core import audit
+from mcp_app.core.components import Component
+from mcp_app.core.content import Result
+from mcp_app.core.gate import Gate
+from mcp_app.core.registry import servers
 from mcp_app.exceptions import INTERNAL_ERROR
 from mcp_app.jobs import pulses
 from mcp_app.jobs.rows import Row
 from mcp_app.models import Job
-from mcp_app.registry import servers
-from mcp_app.request import MCPRequest
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.runtime.transactions import bookkeeping
 
 State = Job.State
@@ -73,7 +73,7 @@ def get(job_id: str) -> Job | None:
 
 
 def owner(request: MCPRequest) -> dict[str, str]:
-    return {"server": cast(Catalog, request.catalog).server.name, "user_id": request.caller.id}
+    return {"server": cast(Gate, request.gate).server.name, "user_id": request.caller.id}
 
 
 def owned(request: MCPRequest) -> QuerySet[Job]:
@@ -85,8 +85,8 @@ def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
     """Return the caller's own jobs as far as the gate lets them see."""
     visible = []
     for job in current(jobs):
-        tool = request.catalog.declared("tool", job.tool)
-        if tool is None or not request.catalog.allows(tool):
+        tool = request.gate.declared("tool", job.tool)
+        if tool is None or not request.gate.allows(tool):
             if job.credential != request.caller.credential:
                 continue
             job.report, job.questions = {}, {}
@@ -158,4 +158,4 @@ def record_verdicts(job_ids: list[str]) -> None:
                 unended.update(**fields, updated_at=timezone.now())
 
 
-verdicts: background.Batch[str] = background.Batch(record_verdicts, 60)
+verdicts: scheduler.Batch[str] = scheduler.Batch(record_verdicts, 60)

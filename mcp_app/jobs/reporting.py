@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from django.db import Error, OperationalError
 
-from mcp_app import codec
 from mcp_app.conf import conf
-from mcp_app.context import LogLevel, Peer
+from mcp_app.core.context import LogLevel, Peer
 from mcp_app.exceptions import Cancelled
+from mcp_app.inputs import codec
 from mcp_app.jobs import pulses, records
 from mcp_app.jobs.monitor import beat_interval, monitor
 from mcp_app.models import Job

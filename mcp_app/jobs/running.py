@@ -11,12 +11,15 @@ from django.db import InterfaceError, OperationalError, close_old_connections, c
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
 
-from mcp_app import audit, auth, calls
-from mcp_app.catalog import Catalog
-from mcp_app.components import Component
+from mcp_app import auth
 from mcp_app.conf import conf
-from mcp_app.content import Result
-from mcp_app.context import Call, Peer
+from mcp_app.core import audit, calls
+from mcp_app.core.components import Component
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call, Peer
+from mcp_app.core.gate import Gate
+from mcp_app.core.questions import Answers, InputRequired
+from mcp_app.core.registry import servers
 from mcp_app.exceptions import (
     Cancelled,
     InternalError,
@@ -30,10 +33,8 @@ from mcp_app.exceptions import (
 from mcp_app.jobs import pacing, pulses, queries, records
 from mcp_app.jobs.reporting import Heartbeat, Relay, Reporter
 from mcp_app.models import Job
-from mcp_app.questions import Answers, InputRequired
-from mcp_app.registry import servers
-from mcp_app.request import MCPRequest
 from mcp_app.runtime import host
+from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.jobs")
 
@@ -131,9 +132,9 @@ class Run:
         job, request = self.job, self.request
         if (server := servers.get(job.server)) is None:
             return self.failed(REFUSED)
-        request.catalog = catalog = Catalog(server, request)
-        tool = catalog.declared("tool", job.tool)
-        if tool is None or not catalog.allows(tool):
+        request.gate = gate = Gate(server, request)
+        tool = gate.declared("tool", job.tool)
+        if tool is None or not gate.allows(tool):
             key = f"tool:{job.tool}"
             audit.record(request, job.server, calls.Outcome.REFUSED, component=key, detail=REFUSED)
             return self.failed(REFUSED)

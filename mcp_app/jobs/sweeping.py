@@ -9,8 +9,8 @@ from mcp_app.jobs import pacing, pulses, queueing, records
 from mcp_app.jobs.running import LOST
 from mcp_app.lazy import LazyModule
 from mcp_app.models import Job
-from mcp_app.runtime import background
-from mcp_app.runtime.pool import pool
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.executor import pool
 from mcp_app.runtime.transactions import bookkeeping
 
 brokers = LazyModule("mcp_app.jobs.brokers")
@@ -83,7 +83,7 @@ def take_turn(job: Job) -> bool:
 
 def send_all(jobs: list[Job]) -> None:
     def send_until_one_fails() -> None:
-        all(background.running and queueing.send(job) for job in jobs)
+        all(scheduler.running and queueing.send(job) for job in jobs)
 
     if jobs:  # On another thread, since a broker that is down must not hold up other chores.
         pool.submit(send_until_one_fails)
@@ -97,6 +97,6 @@ def recover() -> None:
         send_all(queued)
 
 
-background.reader.every(INTERVAL, give_up)
-background.writer.every(INTERVAL, tidy)
-recovery = background.writer.every(INTERVAL, recover)
+scheduler.reader.every(INTERVAL, give_up)
+scheduler.writer.every(INTERVAL, tidy)
+recovery = scheduler.writer.every(INTERVAL, recover)

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-from mcp_app.content import Result, text_block
+from mcp_app.core.content import Result, text_block
 from mcp_app.exceptions import NotFound, quote
 from mcp_app.functions import FunctionTool
 from mcp_app.inputs.schema import Schema
 from mcp_app.jobs import records
 from mcp_app.models import Job
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 HANDLE: dict[str, Schema] = {
     "job_id": {"type": "string", "description": "In place of a result: pass it to get_job."},

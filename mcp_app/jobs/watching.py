@@ -8,7 +8,7 @@ from django.dispatch import receiver
 
 from mcp_app.jobs import records
 from mcp_app.models import Job
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 
 # A job that has just been made may well be a quick one, so the poll starts fast.
 FASTEST, SLOWEST = 0.005, 0.03
@@ -44,7 +44,7 @@ class Watch:
             self.since = monotonic()
             watches.add(self)
             polling.due = min(polling.due, self.since + FASTEST)
-            background.reader.alarm.set()
+            scheduler.reader.alarm.set()
 
     def forget(self, job_id: str) -> None:
         self.marks.pop(job_id, None)
@@ -81,4 +81,4 @@ def poll() -> None:
     polling.due = min(polling.due, monotonic() + min(max(age / 5, FASTEST), SLOWEST))
 
 
-polling = background.reader.every(60, poll)
+polling = scheduler.reader.every(60, poll)

@@ -7,8 +7,8 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, ProgrammingError
 
-from mcp_app.health import examine_database
-from mcp_app.registry import Registry, served
+from mcp_app.checks.health import examine_database
+from mcp_app.core.registry import Registry, served
 from mcp_app.runtime.sqlite import is_locked
 
 LOCKED = (

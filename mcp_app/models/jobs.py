@@ -7,8 +7,8 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app import codec
-from mcp_app.content import Result
+from mcp_app.core.content import Result
+from mcp_app.inputs import codec
 from mcp_app.models.base import PrimaryManager
 
 encode = msgspec.json.Encoder(enc_hook=codec.plain, decimal_format="number").encode

@@ -3,6 +3,5 @@
 from mcp_app.orm.admin import admin_components
 from mcp_app.orm.components import model_components
 from mcp_app.orm.resources import ModelResource
-from mcp_app.orm.tools import data_tools
 
-__all__ = ["ModelResource", "admin_components", "data_tools", "model_components"]
+__all__ = ["ModelResource", "admin_components", "model_components"]

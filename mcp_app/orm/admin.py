@@ -6,15 +6,15 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils.functional import SimpleLazyObject
 
-from mcp_app.components import Component
 from mcp_app.conf import conf
+from mcp_app.core.components import Component
 from mcp_app.exceptions import ToolError
 from mcp_app.lazy import LazyModule
-from mcp_app.orm import changes
+from mcp_app.orm import subscriptions
 from mcp_app.orm.components import docstring, expose
-from mcp_app.orm.members import SECRET_NAME, find_field, is_secret, key_members
+from mcp_app.orm.policy.members import SECRET_NAME, find_field, is_secret, key_members
 from mcp_app.orm.resources import OPERATIONS, ModelResource
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 admin_utils = LazyModule("django.contrib.admin.utils")
 
@@ -118,7 +118,7 @@ def admin_components(
     site: Any, /, *, operations: Sequence[str] = tuple(OPERATIONS), **options: Any
 ) -> Iterator[Component]:
     """Start announcing changes now, in every process; the components are made when iterated."""
-    changes.listen(site._registry)
+    subscriptions.listen(site._registry)
     return expose_site(site, operations, options)
 
 

@@ -8,9 +8,16 @@ from django.core import checks
 from django.db import connections
 
 from mcp_app.exceptions import did_you_mean
-from mcp_app.orm.members import can_write, expand, find_field, find_member, is_secret, public_names
+from mcp_app.orm.policy.members import (
+    can_write,
+    expand,
+    find_field,
+    find_member,
+    is_secret,
+    public_names,
+)
+from mcp_app.orm.policy.scopes import ModelComponent
 from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
-from mcp_app.orm.scopes import ModelComponent
 
 Problem = tuple[str, str, str]  # An id, what is wrong, and the mend.
 

@@ -9,18 +9,19 @@ from django.core import checks
 from django.db.models import Model
 from django.utils.text import capfirst
 
-from mcp_app import codec
-from mcp_app.components import Component, Resource
-from mcp_app.content import Result, resource_contents
-from mcp_app.context import Call
+from mcp_app.core.components import Component, Resource
+from mcp_app.core.content import Result, resource_contents
+from mcp_app.core.context import Call
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean
-from mcp_app.orm import changes
+from mcp_app.inputs import codec
+from mcp_app.orm import describe, instances, subscriptions
 from mcp_app.orm.checks import check_model, refuse_what_is_ignored
-from mcp_app.orm.engine import describe, instances, policy, queries
+from mcp_app.orm.fields.values import read_key
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.scopes import ModelComponent
+from mcp_app.orm.read import queries
 from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
-from mcp_app.orm.scopes import ModelComponent
-from mcp_app.orm.values import read_key
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 FIRST_ROWS = 20
 JSON = "application/json"
@@ -61,7 +62,7 @@ class Rows(Resource):
         return Result([resource_contents(call.uri, text, JSON)])
 
     def read(self, request: MCPRequest, arguments: Mapping[str, str]) -> bytes:
-        access = policy.Access(request)
+        access = Access(request)
         scope = access.require(self.model)
         if "pk" in arguments:
             return codec.encode(queries.read_record(access, scope, arguments["pk"]))
@@ -77,16 +78,16 @@ class Rows(Resource):
 
     def topic(self, uri: str, arguments: Mapping[str, str]) -> str:
         if "pk" not in arguments:
-            return changes.topic(self.model)
+            return subscriptions.topic(self.model)
         try:
             parts = read_key(self.model, arguments["pk"])
         except NotFound:
             parts = [arguments["pk"]]
-        return changes.topic(self.model, parts if parts[1:] else parts[0])
+        return subscriptions.topic(self.model, parts if parts[1:] else parts[0])
 
     def version(self, request: MCPRequest, arguments: Mapping[str, str]) -> str:
         """Sum up what this caller sees, so that no hidden row or field makes itself heard."""
-        access = policy.Access(request)
+        access = Access(request)
         try:
             size = None if arguments else queries.count(access, access.require(self.model))
             return codec.digest(self.read(request, arguments), size)
@@ -110,7 +111,7 @@ def model_components(
         setattr(resource, name, options.pop(name))
     refuse_what_is_ignored(resource)
     options.setdefault("description", docstring(resource_class) or docstring(model))
-    changes.listen([model])
+    subscriptions.listen([model])
     return expose(resource, source=resource_class or model, **options)
 
 

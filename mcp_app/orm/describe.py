@@ -8,13 +8,14 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from mcp_app.components import Component
-from mcp_app.orm import filters, queries, writes
-from mcp_app.orm.access import Access
-from mcp_app.orm.members import Member, key_members
+from mcp_app.core.components import Component
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.members import Member, key_members
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.read import filters, queries
 from mcp_app.orm.resources import OPERATIONS
-from mcp_app.orm.scopes import Scope
-from mcp_app.request import MCPRequest
+from mcp_app.orm.write import writes
+from mcp_app.runtime.request import MCPRequest
 
 MAX_CHOICES = 50
 SUMMARY_LENGTH = 100
@@ -22,8 +23,8 @@ SUMMARY_LENGTH = 100
 
 def index(request: MCPRequest) -> dict[str, Any]:
     entries = []
-    for component in request.catalog.visible("model"):
-        summary = first_sentence(request.catalog.describe(component))
+    for component in request.gate.visible("model"):
+        summary = first_sentence(request.gate.describe(component))
         entries.append(heading(request, component, summary))
     return {"models": entries}
 
@@ -42,7 +43,7 @@ def heading(request: MCPRequest, component: Component, description: str) -> dict
 def detail(access: Access, scope: Scope) -> dict[str, Any]:
     request = access.request
     assert scope.component is not None
-    entry = heading(request, scope.component, request.catalog.describe(scope.component))
+    entry = heading(request, scope.component, request.gate.describe(scope.component))
     fields = {member.name: field_entry(access, scope, member) for member in access.members(scope)}
     if scope.shows_key:
         keys = [member.name for member in key_members(scope.model)]

@@ -12,15 +12,15 @@ from django.db.models import Model, Q, QuerySet
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError
-from mcp_app.orm import filters, lookups, queries
-from mcp_app.orm.access import Access
-from mcp_app.orm.members import key_members
-from mcp_app.orm.output import as_json
-from mcp_app.orm.paths import Path
-from mcp_app.orm.plans import get_plan
-from mcp_app.orm.scopes import Scope
-from mcp_app.orm.values import key_text, read_key
-from mcp_app.request import MCPRequest
+from mcp_app.orm.fields.output import as_json
+from mcp_app.orm.fields.values import key_text, read_key
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.members import key_members
+from mcp_app.orm.policy.paths import Path
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.read import filters, lookups, queries
+from mcp_app.orm.read.plans import get_plan
+from mcp_app.runtime.request import MCPRequest
 
 KEY_TYPES = {"integer": int, "uuid": UUID, "date": date, "datetime": datetime, "decimal": Decimal}
 MAX_COMPLETIONS = 101  # One more than the protocol sends, which tells it that there are more.
@@ -35,7 +35,7 @@ def scope_of(access: Access, model: type[Model]) -> Scope:
     """Return the scope of the model, or else of the nearest one that it is a proxy or child of."""
     for candidate in model.__mro__:
         opts = getattr(candidate, "_meta", None)
-        if opts and access.request.catalog.declared("model", opts.label_lower):
+        if opts and access.request.gate.declared("model", opts.label_lower):
             return access.require(candidate)
     raise ToolError(
         f"{model._meta.label_lower} is not exposed, so its records cannot be passed or returned. "

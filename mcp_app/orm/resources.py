@@ -6,7 +6,7 @@ from typing import Any, Literal
 from django.contrib.auth import get_permission_codename
 from django.db.models import Model, QuerySet
 
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 # Each with the hook that permits it.
 OPERATIONS = {

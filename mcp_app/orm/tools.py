@@ -5,14 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_app import codec
-from mcp_app.components import Tool
-from mcp_app.content import Result
-from mcp_app.context import Call
+from mcp_app.core.components import Tool
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
+from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema, tidy_arguments
-from mcp_app.orm.engine import aggregates, deletion, describe, policy, queries, writes
-from mcp_app.request import MCPRequest
+from mcp_app.orm import describe
+from mcp_app.orm.aggregate import aggregates
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.read import queries
+from mcp_app.orm.write import deletion, writes
+from mcp_app.runtime.request import MCPRequest
 
 MAX_DESCRIBED = 50
 COMMA = re.compile(r",(?![^()]{0,400}\))")  # Between names, and not inside coalesce(a, b).
@@ -75,12 +79,12 @@ class DataTool(Tool):
 
     def is_available(self, request: MCPRequest) -> bool:
         """Find one model, or operation, to serve; with many, asking after all would be slow."""
-        catalog: Any = request.catalog
+        gate: Any = request.gate
         kind, suffix = ("operation", f".{self.operation}") if self.operation else ("model", "")
         memo = request.caller.memo
-        if (known := memo.get(self)) and catalog.get(kind, known):
+        if (known := memo.get(self)) and gate.get(kind, known):
             return True
-        for component in catalog.visible(kind):
+        for component in gate.visible(kind):
             if component.name.endswith(suffix):
                 memo[self] = component.name
                 return True
@@ -111,17 +115,17 @@ def describe_models(call: Call, models: Any = ()) -> bytes:
         return codec.encode(describe.index(call.request))
     if len(models) > MAX_DESCRIBED:
         raise ToolError(f"Ask for at most {MAX_DESCRIBED} models at once.")
-    access = policy.Access(call.request)
+    access = Access(call.request)
     return codec.encode({"models": [describe.detail(access, access.named(m)) for m in models]})
 
 
 def query_records(call: Call, model: Any, **arguments: Any) -> bytes:
-    access = policy.Access(call.request)
+    access = Access(call.request)
     return queries.query(access, access.named(model), **arguments)
 
 
 def aggregate_records(call: Call, model: Any, **arguments: Any) -> bytes:
-    access = policy.Access(call.request)
+    access = Access(call.request)
     return aggregates.aggregate(access, access.named(model), **arguments)
 
 

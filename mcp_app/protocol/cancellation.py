@@ -5,8 +5,8 @@ Cancellations are rare and calls are not, so a call costs one entry here and no 
 
 from typing import Any
 
-from mcp_app import codec
 from mcp_app.events import hub
+from mcp_app.inputs import codec
 from mcp_app.protocol.exchange import Exchange, Steps, T
 
 TOPIC = "cancel"

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from mcp_app.conf import VERSION
+from mcp_app.core.registry import Registry
 from mcp_app.protocol import tasks
 from mcp_app.protocol.exchange import Exchange
-from mcp_app.registry import Registry
-from mcp_app.version import __version__
 
 
 def offers(server: Registry, *kinds: str) -> bool:
@@ -13,7 +13,7 @@ def offers(server: Registry, *kinds: str) -> bool:
 
 
 def server_info(server: Registry) -> dict[str, str]:
-    return {"name": server.title, "version": __version__}
+    return {"name": server.title, "version": VERSION}
 
 
 def introduce(exchange: Exchange) -> dict[str, Any]:

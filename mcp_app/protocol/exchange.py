@@ -17,18 +17,18 @@ from django.db import InterfaceError, OperationalError
 from django.urls import set_script_prefix
 
 from mcp_app import auth
-from mcp_app.calls import Await
-from mcp_app.catalog import Catalog
 from mcp_app.conf import conf
-from mcp_app.context import Call
+from mcp_app.core.calls import Await
+from mcp_app.core.context import Call
+from mcp_app.core.gate import Gate
+from mcp_app.core.registry import Registry
 from mcp_app.events import hub
 from mcp_app.exceptions import INTERNAL_ERROR, Cancelled, ProtocolError, Refusal, log_failure
 from mcp_app.models import Session
 from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
 from mcp_app.runtime import host
+from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.protocol")
 
@@ -131,7 +131,7 @@ class Exchange:
         return isinstance(self.pause, Await) and not self.is_batch
 
     def step(self) -> Await | Wait | None:
-        self.request.catalog = Catalog(self.server, self.request)
+        self.request.gate = Gate(self.server, self.request)
         self.steps = self.steps or self.converse()
         return next(self.steps, None)
 
@@ -150,7 +150,7 @@ class Exchange:
             except Exception as error:
                 log_failure(logger, "Cleaning up after a request", error)
         # This ends a cycle, so that memory is freed without the collector.
-        vars(self.request).pop("catalog", None)
+        vars(self.request).pop("gate", None)
         while self.subscriptions:
             hub.unsubscribe(*self.subscriptions.pop())
         self.finished = True

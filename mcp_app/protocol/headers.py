@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from mcp_app.components import Tool
+from mcp_app.core.components import Tool
 from mcp_app.exceptions import ProtocolError, quote
 from mcp_app.inputs.schema import Schema
 

@@ -4,12 +4,14 @@ from functools import partial
 from time import monotonic
 from typing import Any, cast
 
-from mcp_app import audit, auth, calls
+from mcp_app import auth
 from mcp_app.auth.limits import who
-from mcp_app.components import Component, Resource, Tool
 from mcp_app.conf import conf
-from mcp_app.content import Result
-from mcp_app.context import Call
+from mcp_app.core import audit, calls
+from mcp_app.core.components import Component, Resource, Tool
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call
+from mcp_app.core.questions import InputRequired
 from mcp_app.exceptions import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -29,7 +31,6 @@ from mcp_app.jobs.tools import GET_JOB
 from mcp_app.protocol import headers, rounds, shapes, tasks_calls
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
-from mcp_app.questions import InputRequired
 from mcp_app.runtime.turns import Turn, turns
 
 RESOURCE_NOT_FOUND = -32002  # Of the session era only.
@@ -37,18 +38,18 @@ TURN = "turn"
 
 
 def find(rpc: RPC, kind: str, name: str) -> Component:
-    catalog = rpc.request.catalog
-    component = catalog.get(kind, name)
+    gate = rpc.request.gate
+    component = gate.get(kind, name)
     if component is None:
         record_refusal(rpc, f"{kind}:{name}")
         auth.offer_step_up(rpc.exchange.server, rpc.request, kind, name)
-        hint = did_you_mean(name, (c.name for c in catalog.visible(kind)))
+        hint = did_you_mean(name, (c.name for c in gate.visible(kind)))
         raise invalid_params(f"Unknown {kind} {quote(name)}.{hint or f' See {kind}s/list.'}")
     return component
 
 
 def find_resource(rpc: RPC, uri: str) -> tuple[Resource, dict[str, str]]:
-    found = rpc.request.catalog.find_resource(uri)
+    found = rpc.request.gate.find_resource(uri)
     if found is None:
         # A template's variables may be secrets, so one that is hidden is recorded by its name.
         keys = (resource.key for resource, _ in rpc.exchange.server.index.match(uri))
@@ -112,7 +113,7 @@ def get_prompt(rpc: RPC) -> Steps[dict[str, Any]]:
         result = yield from invoke(rpc, prompt, arguments_of(rpc))
     except ToolError as error:
         raise as_protocol_error(error) from None
-    return shapes.prompt_result(result, rpc.request.catalog.describe(prompt), rpc.exchange.revision)
+    return shapes.prompt_result(result, rpc.request.gate.describe(prompt), rpc.exchange.revision)
 
 
 def as_protocol_error(error: ToolError) -> ProtocolError:
@@ -153,7 +154,7 @@ def invoke(
 
 def check_still_allowed(call: Call) -> None:
     """After a pause, which may have lasted minutes."""
-    if not call.request.catalog.allows(call.component):
+    if not call.request.gate.allows(call.component):
         raise invalid_params(f"Unknown {call.component}.")
 
 

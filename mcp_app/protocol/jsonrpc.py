@@ -8,9 +8,9 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.exceptions import INVALID_REQUEST, PARSE_ERROR, ProtocolError
+from mcp_app.inputs import codec
 
 RequestId = str | int
 

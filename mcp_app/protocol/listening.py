@@ -8,8 +8,9 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from mcp_app.components import Resource
 from mcp_app.conf import conf
+from mcp_app.core.components import Resource
+from mcp_app.core.registry import list_topic
 from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import jsonrpc, sessions
@@ -18,7 +19,6 @@ from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 from mcp_app.protocol.streams import holding_stream
 from mcp_app.protocol.tasks_streams import TaskFeed
-from mcp_app.registry import list_topic
 
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 KINDS = ("tool", "resource", "prompt")
@@ -88,7 +88,7 @@ class Listener:
             self.exchange.post(uri)
 
     def find(self, uri: str) -> tuple[Resource, dict[str, str]] | None:
-        return self.exchange.request.catalog.find_resource(uri)
+        return self.exchange.request.gate.find_resource(uri)
 
     def watch(self, uris: Iterable[str], marks: Mapping[str, Mark]) -> Steps[None]:
         """Watch just these URIs. ``marks`` says how they stood when the client subscribed."""

@@ -8,10 +8,10 @@ from typing import Any, cast
 import msgspec
 from django.utils.translation import get_language
 
-from mcp_app import codec
-from mcp_app.components import Component, Resource
 from mcp_app.conf import conf
+from mcp_app.core.components import Component, Resource
 from mcp_app.exceptions import ToolError, log_failure, quote
+from mcp_app.inputs import codec
 from mcp_app.protocol import shapes, tasks
 from mcp_app.protocol.exchange import DATABASE_DOWN
 from mcp_app.protocol.invocations import find
@@ -28,11 +28,11 @@ pages: dict[Hashable, msgspec.Raw | Shared] = {}
 
 
 def list_tools(rpc: RPC) -> dict[str, Any]:
-    return page(rpc, "tools", rpc.request.catalog.listed_tools())
+    return page(rpc, "tools", rpc.request.gate.listed_tools())
 
 
 def list_prompts(rpc: RPC) -> dict[str, Any]:
-    return page(rpc, "prompts", rpc.request.catalog.visible("prompt"))
+    return page(rpc, "prompts", rpc.request.gate.visible("prompt"))
 
 
 def list_resources(rpc: RPC) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def list_templates(rpc: RPC) -> dict[str, Any]:
 
 
 def resources(rpc: RPC) -> Sequence[Resource]:
-    return cast(Sequence[Resource], rpc.request.catalog.visible("resource"))
+    return cast(Sequence[Resource], rpc.request.gate.visible("resource"))
 
 
 def page(rpc: RPC, name: str, components: Sequence[Any]) -> dict[str, Any]:
@@ -62,8 +62,8 @@ def page(rpc: RPC, name: str, components: Sequence[Any]) -> dict[str, Any]:
 
 def encode_page(rpc: RPC, components: tuple[Component, ...]) -> msgspec.Raw | Shared:
     """Callers who see the same components, in the same words, share one encoding of them."""
-    catalog, revision = rpc.request.catalog, rpc.exchange.revision
-    key = (components, revision, rpc.exchange.server, catalog.switches, get_language())
+    gate, revision = rpc.request.gate, rpc.exchange.revision
+    key = (components, revision, rpc.exchange.server, gate.switches, get_language())
     if (encoded := pages.get(key)) is None:
         definitions = [definition for c in components if (definition := define(rpc, c))]
         text = codec.encode(definitions)
@@ -79,7 +79,7 @@ def define(rpc: RPC, component: Component) -> dict[str, Any] | None:
     """A component that cannot be described is left out, and does not take the list with it."""
     revision = rpc.exchange.revision
     try:
-        definition = shapes.definition(component, rpc.request.catalog.describe(component), revision)
+        definition = shapes.definition(component, rpc.request.gate.describe(component), revision)
     except DATABASE_DOWN:
         raise
     except Exception as error:

@@ -7,7 +7,7 @@ from types import GeneratorType
 from typing import Any
 
 from mcp_app import auth
-from mcp_app.catalog import Catalog
+from mcp_app.core.gate import Gate
 from mcp_app.exceptions import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -125,7 +125,7 @@ def answer_batch(exchange: Exchange, messages: list[Any]) -> Steps[None]:
             error = ProtocolError(str(refusal), code=refusal.status)
             replies.append(jsonrpc.error(jsonrpc.id_of(message), error))
         exchange.cancelled = False
-        exchange.request.catalog = Catalog(exchange.server, exchange.request)
+        exchange.request.gate = Gate(exchange.server, exchange.request)
     exchange.status = 200 if replies else 202
     exchange.reply = b"[%b]" % b",".join(replies) if replies else None
 

@@ -9,16 +9,16 @@ from typing import Any
 from django.core import signing
 from django.db import IntegrityError, transaction
 
-from mcp_app import codec
 from mcp_app.conf import conf
-from mcp_app.context import Call
+from mcp_app.core.context import Call
+from mcp_app.core.questions import Answers, InputRequired
 from mcp_app.exceptions import Cancelled, ToolError
+from mcp_app.inputs import codec
 from mcp_app.models import Receipt
 from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.exchange import Steps
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
 from mcp_app.protocol.streams import holding_stream
-from mcp_app.questions import Answers, InputRequired
 
 MAX_ANSWERS = 100
 REPLAYED = "This call has already been completed. To do it again, call without requestState."

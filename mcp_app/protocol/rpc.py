@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
 
-from mcp_app.context import LogLevel, Peer
+from mcp_app.core.context import LogLevel, Peer
 from mcp_app.exceptions import INVALID_PARAMS, ProtocolError, quote
 from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.exchange import Exchange

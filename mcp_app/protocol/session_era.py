@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from mcp_app import codec
 from mcp_app.conf import conf
 from mcp_app.events import hub
 from mcp_app.exceptions import Refusal
+from mcp_app.inputs import codec
 from mcp_app.models import Session
 from mcp_app.protocol import cancellation, jsonrpc, listening, sessions, tasks_calls
 from mcp_app.protocol.capabilities import introduce, server_info

@@ -12,12 +12,12 @@ from mcp_app.models import Session
 from mcp_app.protocol import cancellation
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.revisions import REVISIONS
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from mcp_app.runtime.transactions import bookkeeping
 
 STALENESS = 0.1
 
-cache: background.BriefCache[Session] = background.BriefCache(STALENESS)
+cache: scheduler.BriefCache[Session] = scheduler.BriefCache(STALENESS)
 
 
 def create(exchange: Exchange, **fields: Any) -> Session:
@@ -83,7 +83,7 @@ def changed(session: Session) -> None:
 
 def settle(exchange: Exchange) -> Steps[None]:
     """Outwait every process's cache, so that the client's next request sees a change."""
-    return exchange.sleep(STALENESS if background.running else 0)
+    return exchange.sleep(STALENESS if scheduler.running else 0)
 
 
 def record_use(uses: list[tuple[str, datetime]]) -> None:
@@ -92,4 +92,4 @@ def record_use(uses: list[tuple[str, datetime]]) -> None:
         Session.objects.bulk_update(latest, ["last_used_at"], batch_size=100)
 
 
-used = background.Batch(record_use, 5)
+used = scheduler.Batch(record_use, 5)

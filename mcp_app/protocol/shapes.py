@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mcp_app.components import Component, Prompt, Resource, Tool
-from mcp_app.content import Block, Result, text_block
+from mcp_app.core.components import Component, Prompt, Resource, Tool
+from mcp_app.core.content import Block, Result, text_block
 from mcp_app.protocol.revisions import Revision
 
 # The feature that brought each member.

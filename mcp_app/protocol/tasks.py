@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from mcp_app import jobs
-from mcp_app.components import Tool
+from mcp_app.core.components import Tool
 from mcp_app.exceptions import INTERNAL_ERROR, MissingCapability, quote
 from mcp_app.jobs import records, tools
 from mcp_app.models import Job

@@ -6,11 +6,13 @@ from typing import Any, cast
 
 from asgiref.sync import async_to_sync, iscoroutinefunction
 
-from mcp_app import calls, codec, jobs
-from mcp_app.components import Tool
+from mcp_app import jobs
 from mcp_app.conf import conf
-from mcp_app.content import Result
-from mcp_app.context import Call, Context
+from mcp_app.core import calls
+from mcp_app.core.components import Tool
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call, Context
+from mcp_app.core.questions import InputRequired
 from mcp_app.events import hub
 from mcp_app.exceptions import (
     METHOD_NOT_FOUND,
@@ -20,6 +22,7 @@ from mcp_app.exceptions import (
     ToolError,
 )
 from mcp_app.functions import FunctionTool
+from mcp_app.inputs import codec
 from mcp_app.jobs import records, tools
 from mcp_app.jobs.watching import Watch
 from mcp_app.models import Job
@@ -27,8 +30,7 @@ from mcp_app.protocol import rounds, shapes, tasks, tasks_streams
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
 from mcp_app.protocol.streams import holding_stream
-from mcp_app.questions import InputRequired
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from mcp_app.runtime.transactions import LazyTransaction
 
 STATE_PREFIX = "job:"
@@ -124,7 +126,7 @@ def ask_first(rpc: RPC, call: Call) -> Steps[None]:
             return
         except InputRequired as stop:
             yield from asking.ask(stop)
-            if not rpc.request.catalog.allows(tool):  # The user may have thought for minutes.
+            if not rpc.request.gate.allows(tool):  # The user may have thought for minutes.
                 raise invalid_params(f"Unknown {tool}.") from None
         except MissingCapability as missing:
             raise missing if rpc.knows("stateless") else ToolError(str(missing)) from None
@@ -188,7 +190,7 @@ class Follower:
     def follow(self, patience: float) -> Steps[Job]:
         exchange, until = self.rpc.exchange, monotonic() + patience
         with Watch(exchange.post) as watch:
-            if not background.running:  # It has run inline.
+            if not scheduler.running:  # It has run inline.
                 self.reload()
             while True:
                 watch.see(self.job)

@@ -27,7 +27,7 @@ from django.utils.module_loading import import_string
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, log_failure
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.host")
 

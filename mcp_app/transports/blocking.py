@@ -10,8 +10,8 @@ from django.db import close_old_connections
 
 from mcp_app.conf import conf
 from mcp_app.protocol.exchange import Wait
-from mcp_app.runtime import background
-from mcp_app.runtime.pool import pool
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.executor import pool
 from mcp_app.transports.http import HTTPExchange, Piece
 
 ORPHAN_SECONDS = 60  # How long a call may hold a thread waiting, once its client has gone.
@@ -56,7 +56,7 @@ class Driver:
                 yield piece
             if finished:
                 return
-            if background.running:  # Nothing is held while waiting; in a test, all must be.
+            if scheduler.running:  # Nothing is held while waiting; in a test, all must be.
                 close_old_connections()
             self.woken.wait(min(self.next_due(), keep_alive_at) - monotonic())
 

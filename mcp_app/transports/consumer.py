@@ -8,10 +8,10 @@ from typing import Any
 from channels.generic.http import AsyncHttpConsumer
 
 from mcp_app.conf import conf
+from mcp_app.core.registry import Registry
 from mcp_app.protocol.jsonrpc import Spliced
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.http import JSON_HEADERS, HTTPExchange, Piece, body_too_large
 from mcp_app.transports.runner import Runner
 
@@ -35,8 +35,8 @@ class MCPConsumer(AsyncHttpConsumer):
         self.script_name = script_name
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        if not background.running:
-            background.start()
+        if not scheduler.running:
+            scheduler.start()
         headers = read_headers(scope["headers"])
         body = None
         declared = headers.get("content-length", "")

@@ -13,7 +13,7 @@ from daphne.server import Server
 from mcp_app.conf import conf
 from mcp_app.exceptions import ProtocolError
 from mcp_app.protocol import jsonrpc
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from mcp_app.transports.http import body_too_large
 
 LINGER_SECONDS = 2
@@ -82,7 +82,7 @@ def serve(application: Any, is_ours: Callable[[str], bool], host: str, port: int
     """Serve until stopped. Return False if the port could not be had."""
     endpoints = build_endpoint_description_strings(host=host, port=port)
     endpoints = [f"{endpoint}:backlog=2048" for endpoint in endpoints]
-    server = GuardedServer(application, endpoints, ready_callable=background.start)
+    server = GuardedServer(application, endpoints, ready_callable=scheduler.start)
     server.is_ours = is_ours
     server.run()
     return not server.abort_start

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from mcp_app import auth
 from mcp_app.conf import conf
+from mcp_app.core.registry import Registry
 from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import listening, methods, session_era, sessions
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.jsonrpc import Spliced
 from mcp_app.protocol.streams import holding_stream
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports import origins
 
 JSON_HEADERS = {"Content-Type": "application/json"}

@@ -12,7 +12,7 @@ from django.http.request import split_domain_port
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, quote
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 EXPOSED_HEADERS = "Mcp-Session-Id, MCP-Protocol-Version, WWW-Authenticate, Retry-After"

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 
 from asgiref.sync import SyncToAsync
 
-from mcp_app.calls import Await, ends_without_blocking
 from mcp_app.conf import conf
+from mcp_app.core.calls import Await, ends_without_blocking
 from mcp_app.exceptions import Refusal
 from mcp_app.protocol.exchange import Exchange, Wait
-from mcp_app.runtime.pool import pool
+from mcp_app.runtime.executor import pool
 
 SETTLING_TIME = 0.03
 # A call that notices its deadline gets this long to say so itself.

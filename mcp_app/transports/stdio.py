@@ -8,17 +8,17 @@ from typing import BinaryIO
 
 from django.db import connections
 
-from mcp_app import pipes
 from mcp_app.auth import caller_for
 from mcp_app.auth.callers import callers
 from mcp_app.conf import conf
+from mcp_app.core.registry import Registry
 from mcp_app.models import Session
 from mcp_app.protocol import jsonrpc, listening, methods, sessions
 from mcp_app.protocol.exchange import Exchange, Steps, Wait
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.runtime.transactions import bookkeeping
+from mcp_app.transports import pipes
 from mcp_app.transports.http import body_too_large
 from mcp_app.transports.runner import Runner
 
@@ -80,7 +80,7 @@ def serve(server: Registry, user_id: str) -> None:
     with bookkeeping(Session):
         session = Session.objects.create(server=server.name, user_id=user_id)
     connections.close_all()
-    background.start()
+    scheduler.start()
     try:
         with suppress(KeyboardInterrupt):
             asyncio.run(Pipe(server, session, *pipes.claim()).run())

@@ -7,15 +7,15 @@ from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 
 from mcp_app.conf import conf
-from mcp_app.registry import Registry
-from mcp_app.request import MCPRequest
-from mcp_app.runtime import background
+from mcp_app.core.registry import Registry
+from mcp_app.runtime import scheduler
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.blocking import Driver
 from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
 
 
 def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
-    background.start_outside_tests()
+    scheduler.start_outside_tests()
     body = request.read(conf.MAX_BODY_BYTES + 1)
     exchange = HTTPExchange(server, rebuild(request, body))
     exchange.can_listen = False
@@ -27,7 +27,7 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
     if len(body) > conf.MAX_BODY_BYTES:
         exchange.refuse(body_too_large())
         exchange.finish()
-    live = background.running and (b'"progressToken"' in body or b'/logLevel"' in body)
+    live = scheduler.running and (b'"progressToken"' in body or b'/logLevel"' in body)
     if not (live or exchange.finished):
         copy_context().run(exchange.advance)  # Most requests end here, and need no driver.
     if exchange.finished and (only := exchange.take_piece()):

@@ -10,13 +10,13 @@ from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
-from mcp_app.components import Tool
-from mcp_app.content import Result
-from mcp_app.context import Call
+from mcp_app.core.components import Tool
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
 from mcp_app.inputs.form_schemas import fields_of, key_schema
 from mcp_app.inputs.schema import invalid_arguments
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.views import sources
 from mcp_app.views.arguments import Argument, Submission, field_arguments
 from mcp_app.views.declarations import (

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from django.core.files.uploadedfile import UploadedFile
 
-from mcp_app import codec
+from mcp_app.inputs import codec
 from mcp_app.inputs.form_data import as_text
 
 

@@ -1,4 +1,4 @@
-"""From ``mcp.view()`` and ``mcp.views()`` to tools. Nothing here runs until a catalog is built."""
+"""From ``mcp.view()`` and ``mcp.views()`` to tools. Nothing here runs until a gate is built."""
 
 import inspect
 import re
@@ -9,9 +9,9 @@ from typing import Any
 from django.core import checks
 from django.forms import BaseForm
 
-from mcp_app.components import Tool
+from mcp_app.core.components import Tool
 from mcp_app.exceptions import did_you_mean
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.views import routes as urlconf
 from mcp_app.views import wrappers
 from mcp_app.views.browser import BrowserEndpoint

@@ -14,8 +14,8 @@ from rest_framework.authentication import SessionAuthentication
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
-from mcp_app import codec
 from mcp_app.functions.hints import is_a
+from mcp_app.inputs import codec
 from mcp_app.inputs.form_schemas import described, no_queries
 from mcp_app.inputs.schema import invalid_arguments
 from mcp_app.views import sources, wrappers

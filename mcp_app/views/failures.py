@@ -19,9 +19,9 @@ from django.shortcuts import resolve_url
 from django.urls import NoReverseMatch, Resolver404, resolve
 from django.utils.datastructures import MultiValueDictKeyError
 
-from mcp_app import codec
-from mcp_app.context import Call
+from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
+from mcp_app.inputs import codec
 from mcp_app.runtime.host import status_for
 from mcp_app.views.requests import ViewRequest
 from mcp_app.views.responses import Content, has_error, messages_of

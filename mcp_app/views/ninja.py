@@ -9,7 +9,7 @@ from ninja.schema import NinjaGenerateJsonSchema
 from ninja.security.apikey import APIKeyHeader
 from ninja.security.http import HttpAuthBase
 
-from mcp_app import codec
+from mcp_app.inputs import codec
 from mcp_app.inputs.form_schemas import FILE_SCHEMA
 from mcp_app.inputs.schema import Schema, alternatives, plain_schema
 from mcp_app.views import wrappers

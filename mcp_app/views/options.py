@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from django.forms import BaseForm
 from django.http import HttpRequest
 
-from mcp_app.components import ToolOptions
+from mcp_app.core.components import ToolOptions
 
 Headers = Mapping[str, str] | Callable[[HttpRequest], Mapping[str, str]]
 

@@ -20,8 +20,8 @@ from django.urls import (
 from django.utils.crypto import salted_hmac
 from django.utils.encoding import escape_uri_path
 
-from mcp_app.request import MCPRequest, Messages
 from mcp_app.runtime import host
+from mcp_app.runtime.request import MCPRequest, Messages
 from mcp_app.views import omissions
 from mcp_app.views.bodies import Body, pairs
 

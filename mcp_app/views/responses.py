@@ -13,11 +13,11 @@ from django.http import HttpRequest, HttpResponseBase
 from django.utils.html import strip_tags
 from django.utils.http import parse_header_parameters
 
-from mcp_app import codec
 from mcp_app.conf import conf
-from mcp_app.content import TEXT_TYPES, File, Result, text_block
-from mcp_app.context import Call
+from mcp_app.core.content import TEXT_TYPES, File, Result, text_block
+from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
+from mcp_app.inputs import codec
 from mcp_app.views.markdown import to_markdown
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from django.core import checks
 
-from mcp_app.components import Tool
-from mcp_app.content import Result
-from mcp_app.context import Call
+from mcp_app.core.components import Tool
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call
 from mcp_app.exceptions import log_failure
 from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.lazy import LazyModule
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.views import guards
 from mcp_app.views.arguments import Argument, Submission, TypedArgument, by_name, object_schema
 from mcp_app.views.endpoints import Endpoint

@@ -8,11 +8,11 @@ from urllib.parse import quote, urlencode
 from django.http import HttpResponseBase
 from django.urls import ResolverMatch
 
-from mcp_app import codec
-from mcp_app.content import Result
-from mcp_app.context import Call
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
-from mcp_app.request import SECRET_NAME
+from mcp_app.inputs import codec
+from mcp_app.runtime.request import SECRET_NAME
 from mcp_app.views import failures, pages
 from mcp_app.views.arguments import FieldArgument, Submission
 from mcp_app.views.bodies import Body

@@ -3,7 +3,7 @@ from unittest.mock import patch
 import pytest
 
 from mcp_app import Server
-from mcp_app.registry import served
+from mcp_app.core.registry import served
 
 
 @pytest.fixture

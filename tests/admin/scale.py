@@ -29,7 +29,7 @@ PAGES = [
 def fill(days):
     from django.db import transaction
 
-    from mcp_app import audit
+    from mcp_app.core import audit
 
     now, step = timezone.now(), timedelta(days=days) / ENTRIES
     chance = random.Random(1)

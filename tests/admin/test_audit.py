@@ -7,9 +7,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from mcp_app import ProtocolError, retention
+from mcp_app import ProtocolError
 from mcp_app.admin import audit
 from mcp_app.admin.audit import AuditAdmin
+from mcp_app.core import retention
 from mcp_app.models import AuditEntry, Token
 from mcp_app.testing import Client
 from tests.admin.pages import MARKUP, ROOT, assert_inert, parse, text, texts

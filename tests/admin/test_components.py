@@ -6,11 +6,11 @@ from django.urls import path
 
 from mcp_app import Server
 from mcp_app.admin import register
+from mcp_app.core.registry import list_topic
+from mcp_app.core.switches import set_switches
 from mcp_app.events import hub
 from mcp_app.extensions import make_tool, rename
 from mcp_app.models import Switch
-from mcp_app.registry import list_topic
-from mcp_app.switches import set_switches
 from tests.admin.pages import COMPONENTS, MARKUP, ROOT, assert_inert, at, parse, text, texts
 
 back_office = admin.AdminSite("back_office")

@@ -52,7 +52,7 @@ options |= {"INSTALLED_APPS": [*apps, "tests.admin.members"]}
 apps = options["INSTALLED_APPS"]
 settings.configure(**options, MIGRATION_MODULES={app.split(".")[-1]: None for app in apps})
 django.setup()
-heavy = {"celery", "mcp_types", "pydantic.main", "mcp_app.protocol", "mcp_app.health"}
+heavy = {"celery", "mcp_types", "pydantic.main", "mcp_app.protocol", "mcp_app.checks.health"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 
 from django.db import transaction

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mcp_app import Context, File, Image, ToolError
 from mcp_app.admin.results import readable
+from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry
-from mcp_app.switches import set_switches
 from tests.admin.pages import MARKUP, assert_inert, at, parse, text, texts
 
 

@@ -3,8 +3,8 @@ from django.contrib.auth.models import Group
 from django.http import HttpResponseForbidden
 
 from mcp_app import ModelResource
+from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Token
-from mcp_app.switches import set_switches
 from tests.admin.pages import ROOT, parse, text
 
 PAGE = f"{ROOT}viewas/"

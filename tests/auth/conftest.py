@@ -6,7 +6,8 @@ import pytest
 from django.contrib.auth.views import LoginView
 from django.urls import include, path
 
-from mcp_app import Server, registry
+from mcp_app import Server
+from mcp_app.core import registry
 from tests.auth.flows import Flow
 from tests.auth.tools import declare
 

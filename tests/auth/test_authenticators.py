@@ -12,7 +12,7 @@ from mcp_app.auth import Caller
 from mcp_app.auth.tokens import token_authenticator
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Token
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from tests.auth.flows import call, http, said
 
 

@@ -107,7 +107,7 @@ def test_checking_imports_nothing_that_can_wait(tmp_path):
     with ThreadPoolExecutor() as pool:
         projects = Project(tmp_path), oauth_project(tmp_path)
         without, with_oauth = pool.map(imported_by_check, projects)
-    assert "mcp_app.oauth.discovery" in without
+    assert "mcp_app.pages.oauth.discovery" in without
     assert without.isdisjoint({"oauth2_provider", "oauthlib", "jwt", "rest_framework"})
-    assert "mcp_app.oauth.urls" in with_oauth
+    assert "mcp_app.pages.oauth.urls" in with_oauth
     assert "oauth2_provider.oauth2_validators" not in with_oauth

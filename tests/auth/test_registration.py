@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from oauth2_provider import cimd
 from oauth2_provider.models import AccessToken, Application
 
-from mcp_app.oauth import clients
-from mcp_app.oauth.retention import prune
+from mcp_app.pages.oauth import clients
+from mcp_app.pages.oauth.retention import prune
 from tests.auth.flows import CALLBACK, Flow, call, http, register, said
 
 DOCUMENT = "https://assistant.example/client.json"

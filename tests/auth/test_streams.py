@@ -11,7 +11,7 @@ from django.utils import timezone
 from mcp_app.auth import Caller
 from mcp_app.auth.drf import DRFAuthenticator
 from mcp_app.auth.streams import OPAQUE_PER_ROUND, sentry
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import pytest
 from django.contrib.auth.models import Group
 
 from mcp_app import Context, ProtocolError, Server, ToolError
+from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch
-from mcp_app.request import Caller
+from mcp_app.runtime.request import Caller
 from mcp_app.signals import call_finished
-from mcp_app.switches import set_switches
 from mcp_app.testing import Client
 
 

@@ -6,7 +6,7 @@ from django.contrib.auth.models import Group
 from django.core.management import CommandError, call_command
 
 from mcp_app import Server
-from mcp_app.registry import served
+from mcp_app.core.registry import served
 from mcp_app.testing import Client
 
 

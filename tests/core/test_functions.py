@@ -18,7 +18,7 @@ from django.utils.safestring import mark_safe
 from django.utils.translation import gettext_lazy
 
 from mcp_app import Audio, Context, File, Image, Link, Message, ProtocolError, ToolError
-from mcp_app.aliases import alias
+from mcp_app.core.aliases import alias
 from mcp_app.functions import make_resource
 from mcp_app.testing import Client
 

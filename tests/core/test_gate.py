@@ -10,11 +10,11 @@ from django.http import HttpResponseForbidden
 from django.utils import timezone
 
 from mcp_app import Context, ProtocolError
-from mcp_app.catalog import Catalog
-from mcp_app.components import Prompt, Tool
+from mcp_app.core.components import Prompt, Tool
+from mcp_app.core.gate import Gate
+from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch, Token
-from mcp_app.request import Caller, MCPRequest
-from mcp_app.switches import set_switches
+from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.testing import Client
 
 
@@ -170,14 +170,14 @@ class Steady(Tool):
         return self.ask(request)
 
 
-def catalogs(server, user, *shifts):
+def gates(server, user, *shifts):
     """The gates of several requests that share one cached caller."""
     caller = Caller(user=user)
     for shift in shifts:
         request = MCPRequest.local("/mcp", headers={"x-shift": shift})
         request.caller = caller
-        request.catalog = Catalog(server, request)
-        yield request.catalog
+        request.gate = Gate(server, request)
+        yield request.gate
 
 
 def on_days(request):
@@ -187,8 +187,8 @@ def on_days(request):
 def test_a_condition_that_rests_on_the_caller_alone_is_asked_once(server, user):
     asked = []
     server.add(Steady(name="steady", ask=lambda request: not asked.append(request)))
-    for catalog in catalogs(server, user, "day", "night"):
-        assert catalog.get("tool", "steady") in catalog.visible("tool")
+    for gate in gates(server, user, "day", "night"):
+        assert gate.get("tool", "steady") in gate.visible("tool")
     assert len(asked) == 1
 
 
@@ -201,10 +201,10 @@ def test_what_rests_on_a_requests_own_answer_is_asked_each_time(server, user, sh
         server.add(Tool(name="child", parent=rota))
     else:
         server.providers.append(("prompt", lambda request: [rota] * on_days(request)))
-    server.add(Steady(name="by_list", ask=lambda request: request.catalog.visible("prompt")))
-    server.add(Steady(name="by_name", ask=lambda request: request.catalog.get("prompt", "rota")))
+    server.add(Steady(name="by_list", ask=lambda request: request.gate.visible("prompt")))
+    server.add(Steady(name="by_name", ask=lambda request: request.gate.get("prompt", "rota")))
     dependents = server.index.shown["tool"].keys() & {"child", "by_list", "by_name"}
-    for shift, catalog in zip(shifts, catalogs(server, user, *shifts), strict=True):
+    for shift, gate in zip(shifts, gates(server, user, *shifts), strict=True):
         expected = dependents if shift == "day" else set()
-        assert dependents & {tool.name for tool in catalog.visible("tool")} == expected
-        assert {name for name in dependents if catalog.get("tool", name)} == expected
+        assert dependents & {tool.name for tool in gate.visible("tool")} == expected
+        assert {name for name in dependents if gate.get("tool", name)} == expected

@@ -13,8 +13,8 @@ from django.utils.decorators import async_only_middleware
 from mcp_app import ProtocolError, auth
 from mcp_app.auth.callers import callers
 from mcp_app.models import Token
-from mcp_app.request import MCPRequest
-from mcp_app.runtime import background, host
+from mcp_app.runtime import host, scheduler
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.testing import Client
 
 current = threading.local()
@@ -43,7 +43,7 @@ def tenant(get_response):
         finally:
             del current.tenant
 
-    return middleware
+    return host
 
 
 @async_only_middleware
@@ -51,7 +51,7 @@ def passing(get_response):
     async def middleware(request):
         return await get_response(request)
 
-    return middleware
+    return host
 
 
 class ViewGuard:
@@ -118,14 +118,14 @@ def counting_visits(get_response):
         request.user.save()
         return get_response(request)
 
-    return middleware
+    return host
 
 
 def test_middleware_that_saves_a_cached_user_undoes_nothing(server, user, settings, monkeypatch):
     headers = {"authorization": f"Bearer {Token.objects.issue(user)[1]}"}
     settings.MIDDLEWARE = [f"{__name__}.counting_visits"]
     with monkeypatch.context() as serving:
-        serving.setattr(background, "running", True)  # Only then are callers cached.
+        serving.setattr(scheduler, "running", True)  # Only then are callers cached.
         for _ in range(2):
             request = MCPRequest.local("/mcp", headers=headers)
             auth.authenticate(server, request)

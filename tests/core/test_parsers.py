@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_app import ToolError, codec
+from mcp_app import ToolError
+from mcp_app.inputs import codec
 from mcp_app.inputs.dates import read_date
 from mcp_app.inputs.schema import tidy_arguments, type_schema
 from mcp_app.inputs.uris import URITemplate

@@ -8,8 +8,8 @@ from django.db import DatabaseError, connection, transaction
 from django.db.backends.signals import connection_created
 
 from mcp_app import ToolError
+from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch
-from mcp_app.switches import set_switches
 
 pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "other"])
 on_postgresql = pytest.mark.skipif(connection.vendor != "postgresql", reason="Needs PostgreSQL.")

@@ -6,7 +6,7 @@ from django import forms
 
 from mcp_app import Context, ProtocolError
 from mcp_app.models import AuditEntry
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.testing import Client
 
 

@@ -14,7 +14,8 @@ from django.core.files.base import ContentFile
 from django.utils.translation import gettext_lazy
 from typing_extensions import TypedDict
 
-from mcp_app import Image, Message, ProtocolError, codec
+from mcp_app import Image, Message, ProtocolError
+from mcp_app.inputs import codec
 
 
 class Line(pydantic.BaseModel):

@@ -6,9 +6,9 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from mcp_app import Server
+from mcp_app.core.registry import served
+from mcp_app.core.switches import set_switches
 from mcp_app.models import Token
-from mcp_app.registry import served
-from mcp_app.switches import set_switches
 
 
 @pytest.fixture

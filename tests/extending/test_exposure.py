@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group, User
 from django.core.management import CommandError, call_command
 
 from mcp_app import Server
-from mcp_app.registry import served
+from mcp_app.core.registry import served
 
 
 def mine(request):

@@ -5,8 +5,8 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import MiddlewareNotUsed
 
 from mcp_app import Context, ProtocolError, Result, ToolError
+from mcp_app.core.switches import set_switches
 from mcp_app.extensions import make_prompt, make_resource, make_tool
-from mcp_app.switches import set_switches
 from mcp_app.testing import Client
 
 seen = []

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mcp_app import Server
 from mcp_app.checks.servers import check_server
-from mcp_app.switches import set_switches
+from mcp_app.core.switches import set_switches
 
 
 @pytest.fixture

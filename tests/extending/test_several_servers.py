@@ -7,9 +7,9 @@ import pytest
 from django.contrib.auth.models import Group
 
 from mcp_app import Server
+from mcp_app.core.switches import set_switches
 from mcp_app.extensions import fill, prefix
 from mcp_app.models import AuditEntry, Switch
-from mcp_app.switches import set_switches
 from mcp_app.testing import Client
 from tests.live import Project
 

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.test import TestCase
 
 from mcp_app import Context, ProtocolError, Server
-from mcp_app.switches import set_switches
+from mcp_app.core.switches import set_switches
 from mcp_app.testing import Client
 
 ERAS = pytest.mark.parametrize("revision", ["2026-07-28", "2025-11-25"])

@@ -4,9 +4,9 @@ import pytest
 from django.contrib.auth.models import AnonymousUser, Group, Permission
 
 from mcp_app import Context, ProtocolError, Server
+from mcp_app.core.switches import set_switches
 from mcp_app.extensions import alias, fill, hide, only_tags, prefix, rename, without_tags
 from mcp_app.models import AuditEntry, Switch, Token
-from mcp_app.switches import set_switches
 from mcp_app.testing import Client
 
 

@@ -12,7 +12,9 @@ from tests.services import MariaDB, Postgres, Redis
 
 pytestmark = pytest.mark.services
 
-EXAMINE = "from mcp_app.health import examine_jobs; print([found.ok for found in examine_jobs()])"
+EXAMINE = (
+    "from mcp_app.checks.health import examine_jobs; print([found.ok for found in examine_jobs()])"
+)
 
 
 class TestOnAWorker(Promises):

@@ -3,8 +3,8 @@
 import pytest
 
 from mcp_app import Context, Elicit, ProtocolError, ToolError
+from mcp_app.core.switches import set_switches
 from mcp_app.protocol import tasks
-from mcp_app.switches import set_switches
 from mcp_app.testing import Client
 
 YES = {"action": "accept"}

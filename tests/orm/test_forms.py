@@ -2,7 +2,7 @@
 
 from django import forms
 
-from mcp_app.orm import validation
+from mcp_app.orm.write import validation
 from tests.orm.conftest import at
 from tests.orm.trade import models as m
 

@@ -5,7 +5,7 @@ import os
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mcp_app.orm import cursors, lookups
+from mcp_app.orm.read import cursors, lookups
 from tests.orm.trade import models as m
 
 fuzz = settings(

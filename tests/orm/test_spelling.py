@@ -3,7 +3,7 @@
 import pytest
 from django.db import connection
 
-from mcp_app.orm import spelling
+from mcp_app.orm.read import spelling
 from tests.orm.trade import models as m
 
 ignores_case = pytest.mark.skipif(connection.vendor == "mysql", reason="Its collation decides.")

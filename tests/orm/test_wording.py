@@ -6,7 +6,7 @@ import pytest
 from django.db import connection, models
 from django.test.utils import CaptureQueriesContext
 
-from mcp_app.orm.values import read_value
+from mcp_app.orm.fields.values import read_value
 from tests.orm.trade import models as m
 
 

@@ -4,19 +4,19 @@ import threading
 import pytest
 from django.db import DataError, OperationalError
 
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 
 
 @pytest.fixture
 def batch_of(monkeypatch):
     """A batch that holds its items as in a serving process, with no thread to write them."""
-    monkeypatch.setattr(background.writer, "chores", [])
-    monkeypatch.setattr(background, "batches", [])
+    monkeypatch.setattr(scheduler.writer, "chores", [])
+    monkeypatch.setattr(scheduler, "batches", [])
 
     def batch_of(write, items, **options):
-        batch = background.Batch(write, 60, **options)
+        batch = scheduler.Batch(write, 60, **options)
         with monkeypatch.context() as serving:
-            serving.setattr(background, "running", True)
+            serving.setattr(scheduler, "running", True)
             for item in items:
                 batch.add(item)
         return batch
@@ -68,13 +68,13 @@ def test_a_rare_chore_that_failed_is_soon_tried_again(monkeypatch):
         tries.release()
         raise OperationalError
 
-    monkeypatch.setattr(background, "RETRY", 0.01)
-    monkeypatch.setattr(background, "batches", [])
-    monkeypatch.setattr(background.started, "receivers", [])
-    monkeypatch.setattr(background.reader, "chores", [])
-    monkeypatch.setattr(background.writer, "chores", [])
-    background.writer.every(3600, fail)
-    background.start()
+    monkeypatch.setattr(scheduler, "RETRY", 0.01)
+    monkeypatch.setattr(scheduler, "batches", [])
+    monkeypatch.setattr(scheduler.started, "receivers", [])
+    monkeypatch.setattr(scheduler.reader, "chores", [])
+    monkeypatch.setattr(scheduler.writer, "chores", [])
+    scheduler.writer.every(3600, fail)
+    scheduler.start()
     assert all(tries.acquire(timeout=10) for _ in range(3))
-    background.stop()
-    assert not background.writer.thread.is_alive()
+    scheduler.stop()
+    assert not scheduler.writer.thread.is_alive()

@@ -6,12 +6,13 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_app import codec, retention
+from mcp_app.core import retention
 from mcp_app.events.cursors import Cursor
 from mcp_app.events.hubs import Hub
 from mcp_app.events.layer import Doorbell
+from mcp_app.inputs import codec
 from mcp_app.models import Event
-from mcp_app.runtime import background
+from mcp_app.runtime import scheduler
 from tests.production.deployment import LAYERS
 
 
@@ -19,10 +20,10 @@ from tests.production.deployment import LAYERS
 def make_hub(db, monkeypatch):
     """Each hub stands for a process."""
     for owner, name in [
-        (background.reader, "chores"),
-        (background.writer, "chores"),
-        (background, "batches"),
-        (background.started, "receivers"),
+        (scheduler.reader, "chores"),
+        (scheduler.writer, "chores"),
+        (scheduler, "batches"),
+        (scheduler.started, "receivers"),
     ]:
         monkeypatch.setattr(owner, name, [])
 
@@ -120,7 +121,7 @@ def test_the_doorbell_rings_through_redis_and_again_after_its_restart(
     layer, redis, settings, monkeypatch
 ):
     settings.CHANNEL_LAYERS = {"default": {"BACKEND": layer, "CONFIG": {"hosts": [redis.url]}}}
-    monkeypatch.setattr(background.started, "receivers", [])
+    monkeypatch.setattr(scheduler.started, "receivers", [])
     rung = threading.Event()
     speaker, listener = Doorbell(lambda: None), Doorbell(rung.set)
 
@@ -129,7 +130,7 @@ def test_the_doorbell_rings_through_redis_and_again_after_its_restart(
         return any(speaker.ring() or rung.wait(0.1) for _ in range(200))
 
     with monkeypatch.context() as serving:
-        serving.setattr(background, "running", True)
+        serving.setattr(scheduler, "running", True)
         speaker.start()
         listener.start()
         try:

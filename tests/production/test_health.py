@@ -6,7 +6,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from mcp_app.health import checkup
+from mcp_app.checks.health import checkup
 from tests.production.deployment import LAYERS
 
 SOUND = {

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
-from mcp_app.runtime.pool import Pool
+from mcp_app.runtime.executor import Pool
 from mcp_app.runtime.turns import Turn, Turns
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from mcp_app.models import Token
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.blocking import Driver
 from mcp_app.transports.http import HTTPExchange
 

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from mcp_app.request import MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.old_sse import StreamExchange
 from tests.transports.wire import ACCEPT, SESSIONS, Wire, eventually, text_of
 

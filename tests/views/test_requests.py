@@ -22,7 +22,7 @@ from pydantic import Field
 
 from mcp_app import Server
 from mcp_app.models import Token
-from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.testing import Client
 from tests.views.depot import views
 from tests.views.depot.models import Parcel

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcp_app import codec
 from mcp_app.auth.users import find_user
 from mcp_app.exceptions import ProtocolError
+from mcp_app.inputs import codec
 from mcp_app.management.base import Action
 from mcp_app.testing import Client
 

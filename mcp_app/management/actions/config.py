@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from mcp_app.addresses import CLIENTS, NO_TOKEN, client_setup, endpoint_url
+from mcp_app.core.addresses import CLIENTS, NO_TOKEN, client_setup, endpoint_url
 from mcp_app.management.base import Action
 
 

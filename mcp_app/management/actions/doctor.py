@@ -3,7 +3,7 @@ from typing import Any
 from django.core import checks
 from django.core.management.base import CommandError
 
-from mcp_app.health import Finding, checkup
+from mcp_app.checks.health import Finding, checkup
 from mcp_app.management.base import Action
 
 

@@ -3,10 +3,10 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from mcp_app.core.switches import set_switches
 from mcp_app.exceptions import did_you_mean
 from mcp_app.management.base import Action
 from mcp_app.models import Switch
-from mcp_app.switches import set_switches
 
 
 class Command(Action):

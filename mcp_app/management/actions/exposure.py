@@ -4,11 +4,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from mcp_app import exposure
 from mcp_app.auth.users import find_user
+from mcp_app.checks import exposure
+from mcp_app.core.registry import DEFAULT, served
 from mcp_app.exceptions import Refusal
 from mcp_app.management.base import Action
-from mcp_app.registry import DEFAULT, served
 
 
 class Command(Action):

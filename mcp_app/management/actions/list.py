@@ -2,10 +2,10 @@ from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
 
-from mcp_app.catalog import SWITCHED_OFF, Catalog, lineage
+from mcp_app.core.gate import SWITCHED_OFF, Gate, lineage
 from mcp_app.management.base import Action
 from mcp_app.models import Switch
-from mcp_app.request import Caller, MCPRequest
+from mcp_app.runtime.request import Caller, MCPRequest
 
 
 class Command(Action):
@@ -14,11 +14,11 @@ class Command(Action):
     def handle(self, **options: Any) -> None:
         request = MCPRequest.local(self.server.path or "/")
         request.caller = Caller(user=AnonymousUser())
-        catalog = Catalog(self.server, request)
+        gate = Gate(self.server, request)
         for component in sorted(self.server.index, key=lambda component: component.key):
-            is_off = any(catalog.operators_rule(c) is SWITCHED_OFF for c in lineage(component))
+            is_off = any(gate.operators_rule(c) is SWITCHED_OFF for c in lineage(component))
             self.report(component.key, "off" if is_off else "on")
-        if catalog.switches.get(self.server.name, Switch.WRITES).enabled is False:
+        if gate.switches.get(self.server.name, Switch.WRITES).enabled is False:
             self.report(Switch.WRITES, "off")
 
     def report(self, key: str, state: str) -> None:

@@ -1,10 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from mcp_app import pipes
 from mcp_app.auth.users import find_user
 from mcp_app.management.base import Action
-from mcp_app.transports import stdio
+from mcp_app.transports import pipes, stdio
 
 
 class Command(Action):

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
+from mcp_app.core.registry import DEFAULT
 from mcp_app.management import actions
-from mcp_app.registry import DEFAULT
 
 
 class Command(BaseCommand):

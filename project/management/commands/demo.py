@@ -3,7 +3,7 @@ from django.contrib.auth.models import User
 from django.core.management import BaseCommand, call_command
 
 from mcp_app import mcp
-from mcp_app.addresses import client_setup, site_url
+from mcp_app.core.addresses import client_setup, site_url
 from mcp_app.models import Token
 from project import envfile
 

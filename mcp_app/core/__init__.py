@@ -1,0 +1,1 @@
+"""Components, the registry and the gate, and running and recording one call."""

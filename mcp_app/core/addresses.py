@@ -1,0 +1,78 @@
+"""Where a server is reached, and the text that sets up each client for it."""
+
+import json
+import shlex
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.utils.text import slugify
+
+from mcp_app.conf import conf
+from mcp_app.core.registry import DEFAULT, Registry, served
+
+NO_TOKEN = "YOUR_TOKEN"
+CLIENTS = {
+    "claude-code": "Claude Code",
+    "claude-desktop": "Claude Desktop",
+    "cursor": "Cursor",
+    "vscode": "VS Code",
+}
+
+
+def site_url(request: HttpRequest | None = None) -> str:
+    """The project's root. ``PUBLIC_URL`` may name that, or the default server's endpoint."""
+    if conf.PUBLIC_URL:
+        scheme, _, address = conf.PUBLIC_URL.strip().rstrip("/").partition("://")
+        return f"{scheme}://{address.removesuffix('/' + conf.PATH.strip('/'))}"
+    if request is None:
+        return "http://127.0.0.1:8000" + (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
+    return request.build_absolute_uri(request.path.removesuffix(request.path_info) + "/")[:-1]
+
+
+def endpoint_url(server: Registry, request: HttpRequest | None = None) -> str:
+    return f"{site_url(request)}{server.path}"
+
+
+def issuer_path() -> str:
+    """Our sign-in has a path of its own, so that the host's authorization server keeps the root."""
+    return f"{str(served[DEFAULT].path).rstrip('/')}/oauth"
+
+
+def issuer_url(request: HttpRequest) -> str:
+    return site_url(request) + issuer_path()
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def canonical(url: str) -> str:
+    """One spelling of an audience: case, a default port and a last slash do not tell two apart."""
+    scheme, _, rest = url.strip().partition("://")
+    authority, slash, path = rest.partition("/")
+    scheme = scheme.lower()
+    authority = authority.lower().removesuffix({"http": ":80", "https": ":443"}.get(scheme, ""))
+    return f"{scheme}://{authority}{slash}{path}".rstrip("/")
+
+
+def client_setup(client: str, server: Registry, url: str, token: str = NO_TOKEN) -> str:
+    name, bearer = slugify(server.title) or "django", f"Bearer {token}"
+    if client == "claude-code":
+        command = ["claude", "mcp", "add", "--transport", "http", name, url]
+        return shlex.join([*command, "--header", f"Authorization: {bearer}"])
+    remote = {"url": url, "headers": {"Authorization": bearer}}
+    # Claude Desktop's file takes only commands, and mangles a space inside an argument.
+    arguments = ["-y", "mcp-remote", url, "--header", "Authorization:${AUTHORIZATION}"]
+    arguments += ["--allow-http"] if urlsplit(url).scheme == "http" else []
+    bridge = {"command": "npx", "args": arguments, "env": {"AUTHORIZATION": bearer}}
+    files = {
+        "claude-desktop": {"mcpServers": {name: bridge}},
+        "cursor": {"mcpServers": {name: remote}},
+        "vscode": {"servers": {name: {"type": "http", **remote}}},
+    }
+    return json.dumps(files[client], indent=2)

@@ -1,0 +1,1 @@
+"""Counts, totals and other metrics, by group."""

@@ -1,0 +1,77 @@
+"""What rows are grouped by: a field, a period of one, or the first of several that is not null."""
+
+import re
+from typing import Any, NamedTuple
+
+from django.db.models import DateField
+from django.db.models.functions import Trunc
+
+from mcp_app.exceptions import ToolError, quote
+from mcp_app.orm.aggregate.arithmetic import Value
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.members import is_custom, key_members, kind_of
+from mcp_app.orm.policy.paths import Path
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.read import lookups
+from mcp_app.orm.read.fragments import compile_expression, join
+from mcp_app.orm.read.joins import Joins
+
+PERIODS = ("day", "week", "month", "quarter", "year")
+
+
+class Group(NamedTuple):
+    paths: list[Path]
+    period: str
+
+    def value(self, joins: Joins) -> Value:
+        first, *others = values = [value_of(joins, path, self.period) for path in self.paths]
+        if not others:
+            return first
+        if len({stored_as(value) for value in values}) > 1:
+            names = ", ".join(path.name for path in self.paths)
+            raise ToolError(f"coalesce() takes fields of one type, and these differ: {names}.")
+        return first.through("COALESCE({}, {})", join(", ", [value.sql for value in others]))
+
+
+def value_of(joins: Joins, path: Path, period: str) -> Value:
+    column, connection = joins.column(path), joins.connection
+    expression = lookups.transform(column, path, connection)
+    kind = kind_of(expression.output_field)
+    if period:
+        if kind not in ("date", "datetime"):
+            raise ToolError(f"{period}() takes a date, and {path.name!r} is none.")
+        lookups.require_time_zones(kind, connection)
+        expression, kind = Trunc(expression, period, output_field=DateField()), "date"
+    if expression is not column:
+        return Value(compile_expression(expression, connection), kind, source=expression)
+    if kind in ("json", "base64"):
+        raise ToolError(f"{path.name!r} holds {kind}, which cannot be grouped.")
+    return Value(column, kind, source=path.member.source)
+
+
+def stored_as(value: Value) -> tuple[Any, ...]:
+    """Return what two values must share for one converter to read both."""
+    field = value.field
+    is_own = is_custom(field) or value.kind in ("array", "other")
+    return value.kind, is_own and type(field), getattr(field, "decimal_places", None)
+
+
+def read_group(access: Access, scope: Scope, text: Any) -> Group:
+    call = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text[:400]) if isinstance(text, str) else None
+    function, inside = (call[1].lower(), call[2]) if call else ("", text)
+    if function == "coalesce":
+        return Group([read_path(access, scope, name) for name in inside.split(",")], "")
+    period = "day" if function == "date" else function
+    if period and period not in PERIODS:
+        raise ToolError(
+            f"Group by a field, by {', '.join(PERIODS)} of one, or by coalesce() of several; "
+            f"not {quote(text)}."
+        )
+    return Group([read_path(access, scope, inside)], period)
+
+
+def read_path(access: Access, scope: Scope, name: Any) -> Path:
+    path = access.resolve(scope, name, lookups.is_suffix)
+    if path.member.is_remote and len(key_members(path.member.target)) > 1:
+        raise ToolError(f"{path.name!r} has a composite key. Group by its fields.")
+    return path.to_column()

@@ -1,0 +1,1 @@
+"""The values of model fields, to and from JSON."""

@@ -1,0 +1,174 @@
+"""The database's values as JSON's, a column at a time: most then convert without a Python loop."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime
+from decimal import Context, Decimal
+from itertools import repeat
+from operator import add, is_, sub
+from typing import Any
+
+import msgspec
+from django.db.models import Manager, Model, QuerySet
+from django.db.models.expressions import Col
+from django.db.models.fields.files import FieldFile
+from django.utils import timezone
+from django.utils.duration import duration_iso_string
+
+from mcp_app.inputs import codec
+from mcp_app.orm.policy.members import is_custom, kind_of, value_field
+from mcp_app.orm.read.fragments import Sql, compose
+
+Column = Sequence[Any]
+
+FLOAT_DIGITS = 15  # As many as a float is sure to hold.
+ROUNDED = Context(prec=FLOAT_DIGITS)
+EPOCH = datetime(1970, 1, 1)
+
+
+class Converter:
+    """Converts the values of one expression, with the same result as Django's converters.
+
+    With ``is_quick`` the values must come from the column that ``select()`` returns.
+    """
+
+    def __init__(self, source: Any, connection: Any, *, is_quick: bool = False):
+        self.source = source
+        self.field = value_field(source.output_field)
+        self.converters = [
+            *connection.ops.get_db_converters(source),
+            *source.get_db_converters(connection),
+        ]
+        self.kind = "other" if is_custom(self.field) else kind_of(self.field)
+        self.is_column = isinstance(source, Col)
+        self.shortcut = None
+        if is_quick and self.is_column and not source.get_db_converters(connection):
+            self.shortcut = SHORTCUTS.get(connection.vendor, {}).get(self.kind)
+        self.finish = FINISHES.get(self.kind)
+
+    def __call__(self, values: Column, connection: Any) -> Column:
+        if self.shortcut is not None:
+            try:
+                return around_nulls(self.shortcut, self, values, connection)
+            except (TypeError, ValueError):
+                pass  # Whatever is stored in an unusual way is left to Django.
+        values = self.to_python(values, connection)
+        return around_nulls(self.finish, self, values, connection) if self.finish else values
+
+    def select(self, column: Sql, connection: Any) -> Sql:
+        """Ask for text where that is wanted in the end: the driver's own parsing is slow."""
+        if self.shortcut and connection.vendor == "postgresql":
+            return compose("{}::text", column, field=column.output_field)
+        return column
+
+    def to_python(self, values: Column, connection: Any) -> Column:
+        for convert in self.converters:
+            values = list(map(convert, values, repeat(self.source), repeat(connection)))
+        return values
+
+
+Step = Callable[[Converter, Column, Any], Column]
+
+
+def around_nulls(step: Step, converter: Converter, values: Column, connection: Any) -> Column:
+    if not any(map(is_, values, repeat(None))):
+        return step(converter, values, connection)
+    present = [value for value in values if value is not None]
+    remaining = iter(step(converter, present, connection) if present else ())
+    return [None if value is None else next(remaining) for value in values]
+
+
+def sqlite_decimals(converter: Converter, values: Column, connection: Any) -> Column:
+    texts = list(map(f"%.{converter.field.decimal_places}f".__mod__, values))
+    if tuple(map(float, texts)) != tuple(values) or max(map(len, texts)) > FLOAT_DIGITS:
+        raise ValueError("These need rounding.")
+    return texts
+
+
+def sqlite_datetimes(converter: Converter, values: Column, connection: Any) -> Column:
+    moments = list(map(datetime.fromisoformat, values))
+    if connection.timezone is None:
+        return moments
+    # Arithmetic attaches the time zone several times faster than replace() does.
+    epoch = datetime(1970, 1, 1, 0, 0, 0, 0, connection.timezone)
+    aware = list(map(add, repeat(epoch), map(sub, moments, repeat(EPOCH))))
+    return in_active_zone(converter, aware, connection)
+
+
+def postgresql_datetimes(converter: Converter, values: Column, connection: Any) -> Column:
+    try:
+        moments = list(map(datetime.fromisoformat, values))
+    except ValueError:  # Such as "infinity".
+        return values
+    if connection.timezone is None:
+        return [moment.replace(tzinfo=None) for moment in moments]
+    return in_active_zone(converter, moments, connection)
+
+
+def in_active_zone(converter: Converter, values: Column, connection: Any) -> Column:
+    if connection.timezone is None:  # USE_TZ is off.
+        return values
+    if values and values[0].tzinfo is None:  # From a column of a table that Django did not make.
+        values = [value.replace(tzinfo=connection.timezone) for value in values]
+    zone = timezone.get_current_timezone()
+    try:
+        return list(map(datetime.astimezone, values, repeat(UTC if str(zone) == "UTC" else zone)))
+    except OverflowError:  # Such as datetime.max, stored to mean "never".
+        return values
+
+
+def decimals(converter: Converter, values: Column, connection: Any) -> Column:
+    places = converter.field.decimal_places
+    if not converter.is_column and (places is None or connection.vendor == "sqlite"):
+        return [approximate(value, places or 0) for value in values]
+    # str() writes a number with more than six zeros after the point with an exponent.
+    return values if places is not None and places <= 6 else [f"{value:f}" for value in values]
+
+
+def approximate(value: Any, places: int) -> str:
+    """Write a quotient alike on every database: 15 digits, and at least ``places`` decimals."""
+    number = Decimal(value)
+    if not number.is_finite():
+        return str(number)
+    if isinstance(value, float) or number.adjusted() + places < FLOAT_DIGITS:
+        number = ROUNDED.normalize(number)
+        places = max(places, -int(number.as_tuple().exponent))
+    return f"{number or 0:.{places}f}"
+
+
+def as_json(value: Any) -> Any:
+    """Give a property's or a custom field's value a form in JSON; a row is shown by its key."""
+    return msgspec.to_builtins(value, enc_hook=spell_out, str_keys=True)
+
+
+def spell_out(value: Any) -> Any:
+    if isinstance(value, Model):
+        return value.pk
+    if isinstance(value, Manager | QuerySet):
+        return list(value.all())
+    if isinstance(value, FieldFile):
+        return value.name
+    try:
+        return codec.plain(value)
+    except (TypeError, ValueError):
+        return str(value)
+
+
+SQLITE_SHORTCUTS: dict[str, Step] = {
+    "boolean": lambda _, values, __: list(map({0: False, 1: True}.get, values, values)),
+    "date": lambda _, values, __: list(map(date.fromisoformat, values)),
+    "datetime": sqlite_datetimes,
+    "decimal": sqlite_decimals,
+}
+POSTGRESQL_SHORTCUTS: dict[str, Step] = {
+    "datetime": postgresql_datetimes,
+    "decimal": lambda _, values, __: values,
+    "uuid": lambda _, values, __: values,
+}
+SHORTCUTS = {"sqlite": SQLITE_SHORTCUTS, "postgresql": POSTGRESQL_SHORTCUTS}
+FINISHES: dict[str, Step] = {
+    "array": lambda _, values, __: list(map(as_json, values)),
+    "datetime": in_active_zone,
+    "decimal": decimals,
+    "duration": lambda _, values, __: list(map(duration_iso_string, values)),
+    "other": lambda _, values, __: list(map(as_json, values)),
+}

@@ -1,0 +1,1 @@
+"""The one policy: which models, fields and rows a request can reach."""

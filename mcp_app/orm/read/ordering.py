@@ -1,0 +1,112 @@
+"""A total order of rows, and the condition that continues it after a given row."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from django.db.models import F, OrderBy
+
+from mcp_app.exceptions import ToolError, quote
+from mcp_app.orm.policy.members import key_members
+from mcp_app.orm.policy.paths import Path, Steps
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.read.fragments import Sql, all_of, any_of, compile_expression, compose, join
+from mcp_app.orm.read.joins import Joins
+
+MAX_TERMS = 10
+
+
+class Term(NamedTuple):
+    column: Sql
+    is_descending: bool
+    is_nullable: bool
+
+    def as_order(self, connection: Any) -> Sql:
+        """Nulls come last on every database, so that a top ten does not start with them."""
+        nulls_last = self.is_nullable or None
+        order = OrderBy(self.column, descending=self.is_descending, nulls_last=nulls_last)
+        return compile_expression(order, connection)
+
+    def compare(self, operator: str, value: Any) -> Sql:
+        if value is None:
+            return compose("{} IS NULL", self.column)
+        return compose(f"{{}} {operator} {{}}", self.column, Sql("%s", [value]))
+
+    def beyond(self, value: Any, or_equal: str = "") -> Sql:
+        condition = self.compare(("<" if self.is_descending else ">") + or_equal, value)
+        return any_of([condition, self.compare("=", None)]) if self.is_nullable else condition
+
+
+def order_by(terms: Sequence[Term], connection: Any) -> Sql:
+    return join(", ", [term.as_order(connection) for term in terms])
+
+
+def after(terms: Sequence[Term], position: Sequence[Any]) -> Sql:
+    alternatives: list[Sql] = []
+    equal: list[Sql] = []
+    for term, value in zip(terms, position, strict=True):
+        if value is not None:
+            alternatives.append(all_of([*equal, term.beyond(value)]))
+        equal.append(term.compare("=", value))
+    # This adds nothing but a range that an index can seek to.
+    start = equal[0] if position[0] is None else terms[0].beyond(position[0], "=")
+    return all_of([start, any_of(alternatives)])
+
+
+def read_direction(text: Any) -> tuple[str, bool]:
+    """Read ``-total``, and also ``total desc``."""
+    if not isinstance(text, str):
+        raise ToolError(f"'order_by' takes names such as '-total', not {quote(text)}.")
+    name, _, word = text.strip().rpartition(" ")
+    if name and word.lower() in ("asc", "desc"):
+        return name.strip(), word.lower() == "desc"
+    return text.strip().lstrip("+-"), text.strip().startswith("-")
+
+
+def default_names(scope: Scope) -> tuple[str, ...]:
+    """Return the ordering of the queryset or of the model, as far as it is by name."""
+    query = scope.source.queryset.query
+    declared = query.order_by or (query.default_ordering and scope.model._meta.ordering) or ()
+    names = []
+    for item in declared:
+        is_descending = getattr(item, "descending", False)
+        item = item.expression if isinstance(item, OrderBy) else item
+        name = item.name if isinstance(item, F) else item  # type: ignore[attr-defined]
+        if isinstance(name, str):
+            is_descending ^= name.startswith("-") ^ (not query.standard_ordering)
+            names.append("-" * is_descending + name.lstrip("-"))
+    return tuple(names)
+
+
+def get_terms(joins: Joins, scope: Scope, base: Steps, names: Sequence[Any]) -> list[Term]:
+    """Order by ``names``, or else by default; then by key, so that no two rows tie."""
+    if len(names) > MAX_TERMS:
+        raise ToolError(f"'order_by' can hold {MAX_TERMS} names.")
+    terms = [term for name in names for term in terms_for(joins, scope, base, name)]
+    for name in () if names else default_names(scope):
+        with suppress(ToolError):  # The order of a hidden field would give it away.
+            terms += terms_for(joins, scope, base, name)
+    terms += [Term(column, False, False) for column in joins.keys(base)]
+    unique: dict[str, Term] = {}
+    for term in terms:
+        unique.setdefault(term.column.text, term)
+    return list(unique.values())
+
+
+def terms_for(joins: Joins, scope: Scope, base: Steps, text: Any) -> Iterator[Term]:
+    name, is_descending = read_direction(text)
+    if name == "pk":
+        paths = [Path((), member) for member in key_members(scope.model)]
+    else:
+        paths = [joins.access.resolve(scope, name).to_column()]
+    for steps, member, *_ in paths:
+        if any(step.is_many for step in steps):
+            raise ToolError(
+                f"A row has many values of {name!r}, so it cannot be ordered by it. "
+                "Use aggregate_records, and order by a metric such as max() or count()."
+            )
+        if member.kind in ("json", "base64", "array"):
+            raise ToolError(f"{name!r} holds {member.kind}, which has no order.")
+        field = member.field
+        is_nullable = bool(steps or field is None or field.null or field.generated)
+        yield Term(joins.column(Path(base + steps, member)), is_descending, is_nullable)

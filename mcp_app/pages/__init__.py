@@ -1,0 +1,1 @@
+"""Pages for everyone who is logged in, staff or not."""

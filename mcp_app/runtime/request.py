@@ -1,0 +1,203 @@
+"""The request that components see, and who made it."""
+
+import copy
+import io
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from django.conf import settings
+from django.contrib.messages.storage.base import BaseStorage
+from django.contrib.sessions.backends.signed_cookies import SessionStore
+from django.db.models import Model
+from django.http import HttpRequest, QueryDict
+from django.utils.datastructures import MultiValueDict
+
+from mcp_app.conf import conf
+
+if TYPE_CHECKING:
+    from mcp_app.core.gate import Gate
+
+# A header or query parameter with such a name is not stored with a job.
+SECRET_NAME = re.compile(
+    "auth|cookie|credential|jwt|key|oidc|password|secret|signature|token", re.I
+)
+
+
+@dataclass(kw_only=True, eq=False)
+class Caller:
+    """An authenticated user, and what their credential limits them to.
+
+    One instance serves a credential's requests for under a second, and so does ``memo``.
+    """
+
+    user: Any
+    credential: str = ""  # Such as "token:12".
+    label: str = ""  # The credential's name for people.
+    read_only: bool = False
+    components: frozenset[str] | None = None  # Component keys; None allows all.
+    expires_at: datetime | None = None
+    id: str = field(init=False)  # The user's primary key; empty for an anonymous caller.
+    username: str = field(init=False)
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.id = "" if self.user.pk is None else str(self.user.pk)
+        self.username = str(self.user.get_username())
+
+
+def without_secrets(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [pair for pair in pairs if not SECRET_NAME.search(pair[0])]
+
+
+class Messages(BaseStorage):
+    """Messages that last as long as one request."""
+
+    def _get(self, *args: Any, **kwargs: Any) -> tuple[list[Any], bool]:
+        return [], True
+
+    def _store(self, *args: Any, **kwargs: Any) -> list[Any]:
+        return []
+
+
+class MCPRequest(HttpRequest):
+    """An ``HttpRequest`` from any transport. Most calls read little of it, so its parts are lazy.
+
+    ``header_map`` has lower-case names. Cookies are never read: a browser's session must not
+    count for anything here.
+    """
+
+    caller: Caller
+    gate: "Gate"
+    resolver_match = None
+    content_type = "application/json"
+    content_params = {}
+    _read_started = False
+
+    def __init__(
+        self,
+        *,
+        path: str,
+        header_map: Mapping[str, str],
+        method: str = "POST",
+        scheme: str = "http",
+        script_name: str = "",
+        query_string: str = "",
+        remote_addr: str = "127.0.0.1",
+        body: bytes = b"",
+    ):
+        self.method = method
+        self.path = script_name + path
+        self.path_info = path
+        self.header_map = header_map
+        self.script_name = script_name
+        self.query_string = query_string
+        self.remote_addr = remote_addr
+        self._scheme = scheme
+        self._body = body
+
+    def _get_scheme(self) -> str:
+        return self._scheme
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return JSON from which ``restore()`` rebuilds this request, without its credentials."""
+        return {
+            "path": self.path_info,
+            "header_map": dict(without_secrets(self.header_map.items())),
+            "scheme": self._scheme,
+            "script_name": self.script_name,
+            "query_string": urlencode(without_secrets(parse_qsl(self.query_string, True))),
+            "remote_addr": self.remote_addr,
+        }
+
+    @classmethod
+    def restore(cls, snapshot: Mapping[str, Any]) -> Self:
+        return cls(**snapshot)
+
+    @classmethod
+    def local(cls, path: str, *, body: bytes = b"", headers: Mapping[str, str] = {}) -> Self:
+        """Return a request for work that did not come over HTTP, addressed to the public host."""
+        public = urlsplit(conf.PUBLIC_URL or "")
+        hosts = [host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*"]
+        header_map = {"host": public.netloc or next(iter(hosts), "localhost"), **headers}
+        scheme = public.scheme or ("https" if settings.SECURE_SSL_REDIRECT else "http")
+        return cls(path=path, header_map=header_map, scheme=scheme, body=body)
+
+    def has_perm(self, name: str) -> bool:
+        """Ask ``user.has_perm()``, once for as long as the caller is cached."""
+        memo = self.caller.memo
+        if name not in memo:
+            memo[name] = self.user.has_perm(name)
+        return bool(memo[name])
+
+    @cached_property
+    def user(self) -> Any:  # type: ignore[override]
+        if "caller" not in self.__dict__:
+            raise AttributeError("user")
+        # Requests share the cached caller, and must not see each other's changes to the user.
+        user = copy.copy(self.caller.user)
+        if isinstance(user, Model):
+            vars(user._state)["copied_from"] = self.caller.user  # For auth/saves.py.
+            for name in (each.attname for each in user._meta.concrete_fields):
+                if isinstance(value := vars(user).get(name), list | dict):
+                    vars(user)[name] = copy.deepcopy(value)
+        return user
+
+    def refresh_user(self) -> None:
+        """Before code that may write, and so may act on the user's own values."""
+        if isinstance(self.user, Model) and not self.user._state.adding:
+            self.user.refresh_from_db()
+            vars(self.user._state).pop("copied_from", None)
+
+    async def auser(self) -> Any:
+        return self.user
+
+    @cached_property
+    def META(self) -> dict[str, Any]:  # type: ignore[override]
+        meta = {
+            "REQUEST_METHOD": self.method,
+            "SCRIPT_NAME": self.script_name,
+            "PATH_INFO": self.path_info,
+            "QUERY_STRING": self.query_string,
+            "REMOTE_ADDR": self.remote_addr,
+            "SERVER_NAME": "localhost",
+            "SERVER_PORT": "443" if self._scheme == "https" else "80",
+        }
+        for name, value in self.header_map.items():
+            # Like Django, drop names with an underscore, which could pose as a proxy's header.
+            if "_" not in name and name != "cookie":
+                prefix = "" if name in ("content-type", "content-length") else "HTTP_"
+                meta[prefix + name.upper().replace("-", "_")] = value
+        return meta
+
+    @cached_property
+    def GET(self) -> QueryDict:  # type: ignore[override]
+        return QueryDict(self.query_string)
+
+    @cached_property
+    def POST(self) -> QueryDict:  # type: ignore[override]
+        return QueryDict()
+
+    @cached_property
+    def FILES(self) -> MultiValueDict[str, Any]:  # type: ignore[override]
+        return MultiValueDict()
+
+    @cached_property
+    def COOKIES(self) -> dict[str, str]:  # type: ignore[override]
+        return {}
+
+    @cached_property
+    def session(self) -> SessionStore:  # type: ignore[override]
+        return SessionStore()
+
+    @cached_property
+    def _messages(self) -> Messages:
+        return Messages(self)
+
+    @cached_property
+    def _stream(self) -> io.BytesIO:  # type: ignore[override]
+        return io.BytesIO(self._body)
