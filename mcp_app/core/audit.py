@@ -1,9 +1,7 @@
 """Writing the audit log. A write's entry commits with it; the rest are batched."""
 
-import re
 from collections.abc import Collection
-from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db import connections, router
@@ -11,25 +9,14 @@ from django.utils import timezone
 
 from mcp_app.conf import conf
 from mcp_app.inputs import codec
+from mcp_app.inputs.secrets import redact, redact_text
 from mcp_app.models import AuditEntry
 from mcp_app.runtime import scheduler
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.runtime.transactions import bookkeeping
 
-SECRET = re.compile(
-    r"pass(word|wd|phrase|code)|secret|token|api.?key|(private|access).?key|credential"
-    r"|authorization|signature|cookie|card.?num|cvv|cvc"
-    r"|(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))(pin|otp|ssn|pwd|pass|jwt|auth)(?-i:(?![a-z]))",
-    re.I,
-)
-# Within a text: what follows "user:" in a URL, "Bearer ", or a name and "=" or ":".
-URL_PASSWORD = re.compile(r"(://[^/\s:]*:)[^/\s]*(?=@|…$)")
-BEARER = re.compile(r"(\bBearer )\S+")
-LABEL = re.compile(r"(?<![\w-])([\w-]+)[\"']? *[=:] *")
-REDACTED = "[redacted]"
 MAX_ARGUMENTS = 2000
 MAX_VALUE = 200
-MAX_LABEL = 64
 MAX_ITEMS = 30
 MAX_DEPTH = 4
 
@@ -51,50 +38,26 @@ class Row(NamedTuple):
     duration: float
 
 
-@lru_cache(maxsize=1024)
-def names_a_secret(name: str) -> bool:
-    return SECRET.search(name) is not None
-
-
-def is_label(value: Any) -> bool:
-    """Whether a value may be the name of a secret beside it, as in ``["--password", "..."]``."""
-    is_word = isinstance(value, str) and len(value) < MAX_LABEL and " " not in value
-    return is_word and names_a_secret(value)
-
-
-def redact_text(text: str) -> str:
-    text = text if len(text) <= MAX_VALUE else f"{text[:MAX_VALUE]}…"
-    # Models often send an object as a string, with its secrets inside.
-    if text.lstrip()[:1] in ("{", "[") and SECRET.search(text):
-        return REDACTED
-    if ":" in text or "=" in text:
-        text = URL_PASSWORD.sub(rf"\1{REDACTED}", text)
-        for label in LABEL.finditer(text):
-            if names_a_secret(label[1]):
-                text = text[: label.end()] + REDACTED
-                break
-    return BEARER.sub(rf"\1{REDACTED}", text) if "Bearer " in text else text
-
-
-def redact(value: Any, depth: int = 0) -> Any:
+def shorten(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
-        return redact_text(value)
-    if not isinstance(value, (dict, list)):
+        return value if len(value) <= MAX_VALUE else f"{value[:MAX_VALUE]}…"
+    if not isinstance(value, dict | list):
         return value
     if depth >= MAX_DEPTH:
         return "…"
+    more = f"… and {len(value) - MAX_ITEMS} more" if len(value) > MAX_ITEMS else ""
     if isinstance(value, list):
-        return [
-            REDACTED if is_label(before) else redact(item, depth + 1)
-            for before, item in pairwise([None, *value[:MAX_ITEMS]])
-        ]
-    items = {
-        name[:MAX_VALUE]: REDACTED if names_a_secret(name[:MAX_VALUE]) else redact(item, depth + 1)
-        for name, item in islice(value.items(), MAX_ITEMS)
-    }
-    if "value" in items and any(map(is_label, value.values())):
-        items["value"] = REDACTED
-    return items
+        return [shorten(item, depth + 1) for item in value[:MAX_ITEMS]] + [more] * bool(more)
+    items = [*islice(value.items(), MAX_ITEMS), *[(more, "")] * bool(more)]
+    return {shorten(name): shorten(item, depth + 1) for name, item in items}
+
+
+def as_text(arguments: Any, secrets: Collection[str]) -> str:
+    return shorten_text(codec.encode(redact(shorten(arguments), secrets)).decode())
+
+
+def shorten_text(text: str) -> str:
+    return text if len(text) <= MAX_ARGUMENTS else f"{text[: MAX_ARGUMENTS - 1]}…"
 
 
 def storable(text: str, length: int) -> str:
@@ -136,8 +99,6 @@ def record(
     """Add an entry; a success that ``wrote`` goes into the transaction that is open."""
     if not conf.AUDIT:
         return
-    if secrets:
-        arguments = {n: REDACTED if n.casefold() in secrets else v for n, v in arguments.items()}
     caller = vars(request).get("caller")
     if "@" in component:  # A URI that nothing answers to.
         component = redact_text(component)
@@ -149,7 +110,7 @@ def record(
         storable(f"{caller.credential} {caller.label}".strip(), 255) if caller else "",
         storable(client or request.header_map.get("user-agent", ""), 100),
         storable(component, 255),
-        codec.encode(redact(arguments)).decode()[:MAX_ARGUMENTS] if arguments else "",
+        as_text(arguments, secrets) if arguments else "",
         str(outcome),
         storable(detail, 255),
         wrote,

@@ -9,10 +9,11 @@ from django.utils.functional import SimpleLazyObject
 from mcp_app.conf import conf
 from mcp_app.core.components import Component
 from mcp_app.exceptions import ToolError
+from mcp_app.inputs.secrets import is_secret_field, is_secret_name
 from mcp_app.lazy import LazyModule
 from mcp_app.orm import subscriptions
 from mcp_app.orm.components import docstring, expose
-from mcp_app.orm.policy.members import SECRET_NAME, find_field, is_secret, key_members
+from mcp_app.orm.policy.members import find_field, key_members
 from mcp_app.orm.resources import OPERATIONS, ModelResource
 from mcp_app.runtime.request import MCPRequest
 
@@ -68,8 +69,8 @@ class AdminResource(ModelResource):
         if not isinstance(name, str) or "__" in name:
             return False
         if field := find_field(self.model, name):
-            return not is_secret(field)
-        return not (SECRET_NAME.search(name) or hasattr(self.admin, name)) and isinstance(
+            return not is_secret_field(field)
+        return not (is_secret_name(name) or hasattr(self.admin, name)) and isinstance(
             getattr(self.model, name, None), property
         )
 

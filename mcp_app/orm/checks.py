@@ -8,12 +8,12 @@ from django.core import checks
 from django.db import connections
 
 from mcp_app.exceptions import did_you_mean
+from mcp_app.inputs.secrets import is_secret_field
 from mcp_app.orm.policy.members import (
     can_write,
     expand,
     find_field,
     find_member,
-    is_secret,
     public_names,
 )
 from mcp_app.orm.policy.scopes import ModelComponent
@@ -96,7 +96,7 @@ def check_fields(resource: ModelResource) -> Iterator[Problem]:
     for name, member in members.items():
         if member is None and not may_annotate(resource, name):
             yield "E102", f"{name!r} is no field, property or annotation.", suggest(resource, name)
-        elif member and member.field and member.field.concrete and is_secret(member.field):
+        elif member and member.field and member.field.concrete and is_secret_field(member.field):
             yield "W101", f"{name!r} looks like a secret.", "Remove it from 'fields'."
     for name in resource.exclude:
         if find_field(model, name) is None:

@@ -1,7 +1,7 @@
 """The six tools that serve every model. Their descriptions are all the manual a caller gets."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema, tidy_arguments
+from mcp_app.inputs.secrets import encrypted_names
 from mcp_app.orm import describe
 from mcp_app.orm.aggregate import aggregates
 from mcp_app.orm.policy.access import Access
@@ -72,6 +73,10 @@ class DataTool(Tool):
     def get_input_schema(self) -> Schema:
         required = {"required": list(self.required)} if self.required else {}
         return {"type": "object", "properties": self.properties, **required}
+
+    @property
+    def secret_arguments(self) -> Collection[str]:
+        return encrypted_names()
 
     @property
     def varies(self) -> bool:

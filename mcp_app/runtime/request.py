@@ -2,7 +2,6 @@
 
 import copy
 import io
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,14 +17,10 @@ from django.http import HttpRequest, QueryDict
 from django.utils.datastructures import MultiValueDict
 
 from mcp_app.conf import conf
+from mcp_app.inputs.secrets import is_secret_name
 
 if TYPE_CHECKING:
     from mcp_app.core.gate import Gate
-
-# A header or query parameter with such a name is not stored with a job.
-SECRET_NAME = re.compile(
-    "auth|cookie|credential|jwt|key|oidc|password|secret|signature|token", re.I
-)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -51,7 +46,7 @@ class Caller:
 
 
 def without_secrets(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [pair for pair in pairs if not SECRET_NAME.search(pair[0])]
+    return [pair for pair in pairs if not is_secret_name(pair[0])]
 
 
 class Messages(BaseStorage):

@@ -1,6 +1,5 @@
 """A tool's arguments, and where in a request each of them goes."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ from mcp_app.exceptions import quote
 from mcp_app.inputs.form_data import as_text, field_data, read_choice, read_file
 from mcp_app.inputs.form_schemas import field_schema
 from mcp_app.inputs.schema import Schema, invalid_arguments
+from mcp_app.inputs.secrets import is_secret_name
 
 Place = Literal["path", "query", "body", "inputs"]
 
@@ -19,7 +19,6 @@ INPUTS_SCHEMA: Schema = {
     "type": "object",
     "description": "Other inputs of the form, by the names that its page shows in [brackets].",
 }
-PASSWORD = re.compile("pass(word|wd|phrase)|secret", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +32,7 @@ class Argument:
 
     @property
     def is_secret(self) -> bool:
-        return self.schema.get("format") == "password" or PASSWORD.search(self.name) is not None
+        return self.schema.get("format") == "password" or is_secret_name(self.name)
 
     def inputs(self, value: Any) -> Mapping[str, Any]:
         """Return what the request carries for ``value``, or raise ``ValueError``."""

@@ -14,6 +14,7 @@ from mcp_app.core.context import Call
 from mcp_app.exceptions import log_failure
 from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.inputs.schema import Schema, tidy_arguments
+from mcp_app.inputs.secrets import encrypted_names
 from mcp_app.lazy import LazyModule
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.views import guards
@@ -65,7 +66,8 @@ class ViewTool(Tool):
 
     @cached_property
     def secret_arguments(self) -> Collection[str]:
-        return {name.casefold() for name, each in self.arguments.items() if each.is_secret}
+        own = {name.casefold() for name, each in self.arguments.items() if each.is_secret}
+        return own | encrypted_names()
 
     @cached_property
     def accepted_schema(self) -> Schema:

@@ -12,7 +12,7 @@ from mcp_app.core.content import Result
 from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
-from mcp_app.runtime.request import SECRET_NAME
+from mcp_app.inputs.secrets import is_secret_name
 from mcp_app.views import failures, pages
 from mcp_app.views.arguments import FieldArgument, Submission
 from mcp_app.views.bodies import Body
@@ -65,7 +65,7 @@ class Visit:
     def make_request(self, method: str, path: str, match: ResolverMatch, body: Body) -> ViewRequest:
         query = self.submission.query
         request = ViewRequest(self.call.request, method, path, match, query, body, self.headers)
-        has_credential = any(map(SECRET_NAME.search, self.headers))
+        has_credential = any(map(is_secret_name, self.headers))
         request.is_trusted = self.endpoint.takes_caller_on_trust and not has_credential
         return request
 

@@ -43,7 +43,7 @@ def tenant(get_response):
         finally:
             del current.tenant
 
-    return host
+    return middleware
 
 
 @async_only_middleware
@@ -51,7 +51,7 @@ def passing(get_response):
     async def middleware(request):
         return await get_response(request)
 
-    return host
+    return middleware
 
 
 class ViewGuard:
@@ -118,7 +118,7 @@ def counting_visits(get_response):
         request.user.save()
         return get_response(request)
 
-    return host
+    return middleware
 
 
 def test_middleware_that_saves_a_cached_user_undoes_nothing(server, user, settings, monkeypatch):

@@ -1,24 +1,16 @@
 """What the names in a resource's ``fields`` stand for."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from django.db import connection
-from django.db.models import DecimalField, FileField, ForeignKey, Model
+from django.db.models import DecimalField, FileField, Model
 from django.db.models.expressions import Col
 
+from mcp_app.inputs.secrets import is_secret_field
 from mcp_app.orm.resources import ModelResource
-
-SECRET_NAME = re.compile(
-    r"passw|passphrase|passcode|secret(?!ar)|token|credential|session_data"
-    r"|(api|access|private|signing|encryption|session|auth|license|activation)_?key"
-    r"|(backup|recovery|verification|reset|auth|access|authorization|security)_?code"
-    r"|(^|_)(pwd|pass|pin|salt|hash|hashed|digest|t?otp|jwt|cvv|cvc)(_|$)|^key$",
-    re.IGNORECASE,
-)
 
 NUMBERS = ("integer", "decimal", "float")
 KINDS = {
@@ -154,19 +146,8 @@ def expand(model: type[Model], fields: Sequence[str], exclude: Sequence[str]) ->
 
 def public_names(model: type[Model]) -> Iterable[str]:
     for field in (*model._meta.concrete_fields, *model._meta.many_to_many):
-        if not is_secret(field) and not getattr(field.remote_field, "parent_link", False):
+        if not is_secret_field(field) and not getattr(field.remote_field, "parent_link", False):
             yield field.name
-
-
-def is_secret(field: Any) -> bool:
-    if SECRET_NAME.search(field.name):
-        # No secret is kept as a flag, a date or an amount: "token_expires", "tokens_used".
-        is_plain = not field.is_relation and kind_of(field) in ("boolean", "date", "datetime")
-        is_count = not field.is_relation and kind_of(field) == "integer" and "token" in field.name
-        return not (is_plain or is_count)
-    if isinstance(field, ForeignKey):  # Its column is a copy of the one that it points at.
-        return is_secret(field.target_field)
-    return bool(re.search("Encrypt|Password|Secret", type(field).__name__))
 
 
 def can_write(field: Any) -> bool:
