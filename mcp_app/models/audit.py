@@ -16,6 +16,8 @@ class AuditEntry(models.Model):
         REFUSED = "refused", _("Refused")
         ASKED = "asked", _("Asked a question")
         CANCELLED = "cancelled", _("Cancelled")
+        LOST = "lost", _("Lost")
+        LIMITED = "limited", _("Rate-limited")
 
     created_at = models.DateTimeField(_("time"), db_index=True)
     server = models.CharField(_("server"), max_length=100)
@@ -27,6 +29,11 @@ class AuditEntry(models.Model):
     arguments = models.TextField(_("arguments"))
     outcome = models.CharField(_("outcome"), max_length=10, choices=Outcome)
     detail = models.CharField(_("detail"), max_length=255)
+    error = models.TextField(_("error that the client got"), default="", db_default="")
+    # The id of the stored change, and not a relation: old values are kept for less long.
+    change = models.CharField(_("change"), max_length=64, default="", db_default="", db_index=True)
+    # A flood of rate-limited calls shares an entry.
+    count = models.PositiveIntegerField(_("calls"), default=1, db_default=1)
     wrote = models.BooleanField(_("changed data"))
     duration = models.FloatField(_("duration in milliseconds"))
 

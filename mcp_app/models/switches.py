@@ -7,10 +7,12 @@ from mcp_app.models.base import PrimaryManager
 
 
 class Switch(models.Model):
-    """An operator's overrides for one component. The row outlives the component's code."""
+    """An operator's overrides for one component or field. The row outlives the code."""
 
     # Switched off, this key makes the whole server read-only.
     WRITES = "server:writes"
+    # A field's key is this and its name, as in "field:shop.customer.email".
+    FIELD = "field:"
 
     server = models.CharField(_("server"), max_length=100)
     key = models.CharField(_("component"), max_length=255)
@@ -19,6 +21,9 @@ class Switch(models.Model):
     # Group keys and not a relation, so that deleting a group cannot lift the restriction.
     groups = models.JSONField(_("only for groups"), default=list, blank=True)
     description = models.TextField(_("description"), blank=True)
+    # These two only add to the code: neither lifts ``masked_fields`` or ``approval=``.
+    masked = models.BooleanField(_("masked"), default=False, db_default=False)
+    approval = models.BooleanField(_("needs approval"), default=False, db_default=False)
 
     objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
