@@ -106,3 +106,92 @@ def test_users_come_without_passwords(server, site, rep, user, grant):
     text = rep.call("query_records", model="auth.user").text
     assert "clerk" in text
     assert "password" not in text
+
+
+class LastFour(forms.TextInput):
+    def format_value(self, value):
+        return f"…{value[-4:]}"
+
+
+class StarredForm(forms.ModelForm):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.initial["country"] = "**"
+
+
+def with_widget(widget):
+    return {
+        "form": forms.modelform_factory(m.Customer, fields="__all__", widgets={"country": widget})
+    }
+
+
+def excluding(condition):
+    return {
+        "get_exclude": lambda self, request, obj=None: ["country"] * bool(condition(request, obj))
+    }
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        excluding(lambda request, obj: obj),
+        excluding(lambda request, obj: obj and obj.name == "Acme"),
+        excluding(lambda request, obj: obj and obj.initial == "A"),
+        excluding(lambda request, obj: obj and obj.region and obj.rep == request.user),
+        excluding(lambda request, obj: request.resolver_match.url_name.endswith("_change")),
+        excluding(lambda request, obj: request.resolver_match.kwargs.get("object_id") == "102"),
+        with_widget(forms.PasswordInput(render_value=True)),
+        with_widget(forms.HiddenInput),
+        with_widget(LastFour),
+        {"form": StarredForm},
+    ],
+)
+def test_a_field_that_any_change_page_withholds_is_hidden(server, site, rep, options):
+    site.unregister(m.Customer)
+    site.register(m.Customer, **options)
+    server.admin(site, enabled=True)
+    assert {"name", "score"} <= rep.rows("customer")[0].keys() - {"country"}
+    assert "has no field 'country'" in rep.error("query_records", "customer", fields=["country"])
+
+
+def test_a_field_that_the_list_shows_is_shown(server, site, rep):
+    site.unregister(m.Customer)
+    site.register(m.Customer, fields=["name"], list_display=["__str__", "country"])
+    server.admin(site, enabled=True)
+    assert list(rep.rows("customer")[0]) == ["id", "name", "country"]
+
+
+def test_rows_that_the_admin_cannot_tell_apart_are_asked_about_once(server, site, rep, user):
+    asked = []
+
+    def get_readonly_fields(self, request, obj=None):
+        if obj and obj.country:
+            asked.append(obj.country)
+        return []
+
+    m.Customer.objects.bulk_create(m.Customer(name="More", rep=user) for _ in range(300))
+    site.unregister(m.Customer)
+    site.register(m.Customer, get_readonly_fields=get_readonly_fields)
+    server.admin(site, enabled=True)
+    assert "score" in rep.rows("customer")[0]
+    assert len(asked) < 50
+
+
+def test_with_too_many_kinds_of_change_page_only_the_list_counts(server, site, rep, user):
+    m.Customer.objects.bulk_create(m.Customer(name="More", rep=user) for _ in range(300))
+    site.unregister(m.Customer)
+    options = excluding(lambda request, obj: obj and obj.initial == "Z")
+    site.register(m.Customer, list_display=["name"], **options)
+    server.admin(site, enabled=True)
+    assert list(rep.rows("customer")[0]) == ["id", "name"]
+
+
+@pytest.mark.parametrize("hook", ["get_queryset", "get_fieldsets", "get_form", "get_list_display"])
+def test_an_admin_that_needs_a_browser_is_left_out_with_the_reason(server, site, rep, hook):
+    site.unregister(m.Customer)
+    site.register(m.Customer, **{hook: lambda self, request, *_, **__: request.session["hunter2"]})
+    server.admin(site, enabled=True)
+    error = rep.error("query_records", "customer")
+    assert "mcp.model(Customer" in error and "hunter2" not in error
+    assert rep.keys("order", filter={"id": 101}) == [101]
+    assert not rep.call("describe_models").is_error
