@@ -30,6 +30,7 @@ class ModelResource:
     exclude: Sequence[str] = ()
     search_fields: Sequence[str] = ()
     operations: Sequence[str] = ()
+    approval: Sequence[str] = ()
     writable_fields: Sequence[str] = ()
     form: Any = None
 

@@ -1,36 +1,19 @@
 """The six tools that serve every model. Their descriptions are all the manual a caller gets."""
 
-import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any
 
 from mcp_app.core.components import Tool
-from mcp_app.core.content import Result
 from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
-from mcp_app.inputs.schema import Schema, tidy_arguments
-from mcp_app.inputs.secrets import encrypted_names
 from mcp_app.orm import describe
 from mcp_app.orm.aggregate import aggregates
+from mcp_app.orm.base import KEY, LIMIT, MODEL, NAMES, OBJECT, TEXT, tool
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.read import queries
 from mcp_app.orm.write import deletion, writes
-from mcp_app.runtime.request import MCPRequest
 
 MAX_DESCRIBED = 50
-COMMA = re.compile(r",(?![^()]{0,400}\))")  # Between names, and not inside coalesce(a, b).
-JSON_TYPES = {str: "string", int: "integer", list: "array", dict: "object"}
-
-MODEL = {"type": "string", "description": "Such as shop.order"}
-NAMES = {"type": "array", "items": {"type": "string"}}
-OBJECT = {"type": "object"}
-LIMIT = {"type": "integer"}
-KEY = {
-    "anyOf": [{"type": "string"}, {"type": "integer"}, {"type": "array", "items": {}}],
-    "description": "Primary key; a list if composite",
-}
 
 DESCRIBE = """\
 Call with no arguments for an index of the data models, then with `models` for their fields, \
@@ -59,60 +42,6 @@ group_by: paths, day|week|month|quarter|year(path) or coalesce(path, path): \
 filter: as in query_records, before grouping; it also narrows the related rows that are measured.
 having and order_by use the result's names: {"revenue__gt": 100}, ["-revenue"]. \
 With having, "groups" counts all that pass, whatever the limit."""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DataTool(Tool):
-    function: Callable[..., bytes]
-    properties: Schema
-    required: tuple[str, ...] = ()
-    operation: str = ""
-    builtin: bool = True
-    open_world: bool | None = False
-
-    def get_input_schema(self) -> Schema:
-        required = {"required": list(self.required)} if self.required else {}
-        return {"type": "object", "properties": self.properties, **required}
-
-    @property
-    def secret_arguments(self) -> Collection[str]:
-        return encrypted_names()
-
-    @property
-    def varies(self) -> bool:
-        return False
-
-    def is_available(self, request: MCPRequest) -> bool:
-        """Find one model, or operation, to serve; with many, asking after all would be slow."""
-        gate: Any = request.gate
-        kind, suffix = ("operation", f".{self.operation}") if self.operation else ("model", "")
-        memo = request.caller.memo
-        if (known := memo.get(self)) and gate.get(kind, known):
-            return True
-        for component in gate.visible(kind):
-            if component.name.endswith(suffix):
-                memo[self] = component.name
-                return True
-        return False
-
-    def run(self, call: Call) -> Result:
-        arguments = call.arguments if self.is_tidy(call.arguments) else self.tidy(call.arguments)
-        return Result.from_json(self.function(call, **arguments))
-
-    def is_tidy(self, arguments: dict[str, Any]) -> bool:
-        for name, value in arguments.items():
-            if not value or self.properties.get(name, {}).get("type") != JSON_TYPES.get(
-                type(value), ""
-            ):
-                return False
-        return all(map(arguments.__contains__, self.required))
-
-    def tidy(self, given: dict[str, Any]) -> dict[str, Any]:
-        arguments = tidy_arguments(self.input_schema, given)
-        for name, value in arguments.items():
-            if self.properties[name] is NAMES and not isinstance(value, list):
-                arguments[name] = [part.strip() for part in COMMA.split(str(value))]
-        return arguments
 
 
 def describe_models(call: Call, models: Any = ()) -> bytes:
@@ -146,23 +75,9 @@ def delete_record(call: Call, **arguments: Any) -> bytes:
     return codec.encode(deletion.delete(call, **arguments))
 
 
-def tool(function: Any, description: str, properties: Schema, **options: Any) -> DataTool:
-    options.setdefault("required", tuple(properties))
-    return DataTool(
-        name=function.__name__,
-        function=function,
-        source=function,
-        description=description,
-        properties=properties,
-        read_only="operation" not in options,
-        **options,
-    )
-
-
 def data_tools() -> list[Tool]:
-    text = {"type": "string"}
     common = {"model": MODEL, "filter": OBJECT, "order_by": NAMES, "limit": LIMIT}
-    query = common | {"search": text, "fields": NAMES, "cursor": text}
+    query = common | {"search": TEXT, "fields": NAMES, "cursor": TEXT}
     grouping = common | {"group_by": NAMES, "metrics": OBJECT, "having": OBJECT}
     return [
         tool(describe_models, DESCRIBE, {"models": NAMES}, required=()),
