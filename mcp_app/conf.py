@@ -61,6 +61,8 @@ class Settings:
     JOB_WAIT: float = 45
     JOB_LEASE: float = 30
     JOB_RETENTION: float = 24 * 3600
+    JOB_GRACE: float = 25
+    APPROVAL_TIMEOUT: float = 24 * 3600
     JOB_THREADS: int = 8
     MAX_JOBS_PER_USER: int = 20
 
