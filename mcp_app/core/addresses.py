@@ -3,6 +3,7 @@
 import json
 import shlex
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -44,6 +45,15 @@ def issuer_url(request: HttpRequest) -> str:
     return site_url(request) + issuer_path()
 
 
+def account_path() -> str:
+    """Each user's own page. The other pages for users are below it."""
+    return f"{str(served[DEFAULT].path).rstrip('/')}/account"
+
+
+def account_url(request: HttpRequest | None = None) -> str:
+    return f"{site_url(request)}{account_path()}/"
+
+
 def is_loopback(host: str | None) -> bool:
     try:
         return host == "localhost" or ip_address(host or "").is_loopback
@@ -61,15 +71,21 @@ def canonical(url: str) -> str:
 
 
 def client_setup(client: str, server: Registry, url: str, token: str = NO_TOKEN) -> str:
-    name, bearer = slugify(server.title) or "django", f"Bearer {token}"
+    """With an empty ``token``, the client is left to sign in."""
+    name = slugify(server.title) or "django"
+    command = ["claude", "mcp", "add", "--transport", "http", name, url]
+    remote: dict[str, Any] = {"url": url}
+    bridge: dict[str, Any] = {"command": "npx", "args": ["-y", "mcp-remote", url]}
+    if token:
+        command += ["--header", f"Authorization: Bearer {token}"]
+        remote["headers"] = {"Authorization": f"Bearer {token}"}
+        # Claude Desktop's file takes only commands, and mangles a space inside an argument.
+        bridge["args"] += ["--header", "Authorization:${AUTHORIZATION}"]
+        bridge["env"] = {"AUTHORIZATION": f"Bearer {token}"}
+    if urlsplit(url).scheme == "http":
+        bridge["args"].append("--allow-http")
     if client == "claude-code":
-        command = ["claude", "mcp", "add", "--transport", "http", name, url]
-        return shlex.join([*command, "--header", f"Authorization: {bearer}"])
-    remote = {"url": url, "headers": {"Authorization": bearer}}
-    # Claude Desktop's file takes only commands, and mangles a space inside an argument.
-    arguments = ["-y", "mcp-remote", url, "--header", "Authorization:${AUTHORIZATION}"]
-    arguments += ["--allow-http"] if urlsplit(url).scheme == "http" else []
-    bridge = {"command": "npx", "args": arguments, "env": {"AUTHORIZATION": bearer}}
+        return shlex.join(command)
     files = {
         "claude-desktop": {"mcpServers": {name: bridge}},
         "cursor": {"mcpServers": {name: remote}},
