@@ -3,8 +3,12 @@
 import pydantic
 import pytest
 from django import forms
+from django.db import models
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from mcp_app import Context, ProtocolError
+from mcp_app.inputs.secrets import is_secret_field, redact, redact_text
 from mcp_app.models import AuditEntry
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.testing import Client
@@ -25,12 +29,82 @@ def logged():
         "https://example.com/hook?a=1&access_token=hunter2",
         "Bearer hunter2",
         "DB_PASSWORD = hunter2",
+        "Token: hunter2",
+        "Authorization: Basic hunter2",
+        '{"user": "rep", "password": "two words hunter2"}',
+        '{"cut off": {"password": "two words hunter2',
+        {"customer__ssn__startswith": "hunter2"},
     ],
 )
 def test_a_secret_is_redacted_in_any_usual_shape(server, mcp_client, value):
     server.tool(lambda value, note: None, name="take")
     mcp_client.call("take", value=value, note="Ask for a new password")
     assert "hunter2" not in logged() and "Ask for a new password" in logged()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Signature: required on delivery",
+        "Key: left with the neighbour. Cookies: 12 boxes",
+        "The Bearer of this note has a Basic plan",
+        '{"note": "Ask for the secret menu"}',
+        ["cookie", "cake", "tart"],
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert redact(text) == text
+
+
+SECRETS = """password passwordHash client_secret signing_key stripe_key license_key recovery_code
+    backup_code mfa_code totp card_number cardNo ssn social_security_number authorization cookie
+    access_token session_id api_key apikey pin cvv sentry_dsn auth"""
+ORDINARY = """name author authority keyword keywords sort_key monkey secretary passenger passport
+    compass shipping spin email_signature key_features country_code order_number session hashtag"""
+
+
+@pytest.mark.parametrize("name", [*SECRETS.split(), *ORDINARY.split()])
+def test_fields_arguments_and_headers_agree_on_a_name(name):
+    field = models.TextField(name=name)
+    header = f"x-{name.replace('_', '-')}"
+    snapshot = MCPRequest(path="/", header_map={header: "value"}).snapshot()
+    verdicts = {
+        is_secret_field(field),
+        redact({name: "value"}) != {name: "value"},
+        header not in snapshot["header_map"],
+    }
+    assert verdicts == {name in SECRETS.split()}
+
+
+class EncryptedField(models.TextField):
+    pass
+
+
+class Diagnosis(EncryptedField):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("field", "is_secret"),
+    [
+        (Diagnosis(name="diagnosis"), True),
+        (models.IntegerField(name="pin"), True),
+        (models.BigIntegerField(name="card_number"), True),
+        (models.UUIDField(name="token"), True),
+        (models.IntegerField(name="tokens_used"), False),
+        (models.DecimalField(name="salt"), False),
+        (models.DateTimeField(name="password_changed"), False),
+        (models.CharField(name="auth_method", choices={"sso": "Single sign-on"}), False),
+    ],
+)
+def test_a_field_is_judged_by_what_it_can_hold(field, is_secret):
+    assert is_secret_field(field) is is_secret
+
+
+@given(st.text(), st.from_regex(r"[a-z]{4}[0-9]{4}", fullmatch=True), st.text())
+def test_a_labelled_secret_is_found_in_any_text(before, secret, after):
+    assume(secret not in before + after)
+    assert secret not in redact_text(f"{before}\n api_key={secret} {after}")
 
 
 def test_an_unknown_uri_is_recorded_without_its_password(server, mcp_client):
