@@ -47,7 +47,7 @@ def issuer_url(request: HttpRequest) -> str:
 
 def account_path() -> str:
     """Each user's own page. The other pages for users are below it."""
-    return f"{str(served[DEFAULT].path).rstrip('/')}/account"
+    return f"/{conf.PATH.strip('/')}".rstrip("/") + "/account"
 
 
 def account_url(request: HttpRequest | None = None) -> str:
