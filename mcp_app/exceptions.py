@@ -74,6 +74,14 @@ class Cancelled(Interruption):
     """The client cancelled the call, or it ran out of time."""
 
 
+class ApprovalRequired(Interruption):
+    """A person must approve the call. It is undone, and waits as a job."""
+
+    def __init__(self, preview: Mapping[str, Any] | None = None, fingerprint: str = ""):
+        self.preview = preview
+        self.fingerprint = fingerprint
+
+
 def log_failure(logger: logging.Logger, what: str, error: BaseException) -> str:
     """Log where ``error`` arose and return a reference that finds the entry.
 

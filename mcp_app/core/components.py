@@ -41,6 +41,7 @@ class ToolOptions(Options, total=False):
     open_world: bool
     task: bool | Literal["required"]
     before: Callable[[Any, dict[str, Any]], object]
+    approval: bool
     pinned: bool
     atomic: bool
     timeout: float
@@ -53,6 +54,8 @@ class Component:
     kind: ClassVar[str]
     # Whether it only leads to another component: see ``forward()``.
     forwards: ClassVar[bool] = False
+    # Whether ``run()`` calls ``Call.check_approval()`` itself, with a preview.
+    previews: ClassVar[bool] = False
 
     name: str
     title: str = ""
@@ -63,6 +66,7 @@ class Component:
     icons: Sequence[Mapping[str, Any]] = ()
     meta: Mapping[str, Any] | None = None
     read_only: bool = True
+    approval: bool = False  # Of a tool or an operation. A switch can also require it.
     atomic: bool = True
     timeout: float | None = None
     # The function or class that was declared, for showing where.

@@ -1,7 +1,7 @@
 """One use of a component, and the handle on it that users' functions get."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any, Literal
@@ -9,7 +9,7 @@ from typing import Any, Literal
 from mcp_app.core.components import Component
 from mcp_app.core.content import Result
 from mcp_app.core.questions import Answer, Answers, Elicit, Question, Ready, Roots, Sample
-from mcp_app.exceptions import Cancelled, MissingCapability
+from mcp_app.exceptions import ApprovalRequired, Cancelled, MissingCapability, ToolError
 from mcp_app.runtime.request import MCPRequest
 
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
@@ -49,6 +49,29 @@ class Call:
     # Run once the component has succeeded, inside its transaction; told whether it wrote.
     before_commit: list[Callable[[bool], None]] = field(default_factory=list)
     result: Result | None = None  # Set before these hooks run.
+    # Once a person has approved the call: their name, and the fingerprint of what they saw.
+    approver: str = ""
+    approved: str | None = None
+
+    def needs_approval(self, operations: Iterable[Component] = ()) -> bool:
+        gate = self.request.gate
+        return any(map(gate.needs_approval, [self.component, *operations]))
+
+    def check_approval(
+        self,
+        operations: Iterable[Component] = (),
+        preview: Mapping[str, Any] | None = None,
+        fingerprint: str = "",
+    ) -> None:
+        """Stop the call unless it needs no approval, or a person has approved exactly this."""
+        if self.approved is None:
+            if self.needs_approval(operations):
+                raise ApprovalRequired(preview, fingerprint)
+        elif self.approved != fingerprint:
+            raise ToolError(
+                "The rows have changed since this was approved, so nothing was written. "
+                "Call again to ask for a new approval."
+            )
 
     def check_cancelled(self) -> None:
         if self.peer.cancelled:

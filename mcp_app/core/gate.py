@@ -149,6 +149,10 @@ class Gate:
         switches = [self.switches.get(home, Switch.WRITES) for home, _ in self.homes(component)]
         return not self.request.caller.read_only and all(s.enabled is not False for s in switches)
 
+    def needs_approval(self, component: Component) -> bool:
+        switches = (self.switches.get(*home) for home in self.homes(component.real))
+        return component.real.approval or any(switch.approval for switch in switches)
+
     def why_hidden(self, component: Component) -> Any:
         """Return the reason, which is for operators and never for the caller; or None."""
         verdict = self.verdict(component)
