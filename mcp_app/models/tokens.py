@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
+from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.models.base import PrimaryManager
@@ -61,8 +62,8 @@ class Token(models.Model):
     def __str__(self) -> str:
         return self.name or f"{self.hint}…"
 
-    def make_secret(self) -> str:
-        secret = PREFIX + secrets.token_urlsafe(32)
+    def make_secret(self, entropy: bytes = b"") -> str:
+        secret = PREFIX + urlsafe_base64_encode(entropy or secrets.token_bytes(32))
         self.digest = hash_secret(secret)
         self.hint = secret[:8]
         return secret
