@@ -5,12 +5,11 @@ from functools import wraps
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
-from django.conf import settings
 from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
-from django.db import OperationalError, transaction
+from django.db import OperationalError
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
@@ -21,6 +20,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.core.registry import served
+from mcp_app.pages.base import outside_transactions
 from mcp_app.runtime.sqlite import is_locked
 
 if TYPE_CHECKING:
@@ -96,10 +96,7 @@ class BaseAdmin(ModelAdmin):
         return format_html(box, ACTION_CHECKBOX_NAME, obj.pk, label)
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
-        guarded = self.admin_site.admin_view(self.explain_lock(view))
-        # Calls and changes have transactions of their own, and a job must start outside any.
-        for alias in settings.DATABASES:
-            guarded = transaction.non_atomic_requests(alias)(guarded)
+        guarded = outside_transactions(self.admin_site.admin_view(self.explain_lock(view)))
         return path(pattern, guarded, name=f"mcp_app_{self.opts.model_name}_{name}")
 
     def explain_lock(self, view: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.base import can
+from mcp_app.admin.merging import MergingForm
 from mcp_app.admin.rows import WRITES, Row, group_names
 from mcp_app.core.switches import set_switches
 from mcp_app.models import Switch
@@ -19,12 +20,19 @@ from mcp_app.runtime.transactions import writing
 MAX_DESCRIPTION = 10_000
 
 
-def change(request: HttpRequest, rows: Sequence[Row], message: str, **values: Any) -> None:
-    logged: Any = rows
+def store(rows: Sequence[Row], **values: Any) -> None:
+    for server, its_rows in groupby(rows, lambda row: row.server):
+        set_switches(server.name, [row.component.key for row in its_rows], **values)
+
+
+def log(request: HttpRequest, rows: Any, message: str) -> None:
+    LogEntry.objects.log_actions(request.user.pk, rows, CHANGE, message)  # type: ignore[arg-type]
+
+
+def change(request: HttpRequest, row: Row, message: str, **values: Any) -> None:
     with writing(Switch):
-        for server, its_rows in groupby(rows, lambda row: row.server):
-            set_switches(server.name, [row.component.key for row in its_rows], **values)
-        LogEntry.objects.log_actions(request.user.pk, logged, CHANGE, message)  # type: ignore[arg-type]
+        store([row], **values)
+        log(request, [row], message)
 
 
 def can_switch(request: HttpRequest, row: Row) -> bool:
@@ -33,18 +41,25 @@ def can_switch(request: HttpRequest, row: Row) -> bool:
 
 def switch(request: HttpRequest, rows: Sequence[Row], enabled: bool) -> int:
     """Return how many rows changed. The others are stored too, in case their default changes."""
-    changed = sum(row.is_on != enabled for row in rows)
-    if rows := [row for row in rows if row.switch.enabled is not enabled]:
-        message = gettext("Switched on.") if enabled else gettext("Switched off.")
-        change(request, rows, message, enabled=enabled)
-    return changed
+    changed = [row for row in rows if row.is_on != enabled]
+    with writing(Switch):
+        store([row for row in rows if row.switch.enabled is not enabled], enabled=enabled)
+        if changed:
+            log(request, changed, say_switched(changed[0], enabled))
+    return len(changed)
+
+
+def say_switched(row: Row, enabled: bool) -> str:
+    if row.component is WRITES:  # The page shows this switch the other way round.
+        return gettext("Switched read-only off.") if enabled else gettext("Switched read-only on.")
+    return gettext("Switched on.") if enabled else gettext("Switched off.")
 
 
 def name_groups(keys: Sequence[Any], names: dict[str, str]) -> list[str]:
     return [names.get(str(key), gettext("a deleted group")) for key in keys]
 
 
-class SettingsForm(forms.Form):
+class SettingsForm(MergingForm, forms.Form):
     groups = forms.MultipleChoiceField(
         label=_("Only for groups"),
         help_text=_("With none ticked, it is for everyone who has its permission."),
@@ -79,9 +94,7 @@ class SettingsForm(forms.Form):
         return str(self.cleaned_data["description"]).replace("\r\n", "\n")
 
     def save(self) -> None:
-        values = {
-            name: value for name, value in self.cleaned_data.items() if value != self.initial[name]
-        }
+        values = self.edits
         notes = []
         if groups := values.get("groups"):
             names = ", ".join(name_groups(groups, self.names))
@@ -93,4 +106,4 @@ class SettingsForm(forms.Form):
         elif "description" in values:
             notes.append(gettext("Restored the description in the code."))
         if values:
-            change(self.request, [self.row], " ".join(notes), **values)
+            change(self.request, self.row, " ".join(notes), **values)

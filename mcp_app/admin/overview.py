@@ -9,12 +9,10 @@ from django.utils.translation import gettext_lazy as _
 from mcp_app.admin.activity import PERIODS, Activity
 from mcp_app.admin.base import BaseAdmin, require
 from mcp_app.admin.rows import all_rows, writes_row
-from mcp_app.admin.setup import connections
 from mcp_app.conf import conf
+from mcp_app.core.addresses import account_url
 from mcp_app.core.registry import served
-from mcp_app.lazy import LazyModule
-
-health = LazyModule("mcp_app.checks.health")
+from mcp_app.pages.setup import endpoints
 
 
 class OverviewAdmin(BaseAdmin):
@@ -33,7 +31,8 @@ class OverviewAdmin(BaseAdmin):
             request,
             "overview",
             title=_("Overview"),
-            connections=connections(request),
+            endpoints=endpoints(request),
+            account_url=account_url(request),
             read_only=[server for server in served.values() if not writes_row(server).is_on],
             is_audited=conf.AUDIT,
             periods=PERIODS,
@@ -45,5 +44,7 @@ class OverviewAdmin(BaseAdmin):
 
     def health_view(self, request: HttpRequest) -> HttpResponse:
         """A page of its own, which the overview loads: a service that is down answers slowly."""
+        from mcp_app.checks import health  # It brings in Celery, which is slow to import.
+
         require(self.has_view_permission(request))
         return self.render(request, "health", title=_("Health"), findings=health.checkup())

@@ -56,7 +56,7 @@ class Row:
     @property
     def name(self) -> str:
         if self.component is WRITES:
-            return str(_("All writes"))
+            return str(_("Read-only"))
         # A model's resource shares its name, and is better known by its URI.
         return (self.parent and getattr(self.component, "uri", "")) or self.component.name
 

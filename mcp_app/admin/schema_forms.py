@@ -1,7 +1,8 @@
 """A form made from a JSON Schema. It only collects values: the server judges them."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from django import forms
@@ -52,13 +53,27 @@ class JSONField(forms.CharField):
         return json.loads(text)
 
 
+def split_at_commas(text: str) -> Iterator[str]:
+    """Split at those outside brackets and quotes, so that ``coalesce(a, b)`` stays whole."""
+    depth = start = 0
+    for found in re.finditer(r"""(?<!\w)'[^']*'|"[^"]*"|[][(){},]""", text):
+        if found[0] in ("(", "[", "{"):
+            depth += 1
+        elif found[0] in (")", "]", "}"):
+            depth = max(depth - 1, 0)
+        elif found[0] == "," and not depth:
+            yield text[start : found.start()]
+            start = found.end()
+    yield text[start:]
+
+
 class TextListField(JSONField):
     widget = forms.TextInput()
 
     def read(self, text: str) -> Any:
         if text.startswith("["):
             return json.loads(text)
-        return [item.strip() for item in text.split(",") if item.strip()]
+        return list(filter(None, map(str.strip, split_at_commas(text))))
 
 
 class AnyField(JSONField):
@@ -91,7 +106,9 @@ def make_field(schema: Schema, **options: Any) -> tuple[forms.Field, str]:
             area = forms.Textarea({"rows": 1, "class": "mcp-text"})
             return forms.CharField(strip=False, widget=area, **options), ""
         case "array", _format if without_null(schema.get("items")).get("type") == "string":
-            return TextListField(**options), _("Separate the values with commas.")
+            return TextListField(**options), _(
+                "Separate the values with commas."
+            )
         case "array", _format:
             return JSONField(**options), _("A JSON list.")
         case "object", _format:

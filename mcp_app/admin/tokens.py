@@ -1,14 +1,16 @@
 """Issuing, limiting and revoking tokens."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from datetime import datetime
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
-from django.contrib.admin.widgets import FilteredSelectMultiple
+from django.contrib.admin.widgets import AdminSplitDateTime, FilteredSelectMultiple
 from django.contrib.auth import get_user_model
+from django.db import models
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils import timezone
@@ -17,14 +19,20 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
-from django.views.decorators.http import require_POST
+from django.views.decorators.debug import sensitive_post_parameters
 
 from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require
 from mcp_app.admin.identities import UserField
+from mcp_app.admin.merging import MergingForm
 from mcp_app.admin.rows import Rows, all_rows
-from mcp_app.admin.setup import connections
+from mcp_app.auth.users import may_sign_in
 from mcp_app.models import Token
+from mcp_app.models.tokens import PREFIX, hash_secret
+from mcp_app.pages.setup import endpoints
+from mcp_app.pages.tokens import AlreadyIssued, ExpiryField, TokenForm, state_of
 from mcp_app.runtime.transactions import writing
+
+SECRET = re.compile(rf"{PREFIX}[\w-]{{43}}")
 
 
 def as_one_write(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -50,12 +58,9 @@ class ComponentChooser(FilteredSelectMultiple):
         return format_html("<div>{}</div>", super().render(*args, **kwargs))
 
 
-class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
+class LimitsForm(MergingForm, TokenForm):
     rows: Rows
 
-    owner = UserField(
-        label=_("User"), help_text=_("The token has this user's permissions, and never more.")
-    )
     components = forms.MultipleChoiceField(
         label=_("Limited to"),
         help_text=_("With none chosen, it reaches all that its user does."),
@@ -63,31 +68,18 @@ class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
         widget=ComponentChooser(_("components"), is_stacked=False),
     )
 
-    class Meta:
-        model = Token
-        fields = ["name", "read_only", "expires_at", "components"]
-        help_texts = {
-            "name": _("What it is for, such as “Cursor on my laptop”."),
-            "read_only": _("It cannot use anything that may write."),
-            "expires_at": _("Leave it empty for a token that lasts until it is revoked."),
-        }
-
     def __init__(self, *args: Any, **kwargs: Any):
         super().__init__(*args, **kwargs)
         components: Any = self.fields["components"]
         components.choices = component_choices(self.rows, self.instance.components)
 
-    def clean_expires_at(self) -> datetime | None:
-        moment: datetime | None = self.cleaned_data["expires_at"]
-        if moment and self.instance.pk is None and moment <= timezone.now():
-            raise forms.ValidationError(_("This is in the past, so the token would never work."))
-        return moment
 
+class OwnerForm(LimitsForm):
+    """For a superuser, who chooses whose the new token is."""
 
-class OwnedTokenForm(TokenForm):
-    """For a token whose user is settled."""
-
-    owner = None  # type: ignore[assignment]
+    owner = UserField(
+        label=_("User"), help_text=_("The token has this user's permissions, and never more.")
+    )
 
 
 class StateFilter(Filter):
@@ -95,11 +87,21 @@ class StateFilter(Filter):
     parameter_name = "state"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
-        return [("active", _("Active")), ("expired", _("Expired")), ("revoked", _("Revoked"))]
+        return [
+            ("active", _("Active")),
+            ("inactive", _("User inactive")),
+            ("expired", _("Expired")),
+            ("revoked", _("Revoked")),
+        ]
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        if self.value() in ("active", "inactive"):
+            # A user model need not have a column for this, and backends have their say.
+            usable = queryset & Token.objects.usable()
+            users = {token.user for token in usable.select_related("user")}
+            inactive = Q(user__in=[user for user in users if not may_sign_in(user)])
+            return usable.filter(inactive if self.value() == "inactive" else ~inactive)
         return {
-            "active": queryset & Token.objects.usable(),
             "expired": queryset.filter(revoked_at=None, expires_at__lte=timezone.now()),
             "revoked": queryset.exclude(revoked_at=None),
         }.get(self.value() or "", queryset)
@@ -111,6 +113,9 @@ class TokenAdmin(BaseAdmin):
     list_select_related = ["user"]
     ordering = ["-created_at"]
     actions = ["revoke"]
+    formfield_overrides = {
+        models.DateTimeField: {"form_class": ExpiryField, "widget": AdminSplitDateTime}
+    }
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return can(request, "add_token")
@@ -133,6 +138,13 @@ class TokenAdmin(BaseAdmin):
     def get_search_fields(self, request: HttpRequest) -> list[str]:
         return ["name", "hint", f"user__{get_user_model().USERNAME_FIELD}"]
 
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        # A leaked token is pasted as it was found: in a header, or a line of configuration.
+        digests = [hash_secret(secret) for secret in SECRET.findall(search_term)]
+        if digests:
+            return queryset.filter(digest__in=digests), False
+        return super().get_search_results(request, queryset, search_term)
+
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         return ["user", "state", "hint", "created_at", "last_used_at"] if obj else []
 
@@ -147,33 +159,41 @@ class TokenAdmin(BaseAdmin):
     ) -> Any:
         if obj is not None and not self.has_change_permission(request, obj):
             return super().get_form(request, obj, change, fields=[])
-        base = TokenForm if obj is None and is_superuser(request) else OwnedTokenForm
+        base = OwnerForm if obj is None and is_superuser(request) else LimitsForm
         form: Any = super().get_form(request, obj, change, **kwargs | {"form": base})
         form.rows = all_rows(request)  # The class is new for each request.
         return form
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
-        return {"owner": request.user.get_username()}
+        return {}
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         if change:
-            # Only what the form holds, so that it cannot undo a revocation made meanwhile.
-            obj.save(update_fields=TokenForm.Meta.fields)
+            obj.save(update_fields=form.edits)
         else:
-            obj.user = form.cleaned_data.get("owner", request.user)
-            obj.secret = obj.make_secret()
-            obj.save()
+            obj.secret = form.issue(request, form.cleaned_data.get("owner", request.user))[1]
+
+    @method_decorator(sensitive_post_parameters())
+    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> Any:
+        try:
+            return super().add_view(request, form_url, extra_context)
+        except AlreadyIssued as repeat:
+            return self.show_issued(request, repeat.token, repeat.secret)
 
     def response_add(
         self, request: HttpRequest, obj: Any, post_url_continue: Any = None
     ) -> HttpResponse:
+        return self.show_issued(request, obj, obj.secret)
+
+    def show_issued(self, request: HttpRequest, token: Token | None, secret: str) -> HttpResponse:
         # Not after a redirect, which would leave the secret in a cookie or the session.
         return self.render(
             request,
             "token/issued",
-            title=_("Copy your new token"),
-            original=obj,
-            connections=connections(request, obj.secret),
+            title=_("Copy your new token") if secret else _("This form has already made a token"),
+            original=token,
+            secret=secret,
+            endpoints=endpoints(request, secret),
         )
 
     def get_urls(self) -> list[URLPattern]:
@@ -186,20 +206,29 @@ class TokenAdmin(BaseAdmin):
             self.route("<int:pk>/revoke/", as_one_write(self.revoke_view), "revoke"),
         ]
 
-    @method_decorator(require_POST)
     def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         require(self.has_revoke_permission(request))
-        self.revoke(request, self.get_queryset(request).filter(pk=pk))
-        return HttpResponseRedirect(self.url("token_changelist"))
+        question = self.revoke(request, self.get_queryset(request).filter(pk=pk), is_action=False)
+        return question or HttpResponseRedirect(self.url("token_changelist"))
 
     @admin.action(description=_("Revoke selected tokens"), permissions=["revoke"])
-    def revoke(self, request: HttpRequest, queryset: Any) -> None:
-        tokens = list(queryset.filter(revoked_at=None))
+    def revoke(self, request: HttpRequest, queryset: Any, is_action: bool = True) -> Any:
+        tokens = list(queryset.filter(revoked_at=None).select_related("user"))
+        # The list's own button sends an index, and the question's does not.
+        if tokens and (request.method != "POST" or "index" in request.POST):
+            return self.render(
+                request,
+                "token/revoke",
+                title=_("Are you sure?"),
+                tokens=tokens,
+                is_action=is_action,
+            )
         for token in tokens:
             token.revoke()
             self.log_change(request, token, gettext("Revoked."))
         message = ngettext("Revoked %d token.", "Revoked %d tokens.", len(tokens))
         self.message_user(request, message % len(tokens), messages.SUCCESS)
+        return None
 
     @admin.display(description=_("token"), ordering="name")
     def label(self, token: Token) -> str:
@@ -207,11 +236,7 @@ class TokenAdmin(BaseAdmin):
 
     @admin.display(description=_("state"))
     def state(self, token: Token) -> str:
-        if token.revoked_at:
-            return badge(_("Revoked"), "bad")
-        if token.expires_at and token.expires_at <= timezone.now():
-            return badge(_("Expired"))
-        return badge(_("Active"), "good")
+        return badge(*state_of(token))
 
     @admin.display(description=_("limits"))
     def reach(self, token: Token) -> str:

@@ -52,6 +52,11 @@ class AuditEntry(models.Model):
     def __str__(self) -> str:
         return f"{self.component} ({self.outcome})"
 
+    @property
+    def credential_name(self) -> str:
+        """``credential`` is a reference, a space and this."""
+        return self.credential.split(" ", 1)[-1]
+
 
 class Overview(AuditEntry):
     """Gives the overview page its place in the admin, and its permission."""

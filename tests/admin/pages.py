@@ -29,3 +29,14 @@ def assert_inert(response):
     page = parse(response)
     assert not page.select("[onerror]")
     assert MARKUP[1:] in page.get_text()
+
+
+def fields_of(response, selector="#content form[method=post]"):
+    """Return what a browser would send of a form that nobody touched."""
+    form, sent = parse(response).select_one(selector), {}
+    unticked = "[type=submit], [type=checkbox]:not([checked]), [disabled]"
+    for field in form.select(f"input[name]:not({unticked}), textarea, option[selected]"):
+        name = field.get("name") or field.find_parent("select")["name"]
+        value = field.text.removeprefix("\n") if field.name == "textarea" else field.get("value")
+        sent.setdefault(name, []).append("on" if field.has_attr("checked") and not value else value)
+    return {name: [value or "" for value in values] for name, values in sent.items()}

@@ -8,7 +8,7 @@ from django.utils import timezone
 from mcp_app import ProtocolError
 from mcp_app.models import Token
 from mcp_app.testing import Client
-from tests.admin.pages import ROOT, parse, text, texts
+from tests.admin.pages import ROOT, fields_of, parse, text, texts
 
 TOKENS = f"{ROOT}token/"
 
@@ -75,19 +75,25 @@ def test_revoked_token_stops_working(admin_client, server, user):
     client = Client(token=secret, server=server)
     client.tools()
     assert texts(admin_client.get(TOKENS), ".field-last_used_at") != ["-"]
-    admin_client.post(TOKENS, {"action": "revoke", "index": 0, "_selected_action": token.pk})
+    action = {"action": "revoke", "index": 0, "_selected_action": token.pk}
+    question = admin_client.post(TOKENS, action)
+    assert "Are you sure?" in text(admin_client.get(f"{TOKENS}{token.pk}/revoke/"))
+    client.tools()
+    for _ in range(2):
+        admin_client.post(TOKENS, fields_of(question))
     with pytest.raises(ProtocolError, match="revoked"):
         client.tools()
     assert LogEntry.objects.get().change_message == "Revoked."
 
 
-@pytest.mark.parametrize("state", ["Active", "Expired", "Revoked"])
-def test_state_filter_agrees_with_the_badges(admin_client, user, state):
+@pytest.mark.parametrize("state", ["Active", "User inactive", "Expired", "Revoked"])
+def test_state_filter_agrees_with_the_badges(admin_client, user, django_user_model, state):
     now = timezone.now()
+    Token.objects.issue(django_user_model.objects.create_user("former clerk", is_active=False))
     Token.objects.issue(user, expires_at=now + timedelta(days=1))
     Token.objects.issue(user, expires_at=now)
     Token.objects.issue(user, expires_at=now, revoked_at=now)
-    found = admin_client.get(TOKENS, {"state": state.lower(), "q": "clerk"})
+    found = admin_client.get(TOKENS, {"state": state.lower().split()[-1], "q": "clerk"})
     assert texts(found, ".field-state") == [state]
 
 
@@ -116,3 +122,50 @@ def test_tokens_are_deleted_alone_or_with_their_user(staff_client, operator, gra
     grant(operator, "auth.delete_user")
     client.post(f"/admin/auth/user/{user.pk}/delete/", yes)
     assert not Token.objects.exists()
+
+
+def test_nobody_is_preselected_and_the_secrets_page_states_the_limits(admin_client, user):
+    form = fields_of(admin_client.get(f"{TOKENS}add/?owner=admin"))
+    assert "required" in text(admin_client.post(f"{TOKENS}add/", form), ".errorlist")
+    form |= {"owner": "clerk", "components": "tool:read", "expires_at_0": "2999-01-02"}
+    first, double_click = (admin_client.post(f"{TOKENS}add/", form) for _ in range(2))
+    stated = (
+        "User clerk It may read and write Limited to tool:read Expires Jan. 2, 2999, 11:59 p.m."
+    )
+    assert text(first, "#limits dl") == stated
+    assert text(first, "#secret") == text(double_click, "#secret")
+    replay = admin_client.post(f"{TOKENS}add/", form | {"owner": "admin"})
+    assert (text(replay, "#secret"), text(replay, "#limits dl")) == ("", stated)
+    assert Token.objects.count() == LogEntry.objects.count() == 1
+
+
+@pytest.mark.parametrize("spell", ["Tomorrow", " tomorrow", "{:%Y-%m-%d}", "{:%d %B %Y}"])
+def test_a_day_alone_lasts_to_its_end(admin_client, spell):
+    tomorrow = timezone.localdate() + timedelta(days=1)
+    admin_client.post(f"{TOKENS}add/", {"owner": "admin", "expires_at_0": spell.format(tomorrow)})
+    assert f"{Token.objects.get().expires_at:%F %R}" == f"{tomorrow} 23:59"
+
+
+@pytest.mark.parametrize("pasted", ["{}", " {}\n", "Authorization: Bearer {}", '"Bearer {}",'])
+def test_a_whole_token_is_found(admin_client, user, pasted):
+    _, secret = (Token.objects.issue(user, name=name)[1] for name in ("Other", "Leaked"))
+    found = admin_client.get(TOKENS, {"q": pasted.format(secret)})
+    assert texts(found, ".field-label") == ["Leaked"]
+
+
+def test_a_tab_that_was_open_saves_only_what_was_changed_in_it(admin_client, user):
+    token, _ = Token.objects.issue(user, expires_at=timezone.now() + timedelta(days=9))
+    url = f"{TOKENS}{token.pk}/change/"
+    tab = fields_of(admin_client.get(url))
+    limits = {"read_only": "on", "components": "tool:read", "expires_at_0": "2999-01-01"}
+    admin_client.post(url, tab | limits)
+    admin_client.post(url, tab | {"name": "Renamed"})
+    kept = Token.objects.values_list("name", "read_only", "components", "expires_at__year")
+    assert kept.get() == ("Renamed", True, ["tool:read"], 2999)
+    assert str(LogEntry.objects.latest("pk")).endswith("Changed Name.")
+
+    clash = admin_client.post(url, tab | {"components": "tool:write"})
+    assert "Someone changed this" in text(clash, ".errorlist")
+    assert Token.objects.get().components == ["tool:read"]
+    admin_client.post(url, fields_of(clash))
+    assert kept.get() == ("Renamed", True, ["tool:write"], 2999)

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from urllib.parse import parse_qsl, urlencode, urlsplit
+from uuid import uuid4
 
 from django.test import Client
 
@@ -74,6 +75,8 @@ class Flow:
         return self.browser.get(self.url(**changes))
 
     def approve(self, choice="write", **changes):
+        """Each by a link of its own, unless a state is given."""
+        changes.setdefault("state", uuid4().hex)
         return returned(self.browser.post(self.url(**changes), {"allow": choice}))["code"]
 
     def token(self, **parameters):

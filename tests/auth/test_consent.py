@@ -3,6 +3,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from oauth2_provider.models import Grant
 
+from mcp_app import auth
+from mcp_app.exceptions import Refusal
+from tests.admin.pages import fields_of, parse, text, texts
 from tests.auth.flows import BROWSER, CALLBACK, SITE, Flow, call, http, register, returned, said
 
 
@@ -42,7 +45,6 @@ def test_the_answer_carries_state_and_issuer(flow):
     assert allowed == expected
     denied = returned(flow.browser.post(flow.url(), {"deny": "deny"}))
     assert denied.items() >= (expected | {"error": "access_denied"}).items()
-    assert Grant.objects.count() == 1
 
 
 def test_another_site_cannot_approve_for_the_user(flow, user, settings):
@@ -129,8 +131,96 @@ def test_a_user_sees_and_ends_only_their_own_connections(flow, django_user_model
     (connection,) = flow.browser.get(address).context["connections"]
     other = Flow(django_user_model.objects.create_user("other")).browser
     assert "Assistant" not in other.get(address).text
-    other.post(address, {"client": connection["key"]})
+    other.post(address, {"client": connection.client.key})
     assert said(call(tokens["access_token"])) == "clerk"
-    flow.browser.post(address, {"client": connection["key"]})
+    flow.browser.post(address, {"client": connection.client.key})
     assert call(tokens["access_token"]).status_code == 401
     assert flow.refresh(tokens).status_code == flow.refresh(earlier).status_code == 400
+
+
+def can(tokens):
+    """What a client's tokens can still do."""
+    token = tokens.get("access_token")
+    return [tool for tool in ("whoami", "change") if call(token, tool).status_code == 200]
+
+
+@pytest.mark.parametrize("is_redeemed", [True, False])
+@pytest.mark.parametrize("answer", [{"deny": "deny"}, {"allow": "read"}])
+def test_a_later_answer_to_one_link_takes_back_the_first(flow, answer, is_redeemed):
+    code = flow.approve(state="one link")
+    first = flow.redeem(code).json() if is_redeemed else None
+    again = returned(flow.browser.post(flow.url(state="one link"), answer))
+    assert can(first or flow.redeem(code).json()) == []
+    assert can(flow.redeem(again.get("code")).json()) == ["whoami"] * ("allow" in answer)
+
+
+def test_one_link_leaves_one_grant(flow):
+    first = flow.sign_in(state="one link")
+    codes = [flow.approve(state="one link") for _ in range(2)]  # A double click.
+    rest = [flow.redeem(code).json() for code in reversed(codes)]
+    assert [can(tokens) for tokens in (first, *rest)] == [[], ["whoami", "change"], []]
+
+
+def test_read_only_ends_what_could_write_at_that_server(flow, user, django_user_model):
+    writer, code = flow.sign_in(), flow.approve()
+    job = said(call(writer["access_token"], "credential"))
+    elsewhere = flow.sign_in(resource=f"{SITE}/mcp/staff")
+    another = Flow(django_user_model.objects.create_user("other"), flow.client_id).sign_in()
+    assert "can no longer change anything" in flow.ask().text
+    reader = flow.sign_in("read")
+    assert (can(writer), can(reader), can(another)) == ([], ["whoami"], ["whoami", "change"])
+    assert flow.refresh(writer).status_code == flow.redeem(code).status_code == 400
+    assert said(call(elsewhere["access_token"], "change", "/mcp/staff")) == "changed"
+    with pytest.raises(Refusal):
+        auth.caller_for(str(user.pk), job)
+
+
+def test_denying_a_step_up_leaves_the_connection(flow):
+    tokens = flow.sign_in("read")
+    flow.browser.post(flow.url(), {"deny": "deny"})
+    assert can(tokens) == ["whoami"]
+
+
+def test_disconnecting_ends_a_code_that_waits(flow):
+    flow.sign_in()
+    code, page = flow.approve(), flow.browser.get("/mcp/account/")
+    flow.browser.post("/mcp/account/", {"client": parse(page).select_one("[name=client]")["value"]})
+    assert flow.redeem(code).status_code == 400
+
+
+def test_an_answer_counts_only_for_the_user_who_was_asked(flow, django_user_model):
+    form = fields_of(flow.ask(), "form:has([name=allow])") | {"allow": "write"}
+    flow.browser.force_login(django_user_model.objects.create_user("other"))
+    page = flow.browser.post(flow.url(), form)
+    assert (page.status_code, "now logged in as other" in page.text) == (403, True)
+    assert not Grant.objects.exists()
+
+
+def test_the_wrong_user_can_log_out_and_come_back(flow):
+    assert flow.browser.post(flow.url(), {"log_out": ""})["Location"] == flow.url()
+    assert flow.ask()["Location"].startswith("/accounts/login/?next=/mcp/oauth/authorize")
+
+
+def test_each_answer_leads_to_its_own_words(flow):
+    answers = [{"allow": "write"}, {"allow": "read"}, {"deny": "deny"}]
+    said = [text(flow.browser.post(flow.url(), a, headers=BROWSER), "h1") for a in answers]
+    assert [words.split()[-1] for words in said] == ["write", "only", "request"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"client_id": "x"}, {"code_challenge": None}, {"resource": "x"}]
+)
+def test_a_failure_keeps_the_protocols_words_out_of_sight(flow, change):
+    page = flow.browser.get(flow.url(**change), headers=BROWSER)
+    shown, _, folded = page.text.partition("<main")[2].partition("<details>")
+    assert not any(word in shown.lower() for word in ("client_id", "challenge", "resource"))
+    assert any(word in folded.lower() for word in ("client_id", "challenge", "resource"))
+
+
+def test_two_clients_of_one_name_are_told_apart(flow, user):
+    twin = Flow(user)
+    for each in (flow, twin):
+        assert each.client_id[:8] in text(each.ask(), "dl")
+        each.sign_in()
+    first, second = texts(flow.browser.get("/mcp/account/"), "#connections section")
+    assert (twin.client_id[:8] in first, flow.client_id[:8] in second) == (True, True)

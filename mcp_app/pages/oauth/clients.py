@@ -8,12 +8,16 @@ that it never matches, and a secret that it requires and cannot verify.
 import re
 import secrets
 from collections.abc import Mapping
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.contrib.auth.hashers import check_password, identify_hasher
 from django.http import HttpRequest
 from django.utils import timezone
+from django.utils.crypto import constant_time_compare
+from django.utils.translation import gettext as _
 from oauth2_provider import cimd
 from oauth2_provider.models import get_application_model
 from oauth2_provider.settings import oauth2_settings
@@ -121,13 +125,66 @@ def seal(secret: str, salt: str) -> str:
     return f"{SECRET_PREFIX}{salt}${hash_secret(salt + secret)}"
 
 
-def unseal(client: Any) -> None:
-    """Make a loaded client what it registered as. It must not be saved afterwards."""
+def has_secret(client: Any, secret: str | None) -> bool:
+    stored, secret = client.client_secret, secret or ""
+    if stored.startswith(SECRET_PREFIX):
+        return constant_time_compare(seal(secret, stored.split("$")[1]), stored)
+    try:  # The host's own client, whose secret the toolkit may have hashed.
+        identify_hasher(stored)
+    except ValueError:
+        return constant_time_compare(secret, stored)
+    return check_password(secret, stored)
+
+
+def load(client_id: str, request: Request) -> Any:
+    """Return a usable client as what it registered as, or None. It must not be saved."""
+    if "\0" in client_id:
+        return None
+    # These two fetch nothing unless the host has turned the toolkit's documents on.
+    if client := primary(Application).filter(client_id=client_id).first():
+        client = cimd.refresh_if_stale(client, request)
+    else:
+        client = cimd.resolve_cimd_application(client_id, request)
+    if client is None or not client.is_usable(request):
+        return None
     if client.authorization_grant_type == GRANT_TYPE:
         client.authorization_grant_type = client.GRANT_AUTHORIZATION_CODE
         client.redirect_uris = client.redirect_uris.replace(URI_SEAL, "")
         if client.client_secret.startswith(NO_SECRET_PREFIX):
             client.client_type = client.CLIENT_PUBLIC
+    return client
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    """What a person can know a client by. Any client can take any name."""
+
+    key: str
+    name: str
+    short_id: str
+    registered_at: datetime
+    destinations: list[str]
+    publisher: str | None
+    is_unverified: bool
+
+
+def identify(client: Any) -> Identity:
+    source, sources = client.registration_source, client.RegistrationSource
+    return Identity(
+        key=str(client.pk),
+        name=client.name or _("An unnamed application"),
+        short_id=client.client_id[:8],
+        registered_at=client.created,
+        destinations=sorted(set(map(destination, client.redirect_uris.split()))),
+        publisher=urlsplit(client.client_id).hostname if source == sources.CIMD else None,
+        is_unverified=source == sources.DCR,
+    )
+
+
+def destination(uri: str) -> str:
+    """The host of a web address. In any other, the host is decoration and the scheme decides."""
+    parts = urlsplit(uri)
+    return str(parts.hostname) if parts.scheme in ("http", "https") else f"{parts.scheme}://"
 
 
 def register(metadata: Any) -> dict[str, Any]:

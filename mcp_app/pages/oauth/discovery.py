@@ -1,6 +1,5 @@
 """The documents by which a client finds out where and how to sign in."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
@@ -9,9 +8,8 @@ from django.urls import Resolver404, get_resolver
 from mcp_app.auth.scopes import issuers_for
 from mcp_app.core.addresses import endpoint_url
 from mcp_app.core.registry import DEFAULT, Registry, served
+from mcp_app.pages.base import View
 from mcp_app.runtime.host import bearer_only
-
-View = Callable[..., HttpResponseBase]
 
 # No cookie counts at these endpoints, so any page may call them.
 CORS_HEADERS = {

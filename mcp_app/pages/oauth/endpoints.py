@@ -1,14 +1,13 @@
 """The OAuth endpoints that a client calls."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
-from django.core.exceptions import ObjectDoesNotExist
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.utils.http import urlencode
 from django.views.decorators.debug import sensitive_post_parameters
-from oauthlib.oauth2 import OAuth2Error
+from oauthlib.common import Request
+from oauthlib.oauth2 import InvalidRequestError, OAuth2Error, RevocationEndpoint
 
 from mcp_app.auth.limits import address_of
 from mcp_app.auth.oauth import toolkit_headers
@@ -17,7 +16,7 @@ from mcp_app.core.addresses import issuer_url
 from mcp_app.exceptions import Refusal
 from mcp_app.pages.oauth import clients, retention  # noqa: F401 - it registers its chore.
 from mcp_app.pages.oauth.discovery import error, hosts_answer
-from mcp_app.pages.oauth.validator import authorization_server
+from mcp_app.pages.oauth.validator import Validator
 
 MAX_BODY_BYTES = 64 * 1024
 # oauthlib makes an attribute of any parameter, its own working state included.
@@ -73,28 +72,34 @@ def read_json(request: HttpRequest) -> Any:
 
 @sensitive_post_parameters()
 def token(request: HttpRequest) -> HttpResponseBase:
-    return answer_form(request, authorization_server(request).create_token_response)
+    try:
+        return JsonResponse(Validator(request).exchange(read_form(request)))
+    except OAuth2Error as failure:
+        return refuse(failure)
 
 
 @sensitive_post_parameters()
 def revoke(request: HttpRequest) -> HttpResponseBase:
     """RFC 7009."""
-    return answer_form(request, authorization_server(request).create_revocation_response)
+    validator = Validator(request)
+    try:
+        RevocationEndpoint(validator).validate_revocation_request(asked := read_form(request))
+    except OAuth2Error as failure:
+        return refuse(failure)
+    validator.revoke(asked.token, asked.client)
+    return HttpResponse()
 
 
-def answer_form(request: HttpRequest, respond: Callable[..., Any]) -> HttpResponseBase:
+def read_form(request: HttpRequest) -> Any:
     if not request.POST:
-        return error("invalid_request", "Send the parameters as application/x-www-form-urlencoded.")
+        raise InvalidRequestError("Send the parameters as application/x-www-form-urlencoded.")
     # An empty parameter counts as absent (RFC 6749, section 3.2).
     form = [(name, v) for name in TOKEN_PARAMETERS for v in request.POST.getlist(name) if v]
     if any("\0" in value for _, value in form):
-        return error("invalid_request", "A parameter holds a null character.")
-    try:
-        headers, body, status = respond("/", "POST", urlencode(form), toolkit_headers(request))
-    except OAuth2Error as failure:
-        return HttpResponse(failure.json, "application/json", failure.status_code)
-    except ObjectDoesNotExist:
-        return error("invalid_grant", "The code or token has just been used or revoked.")
-    except ValueError:
-        return error("invalid_request", "The client's credentials are malformed.")
-    return HttpResponse(body, status=status, headers=headers)
+        raise InvalidRequestError("A parameter holds a null character.")
+    return Request("/", "POST", urlencode(form), toolkit_headers(request))
+
+
+def refuse(failure: Any) -> HttpResponse:
+    status, headers = failure.status_code, failure.headers
+    return HttpResponse(failure.json, "application/json", status, headers=headers)

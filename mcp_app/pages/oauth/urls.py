@@ -5,15 +5,16 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest
 from django.urls import re_path
 from django.utils.module_loading import import_string
+from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
 
 from mcp_app.core.addresses import is_loopback, issuer_path, site_url
-from mcp_app.pages.oauth.discovery import View, error, for_clients
-from mcp_app.pages.oauth.isolation import signing_in
+from mcp_app.pages.account import account
+from mcp_app.pages.base import View, for_users, page
+from mcp_app.pages.oauth.discovery import error, for_clients
 
 BASE = re.escape(issuer_path()[1:])
 METADATA = r"\.well-known/(?:oauth-authorization-server|openid-configuration)"
@@ -25,13 +26,14 @@ def step(name: str) -> View:
     @sensitive_variables()
     def view(request: HttpRequest, **kwargs: Any) -> Any:
         site = urlsplit(site_url(request))
-        if not (site.scheme == "https" or is_loopback(site.hostname) or settings.DEBUG):
-            message = "Sign-in needs HTTPS. Set MCP['PUBLIC_URL'] to the server's https:// URL."
-            return error("invalid_request", message, 403)
-        with signing_in():
+        if site.scheme == "https" or is_loopback(site.hostname) or settings.DEBUG:
             return import_string(f"mcp_app.pages.oauth.{name}")(request, **kwargs)
+        detail = "Sign-in needs HTTPS. Set MCP['PUBLIC_URL'] to the server's https:// URL."
+        if request.get_preferred_type(["application/json", "text/html"]) != "text/html":
+            return error("invalid_request", detail, 403)
+        cause = _("This site has no secure address for it. Tell whoever runs the site.")
+        return page(request, "failure", 403, cause=cause, detail=detail)
 
-    vars(view).update(_non_atomic_requests=set(settings.DATABASES))
     return view
 
 
@@ -42,8 +44,8 @@ def route(name: str, view: View) -> Any:
 metadata = for_clients("GET", step("endpoints.server_metadata"))
 
 urlpatterns = [
-    route("authorize", login_required(step("pages.authorize"))),
-    route("connections", login_required(step("pages.connections"))),
+    route("authorize", for_users(step("consent.authorize"))),
+    route("connections", account),
     route("register", for_clients("POST", step("endpoints.register"))),
     route("token", for_clients("POST", step("endpoints.token"))),
     route("revoke", for_clients("POST", step("endpoints.revoke"))),

@@ -1,11 +1,13 @@
 // Updates pages in place. The server renders all HTML; this only moves it into the page.
 //   data-swap  on a form or button: submit it without leaving the page
 //   data-live  on an element with an id: take its new state from any such answer
+//   data-answer on a form: the id of the element that shows its answer
 //   data-poll  on an element with an id: fetch that URL for its new state, again and again
 //   data-copy  on a button: copy the text of the element with that id
 'use strict';
 {
     const POLL_MILLISECONDS = 700;
+    const PATIENCE_MILLISECONDS = 20000;
     let submissions = 0;
 
     // Changes only what differs, so that focus, selection and typed text survive.
@@ -40,17 +42,20 @@
         for (const fresh of elements) {
             const old = document.getElementById(fresh.id);
             if (old) {
+                // A list that gains a row would otherwise move each tick to its neighbour.
+                const boxes = () => [...document.getElementById(fresh.id).querySelectorAll('.action-select')];
+                const ticked = new Set(boxes().filter((box) => box.checked).map((box) => box.value));
                 patch(old, fresh);
+                boxes().forEach((box) => box.checked = ticked.has(box.value));
             }
         }
     }
 
-    function showFailure(error) {
+    function showFailure(error, usual = 'unconfirmed') {
         const note = document.getElementById('mcp-failure');
         if (note) {
-            note.dataset.usual ??= note.textContent;
             const reason = error?.cause?.getElementById?.('mcp-reason');
-            note.textContent = reason?.textContent ?? note.dataset.usual;
+            note.textContent = reason?.textContent ?? note.dataset[usual];
             note.hidden = !error;
         }
     }
@@ -66,6 +71,10 @@
         }
         button.ariaBusy = 'true';
         submissions += 1;
+        const answer = () => document.getElementById(form.dataset.answer);
+        // The last answer must not pass for this one's, which may never come.
+        answer()?.replaceChildren();
+        answer()?.removeAttribute('data-poll');
         try {
             const url = button.getAttribute('formaction') ?? form.getAttribute('action');
             const page = await load(url, {method: 'POST', body: new FormData(form, button)});
@@ -73,6 +82,7 @@
             update([...page.querySelectorAll('[data-live]:not(form)')]);
             update([page.getElementById(form.getAttribute('id'))].filter((same) => same?.matches('[data-live]')));
             showFailure(null);
+            (form.querySelector('.errors') ?? answer())?.scrollIntoView({block: 'nearest'});
         } catch (error) {
             showFailure(error);
             throw error;
@@ -87,16 +97,21 @@
         try {
             for (const url of new Set(waiting.map((element) => element.dataset.poll))) {
                 const before = submissions;
-                const page = await load(url);
+                const page = await load(url, {signal: AbortSignal.timeout(PATIENCE_MILLISECONDS)});
                 if (before === submissions) {  // Or this answer is older than what the page shows.
                     const ids = waiting.filter((element) => element.dataset.poll === url).map(({id}) => id);
                     update(ids.map((id) => page.getElementById(id)).filter(Boolean));
                 }
             }
+            if (waiting.length && document.body.classList.contains('mcp-stale')) {
+                document.body.classList.remove('mcp-stale');
+                showFailure(null);
+            }
             setTimeout(poll, POLL_MILLISECONDS);
         } catch (error) {
-            setTimeout(poll, 10 * POLL_MILLISECONDS);
-            throw error;
+            document.body.classList.add('mcp-stale');
+            showFailure(error, 'stale');
+            setTimeout(poll, 4 * POLL_MILLISECONDS);
         }
     }
 
@@ -122,6 +137,11 @@
         if (once) {
             history.replaceState(null, '', once.dataset.shownOnce);
         }
+        // After Back, a browser would put back some of a form's values and not others.
+        document.querySelectorAll('form[method=post]:not([data-swap])').forEach((form) => form.autocomplete = 'off');
         poll();
     });
+
+    // A page that the browser has kept in memory shows switches, and secrets, as they were.
+    addEventListener('pageshow', ({persisted}) => persisted && location.reload());
 }

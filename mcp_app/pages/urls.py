@@ -1,0 +1,9 @@
+"""The pages under ``PATH/account/``. ``with_mcp()`` serves them even if no URLconf has them."""
+
+from django.urls import path
+
+from mcp_app.pages.account import account
+
+urlpatterns = [
+    path("", account, name="account"),
+]
