@@ -53,7 +53,11 @@ class Settings:
     THREADS: int = 32
     MAX_QUEUE: int = 1000
 
+    MAX_RESULT_CHARS: int = 24_000
     MAX_ROWS: int = 1000
+    MAX_EXPORT_ROWS: int = 1_000_000
+    EXPORT_TIMEOUT: float = 300
+    LINK_LIFETIME: float = 900
     MAX_RELATION_DEPTH: int = 4
     QUERY_TIMEOUT: float = 10
 
