@@ -17,7 +17,9 @@ NO_TOKEN = "YOUR_TOKEN"
 CLIENTS = {
     "claude-code": "Claude Code",
     "claude-desktop": "Claude Desktop",
+    "codex": "Codex",
     "cursor": "Cursor",
+    "gemini-cli": "Gemini CLI",
     "vscode": "VS Code",
 }
 
@@ -73,22 +75,30 @@ def canonical(url: str) -> str:
 def client_setup(client: str, server: Registry, url: str, token: str = NO_TOKEN) -> str:
     """With an empty ``token``, the client is left to sign in."""
     name = slugify(server.title) or "django"
-    command = ["claude", "mcp", "add", "--transport", "http", name, url]
-    remote: dict[str, Any] = {"url": url}
-    bridge: dict[str, Any] = {"command": "npx", "args": ["-y", "mcp-remote", url]}
-    if token:
-        command += ["--header", f"Authorization: Bearer {token}"]
-        remote["headers"] = {"Authorization": f"Bearer {token}"}
-        # Claude Desktop's file takes only commands, and mangles a space inside an argument.
-        bridge["args"] += ["--header", "Authorization:${AUTHORIZATION}"]
-        bridge["env"] = {"AUTHORIZATION": f"Bearer {token}"}
-    if urlsplit(url).scheme == "http":
-        bridge["args"].append("--allow-http")
-    if client == "claude-code":
-        return shlex.join(command)
-    files = {
-        "claude-desktop": {"mcpServers": {name: bridge}},
-        "cursor": {"mcpServers": {name: remote}},
-        "vscode": {"servers": {name: {"type": "http", **remote}}},
-    }
-    return json.dumps(files[client], indent=2)
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    remote = {"url": url} | ({"headers": headers} if token else {})
+    add = ["mcp", "add", "--transport", "http", name, url]
+    add += ["--header", f"Authorization: Bearer {token}"] if token else []
+    match client:
+        case "claude-code":
+            return shlex.join(["claude", *add])
+        case "gemini-cli":
+            return shlex.join(["gemini", *add, "--scope", "user"])
+        case "codex":  # Its command cannot store a token.
+            lines = [f"[mcp_servers.{name}]", f"url = {json.dumps(url)}"]
+            lines += [f"http_headers.{key} = {json.dumps(value)}" for key, value in headers.items()]
+            return "\n".join(lines)
+        case "vscode":
+            return json.dumps({"servers": {name: {"type": "http", **remote}}}, indent=2)
+        case "claude-desktop":
+            return json.dumps({"mcpServers": {name: bridge(url, token)}}, indent=2)
+    return json.dumps({"mcpServers": {name: remote}}, indent=2)
+
+
+def bridge(url: str, token: str) -> dict[str, Any]:
+    """Claude Desktop's file takes only commands, and mangles a space inside an argument."""
+    arguments = ["-y", "mcp-remote", url]
+    arguments += ["--header", "Authorization:${AUTHORIZATION}"] if token else []
+    arguments += ["--allow-http"] if urlsplit(url).scheme == "http" else []
+    environment = {"env": {"AUTHORIZATION": f"Bearer {token}"}} if token else {}
+    return {"command": "npx", "args": arguments, **environment}
