@@ -107,8 +107,7 @@ def examine_jobs() -> Iterator[Finding]:
 def examine_chores() -> Iterator[Finding]:
     if not scheduler.running:
         return
-    chores = scheduler.reader.chores + scheduler.writer.chores
-    if failing := sorted({chore.name for chore in chores if chore.is_failing}):
+    if failing := scheduler.failing():
         mend = "Check the database, and read the log 'mcp_app.background'."
         yield Finding("Background work", False, f"Failing: {', '.join(failing)}.", mend)
     else:

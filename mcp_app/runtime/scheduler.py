@@ -1,121 +1,180 @@
-"""Two threads for chores: one reads what other processes did, one writes our bookkeeping.
+"""Background work, on two threads: one for chores that only read, one for those that may wait.
 
-Only a process that serves starts them. Elsewhere (a command, a test inside its transaction)
-nothing is cached and nothing is put off.
+Nothing runs unless it is asked for, and each run is in the tenant that asked. A chore returns the
+seconds until it should run again, or None. ``mcp_app/chores.py`` lists them all.
 """
 
 import atexit
 import logging
+import math
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Hashable
+from collections import Counter, deque
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from contextvars import Context
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
-from django.db import DataError, Error, IntegrityError, connections
-from django.dispatch import Signal
+from django.db import DataError, IntegrityError, connections
+from django.dispatch import Signal, receiver
 
 from mcp_app.exceptions import log_failure
+from mcp_app.runtime import caches, mode, tenants
+from mcp_app.runtime.tenants import Tenant
 
 logger = logging.getLogger("mcp_app.background")
 
 T = TypeVar("T")
+Chore = Callable[[], float | None]
+Run = tuple[Chore, Tenant | None]
 
 FIRST_RETRY, RETRY = 0.05, 1
-CHUNK = 5000
+LINGER = 1  # A thread keeps its connections only if it has more to do within this time.
+HOUSEKEEPING_IN_USE, HOUSEKEEPING_IDLE = 300, 3600
+CHUNK = 2000
 
-started = Signal()
-stopped = Signal()
-running = False
-lock = threading.Lock()
+stopping = Signal()  # Sent while all still works. A receiver may wait for its work to end.
 
 
 def name_of(work: Any) -> str:
+    work = getattr(getattr(work, "__self__", None), "write", work)  # A batch's flush().
     return f"{work.__module__}.{work.__qualname__}"
 
 
-@dataclass
-class Chore:
-    work: Callable[[], object]
-    interval: float
-    name: str
-    due: float = 0
-    failures: int = 0
+class ChoreThread:
+    """Starts when it is first given something to do."""
 
-    @property
-    def is_failing(self) -> bool:
-        # One failure is routine: the database closed a connection that had been idle.
-        return self.failures > 1
+    def __init__(self, name: str):
+        self.name = name
+        self.reset()
 
-    def run(self) -> None:
-        self.due = monotonic() + self.interval
+    def reset(self) -> None:
+        self.due: dict[Run, float] = {}
+        self.failures: Counter[Run] = Counter()
+        self.changed = threading.Condition()
+        self.thread: threading.Thread | None = None
+
+    def add(self, run: Run, delay: float) -> None:
+        moment = monotonic() + delay
+        with self.changed:
+            if moment >= self.due.get(run, math.inf):
+                return
+            self.due[run] = moment
+            self.changed.notify()
+            if self.thread is None:
+                thread = threading.Thread(None, Context().run, self.name, [self.work], daemon=True)
+                thread.start()
+                self.thread = thread
+
+    def work(self) -> None:
+        while True:
+            with self.changed:
+                if self.thread is not threading.current_thread():
+                    break
+                run = min(self.due, key=self.due.__getitem__, default=None)
+                pause = self.due[run] - monotonic() if run else HOUSEKEEPING_IDLE
+                if run and pause <= 0:
+                    del self.due[run]
+                elif pause <= LINGER or not open_connections():
+                    self.changed.wait(pause)
+                    continue
+            if run and pause <= 0:
+                self.perform(run)
+            for connection in open_connections():
+                if pause > 0 or connection.settings_dict["OPTIONS"].get("pool"):
+                    close(connection)
+        connections.close_all()
+
+    def perform(self, run: Run) -> None:
+        chore, tenant = run
         try:
-            self.work()
+            with tenant.enter() if tenant else tenants.observing():
+                again = chore()
         except Exception as error:
-            self.failures += 1
-            if self.failures == 2:  # One entry for an outage, however long.
-                log_failure(logger, self.name, error)
-            self.due = min(self.due, monotonic() + (RETRY if self.is_failing else FIRST_RETRY))
+            self.failures[run] += 1
+            # One failure is routine: the database closed a connection that had been idle.
+            if self.failures[run] == 2:  # One entry for an outage, however long.
+                log_failure(logger, name_of(chore), error)
+            again = FIRST_RETRY if self.failures[run] == 1 else RETRY
             drop_dead_connections()
         else:
-            if self.is_failing:
-                logger.warning("%s works again.", self.name)
-            self.failures = 0
+            if self.failures.pop(run, 0) > 1:
+                logger.warning("%s works again.", name_of(chore))
+        if again is None and chore in housekeeping:
+            again = HOUSEKEEPING_IDLE
+        if again is not None and self.thread is threading.current_thread():
+            self.add(run, again)
+
+    def stop(self) -> None:
+        with self.changed:
+            thread, self.thread = self.thread, None
+            self.due.clear()
+            self.failures.clear()
+            self.changed.notify_all()
+        if thread:
+            thread.join(5)
+
+
+def open_connections() -> list[Any]:
+    return [each for each in connections.all(initialized_only=True) if is_open(each)]
+
+
+def is_open(connection: Any) -> bool:
+    # Closing does nothing to a database in memory.
+    in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
+    return connection.connection is not None and not in_memory
+
+
+def close(connection: Any) -> None:
+    with suppress(Exception):
+        connection.close()
 
 
 def drop_dead_connections() -> None:
     connection: Any
     for connection in connections.all(initialized_only=True):
+        close(connection)
         with suppress(Exception):
-            connection.close()
             # Left alone, psycopg's pool sleeps for seconds at each dead one that it comes to.
             if connection.vendor == "postgresql" and connection.pool and not connection.pool.closed:
                 connection.pool.check()
 
 
-class Worker:
-    def __init__(self, name: str):
-        self.name = name
-        self.chores: list[Chore] = []
-        self.alarm = threading.Event()
-
-    def every(self, interval: float, work: Callable[[], object], name: str = "") -> Chore:
-        self.chores.append(chore := Chore(work, interval, name or name_of(work)))
-        self.alarm.set()
-        return chore
-
-    def hurry(self, chore: Chore) -> None:
-        chore.due = 0
-        if not self.alarm.is_set():
-            self.alarm.set()
-
-    def start(self) -> None:
-        self.alarm = threading.Event()
-        self.thread = threading.Thread(target=self.work, name=self.name, daemon=True)
-        self.thread.start()
-
-    def work(self) -> None:
-        # One that was stuck while the process stopped and started again has been replaced.
-        while running and self.thread is threading.current_thread():
-            self.alarm.clear()
-            for chore in self.chores:
-                if chore.due <= monotonic():
-                    chore.run()
-            for connection in connections.all(initialized_only=True):
-                if connection.settings_dict["OPTIONS"].get("pool"):
-                    with suppress(Error):
-                        connection.close()
-            if running:
-                self.alarm.wait(min((c.due - monotonic() for c in self.chores), default=None))
-        connections.close_all()
-
-
-reader = Worker("mcp_app.reader")
-writer = Worker("mcp_app.writer")
+quick, slow = ChoreThread("mcp_app.reader"), ChoreThread("mcp_app.writer")
+threads: dict[Chore, ChoreThread] = {}
+housekeeping: list[Chore] = []
+last_kept: dict[Tenant, float] = {}
 batches: list["Batch[Any]"] = []
+
+
+def schedule(chore: Chore, delay: float = 0, *, tenant: Tenant | None = None) -> None:
+    """Run a chore within ``delay`` seconds, if this process serves."""
+    if mode.is_serving():
+        threads.get(chore, slow).add((chore, tenant or tenants.current()), delay)
+
+
+def failing() -> list[str]:
+    counts = quick.failures.copy() + slow.failures.copy()
+    return sorted({name_of(chore) for (chore, _), count in counts.items() if count > 1})
+
+
+def note_use(tenant: Tenant) -> None:
+    """Nothing lists a project's tenants, so each is looked after once it has been seen."""
+    if monotonic() > last_kept.get(tenant, -math.inf) + HOUSEKEEPING_IN_USE and mode.is_serving():
+        last_kept[tenant] = monotonic()
+        for chore in housekeeping:
+            schedule(chore, tenant=tenant)
+
+
+def start_housekeeping() -> None:
+    if tenant := tenants.usual():
+        note_use(tenant)
+
+
+@receiver(mode.started)
+def begin(**kwargs: Any) -> None:
+    slow.add((start_housekeeping, None), 0)
 
 
 class Batch(Generic[T]):
@@ -123,123 +182,139 @@ class Batch(Generic[T]):
 
     def __init__(self, write: Callable[[list[T]], object], interval: float, limit: int = 50_000):
         self.write = write
-        self.items: deque[T] = deque(maxlen=limit)
+        self.interval = interval
+        self.limit = limit
+        self.reset()
+        batches.append(self)
+        threads[self.flush] = slow
+
+    def reset(self) -> None:
+        self.items: dict[Tenant, deque[T]] = {}
         self.dropped = 0
         self.lock = threading.Lock()
-        self.chore = writer.every(interval, self.flush, name_of(write))
-        batches.append(self)
 
-    def add(self, item: T, *, urgent: bool = False) -> None:
-        if not running:
+    def add(self, item: T, *, urgent: bool = False, tenant: Tenant | None = None) -> None:
+        tenant = tenant or tenants.current()
+        if not mode.is_serving():
             try:
-                self.write([item])
+                with tenant.enter():
+                    self.write([item])
             except Exception as error:
-                log_failure(logger, self.chore.name, error)
+                log_failure(logger, name_of(self.write), error)
             return
-        if len(self.items) == self.items.maxlen:
-            self.dropped += 1
-        self.items.append(item)
-        if urgent:
-            writer.hurry(self.chore)
+        items = self.items.setdefault(tenant, deque(maxlen=self.limit))
+        self.dropped += len(items) == self.limit
+        items.append(item)
+        slow.add((self.flush, tenant), 0 if urgent else self.interval)
 
     def flush(self) -> None:
+        """Write what the current tenant has waiting."""
         with self.lock:
-            waiting = len(self.items)
+            items = self.items.get(tenants.current(), deque())
+            waiting = len(items)
             while waiting > 0:  # In parts, so that SQLite's lock is never held for long.
-                self.write_next(min(waiting, CHUNK))
+                self.write_next(items, min(waiting, CHUNK))
                 waiting -= CHUNK
             if self.dropped:
-                name, dropped, self.dropped = self.chore.name, self.dropped, 0
+                name, dropped, self.dropped = name_of(self.write), self.dropped, 0
                 logger.error("%s dropped %d items that it could not write in time.", name, dropped)
 
-    def write_next(self, count: int) -> None:
-        items = [self.items.popleft() for _ in range(count)]
+    def write_next(self, items: deque[T], count: int) -> None:
+        taken = [items.popleft() for _ in range(count)]
         try:
-            self.write(items)
+            self.write(taken)
         except (DataError, IntegrityError, ValueError) as error:
             # An item that can never be written must not hold up the rest.
             if count == 1:
-                log_failure(logger, self.chore.name, error)
+                log_failure(logger, name_of(self.write), error)
                 return
-            self.items.extendleft(reversed(items))
-            self.write_next(count // 2)
-            self.write_next(count - count // 2)
+            items.extendleft(reversed(taken))
+            self.write_next(items, count // 2)
+            self.write_next(items, count - count // 2)
         except Exception:
-            self.items.extendleft(reversed(items))
+            items.extendleft(reversed(taken))
             raise
-
-
-class BriefCache(Generic[T]):
-    """Values that may be ``lifetime`` seconds stale, counted from before they were read."""
-
-    def __init__(self, lifetime: float, limit: int = 10_000):
-        self.lifetime = lifetime
-        self.limit = limit
-        self.entries: dict[Hashable, tuple[float, T]] = {}
-
-    def get(self, key: Hashable, load: Callable[..., T], *args: Any) -> T:
-        now = monotonic()
-        entries = self.entries
-        entry = entries.get(key)
-        if entry is not None and now < entry[0]:
-            return entry[1]
-        value = load(*args)
-        if running:
-            if len(entries) >= self.limit:
-                entries.clear()
-            entries[key] = (now + self.lifetime, value)
-        return value
-
-    def discard(self, key: Hashable) -> None:
-        self.entries.pop(key, None)
-
-    def clear(self, **kwargs: Any) -> None:
-        # A new dict, so that a load under way cannot put its stale value back.
-        self.entries = {}
-
-
-def start() -> None:
-    global running
-    with lock:
-        if running:
-            return
-        running = True
-        reader.start()
-        writer.start()
-    started.send(sender=None)
-
-
-def start_outside_tests() -> None:
-    """For our views. Only a test is in a transaction there, and threads would not see its rows."""
-    if not running and not any(c.in_atomic_block for c in connections.all(initialized_only=True)):
-        start()
 
 
 @atexit.register
 def stop() -> None:
     """End the threads and write what is waiting."""
-    global running
-    with lock:
-        if not running:
-            return
-        running = False
-    for worker in (reader, writer):
-        worker.alarm.set()
-        worker.thread.join(5)
+    if mode.process is not mode.Mode.SERVING:
+        return
+    stopping.send_robust(sender=None)
+    mode.end()
+    quick.stop()
+    slow.stop()
+    last_kept.clear()
     for batch in batches:
-        try:
-            batch.flush()
-        except Exception as error:
-            log_failure(logger, batch.chore.name, error)
-    stopped.send(sender=None)
+        for tenant in [tenant for tenant, items in batch.items.copy().items() if items]:
+            try:
+                with tenant.enter():
+                    batch.flush()
+            except Exception as error:
+                log_failure(logger, name_of(batch.write), error)
+        batch.reset()
 
 
 def forget_threads() -> None:
-    global running, lock
-    running, lock = False, threading.Lock()
-    for batch in batches:
-        batch.items.clear()
-        batch.lock = threading.Lock()
+    mode.end()
+    last_kept.clear()
+    for each in (quick, slow, *batches):
+        each.reset()
 
 
 os.register_at_fork(after_in_child=forget_threads)
+
+
+# The former interface, until its last callers have moved.
+
+
+class Periodic:
+    is_failing = False
+
+    def __init__(self, work: Any, interval: float):
+        self.work, self.interval, self.due, self.name = work, interval, 0.0, name_of(work)
+
+
+class Former:
+    def __init__(self, thread: ChoreThread):
+        self.chores: list[Periodic] = []
+        self.alarm = self
+        threads[self.tick] = thread
+        housekeeping.append(self.tick)
+
+    def hurry(self, chore: Periodic) -> None:
+        chore.due = 0
+        self.set()
+
+    def every(self, interval: float, work: Any) -> Periodic:
+        self.chores.append(chore := Periodic(work, interval))
+        return chore
+
+    def set(self) -> None:
+        schedule(self.tick, tenant=tenants.NONE)
+
+    def tick(self) -> float | None:
+        for chore in self.chores:
+            if chore.due <= monotonic():
+                chore.due = monotonic() + chore.interval
+                chore.work()
+        return min((chore.due - monotonic() for chore in self.chores), default=None)
+
+
+reader, writer = Former(quick), Former(slow)
+start = mode.serve
+started, stopped = mode.started, stopping
+
+
+def start_outside_tests() -> None:
+    if mode.is_serving():
+        note_use(tenants.NONE)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "BriefCache":
+        return caches.BriefCache
+    if name == "running":
+        return mode.is_serving()
+    raise AttributeError(name)

@@ -1,0 +1,296 @@
+"""Which tenant this is, and how to go back to it from another thread or process.
+
+No package is asked. A tenant is wherever the ORM is being sent: the databases that the routers
+name and the schema that the connection is in, as far as those differ from a new thread's.
+"""
+
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextvars import Context, ContextVar
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any, NamedTuple, Self, TypeVar
+
+from django.apps import apps
+from django.conf import settings
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.db.models import Model
+from django.dispatch import receiver
+
+from mcp_app.runtime import mode
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tenant:
+    """Names are empty for what a new thread reaches, and so in a project without tenants."""
+
+    name: str = ""
+    # Where our tables and the users are. Tenants that share them have the same name here.
+    tables: str = ""
+    users: str = ""
+    # The way back: those two aliases, and the search path of each that has one.
+    tables_alias: str = DEFAULT_DB_ALIAS
+    users_alias: str = DEFAULT_DB_ALIAS
+    paths: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def label(self) -> str:
+        """What marks its rows. Its own tables need no mark, so they can be renamed and copied."""
+        return "" if self.tables == self.name else self.name
+
+    @property
+    def users_label(self) -> str:
+        """What tells its users from those with equal keys, in a table that it shares."""
+        return "" if self.tables in (self.name, self.users) else self.users
+
+    def dump(self) -> dict[str, Any] | None:
+        return None if self == NONE else asdict(self)
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any] | None) -> Self:
+        return cls(**{**data, "paths": tuple(map(tuple, data["paths"]))}) if data else cls()
+
+    @contextmanager
+    def enter(self) -> Iterator[None]:
+        """Send queries to this tenant, whichever one the thread was left in.
+
+        It works for our tables and the users', through ``alias()``. The project's own code needs
+        the project's middleware.
+        """
+        with ExitStack() as stack:
+            stack.enter_context(knowing(self, imposed=True))
+            for name, _ in self.paths if self.name or has_seen_schemas.is_set() else ():
+                if in_schema not in connections[name].execute_wrappers:
+                    stack.enter_context(connections[name].execute_wrapper(in_schema))
+            yield
+
+
+NONE = Tenant()
+
+# The tenant, if it need not be looked up; and whether it is we who send queries there.
+known: ContextVar[tuple[Tenant | None, bool]] = ContextVar("mcp_app.tenant", default=(None, False))
+has_seen_schemas = threading.Event()
+
+
+@contextmanager
+def knowing(tenant: Tenant | None, *, imposed: bool = False) -> Iterator[None]:
+    token = known.set((tenant, imposed))
+    try:
+        yield
+    finally:
+        known.reset(token)
+
+
+def observing() -> AbstractContextManager[None]:
+    """Leave the choice of tenant to the project's code."""
+    return knowing(None)
+
+
+@contextmanager
+def settled() -> Iterator[Tenant]:
+    """Look once, when the project's middleware has had its say."""
+    with knowing(tenant := observe()):
+        yield tenant
+
+
+def is_settled() -> bool:
+    return known.get()[0] is not None
+
+
+def current() -> Tenant:
+    return known.get()[0] or observe()
+
+
+def alias(model: type[Model]) -> str:
+    """The primary database of one of our models, or of one that belongs with the users."""
+    tenant, imposed = known.get()
+    if tenant and imposed:
+        return tenant.tables_alias if model._meta.app_label == "mcp_app" else tenant.users_alias
+    return router.db_for_write(model)
+
+
+def mark(name: str) -> int:
+    """A tenant's name in 32 bits, for a credential that has no room for more. Zero is none."""
+    return zlib.crc32(name.encode())
+
+
+# Looking
+
+
+class Dialect(NamedTuple):
+    # Gives the path, the schema, and whether the schema has each of two tables.
+    ask: str
+    read: str
+    write: Callable[[Any, str], tuple[str, list[str] | None]]
+
+
+HAS_TABLE = "to_regclass(quote_ident(current_schema()) || '.' || %s) IS NOT NULL"
+DIALECTS = {
+    "postgresql": Dialect(
+        f"SELECT current_setting('search_path'), current_schema(), {HAS_TABLE}, {HAS_TABLE}",
+        "SHOW search_path",
+        lambda ops, path: ("SELECT set_config('search_path', %s, false)", [path]),
+    ),
+    # After USE, every table is in that schema.
+    "mysql": Dialect(
+        "SELECT DATABASE(), DATABASE(), %s IS NOT NULL, %s IS NOT NULL",
+        "SELECT DATABASE()",
+        lambda ops, path: (f"USE {ops.quote_name(path)}", None),
+    ),
+}
+
+
+@cache
+def are_possible() -> bool:
+    """Only the project's own routers, middleware or database backend can choose a tenant."""
+    engines = [database["ENGINE"] for database in connections.settings.values()]
+    plugged_in = [*settings.MIDDLEWARE, *engines]
+    return bool(router.routers) or not all(path.startswith("django.") for path in plugged_in)
+
+
+def observe() -> Tenant:
+    if not are_possible():
+        return NONE
+    ours, user = apps.get_model("mcp_app", "Token"), get_user_model()
+    moved = moved_databases()
+    tables_alias, users_alias = router.db_for_write(ours), router.db_for_write(user)
+    name, tables, users = [*moved], [*moved & {tables_alias}], [*moved & {users_alias}]
+    paths = []
+    for each in sorted({tables_alias, users_alias, DEFAULT_DB_ALIAS}):
+        connection = connections[each]
+        refuse_if_redirected(connection)
+        if connection.vendor not in DIALECTS or not may_have_schemas(each, tables_alias):
+            continue
+        path, schema, has_ours, has_users = ask(connection)
+        paths.append((each, path))
+        if schema != usual_schema(each):
+            has_seen_schemas.set()
+            name.append(schema or path)
+            tables += [schema] if has_ours and each == tables_alias else []
+            users += [schema] if has_users and each == users_alias else []
+    return Tenant(
+        name="+".join(sorted(name)),
+        tables="+".join(sorted(tables)),
+        users="+".join(sorted(users)),
+        tables_alias=tables_alias,
+        users_alias=users_alias,
+        paths=tuple(paths),
+    )
+
+
+def may_have_schemas(name: str, tables_alias: str) -> bool:
+    """Asking costs a connection, which a call may not otherwise make to another database."""
+    return name == tables_alias or not connections.settings[name]["ENGINE"].startswith("django.")
+
+
+def ask(connection: Any) -> Any:
+    models = apps.get_model("mcp_app", "Token"), get_user_model()
+    tables = [connection.ops.quote_name(model._meta.db_table) for model in models]
+    with connection.cursor() as cursor:
+        cursor.execute(DIALECTS[connection.vendor].ask, tables)
+        return cursor.fetchone()
+
+
+def refuse_if_redirected(connection: Any) -> None:
+    name = connection.settings_dict["NAME"]
+    if mode.is_serving() and name != mode.database_names.get(connection.alias, name):
+        raise ImproperlyConfigured(
+            f"The alias {connection.alias!r} has been pointed at another database, so mcp_app "
+            "cannot keep tenants apart. Give each its own alias, and choose it in a router."
+        )
+
+
+def moved_databases() -> set[str]:
+    if not router.routers:
+        return set()
+    usual = usual_routes(len(apps.get_models()))
+    return {now for model, then in usual.items() if (now := route(model)) and now != then}
+
+
+def route(model: type[Model]) -> str | None:
+    try:
+        return router.db_for_write(model)
+    except Exception:  # Some routers refuse a tenant's model while no tenant is active.
+        return None
+
+
+@cache
+def usual_routes(count: int) -> dict[type[Model], str | None]:
+    """``count`` is in the cache's key, since a model may be defined late."""
+    return in_new_thread(lambda: {model: route(model) for model in apps.get_models()})
+
+
+@cache
+def usual_schema(name: str) -> Any:
+    def connect_and_ask() -> Any:
+        connection = connections[name].copy()
+        connection.settings_dict["OPTIONS"].pop("pool", None)  # Those may have been left anywhere.
+        with closing(connection):
+            return ask(connection)[1]
+
+    return in_new_thread(connect_and_ask)
+
+
+def in_new_thread(work: Callable[[], T]) -> T:
+    """Run ``work`` where no thread-local or context variable has been set."""
+    answer: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(work())
+        except Exception as error:
+            answer.set_exception(error)
+        finally:
+            connections.close_all()
+
+    threading.Thread(target=Context().run, args=[run], name="mcp_app.tenants").start()
+    return answer.result()
+
+
+def usual() -> Tenant | None:
+    """What is there outside any tenant, unless our tables exist only inside them."""
+    ours = apps.get_model("mcp_app", "Token")
+    with observing():
+        if not (route(ours) and route(get_user_model())):
+            return None
+        connection = connections[alias(ours)]
+        if connection.vendor == "unknown":  # An empty DATABASES["default"].
+            return None
+        return observe() if ours._meta.db_table in connection.introspection.table_names() else None
+
+
+@receiver(setting_changed)
+def forget(*, setting: str, **kwargs: Any) -> None:
+    if setting in ("MIDDLEWARE", "DATABASES", "DATABASE_ROUTERS"):
+        for cached in (are_possible, usual_routes, usual_schema):
+            cached.cache_clear()
+
+
+# Going back
+
+
+def in_schema(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
+    """Set the path for each statement, since a tenants' backend resets it for each cursor."""
+    (tenant, imposed), connection = known.get(), context["connection"]
+    path = dict(tenant.paths).get(connection.alias) if tenant and imposed else None
+    if path is None or str(sql).startswith("ROLLBACK"):
+        return execute(sql, params, many, context)
+    dialect = DIALECTS[connection.vendor]
+    with connection.wrap_database_errors, connection.connection.cursor() as cursor:
+        cursor.execute(dialect.read)
+        (before,) = cursor.fetchone()
+        cursor.execute(*dialect.write(connection.ops, path))
+        try:
+            return execute(sql, params, many, context)
+        finally:
+            # In a failed transaction this fails too, and the rollback restores the path.
+            with suppress(connection.Database.Error):
+                cursor.execute(*dialect.write(connection.ops, before))
