@@ -16,6 +16,7 @@ from mcp_app.orm.policy.members import (
     find_member,
     public_names,
 )
+from mcp_app.orm.policy.parents import find_fault
 from mcp_app.orm.policy.scopes import ModelComponent
 from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
 
@@ -63,6 +64,8 @@ def check_model(component: ModelComponent) -> Iterator[checks.CheckMessage]:
 def check_keys(models: Mapping[str, Any]) -> Iterator[checks.CheckMessage]:
     """Check one server's models, by name, against each other."""
     for component in models.values():
+        if fault := find_fault(component.resource, models.get):
+            yield checks.Error(fault[0], hint=fault[1], obj=component, id="mcp_app.E110")
         for name in component.resource.writable_fields:
             target = getattr(find_field(component.resource.model, name), "related_model", None)
             if target and target._meta.label_lower not in models:

@@ -15,6 +15,9 @@ OPERATIONS = {
     "delete": "has_delete_permission",
 }
 
+# The default of ``scoped_by``, since None says "every row" on purpose.
+UNDECLARED: Sequence[str] = []
+
 
 def permission_name(model: type[Model], action: str) -> str:
     return f"{model._meta.app_label}.{get_permission_codename(action, model._meta)}"
@@ -28,6 +31,10 @@ class ModelResource:
 
     fields: Sequence[str] | Literal["__all__"] = ()
     exclude: Sequence[str] = ()
+    masked_fields: Sequence[str] = ()
+    scoped_by: str | Sequence[str] | None = UNDECLARED
+    hides_rows_in_python: bool | None = None
+    metrics: Mapping[str, str] = {}
     search_fields: Sequence[str] = ()
     operations: Sequence[str] = ()
     approval: Sequence[str] = ()
@@ -36,6 +43,11 @@ class ModelResource:
 
     def __init__(self, model: type[Model]):
         self.model = model
+
+    @property
+    def restricts_rows(self) -> bool:
+        """Whether some callers may not see some rows, so that models below it need a scope."""
+        return bool(self.scoped_by) or overrides(self, "get_queryset")
 
     def get_queryset(self, request: MCPRequest) -> QuerySet[Any]:
         """Return the rows that exist, as far as this caller can tell."""
@@ -83,7 +95,9 @@ class ModelResource:
         obj.delete()
 
 
-RESOURCE_OPTIONS = [name for name in vars(ModelResource) if not name.startswith("_")]
+RESOURCE_OPTIONS = [
+    name for name in dir(ModelResource) if name[0] != "_" and name != "restricts_rows"
+]
 
 
 def overrides(resource: ModelResource, hook: str) -> bool:

@@ -59,12 +59,13 @@ def declare(server):
         writable_fields=["name"],
         get_queryset=lambda request: m.Tag.objects.filter(is_internal=False),
     )
-    server.model(m.Note, fields=["id", "text"])
-    server.model(m.Profile, fields="__all__")
+    server.model(m.Note, fields=["id", "text"], scoped_by=None)
+    server.model(m.Profile, fields="__all__", scoped_by="customer")
     server.model(m.Region, fields="__all__")
     server.model(
         m.Stock,
         fields="__all__",
+        scoped_by="product",
         operations=["create", "update", "delete"],
         writable_fields=["product", "region", "units"],
     )

@@ -118,7 +118,7 @@ def test_inherited_and_proxy_models(server, rep, rows):
     book = m.Book.objects.create(name="Atlas", price=30, pages=99)
     book.tags.set([101])
     server.model(m.Tag, fields=["id", "name"])
-    server.model(m.Book, fields="__all__", exclude=["is_secret"])
+    server.model(m.Book, fields="__all__", exclude=["is_secret"], scoped_by=None)
     server.model(
         m.Bargain, fields=["name"], get_queryset=lambda r: m.Bargain.objects.filter(price__lt=1)
     )
@@ -242,7 +242,7 @@ QUERYSETS = {
 def test_any_queryset_can_be_the_scope(server, rep, rows, kind):
     fields = ["id", "total", "lines", "get_status_display"]
     server.model(m.Order, fields=fields, get_queryset=lambda request: QUERYSETS[kind]())
-    server.model(m.Line, fields=["id", "order"])
+    server.model(m.Line, fields=["id", "order"], scoped_by="order")
     assert [row["get_status_display"] for row in rep.rows("order")] == ["Paid", "New", "Paid"]
     assert rep.totals("order", metrics=["sum(total)", "count(lines)"]) == [("129.70", 5)]
     assert rep.keys("line", {"order__total__gt": 50}) == [104, 105]

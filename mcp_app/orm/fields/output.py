@@ -1,7 +1,7 @@
 """The database's values as JSON's, a column at a time: most then convert without a Python loop."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal
 from itertools import repeat
 from operator import add, is_, sub
@@ -15,13 +15,17 @@ from django.utils import timezone
 from django.utils.duration import duration_iso_string
 
 from mcp_app.inputs import codec
-from mcp_app.orm.policy.members import is_custom, kind_of, value_field
+from mcp_app.orm.fields.adapters import adapter_for, is_custom
+from mcp_app.orm.fields.kinds import has_descriptor, is_djangos, kind_of, value_field
 from mcp_app.orm.read.fragments import Sql, compose
 
 Column = Sequence[Any]
 
 FLOAT_DIGITS = 15  # As many as a float is sure to hold.
 ROUNDED = Context(prec=FLOAT_DIGITS)
+MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript rounds any that is larger.
+LONG_NUMBER = b"0" * len(str(MAX_SAFE_INTEGER))
+AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 EPOCH = datetime(1970, 1, 1)
 
 
@@ -41,7 +45,7 @@ class Converter:
         self.kind = "other" if is_custom(self.field) else kind_of(self.field)
         self.is_column = isinstance(source, Col)
         self.shortcut = None
-        if is_quick and self.is_column and not source.get_db_converters(connection):
+        if is_quick and self.is_column and is_djangos(type(self.field)):
             self.shortcut = SHORTCUTS.get(connection.vendor, {}).get(self.kind)
         self.finish = FINISHES.get(self.kind)
 
@@ -109,6 +113,10 @@ def in_active_zone(converter: Converter, values: Column, connection: Any) -> Col
         return values
     if values and values[0].tzinfo is None:  # From a column of a table that Django did not make.
         values = [value.replace(tzinfo=connection.timezone) for value in values]
+    return localized(values)
+
+
+def localized(values: Column) -> Column:
     zone = timezone.get_current_timezone()
     try:
         return list(map(datetime.astimezone, values, repeat(UTC if str(zone) == "UTC" else zone)))
@@ -135,9 +143,48 @@ def approximate(value: Any, places: int) -> str:
     return f"{number or 0:.{places}f}"
 
 
-def as_json(value: Any) -> Any:
-    """Give a property's or a custom field's value a form in JSON; a row is shown by its key."""
-    return msgspec.to_builtins(value, enc_hook=spell_out, str_keys=True)
+def as_json(value: Any, field: Any = None) -> Any:
+    """Return the JSON for a Python value, of a field or of a property. A row is shown by its key."""
+    if field is not None and value is not None and (adapter := adapter_for(field)):
+        value = adapter.to_json(value)
+    return with_safe_integers(msgspec.to_builtins(styled(value), enc_hook=spell_out, str_keys=True))
+
+
+def styled(value: Any) -> Any:
+    """Write times and amounts as those of columns are written."""
+    if type(value) is dict:
+        return {key: styled(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(styled, value))
+    if isinstance(value, datetime) and timezone.is_aware(value):
+        return localized([value])[0]
+    if isinstance(value, timedelta):
+        return duration_iso_string(value)
+    return f"{value:f}" if isinstance(value, Decimal) else value
+
+
+def with_safe_integers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: with_safe_integers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(with_safe_integers, value))
+    return str(value) if type(value) is int and abs(value) > MAX_SAFE_INTEGER else value
+
+
+def encode(value: Any) -> bytes:
+    """Return JSON in which an integer that JavaScript would round is text."""
+    encoded = codec.encode(value)
+    if LONG_NUMBER not in encoded.translate(AS_ZEROS):
+        return encoded
+    return codec.encode(with_safe_integers(msgspec.to_builtins(value, enc_hook=codec.plain)))
+
+
+def custom_values(converter: Converter, values: Column, connection: Any) -> Column:
+    # Without an instance there is no descriptor, and so not the value that an adapter expects.
+    field = (
+        None if has_descriptor(converter.field) and not converter.converters else converter.field
+    )
+    return [as_json(value, field) for value in values]
 
 
 def spell_out(value: Any) -> Any:
@@ -170,5 +217,5 @@ FINISHES: dict[str, Step] = {
     "datetime": in_active_zone,
     "decimal": decimals,
     "duration": lambda _, values, __: list(map(duration_iso_string, values)),
-    "other": lambda _, values, __: list(map(as_json, values)),
+    "other": custom_values,
 }

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -21,34 +22,73 @@ from mcp_app.inputs.dates import read_date
 from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.form_data import read_boolean
 from mcp_app.inputs.numerals import spell_number
-from mcp_app.orm.policy.members import is_custom, key_members, kind_of
+from mcp_app.orm.fields.adapters import adapter_for, is_custom
+from mcp_app.orm.fields.kinds import kind_of
+from mcp_app.orm.policy.masks import PSEUDONYM
+from mcp_app.orm.policy.members import key_members
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
 TRAILING_ZEROS = re.compile(r"(?<=[0-9])\.0*$|(\.[0-9]*[1-9])0+$")
 NUMBERING = re.compile(r"^\d+ ?[.):-] ")  # As in the label "2. High".
+CUT = re.compile(r"…\[cut at \d+\]")  # How ``fitting`` ends a text that it has cut.
 MAX_CHOICES_SHOWN = 30
 
 
 def read_value(field: Any, value: Any) -> Any:
     if value is None:
         return None
-    kind = kind_of(field)
+    if isinstance(value, str):
+        refuse_stand_in(value)
+    adapter = adapter_for(field)
+    kind = adapter.kind if adapter else kind_of(field)
     if kind == "array":
         return [read_value(field.base_field, item) for item in read_list(value)]
     if field.choices and (choice := find_choice(field, value)) is not None:
         return choice
-    if kind in READERS and not is_custom(field):
+    if kind == "range":
+        value = read_range(field.base_field, value)
+    elif kind in READERS and not (is_custom(field) and isinstance(value, dict | list)):
         try:
-            return READERS[kind](value)
+            value = READERS[kind](value)
         except ValueError:
             check_choice(field, value)  # The choices say more than the type does.
             raise
+        if adapter is None:
+            return value
+    else:
+        value = read_json(value)
     try:
-        return field.to_python(read_json(value))
+        return adapter.from_json(value) if adapter else field.to_python(value)
     except ValidationError as error:
         raise ValueError(" ".join(error.messages)) from None
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError):
         raise ValueError(f"{quote(value)} is not a value that this field can hold.") from None
+
+
+def refuse_stand_in(text: str) -> None:
+    """What was shown in the place of a value must never be stored as one."""
+    if PSEUDONYM.search(text):
+        raise ValueError("This is the pseudonym of a masked value, and not the value itself.")
+    if CUT.search(text):
+        raise ValueError("This is only the beginning of a text that was cut. Read it whole first.")
+
+
+def read_range(base_field: Any, value: Any) -> dict[str, Any]:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, ArithmeticError, RecursionError):
+            value = codec.decode(value)
+    if isinstance(value, list) and len(value) == 2:
+        value = {"lower": value[0], "upper": value[1]}
+    if value == {"empty": True}:
+        return {"empty": True}
+    is_known = isinstance(value, dict) and value and value.keys() <= {"lower", "upper", "bounds"}
+    if not is_known or value.get("bounds", "[)") not in ("[)", "[]", "()", "(]"):
+        example = '{"lower": ..., "upper": ..., "bounds": "[)"}'
+        raise ValueError(f"Expected a range such as {example}, not {quote(value)}.")
+    lower, upper = (read_value(base_field, value.get(end)) for end in ("lower", "upper"))
+    if lower is not None and upper is not None and lower > upper:
+        raise ValueError("The lower end of a range cannot be past its upper end.")
+    return {"lower": lower, "upper": upper, "bounds": value.get("bounds", "[)")}
 
 
 def find_choice(field: Any, value: Any) -> Any:
@@ -168,7 +208,8 @@ def parse_time(text: str) -> time | None:
 
 def read_json(value: Any) -> Any:
     """Return plain JSON values, since Django's JSON field cannot store a ``Decimal``."""
-    text = json.dumps(value, default=float, allow_nan=False)
+    text = json.dumps(value, default=float, allow_nan=False, ensure_ascii=False)
+    refuse_stand_in(text)
     if re.search(r"(?<!\\)(\\\\)*\\u0000", text):
         raise ValueError("Text cannot hold a null character.")
     return json.loads(text)

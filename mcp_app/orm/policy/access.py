@@ -36,7 +36,13 @@ class Access:
 
     def open(self, model: type[Model], component: ModelComponent | None) -> Scope:
         is_at_home = self.using and router.db_for_write(model) == router.db_for_write(self.home)
-        return Scope(self.request, model, component, self.using if is_at_home else None)
+        using = self.using if is_at_home else None
+        twin = self.scopes.get((model, True)) or self.scopes.get((model, False))
+        return twin or Scope(self.request, model, component, using, self.behind)
+
+    def visible(self) -> list[Scope]:
+        components: Any = self.request.gate.visible("model")
+        return [self.require(component.resource.model) for component in components]
 
     def behind(self, model: type[Model]) -> Scope:
         """Return the rows of a model that is touched but never shown, such as a through table."""

@@ -5,62 +5,28 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
-from django.db import connection
 from django.db.models import DecimalField, FileField, Model
 from django.db.models.expressions import Col
 
 from mcp_app.inputs.secrets import is_secret_field
+from mcp_app.orm.fields.adapters import USES, FieldAdapter, adapter_for
+from mcp_app.orm.fields.adapters import is_custom as is_custom
+from mcp_app.orm.fields.kinds import NUMBERS as NUMBERS
+from mcp_app.orm.fields.kinds import has_descriptor, is_djangos
+from mcp_app.orm.fields.kinds import kind_of as kind_of
+from mcp_app.orm.fields.kinds import value_field as value_field
+from mcp_app.orm.policy import masks
 from mcp_app.orm.resources import ModelResource
 
-NUMBERS = ("integer", "decimal", "float")
-KINDS = {
-    "ArrayField": "array",
-    "BinaryField": "base64",
-    "BooleanField": "boolean",
-    "CharField": "string",
-    "DateField": "date",
-    "DateTimeField": "datetime",
-    "DecimalField": "decimal",
-    "DurationField": "duration",
-    "FileField": "string",
-    "FilePathField": "string",
-    "FloatField": "float",
-    "GenericIPAddressField": "ip address",
-    "JSONField": "json",
-    "SlugField": "string",
-    "TextField": "string",
-    "TimeField": "time",
-    "UUIDField": "uuid",
+# What Django's own fields cannot be used for. Anything can be compared.
+UNFIT = {
+    "order": ("json", "base64", "array"),
+    "group": ("json", "base64"),
 }
-
-
-def kind_of(field: Any) -> str:
-    name: str = field.get_internal_type()
-    return KINDS.get(name) or (
-        "integer" if name.endswith(("IntegerField", "AutoField")) else "other"
-    )
-
-
-def is_custom(field: Any) -> bool:
-    """Whether the field turns what is stored into a value of its own."""
-    return hasattr(field, "from_db_value") and kind_of(field) not in ("json", "array")
-
-
-def stores_text(field: Any) -> bool:
-    """Whether the column holds text as it is given, and not encrypted or encoded."""
-    if kind_of(field) != "string" or not is_custom(field):
-        return kind_of(field) == "string"
-    try:
-        return bool(field.get_db_prep_save("1", connection) == "1")
-    except Exception:  # It takes only values of its own.
-        return False
-
-
-def value_field(field: Any) -> Any:
-    """Return the field that says what a column holds: for a foreign key, the one it points at."""
-    while field.is_relation:
-        field = field.target_field
-    return field.output_field if field.generated else field
+FIT = {
+    "sum": (*NUMBERS, "duration"),
+    "search": ("string", "json", "integer", "uuid", "ip address"),
+}
 
 
 def annotated_field(expression: Any) -> Any:
@@ -83,6 +49,7 @@ class Member:
     expression: Any = None  # An annotation.
     getter: Callable[[Any], Any] | None = None  # Computes a value from an instance.
     doc: str = ""
+    mask: str = ""  # If it is masked, the name from which its pseudonyms are derived.
 
     @cached_property
     def target(self) -> Any:
@@ -105,9 +72,28 @@ class Member:
         """Whether this is a relation whose key is not kept in the row itself."""
         return self.is_many or bool(self.target and not self.field.concrete)
 
+    @property
+    def is_masked(self) -> bool:
+        return bool(self.mask)
+
+    @property
+    def can_mask(self) -> bool:
+        """A key is also in the rows that point at it, and in every address of its record."""
+        if self.field is None:
+            return True
+        return not self.field.is_relation and self.field not in self.field.model._meta.pk_fields
+
+    @property
+    def column(self) -> str:
+        return self.field.column if self.field else self.name
+
+    @cached_property
+    def stored_field(self) -> Any:
+        return value_field(self.field) if self.field else annotated_field(self.expression)
+
     @cached_property
     def output_field(self) -> Any:
-        return value_field(self.field) if self.field else annotated_field(self.expression)
+        return masks.FIELD if self.mask else self.stored_field
 
     @cached_property
     def kind(self) -> str:
@@ -116,7 +102,37 @@ class Member:
     @cached_property
     def source(self) -> Any:
         """The expression whose converters turn the stored value into Python's."""
-        return self.expression or Col("source", self.output_field)
+        return (not self.mask and self.expression) or Col("source", self.output_field)
+
+    @property
+    def adapter(self) -> FieldAdapter | None:
+        return None if self.getter or self.is_remote else adapter_for(self.output_field)
+
+    @property
+    def units(self) -> Sequence[str]:
+        """The fields beside this one that its amounts are in, such as a currency."""
+        is_own = self.field and not self.field.is_relation
+        return self.adapter.units if is_own and self.adapter else ()
+
+    def is_stock(self, model: type[Model]) -> bool:
+        """Whether Django's own code is all that stands between the column and the attribute."""
+        is_own = is_djangos(type(self.field)) and not self.adapter
+        return is_own and not has_descriptor(self.field, model)
+
+    def why_not(self, use: str) -> str:
+        """Return why it cannot be compared, ordered, grouped, summed or searched in SQL; or ""."""
+        if self.getter:
+            reason = "it is computed outside the database"
+        elif self.mask:
+            reason = "" if use in ("compare", "group") else "it is masked"
+        elif self.is_remote:
+            reason = ""
+        elif self.adapter:
+            reason = "" if use in self.adapter.uses else self.adapter.reason
+        else:
+            is_fit = self.kind in FIT[use] if use in FIT else self.kind not in UNFIT.get(use, ())
+            reason = "" if is_fit else f"it is of type {self.kind}"
+        return reason and f"{self.name!r} cannot be {USES[use]}, since {reason}."
 
 
 @cache
@@ -167,22 +183,36 @@ def find_field(model: type[Model], name: str) -> Any:
     return None
 
 
+def spellings(model: type[Model], name: str) -> set[str]:
+    """Return the names under which one field can be declared, its choices' label included."""
+    if name.startswith("get_") and name.endswith("_display"):
+        return {name, name.removeprefix("get_").removesuffix("_display")}
+    field = find_field(model, name)
+    return {name, *(getattr(field, kind, None) or name for kind in ("name", "attname"))}
+
+
 @lru_cache(maxsize=2048)
-def find_members(resource: ModelResource, fields: tuple[str, ...]) -> Mapping[str, Member]:
-    names = expand(resource.model, fields, resource.exclude)
-    return {name: member for name in names if (member := find_member(resource, name))}
+def find_members(resource: ModelResource, fields: tuple[str, ...]) -> Mapping[str, Member | None]:
+    """Return what each name stands for. An amount brings its units, which are part of it."""
+    members: dict[str, Member | None] = {}
+    for name in expand(resource.model, fields, resource.exclude):
+        member = members[name] = find_member(resource, name)
+        for unit in member.units if member else ():
+            if unit not in resource.exclude:
+                members[unit] = find_member(resource, unit)
+    return members
 
 
 def find_member(resource: ModelResource, name: str) -> Member | None:
     """Return what ``name`` stands for, or None if it can only be an annotation."""
     field = find_field(resource.model, name)
-    if field is not None and (field.related_model or not field.is_relation):
+    if field is not None and (field.related_model or getattr(field, "column", None)):
         return Member(name, field)
     if not hasattr(ModelResource, name) and callable(getattr(type(resource), name, None)):
         method = getattr(resource, name)
         return Member(name, getter=method, doc=method.__doc__ or "")
     attribute = getattr(resource.model, name, None)
-    if attribute is None or getattr(attribute, "alters_data", False):
+    if (attribute is None and field is None) or getattr(attribute, "alters_data", False):
         return None
 
     def getter(instance: Model) -> Any:

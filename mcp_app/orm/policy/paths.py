@@ -20,6 +20,12 @@ class Path(NamedTuple):
     def name(self) -> str:
         return "__".join(member.name for member in (*self.steps, self.member))
 
+    def require(self, use: str) -> "Path":
+        """Refuse a use of the column that would not mean what it says."""
+        if reason := self.member.why_not(use):
+            raise ToolError(reason)
+        return self
+
     def to_column(self, *, is_counted: bool = False) -> "Path":
         """Read a relation that has no column here as the key of the related row.
 

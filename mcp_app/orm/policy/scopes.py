@@ -1,18 +1,25 @@
 """One declared model, and the fields and rows that it has for one request."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache, partial
 from typing import Any, cast
 
-from django.db import router
+from django.db import connections, router
 from django.db.models import Manager, Model, QuerySet
 
 from mcp_app.core.components import Component
-from mcp_app.orm.policy.members import Member, expand, find_members, key_members
-from mcp_app.orm.policy.sources import Source
+from mcp_app.exceptions import ToolError
+from mcp_app.orm.fields.output import as_json
+from mcp_app.orm.policy import masks, parents
+from mcp_app.orm.policy.members import Member, find_members, key_members, spellings
+from mcp_app.orm.policy.sources import Source, refusing
+from mcp_app.orm.policy.switches import Limits, limits_of
+from mcp_app.orm.read.fragments import Compiled, Sql, compose, join
 from mcp_app.orm.resources import ModelResource, overrides
 from mcp_app.runtime.request import MCPRequest
+
+NO_LIMITS: Limits = (frozenset(), frozenset())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -38,13 +45,14 @@ default_resource = cache(ModelResource)
 
 
 def queryset_of(resource: ModelResource, request: MCPRequest) -> QuerySet[Any]:
-    rows: Any = resource.get_queryset(request)
-    return cast("QuerySet[Any]", rows.all() if isinstance(rows, Manager) else rows)
+    with refusing(resource.model._meta.label_lower):
+        rows: Any = resource.get_queryset(request)
+        return cast("QuerySet[Any]", rows.all() if isinstance(rows, Manager) else rows)
 
 
 def pinned_database(queryset: QuerySet[Any]) -> str | None:
     """Return what ``using()`` was given, which the routers have no say in."""
-    return cast(str | None, vars(queryset)["_db"])
+    return getattr(queryset, "_db", None)
 
 
 class Scope:
@@ -56,52 +64,172 @@ class Scope:
         model: type[Model],
         component: ModelComponent | None,
         using: str | None,
+        behind: Callable[[type[Model]], "Scope"],
     ):
         self.model = model
         self.component = component
         self.name = model._meta.label_lower
-        self.resource = component.resource if component else default_resource(model)
-        queryset = queryset_of(self.resource, request) if component else model._base_manager.all()
-        if using and not pinned_database(queryset):
-            queryset = queryset.using(using)
-        self.source = Source(queryset)
-        self.db = queryset.db
-        fields = self.resource.get_fields(request)
+        self.resource = resource = component.resource if component else default_resource(model)
+        # A model that cannot be read spoils only the calls that need its rows.
+        self.refusal: ToolError | None = None
+        try:
+            self.rows = self.find_rows(request, using, behind)
+        except ToolError as refusal:
+            self.refusal, self.rows = refusal, Source(QuerySet(model, using=using).none())
+        self.db = self.rows.queryset.db
+        query = self.rows.queryset.query
+        fields = resource.get_fields(request)
         fields = (fields,) if isinstance(fields, str) else tuple(fields)
-        self.members = find_members(self.resource, fields)  # Relations too, crossable or not.
+        self.limits = limits_of(request, component) if component else NO_LIMITS
+        # Relations too, crossable or not.
+        self.members = declared_members(resource, fields, self.limits)
         self.annotations: list[str] = []
-        query = queryset.query
         if query.annotations:
-            self.add_annotations(expand(model, fields, self.resource.exclude))
-        # Equal signatures give equal SQL, but for annotations, which can depend on anything.
+            members, selected = dict(find_members(resource, fields)), query.annotation_select
+            self.annotations = [name for name in members if name in selected]
+            members |= {name: Member(name, expression=selected[name]) for name in self.annotations}
+            self.members = limit_members(resource, members, self.limits)
+        # Equal signatures give equal SQL, but for what a queryset computes or rewrites.
+        self.is_repeatable = not self.annotations and "order_by" not in self.rows.replaced
         order = (query.order_by, query.default_ordering, query.standard_ordering)
-        self.signature = (component, fields, self.db, self.source.is_plain, order)
+        ways = (self.rows.is_plain, self.rows.has_stock_rows)
+        self.signature = (component, fields, self.limits, self.db, ways, order)
         self.loaded: dict[Any, Model] = {}
 
-    def add_annotations(self, names: list[str]) -> None:
-        selected = self.source.queryset.query.annotation_select
-        self.annotations = [name for name in names if name in selected]
-        found = {name: Member(name, expression=selected[name]) for name in self.annotations}
-        found = {**self.members, **found}
-        self.members = {name: found[name] for name in names if name in found}
+    def find_rows(
+        self, request: MCPRequest, using: str | None, behind: Callable[[type[Model]], "Scope"]
+    ) -> Source:
+        resource = self.resource
+        if self.component is None:
+            return Source(self.model._base_manager.using(using))
+        if fault := parents.find_fault(resource, partial(request.gate.declared, "model")):
+            problem, mend = fault
+            raise ToolError(f"{self.name} is not served. {problem} For the project: {mend}")
+        queryset = queryset_of(resource, request)
+        with refusing(self.name):
+            if using and not pinned_database(queryset):
+                queryset = queryset.using(using)
+            for path in parents.parent_paths(resource):
+                parent = behind(parents.parent_model(self.model, path))
+                if not Source(queryset).can_narrow:
+                    raise ToolError(
+                        f"{self.name} is a slice, a union or a window, so 'scoped_by' cannot "
+                        "narrow it. The project must do that in get_queryset()."
+                    )
+                queryset = queryset.filter(**{f"{path}__pk__in": parent.source.keys()})
+            return Source(queryset, resource.hides_rows_in_python)
+
+    @property
+    def source(self) -> Source:
+        if self.refusal:
+            raise self.refusal
+        return self.rows
+
+    @property
+    def table_name(self) -> str:
+        opts = self.model._meta
+        return f"{opts.app_label}_{opts.model_name}" if opts.proxy else opts.db_table
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is sure that no row of the table is hidden."""
+        return self.source.is_plain and not self.source.queryset.query.where
 
     @property
     def shows_key(self) -> bool:
         fields = [member.field for member in self.members.values()]
         return all(key.field in fields for key in key_members(self.model))
 
+    def withheld(self, name: str) -> bool:
+        """Whether an operator has switched the field off."""
+        return not self.limits[0].isdisjoint(spellings(self.model, name))
+
     def in_bulk(self, keys: Iterable[Any]) -> dict[Any, Model]:
-        """Return instances by key. Each is loaded once, however many properties are read."""
-        if missing := [key for key in set(keys) if key is not None and key not in self.loaded]:
-            size = 400 if self.model._meta.is_composite_pk else len(missing)  # SQLite's limit.
-            for start in range(0, len(missing), size):
-                found = self.source.instances(pk__in=missing[start : start + size])
-                self.loaded.update((instance.pk, instance) for instance in found)
+        """Return instances by key. Each is loaded once, however often it is asked for."""
+        missing = [key for key in keys if key not in self.loaded]
+        self.loaded.update((row.pk, row) for row in self.source.load(missing))
         return self.loaded
+
+    def existing(self, keys: Collection[Any]) -> set[Any]:
+        """Return those of the keys whose rows the caller may see."""
+        return self.source.existing(keys)
+
+    def show(self, instance: Model, member: Member) -> Any:
+        """Return the JSON for a column, an annotation or a property of an instance."""
+        with refusing(f"{member.name!r} of {self.name}"):
+            if member.getter:
+                return as_json(member.getter(instance))
+            value = getattr(instance, member.field.attname if member.field else member.name)
+            if member.mask:
+                connection = connections[self.db]
+                return masks.mask_stored(member.mask, value, member.stored_field, connection)
+            return as_json(value, member.output_field)
+
+    def column(self, alias: str, member: Member, connection: Any) -> Sql:
+        """Return a member's column, in the table that ``Source.as_table()`` gives."""
+        own, stored = member.field, member.stored_field
+        name = (own.column if self.source.is_plain else own.attname) if own else member.name
+        text = f"{alias}.{connection.ops.quote_name(name)}"
+        if not own and member.kind == "decimal" and connection.vendor == "sqlite":
+            # SQLite computed it in floating point, and must still compare it as a number.
+            places = stored.decimal_places
+            text = f"CAST({text if places is None else f'ROUND({text}, {places})'} AS NUMERIC)"
+        column = Sql(text, (), stored)
+        return masks.mask_column(member.mask, column, connection) if member.mask else column
+
+    def as_table(self, connection: Any, members: Sequence[Member]) -> Compiled:
+        """Return a SELECT, in brackets, of these members of the rows that the caller may see."""
+        table = Sql(*self.source.as_table(connection, self.annotations, by_key=False))
+        columns = [
+            compose(
+                "{} AS {}",
+                self.column("seen", m, connection),
+                Sql(connection.ops.quote_name(m.column)),
+            )
+            for m in members
+        ]
+        sql = compose("(SELECT {} FROM {} seen)", join(", ", columns or [Sql("1")]), table)
+        return sql.text, sql.params
 
     def is_beside(self, other: "Scope") -> bool:
         """Whether both are in one database, or its replicas, and so can be joined."""
         if self.db == other.db:
             return True
-        is_pinned = any(pinned_database(scope.source.queryset) for scope in (self, other))
+        is_pinned = any(pinned_database(scope.rows.queryset) for scope in (self, other))
         return not is_pinned and router.db_for_write(self.model) == router.db_for_write(other.model)
+
+
+@lru_cache(maxsize=2048)
+def declared_members(
+    resource: ModelResource, fields: tuple[str, ...], limits: Limits
+) -> Mapping[str, Member]:
+    return limit_members(resource, find_members(resource, fields), limits)
+
+
+def limit_members(
+    resource: ModelResource, members: Mapping[str, Member | None], limits: Limits
+) -> Mapping[str, Member]:
+    """Leave out what is switched off, and mask what is masked. Every path starts from these."""
+    off, masked = limits[0], limits[1].union(resource.masked_fields)
+    shown = {}
+    for name, member in members.items():
+        names = spellings(resource.model, name) if off or masked else ()
+        if member is None or not off.isdisjoint(names):
+            continue
+        if masked.isdisjoint(names):
+            shown[name] = member
+        elif member.can_mask:
+            shown[name] = masked_member(member, f"{resource.model._meta.label_lower}.{name}")
+    return shown
+
+
+def masked_member(member: Member, mask: str) -> Member:
+    if not member.why_not("group"):
+        return replace(member, mask=mask)
+
+    def getter(instance: Model) -> Any:
+        if member.getter:
+            return masks.mask_json(mask, as_json(member.getter(instance)))
+        return masks.mask_json(mask, as_json(getattr(instance, member.name), member.output_field))
+
+    return Member(member.name, getter=getter, doc=member.doc, mask=mask)

@@ -1,31 +1,77 @@
-"""A queryset as a table to select from, so that no statement can reach past its rows."""
+"""A project's queryset as a table to select from, so that no statement can reach past its rows.
 
-from collections.abc import Hashable, Iterable
-from functools import cache
+Whatever the project has put into its QuerySet or model is called, and what it raises is a
+refusal. Only where none but Django's own code would run is some of that work skipped.
+"""
+
+import logging
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
 from typing import Any
 
-from django.core.exceptions import EmptyResultSet, FullResultSet
-from django.db.models import QuerySet
+from django.core.exceptions import EmptyResultSet, FullResultSet, PermissionDenied
+from django.db import DatabaseError, InterfaceError
+from django.db.models import F, OrderBy, QuerySet
+from django.db.models.query import ModelIterable
+from django.db.models.signals import post_init
 from django.db.models.sql import Query
+from django.http import Http404
 
-from mcp_app.orm.policy.fingerprints import fingerprint, is_djangos
+from mcp_app.conf import conf
+from mcp_app.exceptions import Refusal, ToolError, log_failure
+from mcp_app.orm.fields.kinds import is_djangos, is_unbounded, replaced
 from mcp_app.orm.read.fragments import Compiled
 
-CHUNK_SIZE = 2000
-MAX_KNOWN_TABLES = 4096
+logger = logging.getLogger("mcp_app.orm")
 
-# SQL by fingerprint, since a caller's get_queryset() mostly returns the same one each time.
-known_tables: dict[Hashable, Compiled] = {}
+CHUNK_SIZE = 400  # SQLite's limit for composite keys.
+WIDE_CHUNK_SIZE = 50  # For rows that can be of any size.
+ITERATED_ROWS = 10  # Times MAX_ROWS.
+
+QUERYSET_METHODS = frozenset(name for name in dir(QuerySet) if callable(getattr(QuerySet, name)))
+ITERATION = frozenset(["__iter__", "__getitem__", "_fetch_all", "_iterator", "iterator"])
+LOADING = frozenset(["__init__", "__new__", "__getattribute__", "__setattr__", "from_db"])
+
+
+@contextmanager
+def refusing(subject: str) -> Iterator[None]:
+    """Turn what a project's code raises into a refusal. Its text may not be for the caller."""
+    try:
+        yield
+    except (ToolError, Refusal, DatabaseError, InterfaceError, PermissionDenied, Http404):
+        raise
+    except Exception as error:
+        entry = log_failure(logger, f"Reading {subject}", error)
+        raise ToolError(
+            f"{subject} cannot be read so: the project's own code raised {type(error).__name__}. "
+            f"The server's log has the details under {entry}."
+        ) from error
 
 
 class Source:
     """The rows of one queryset."""
 
-    def __init__(self, queryset: QuerySet[Any]):
+    def __init__(self, queryset: QuerySet[Any], hides_rows_in_python: bool | None = None):
         self.queryset = queryset
+        self.model = model = queryset.model
+        self.name = model._meta.label_lower
         query = queryset.query
-        self.fingerprint = fingerprint(query)
-        has_window = (not self.fingerprint and query.where.contains_over_clause) or (
+        # A package may also replace methods on the object, as it hands it out.
+        state = queryset.__dict__
+        self.replaced = QUERYSET_METHODS.intersection([*replaced(type(queryset)), *state])
+        iterable = state.get("_iterable_class", ModelIterable)
+        has_iteration = not (is_djangos(iterable) and self.replaced.isdisjoint(ITERATION))
+        self.may_drop_rows = has_iteration and hides_rows_in_python is not False
+        # Whether Django's own code is all that would build its SQL, and all that makes instances.
+        self.has_stock_sql = not self.replaced and type(query) is Query
+        self.has_stock_rows = (
+            self.has_stock_sql
+            and not has_iteration
+            and replaced(model).isdisjoint(LOADING)
+            and not post_init.has_listeners(model)
+        )
+        has_window = query.where.contains_over_clause or (
             query.annotations and any(a.contains_over_clause for a in query.annotations.values())
         )
         # Whether a further filter() would only take rows away. Django applies it before a window
@@ -36,54 +82,176 @@ class Source:
         # Whether it only picks rows of one table, so that its FROM and WHERE say it all.
         self.is_plain = (
             self.can_narrow
-            and type(query) is Query
-            and has_plain_columns(queryset.model._meta)
+            and self.has_stock_sql
+            and not has_iteration
+            and has_plain_columns(model._meta)
             and not (query.annotations or query.extra or query.extra_tables or query.group_by)
         )
 
-    def as_table(self, connection: Any, by_key: bool, annotations: Iterable[str]) -> Compiled:
-        if not self.is_plain:
-            return derived_table(self.queryset, connection, annotations)
-        if not self.fingerprint:
-            return plain_table(self.queryset, connection, by_key)
-        key = (self.fingerprint, connection.alias, by_key)
-        if (table := known_tables.get(key)) is None:
-            if len(known_tables) >= MAX_KNOWN_TABLES:
-                known_tables.clear()
-            table = known_tables[key] = plain_table(self.queryset, connection, by_key)
-        return table
-
     def instances(self, **lookups: Any) -> Iterable[Any]:
         """Return the rows that match, as the queryset makes them."""
-        if self.can_narrow:
-            return self.queryset.filter(**lookups)
-        matching = self.queryset.model._base_manager.using(self.queryset.db).filter(**lookups)
-        keys = set(matching.values_list("pk", flat=True))
-        return (row for row in self.queryset.iterator(CHUNK_SIZE) if row.pk in keys)
+        with refusing(self.name):
+            if self.can_narrow:
+                return list(self.queryset.filter(**lookups))
+            matching = self.model._base_manager.using(self.queryset.db).filter(**lookups)
+            keys = set(matching.values_list("pk", flat=True))
+            rows = self.queryset.all()
+            every = rows.iterator(CHUNK_SIZE) if self.has_stock_sql else rows
+            return [row for row in every if row.pk in keys]
+
+    def load(self, keys: Iterable[Any]) -> Iterator[Any]:
+        """Yield the instances with these keys, of which few are in memory at once."""
+        keys = [key for key in dict.fromkeys(keys) if key is not None]
+        size = WIDE_CHUNK_SIZE if is_wide(self.model._meta) and self.can_narrow else CHUNK_SIZE
+        for start in range(0, len(keys), size):
+            yield from self.instances(pk__in=keys[start : start + size])
+
+    def existing(self, keys: Collection[Any]) -> set[Any]:
+        """Return those of the keys whose rows are here."""
+        if self.may_drop_rows or not self.can_narrow:
+            return {row.pk for row in self.load(keys)}
+        keys, found = list(keys), set()
+        with refusing(self.name):
+            for start in range(0, len(keys), CHUNK_SIZE):
+                rows = self.queryset.filter(pk__in=keys[start : start + CHUNK_SIZE])
+                found.update(as_djangos(rows).order_by().values_list("pk", flat=True))
+        return found
 
     def keys(self) -> Iterable[Any]:
         """Return the rows' keys, for an ``in`` lookup."""
-        if self.can_narrow:
-            return self.queryset.order_by().values("pk")
-        return list(self.queryset.values_list("pk", flat=True))
+        with refusing(self.name):
+            if self.can_narrow:
+                return as_djangos(self.kept.order_by()).values("pk")
+            return list(as_djangos(self.kept).values_list("pk", flat=True))
+
+    @cached_property
+    def kept(self) -> QuerySet[Any]:
+        """The queryset, less the rows that it drops as it is iterated, which SQL cannot know."""
+        if not self.may_drop_rows:
+            return self.queryset
+        limit = ITERATED_ROWS * conf.MAX_ROWS
+        keys = list(as_djangos(self.queryset).values_list("pk", flat=True)[: limit + 1])
+        dropped = set(keys) - self.existing(keys) if len(keys) <= limit else None
+        if dropped is None or (dropped and not self.can_narrow):
+            raise ToolError(
+                f"{self.name} can be listed, but not counted or joined: its QuerySet may drop rows "
+                "as it is iterated, and they cannot all be tried. If it drops none, the project "
+                "must declare hides_rows_in_python=False; otherwise, filter in get_queryset()."
+            )
+        return self.queryset.exclude(pk__in=dropped) if dropped else self.queryset
+
+    def matching(self, connection: Any, **lookups: Any) -> Compiled:
+        """Return a SELECT of the keys that the queryset's own ``filter()`` finds."""
+        keys = [field.attname for field in self.model._meta.pk_fields]
+        rows = as_djangos(self.queryset.filter(**lookups)).order_by().values(*keys)
+        return compile_query(rows.query, connection)
+
+    @cached_property
+    def orders(self) -> dict[str, dict[str, OrderBy] | None]:
+        """What its own ``order_by()`` makes of each field, by column; None where that raises."""
+        found: dict[str, dict[str, OrderBy] | None] = {}
+        if "order_by" not in self.replaced:
+            return found
+        rows = self.queryset.all()
+        rows.query.clear_limits()
+        for field in self.model._meta.concrete_fields:
+            try:
+                terms = tuple(rows.order_by(field.name).query.order_by)
+            except Exception:
+                found[field.name] = None
+            else:
+                if terms and terms != (field.name,):
+                    prefix = f"mcp_order_{len(found)}"
+                    found[field.name] = {f"{prefix}_{i}": as_order(t) for i, t in enumerate(terms)}
+        return found
+
+    def column_behind(self, name: str) -> F:
+        """Return what the queryset's own ``values()`` selects for a field."""
+        if self.replaced.isdisjoint(["values", "_values"]):
+            return F(name)
+        selected = self.queryset.values(name).query.values_select
+        return F(selected[0] if len(selected) == 1 else name)
+
+    def as_table(
+        self, connection: Any, annotations: Sequence[str], by_key: bool, is_checked: bool = False
+    ) -> Compiled:
+        """With ``is_checked``, rows that iteration drops stay in, for the caller to take out."""
+        with refusing(self.name):
+            if self.is_plain:
+                return plain_table(self.queryset.query, connection, by_key)
+            return self.derived_table(
+                self.queryset if is_checked else self.kept, connection, annotations
+            )
+
+    def derived_table(self, rows: Any, connection: Any, annotations: Sequence[str]) -> Compiled:
+        """Return any queryset as a table whose columns are named like the instances' attributes."""
+        names = [field.attname for field in self.model._meta.concrete_fields]
+        if not (rows.query.is_sliced or rows.query.distinct_fields):
+            rows = rows.order_by()
+        quote, columns = connection.ops.quote_name, "*"
+        if self.has_stock_sql:
+            query = rows.values(*names, *annotations).query
+        elif rows.query.combinator:
+            if self.orders:
+                raise ToolError(
+                    f"{self.name} is a union of querysets that rewrite its fields. "
+                    "The project must join them with | in get_queryset()."
+                )
+            query = as_djangos(rows).values(*names, *annotations).query
+        else:
+            own = {f"mcp_{i}": self.column_behind(name) for i, name in enumerate(names)}
+            terms = [term for found in self.orders.values() for term in (found or {}).items()]
+            orders = {alias: term.expression for alias, term in terms}
+            query = rows.annotate(**own, **orders).values(*own, *orders, *annotations).query
+            renamed = [f"{alias} AS {quote(name)}" for alias, name in zip(own, names, strict=True)]
+            columns = ", ".join([*renamed, *orders, *map(quote, annotations)])
+        text, params = compile_query(query, connection)
+        if query.combinator_all or (not query.group_by and may_repeat_rows(query)):
+            columns = f"DISTINCT {columns}"
+        return f"({text})" if columns == "*" else f"(SELECT {columns} FROM ({text}) own)", params
+
+
+def as_djangos(queryset: QuerySet[Any]) -> QuerySet[Any]:
+    """Return the same query in Django's own class, since a project's may expect instances."""
+    if type(queryset) is QuerySet:
+        return queryset
+    return QuerySet(queryset.model, queryset.query.chain(), queryset.db)
+
+
+def as_order(term: Any) -> OrderBy:
+    if isinstance(term, str):
+        return OrderBy(F(term.lstrip("-")), descending=term.startswith("-"))
+    return term if isinstance(term, OrderBy) else OrderBy(term)
+
+
+def compile_query(query: Query, connection: Any) -> Compiled:
+    query.select_for_update = False
+    compiler = query.get_compiler(connection=connection)
+    compiler.elide_empty = False
+    return compiler.as_sql()
+
+
+@cache
+def is_wide(opts: Any) -> bool:
+    return any(is_unbounded(field) for field in opts.concrete_fields)
 
 
 @cache
 def has_plain_columns(opts: Any) -> bool:
     """Whether all are in one table, and none needs SQL of its field's own around it."""
     methods = [m for f in opts.concrete_fields for m in (f.get_col, f.select_format)]
-    return not opts.concrete_model._meta.parents and all(map(is_djangos, methods))
+    is_stock = all(method.__module__.startswith("django.db.") for method in methods)
+    return is_stock and not opts.concrete_model._meta.parents
 
 
 def may_repeat_rows(query: Query) -> bool:
-    joins: Any = list(query.alias_map.values())[1:]
-    fields = [join.join_field for join in joins]
-    return not all(field.one_to_one or (field.many_to_one and field.concrete) for field in fields)
+    fields: Any = [getattr(join, "join_field", None) for join in query.alias_map.values()]
+    return not all(f and (f.one_to_one or (f.many_to_one and f.concrete)) for f in fields[1:])
 
 
-def plain_table(queryset: QuerySet[Any], connection: Any, by_key: bool) -> Compiled:
-    """Return a table with the model's own column names, at a fraction of Django's cost."""
-    query, opts, quote = queryset.query, queryset.model._meta, connection.ops.quote_name
+def plain_table(query: Query, connection: Any, by_key: bool) -> Compiled:
+    """Return a table with the model's own column names, without compiling a list of them."""
+    opts, quote = query.get_meta(), connection.ops.quote_name
     table = quote(opts.db_table)
     if not query.where.children:
         return table, []
@@ -94,17 +262,12 @@ def plain_table(queryset: QuerySet[Any], connection: Any, by_key: bool) -> Compi
         where, where_params = "0 = 1", []
     except FullResultSet:
         return table, []
-    sources, params = [table], []
-    for alias, source in query.alias_map.items():
-        if source.join_type and query.alias_refcount[alias]:
-            text, source_params = compiler.compile(source)
-            sources.append(text)
-            params += source_params
-    params += where_params
-    rows = f"FROM {' '.join(sources)} WHERE ({where})"
+    sources, params = compiler.get_from_clause()
+    params = [*params, *where_params]
+    rows = f"FROM {' '.join(sources) or table} WHERE ({where})"
     # SQLite would compute all of a subquery with joins just to look a few of its rows up.
-    is_probed = by_key and len(sources) > 1 and connection.vendor == "sqlite"
-    if not is_probed and not may_repeat_rows(query):
+    is_probed = by_key and connection.vendor == "sqlite"
+    if len(sources) < 2 or not (is_probed or may_repeat_rows(query)):
         return f"(SELECT {table}.* {rows})", params
     inner, outer = (
         ", ".join(f"{name}.{quote(field.column)}" for field in opts.pk_fields)
@@ -115,17 +278,3 @@ def plain_table(queryset: QuerySet[Any], connection: Any, by_key: bool) -> Compi
     else:
         condition = f"({outer}) IN (SELECT {inner} {rows})"
     return f"(SELECT * FROM {table} mcp_row WHERE {condition})", params
-
-
-def derived_table(queryset: QuerySet[Any], connection: Any, annotations: Iterable[str]) -> Compiled:
-    """Return any queryset as a table whose columns are named like the instances' attributes."""
-    query = queryset.query
-    if not (query.is_sliced or query.distinct_fields):
-        queryset = queryset.order_by()
-    names = [field.attname for field in queryset.model._meta.concrete_fields]
-    query = queryset.values(*names, *annotations).query
-    query.select_for_update = False
-    text, params = query.get_compiler(connection=connection, elide_empty=False).as_sql()
-    if query.combinator_all or (not query.group_by and may_repeat_rows(query)):
-        text = f"SELECT DISTINCT * FROM ({text}) mcp_rows"
-    return f"({text})", params

@@ -12,7 +12,7 @@ from django.utils.text import smart_split, unescape_string_literal
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.inputs.form_data import TRUTH
 from mcp_app.orm.policy.access import Access
-from mcp_app.orm.policy.members import key_members, stores_text
+from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps, to_many_prefixes
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import lookups
@@ -119,7 +119,7 @@ def search_paths(access: Access, scope: Scope) -> Iterator[tuple[Path, str]]:
     declared = scope.resource.get_search_fields(access.request)
     if not declared:
         for member in scope.members.values():
-            if not member.getter and not member.target and stores_text(member.output_field):
+            if not member.target and not member.why_not("search") and member.kind == "string":
                 yield Path((), member), "icontains"
     for name in declared:
         try:

@@ -8,7 +8,7 @@ from django.db.models.functions import Cast
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.policy.access import Access
-from mcp_app.orm.policy.members import Member, key_members, kind_of, value_field
+from mcp_app.orm.policy.members import key_members, kind_of, value_field
 from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read.fragments import (
@@ -32,6 +32,7 @@ class Table(NamedTuple):
     is_plain: bool
     by_key: bool = False  # Its rows are reached by key, one by one, rather than scanned.
     is_gated: bool = True
+    is_checked: bool = False  # Its rows are tried as instances afterwards.
 
     @property
     def sql(self) -> Sql:
@@ -39,7 +40,7 @@ class Table(NamedTuple):
 
     def fill(self, access: Access, connection: Any) -> Compiled:
         scope = access.require(self.model) if self.is_gated else access.behind(self.model)
-        return scope.source.as_table(connection, self.by_key, scope.annotations)
+        return scope.source.as_table(connection, scope.annotations, self.by_key, self.is_checked)
 
 
 class Restriction(NamedTuple):
@@ -73,10 +74,18 @@ class Joins:
 
     @classmethod
     def start(
-        cls, access: Access, scope: Scope, connection: Any = None, *, by_key: bool = False
+        cls,
+        access: Access,
+        scope: Scope,
+        connection: Any = None,
+        *,
+        by_key: bool = False,
+        is_checked: bool = False,
     ) -> Self:
         joins = cls(access, connection or connections[scope.db])
-        root = joins.tables[()] = Table("t0", scope.model, scope.source.is_plain, by_key)
+        root = joins.tables[()] = Table(
+            "t0", scope.model, scope.source.is_plain, by_key, True, is_checked
+        )
         joins.clauses.append(root.sql)
         return joins
 
@@ -164,12 +173,7 @@ class Joins:
         if isinstance(member.expression, Sql):
             return member.expression
         table = self.table(path.steps)
-        return self.of(table, member.field) if member.field else self.annotation(table, member)
+        return self.access.require(table.model).column(table.alias, member, self.connection)
 
-    def annotation(self, table: Table, member: Member) -> Sql:
-        text = f"{table.alias}.{self.connection.ops.quote_name(member.name)}"
-        if member.kind == "decimal" and self.connection.vendor == "sqlite":
-            # SQLite computed it in floating point, and must still compare it as a number.
-            places = member.output_field.decimal_places
-            text = f"CAST({text if places is None else f'ROUND({text}, {places})'} AS NUMERIC)"
-        return Sql(text, (), member.output_field)
+    def scope(self, steps: Steps) -> Scope:
+        return self.access.require(self.table(steps).model)
