@@ -1,5 +1,7 @@
 from django.db import migrations, models
 
+import mcp_app.models.base
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -7,6 +9,19 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AlterModelOptions(
+            name="auditentry",
+            options={
+                "default_permissions": ("view",),
+                "permissions": [("view_changed_values", "Can view the values that calls changed")],
+                "verbose_name": "audit entry",
+                "verbose_name_plural": "audit log",
+            },
+        ),
+        migrations.RemoveConstraint(
+            model_name="switch",
+            name="mcp_app_one_switch",
+        ),
         migrations.AddField(
             model_name="auditentry",
             name="change",
@@ -27,6 +42,13 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="auditentry",
+            name="tenant",
+            field=mcp_app.models.base.TenantField(
+                blank=True, db_default="", default="", editable=False, max_length=150
+            ),
+        ),
+        migrations.AddField(
             model_name="switch",
             name="approval",
             field=models.BooleanField(
@@ -37,6 +59,20 @@ class Migration(migrations.Migration):
             model_name="switch",
             name="masked",
             field=models.BooleanField(db_default=False, default=False, verbose_name="masked"),
+        ),
+        migrations.AddField(
+            model_name="switch",
+            name="tenant",
+            field=mcp_app.models.base.TenantField(
+                blank=True, db_default="", default="", editable=False, max_length=150
+            ),
+        ),
+        migrations.AddField(
+            model_name="token",
+            name="tenant",
+            field=mcp_app.models.base.TenantField(
+                blank=True, db_default="", default="", editable=False, max_length=150
+            ),
         ),
         migrations.AlterField(
             model_name="auditentry",
@@ -54,6 +90,12 @@ class Migration(migrations.Migration):
                 ],
                 max_length=10,
                 verbose_name="outcome",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="switch",
+            constraint=models.UniqueConstraint(
+                fields=("tenant", "server", "key"), name="mcp_app_one_switch"
             ),
         ),
     ]

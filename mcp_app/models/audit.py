@@ -1,12 +1,10 @@
-from typing import ClassVar, Self
-
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.models.base import PrimaryManager
+from mcp_app.models.base import TenantModel
 
 
-class AuditEntry(models.Model):
+class AuditEntry(TenantModel):
     """One call, read or refusal. It names its user and token as text, and so outlives them."""
 
     class Outcome(models.TextChoices):
@@ -37,12 +35,11 @@ class AuditEntry(models.Model):
     wrote = models.BooleanField(_("changed data"))
     duration = models.FloatField(_("duration in milliseconds"))
 
-    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
-
     class Meta:
         verbose_name = _("audit entry")
         verbose_name_plural = _("audit log")
         default_permissions = ("view",)
+        permissions = [("view_changed_values", _("Can view the values that calls changed"))]
         indexes = [
             models.Index(fields=["component", "created_at"], name="mcp_app_audit_component"),
             models.Index(fields=["username", "created_at"], name="mcp_app_audit_username"),

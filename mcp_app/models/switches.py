@@ -1,12 +1,10 @@
-from typing import ClassVar, Self
-
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.models.base import PrimaryManager
+from mcp_app.models.base import TenantModel
 
 
-class Switch(models.Model):
+class Switch(TenantModel):
     """An operator's overrides for one component or field. The row outlives the code."""
 
     # Switched off, this key makes the whole server read-only.
@@ -25,12 +23,12 @@ class Switch(models.Model):
     masked = models.BooleanField(_("masked"), default=False, db_default=False)
     approval = models.BooleanField(_("needs approval"), default=False, db_default=False)
 
-    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
-
     class Meta:
         verbose_name = _("component")
         verbose_name_plural = _("components")
-        constraints = [models.UniqueConstraint(fields=["server", "key"], name="mcp_app_one_switch")]
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "server", "key"], name="mcp_app_one_switch")
+        ]
         default_permissions = ("view",)
         permissions = [
             ("switch_component", _("Can switch components on and off")),

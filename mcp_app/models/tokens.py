@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.models.base import PrimaryManager
+from mcp_app.models.base import TenantManager, TenantModel
 
 PREFIX = "mcp_"
 
@@ -18,7 +18,7 @@ def hash_secret(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-class TokenManager(PrimaryManager["Token"]):
+class TokenManager(TenantManager["Token"]):
     def issue(self, user: Any, **fields: Any) -> tuple["Token", str]:
         """Create a token and return it with its secret, which is not stored."""
         token = self.model(user=user, **fields)
@@ -37,7 +37,7 @@ class TokenManager(PrimaryManager["Token"]):
         return None
 
 
-class Token(models.Model):
+class Token(TenantModel):
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.CASCADE, related_name="mcp_tokens", verbose_name=_("user")
     )
