@@ -23,7 +23,6 @@ from mcp_app.exceptions import ProtocolError
 from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema
 from mcp_app.protocol.tasks import EXTENSION
-from mcp_app.runtime import scheduler
 from mcp_app.testing import CAN_ANSWER, Client, SignedIn
 
 Reply = dict[str, Any]
@@ -115,7 +114,6 @@ class Trial:
         )
 
     def advance(self, task: str) -> dict[str, Any]:
-        scheduler.start_outside_tests()
         try:
             if "run" in self.data and self.form.is_valid():
                 return self.send(params_for(self.component, self.form.arguments))

@@ -1,11 +1,13 @@
 """The tokens of our own OAuth sign-in, which are rows of django-oauth-toolkit.
 
 A grant is one approval by a user. The refresh tokens that descend from it share a family, and it
-stands while one of them is live.
+stands while one of them is live. Each row's ``resource`` holds its server's URL, and a seal.
 """
 
 import hashlib
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -17,11 +19,14 @@ from oauthlib.common import Request
 
 from mcp_app.auth.authenticators import SignInRequest
 from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator
-from mcp_app.auth.standings import primary, usable
+from mcp_app.auth.standings import usable
 from mcp_app.auth.tokens import bearer
 from mcp_app.conf import conf
 from mcp_app.core.addresses import canonical, endpoint_url, issuer_url
+from mcp_app.models.base import primary
+from mcp_app.runtime import scheduler, tenants
 from mcp_app.runtime.request import Caller
+from mcp_app.runtime.transactions import bookkeeping
 
 ACCESS_PREFIX = "mcpat_"
 # The scopes that the sign-in gives, as the toolkit stores them.
@@ -50,8 +55,29 @@ def live_tokens() -> QuerySet[Any]:
     )
 
 
+def seals(user: Any) -> Iterator[str]:
+    """Yield what binds a grant to this tenant and, as a session is bound, to the password.
+
+    Those after the first are for ``SECRET_KEY_FALLBACKS``.
+    """
+    hashes: Iterable[str] = [""]
+    if hasattr(user, "get_session_auth_hash"):
+        hashes = chain([user.get_session_auth_hash()], user.get_session_auth_fallback_hash())
+    for each in hashes:
+        yield f"urn:mcp-app:seal:{checksum(f'{tenants.current().name} {each}')[:32]}"
+
+
+def is_honoured(row: Any) -> bool:
+    """A code or a token from before there were seals gets one when it is next exchanged."""
+    return len(row.resource) == 1 or row.resource[-1] in seals(row.user)
+
+
+def honoured(rows: QuerySet[Any]) -> list[Any]:
+    return list(filter(is_honoured, rows.select_related("user", "application")))
+
+
 def stands(families: list[str]) -> bool:
-    tokens = live_tokens().filter(token_family__in=families).select_related("application")
+    tokens = honoured(live_tokens().filter(token_family__in=families))
     return any(token.application.is_usable(Request("/")) for token in tokens)
 
 
@@ -62,6 +88,14 @@ def usable_access_tokens() -> QuerySet[Any, Any]:
 
 
 usable[AccessToken] = usable_access_tokens
+
+
+def record_use(keys: list[Any]) -> None:
+    with bookkeeping(RefreshToken):
+        primary(RefreshToken).filter(pk__in=set(keys)).update(updated=timezone.now())
+
+
+used = scheduler.Batch(record_use, 5)
 
 
 class OAuthAuthenticator(ScopedAuthenticator):
@@ -79,10 +113,12 @@ class OAuthAuthenticator(ScopedAuthenticator):
         if (
             token is None
             or token.access_token.is_expired()
-            or token.access_token.resource != [audience]
+            or token.access_token.resource[:1] != [audience]
+            or not is_honoured(token)
             or not token.application.is_usable(Request("/", headers=toolkit_headers(request)))
         ):
             raise PermissionDenied
+        used.add(token.pk)
         return self.make_caller(
             token.access_token.scope.split(),
             user=token.user,

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 from django.utils import timezone
@@ -13,6 +14,7 @@ from oauth2_provider.models import (
 from mcp_app import auth
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Switch, Token
+from mcp_app.runtime import tenants
 from tests.auth.flows import SITE, Flow, call, http, register, said
 
 
@@ -206,6 +208,53 @@ def test_a_revoked_grant_ends_calls_renewals_and_jobs(flow, user, how):
     assert "access_token" not in flow.refresh(first).json() | flow.refresh(second).json()
     with pytest.raises(Refusal):
         auth.caller_for(str(user.pk), credential)
+
+
+def test_a_new_password_ends_calls_renewals_jobs_and_codes(flow, user):
+    tokens, code = flow.sign_in(), flow.approve()
+    credential = said(call(tokens["access_token"], "credential"))
+    type(user).objects.update(password="changed with no signal")
+    assert call(tokens["access_token"]).status_code == 401
+    assert "access_token" not in flow.refresh(tokens).json() | flow.redeem(code).json()
+    with pytest.raises(Refusal):
+        auth.caller_for(str(user.pk), credential)
+    user.refresh_from_db()
+    flow.browser.force_login(user)
+    assert "No application is connected" in flow.browser.get("/mcp/account/").text
+    assert said(call(flow.sign_in()["access_token"])) == user.username
+
+
+def test_a_connection_outlasts_a_change_of_secret_key_as_a_session_does(flow, settings):
+    tokens = flow.sign_in()
+    settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "new", [settings.SECRET_KEY]
+    tokens = flow.refresh(tokens).json()
+    settings.SECRET_KEY_FALLBACKS = []
+    assert call(tokens["access_token"]).status_code == 200
+
+
+def test_a_grant_without_a_seal_works_and_gets_one(flow, user):
+    tokens = flow.sign_in()
+    for model in (AccessToken, RefreshToken):
+        model.objects.update(resource=[f"{SITE}/mcp"])
+    assert call(tokens["access_token"]).status_code == 200
+    tokens = flow.refresh(tokens).json()
+    type(user).objects.update(password="another")
+    assert call(tokens["access_token"]).status_code == 401
+
+
+def test_a_grant_counts_only_in_its_own_tenant(flow):
+    tokens = flow.sign_in()
+    with patch.object(tenants, "current", lambda: tenants.Tenant(name="other")):
+        assert call(tokens["access_token"]).status_code == 401
+        assert "access_token" not in flow.refresh(tokens).json()
+    assert call(tokens["access_token"]).status_code == 200
+
+
+def test_a_call_counts_as_a_use(flow):
+    token = flow.sign_in()["access_token"]
+    RefreshToken.objects.update(updated=ago(days=1))
+    call(token)
+    assert RefreshToken.objects.get().updated > ago(minutes=1)
 
 
 @pytest.mark.parametrize("choice", ["read", "write"])

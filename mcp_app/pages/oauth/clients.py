@@ -26,10 +26,10 @@ from oauthlib.uri_validate import is_absolute_uri
 
 from mcp_app.auth.limits import Limiter, too_many
 from mcp_app.auth.oauth import toolkit_headers
-from mcp_app.auth.standings import primary
 from mcp_app.conf import conf
 from mcp_app.core.addresses import is_loopback
 from mcp_app.exceptions import quote
+from mcp_app.models.base import primary
 from mcp_app.models.tokens import hash_secret
 from mcp_app.runtime.transactions import bookkeeping
 

@@ -26,11 +26,13 @@ from mcp_app.auth.oauth import (
     AccessToken,
     RefreshToken,
     checksum,
+    honoured,
     live_tokens,
+    seals,
 )
 from mcp_app.auth.scopes import READ, WRITE
-from mcp_app.auth.standings import primary
 from mcp_app.conf import conf
+from mcp_app.models.base import primary
 from mcp_app.pages.oauth import clients
 from mcp_app.runtime.transactions import bookkeeping
 
@@ -71,12 +73,12 @@ def end_link(user: Any, client: Any, link: str) -> None:
     end(token for token in held if token.token_family.hex.startswith(link))
 
 
-def end_writing(user: Any, client: Any, audience: list[str]) -> None:
-    for code in codes().filter(user=user, application=client).exclude(scope=READ):
-        if code.resource == audience:
+def end_writing(user: Any, client: Any, audience: str) -> None:
+    for code in honoured(codes().filter(user=user, application=client).exclude(scope=READ)):
+        if audience in code.resource:
             code.delete()
     held = live_tokens().filter(user=user, application=client).exclude(access_token__scope=READ)
-    end(token for token in held if token.resource == audience)
+    end(token for token in honoured(held) if audience in token.resource)
 
 
 def link_of(asked: Any) -> str:
@@ -89,7 +91,7 @@ def deny(user: Any, asked: Any) -> None:
         end_link(user, asked.client, link_of(asked))
 
 
-def approve(user: Any, asked: Any, audience: list[str], *, may_write: bool) -> str:
+def approve(user: Any, asked: Any, audience: str, *, may_write: bool) -> str:
     """Return the code for oauthlib's validated request."""
     code = secrets.token_urlsafe(32)
     with locking(asked.client):
@@ -105,7 +107,7 @@ def approve(user: Any, asked: Any, audience: list[str], *, may_write: bool) -> s
             scope=f"{READ} {WRITE}" if may_write else READ,
             code_challenge=asked.code_challenge,
             code_challenge_method=asked.code_challenge_method,
-            resource=audience,
+            resource=[audience, next(seals(user))],
         )
     return code
 
@@ -143,7 +145,8 @@ def issue(source: Any, scope: str, family: UUID, replaces: Any = None) -> dict[s
     """Store a pair of tokens like ``source``, a code or a token, and return the client's reply."""
     access, refresh = (p + secrets.token_urlsafe(32) for p in (ACCESS_PREFIX, REFRESH_PREFIX))
     lifetime = max(int(conf.OAUTH_TOKEN_LIFETIME), 1)
-    same = {"user": source.user, "application": source.application, "resource": source.resource}
+    resource = [source.resource[0], next(seals(source.user))]
+    same = {"user": source.user, "application": source.application, "resource": resource}
     row = primary(AccessToken).create(
         token_checksum=checksum(access),
         scope=scope,
@@ -170,12 +173,12 @@ class Connection:
 
 def connections(user: Any) -> list[Connection]:
     by_client = defaultdict(list)
-    for token in live_tokens().filter(user=user).select_related("application", "access_token"):
+    for token in honoured(live_tokens().filter(user=user).select_related("access_token")):
         by_client[token.application].append(token)
     found = [
         Connection(
             client=clients.identify(client),
-            servers=sorted({url for token in held for url in token.resource}),
+            servers=sorted({token.resource[0] for token in held}),
             may_write=any(WRITE in token.access_token.scope for token in held),
             last_used_at=max(token.updated for token in held),
         )
@@ -185,10 +188,9 @@ def connections(user: Any) -> list[Connection]:
 
 
 def disconnect(user: Any, key: str) -> None:
-    for rows in (codes(), live_tokens()):
-        for row in rows.filter(user=user).select_related("application"):
-            if str(row.application_id) == key:
-                with locking(row.application):
-                    codes().filter(user=user, application=row.application).delete()
-                    end(live_tokens().filter(user=user, application=row.application))
-                return
+    rows = [*honoured(codes().filter(user=user)), *honoured(live_tokens().filter(user=user))]
+    for client in {row.application for row in rows if str(row.application_id) == key}:
+        with locking(client):
+            for code in honoured(codes().filter(user=user, application=client)):
+                code.delete()
+            end(honoured(live_tokens().filter(user=user, application=client)))

@@ -7,8 +7,8 @@ from django.utils import timezone
 from oauth2_provider.models import get_grant_model
 
 from mcp_app.auth.oauth import RefreshToken
-from mcp_app.auth.standings import primary
 from mcp_app.conf import conf
+from mcp_app.models.base import primary
 from mcp_app.pages.oauth.clients import GRANT_TYPE, Application
 from mcp_app.runtime import scheduler
 from mcp_app.runtime.transactions import bookkeeping

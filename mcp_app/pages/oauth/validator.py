@@ -14,12 +14,18 @@ from oauthlib.common import Request
 from oauthlib.oauth2 import AuthorizationCodeGrant, RefreshTokenGrant, RequestValidator
 from oauthlib.oauth2.rfc6749 import errors
 
-from mcp_app.auth.oauth import ACCESS_PREFIX, OAuthAuthenticator, RefreshToken, checksum
+from mcp_app.auth.oauth import (
+    ACCESS_PREFIX,
+    OAuthAuthenticator,
+    RefreshToken,
+    checksum,
+    is_honoured,
+)
 from mcp_app.auth.scopes import READ, WRITE, issuers_for
-from mcp_app.auth.standings import primary
 from mcp_app.auth.users import may_sign_in
 from mcp_app.core.addresses import canonical, endpoint_url, site_url
 from mcp_app.core.registry import DEFAULT, Registry, served
+from mcp_app.models.base import primary
 from mcp_app.pages.oauth import clients, grants
 
 CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
@@ -65,7 +71,10 @@ class Validator(RequestValidator):  # type: ignore[misc]
         is_renewal = request.grant_type == "refresh_token"
         grant = RefreshTokenGrant(self) if is_renewal else AuthorizationCodeGrant(self)
         grant.validate_token_request(request)
-        if request.resource and self.audience(self.find_server(request)) != self.source.resource:
+        if (
+            request.resource
+            and self.audience(self.find_server(request)) not in self.source.resource
+        ):
             description = "The resource is not the one that the user approved."
             raise errors.CustomOAuth2Error("invalid_target", description, request=request)
         if is_renewal:
@@ -85,8 +94,8 @@ class Validator(RequestValidator):  # type: ignore[misc]
             raise errors.CustomOAuth2Error("invalid_target", description, request=request)
         return server
 
-    def audience(self, server: Registry) -> list[str]:
-        return [canonical(endpoint_url(server, self.http_request))]
+    def audience(self, server: Registry) -> str:
+        return canonical(endpoint_url(server, self.http_request))
 
     # Clients
 
@@ -140,7 +149,9 @@ class Validator(RequestValidator):  # type: ignore[misc]
     def validate_code(self, client_id: str, code: str, client: Any, request: Any) -> bool:
         waiting = grants.codes().select_related("user", "application")
         self.source = waiting.filter(code=code, application=client).first()
-        return self.source is not None and may_sign_in(self.source.user)
+        return (
+            self.source is not None and is_honoured(self.source) and may_sign_in(self.source.user)
+        )
 
     def get_code_challenge(self, code: str, request: Any) -> str:
         return str(self.source.code_challenge)
@@ -156,7 +167,7 @@ class Validator(RequestValidator):  # type: ignore[misc]
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any) -> bool:
         tokens = primary(RefreshToken).select_related("user", "application")
         self.source = tokens.filter(token_checksum=refresh_token, application=client).first()
-        if self.source is None:
+        if self.source is None or not is_honoured(self.source):
             return False
         if grants.current_for(self.source) is None:
             # Either the client or a thief has a token from before, and we cannot tell which.
