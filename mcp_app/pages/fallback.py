@@ -41,3 +41,20 @@ def handler(kind: type[ASGIPages | WSGIPages]) -> Any:
 
 def is_page(path: str) -> bool:
     return f"{path}/".startswith(f"{account_path()}/")
+
+
+def asgi_pages(application: Any) -> Any:
+    async def route(scope: Any, receive: Any, send: Any) -> None:
+        prefix = (settings.FORCE_SCRIPT_NAME or scope.get("root_path", "")).rstrip("/")
+        is_ours = scope["type"] == "http" and is_page(scope["path"].removeprefix(prefix))
+        await ((is_ours and handler(ASGIPages)) or application)(scope, receive, send)
+
+    return route
+
+
+def wsgi_pages(application: Any) -> Any:
+    def route(environ: Any, start_response: Any) -> Any:
+        is_ours = is_page(environ.get("PATH_INFO", ""))
+        return ((is_ours and handler(WSGIPages)) or application)(environ, start_response)
+
+    return route
