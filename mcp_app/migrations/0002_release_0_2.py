@@ -1,6 +1,5 @@
-from django.db import migrations, models
-
 import mcp_app.models.base
+from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
