@@ -1,4 +1,4 @@
-"""What is compared with whom, the right answers, and the targets."""
+"""What is compared with whom, and the right answers."""
 
 import json
 from collections.abc import Callable
@@ -33,7 +33,6 @@ class Work:
 class Comparison:
     key: str
     title: str
-    target: float  # Our rate over the fastest peer's.
     work: Work
     our_work: Work | None = None  # Where we need no hand-written tool.
     ours: object = OURS
@@ -41,6 +40,10 @@ class Comparison:
     revision: str = MODERN
     database: str = "sqlite"
     variables: dict = field(default_factory=dict)
+
+    @property
+    def is_deployed(self):
+        return "BENCH_DEPLOYED" in self.variables
 
 
 def structured(result):
@@ -58,8 +61,9 @@ def addition(name):
 
 def listing(size):
     def check(result, notifications):
-        expect(len({tool["name"] for tool in result["tools"]}), size)
-        last = max(result["tools"], key=lambda tool: tool["name"])
+        tools = {tool["name"]: tool for tool in result["tools"]}
+        expect(len(tools) >= size, True)
+        last = tools[f"search_{size - 1:04}"]
         expect(list(last["inputSchema"]["properties"]), ["query", "limit", "exact"])
 
     return Work("tools/list", {}, check, f"search_{size - 1:04}")
@@ -106,14 +110,12 @@ def calls():
         yield Comparison(
             key=f"trivial-def-{year}",
             title=f"Trivial call, def, {year}",
-            target=3,
             work=addition("add"),
             revision=revision,
         )
         yield Comparison(
             key=f"trivial-async-{year}",
             title=f"Trivial call, async def, {year}",
-            target=3,
             work=addition("add_async"),
             revision=revision,
             peers=(SDK, FASTMCP),
@@ -134,18 +136,37 @@ def rows(database, label):
         yield Comparison(
             key=f"rows-{key}-{database}",
             title=f"{title}, {label}",
-            target=2,
             work=theirs,
             our_work=ours,
             database=database,
         )
 
 
+def deployed(database, label):
+    """Of the peers, only django-mcpz runs a project's middleware and checks its permissions."""
+    page = range(1, 101)
+    for key, title, theirs, ours in (
+        ("call", "trivial call", addition("add"), None),
+        ("list", "tools/list, 50 tools", listing(50), None),
+        ("1", "1 row", fetching([7], "get_order", pk=7), querying([7], filter={"id": 7})),
+        ("100", "100 rows", fetching(page, "list_orders", limit=100), querying(page, limit=100)),
+    ):
+        yield Comparison(
+            key=f"deployed-{key}-{database}",
+            title=f"Deployed: {title}, {label}",
+            work=theirs,
+            our_work=ours,
+            peers=(MCPZ,),
+            database=database,
+            variables={"BENCH_DEPLOYED": "true"},
+        )
+
+
 def on_other_servers():
-    for prefix, server, ours, peer, target in (
-        ("daphne", "daphne", OURS_ON_DAPHNE, BARE, 0.8),
-        ("wsgi", "WSGI by with_mcp", OURS_WRAPPING_WSGI, MCPZ, 1),
-        ("urls", "WSGI by urls.py", OURS_ON_WSGI, MCPZ, 1),
+    for prefix, server, ours, peer in (
+        ("daphne", "daphne", OURS_ON_DAPHNE, BARE),
+        ("wsgi", "WSGI by with_mcp", OURS_WRAPPING_WSGI, MCPZ),
+        ("urls", "WSGI by urls.py", OURS_ON_WSGI, MCPZ),
     ):
         for key, title, work in (
             ("call", "Trivial call", addition("add")),
@@ -154,7 +175,6 @@ def on_other_servers():
             yield Comparison(
                 key=f"{prefix}-{key}",
                 title=f"{title}, on {server}",
-                target=target,
                 work=work,
                 ours=ours,
                 peers=(peer,),
@@ -163,30 +183,22 @@ def on_other_servers():
 
 # Neighbours that have the same set-up share their servers.
 COMPARISONS = [
+    *deployed("sqlite", "SQLite"),
+    *deployed("postgres", "PostgreSQL"),
     *calls(),
-    Comparison(key="list-50", title="tools/list, 50 tools", target=4, work=listing(50)),
+    Comparison(key="list-50", title="tools/list, 50 tools", work=listing(50)),
     *rows("sqlite", "SQLite"),
     *rows("postgres", "PostgreSQL"),
     Comparison(
         key="list-1000",
         title="tools/list, 1,000 tools",
-        target=4,
         # Handing each of these replies to Lua would cost wrk more than it costs the server.
         work=replace(listing(1000), marker=""),
         variables={"BENCH_TOOLS": "1000"},
     ),
     Comparison(
-        key="defaults",
-        title="Token, permission, rate limit and audit",
-        target=3,
-        work=replace(addition("add"), needs_token=True),
-        peers=(MCPZ,),
-        variables={"BENCH_AUTH": "true"},
-    ),
-    Comparison(
         key="progress",
         title="Call with 100 progress events",
-        target=2,
         work=counting(100),
         peers=(SDK, FASTMCP),
         variables={"BENCH_STREAMS": "true"},

@@ -1,5 +1,6 @@
--- wrk ... -- BODY MARKER ID: posts BODY with ids that count up from ID, and counts the replies
--- that lack MARKER. With an empty MARKER, replies are only weighed.
+-- wrk ... -- BODY MARKER ID [TOKENS]: posts BODY with ids that count up from ID, and counts the
+-- replies that lack MARKER. With an empty MARKER, replies are only weighed. With TOKENS, a file,
+-- each request has the next line for its token, and a request id of its own.
 local threads = {}
 
 function setup(thread)
@@ -12,10 +13,20 @@ function init(args)
   if marker == "" then
     response = nil
   end
+  tokens = {}
+  if args[4] then
+    for token in io.lines(args[4]) do
+      table.insert(tokens, "Bearer " .. token)
+    end
+  end
 end
 
 function request()
   id = id + 1
+  if #tokens > 0 then
+    wrk.headers["Authorization"] = tokens[id % #tokens + 1]
+    wrk.headers["X-Request-ID"] = string.format("%032x", id)
+  end
   return wrk.format("POST", nil, nil, string.format('{"id":%d%s', id, rest))
 end
 

@@ -34,14 +34,16 @@ def children_cpu_seconds():
     return usage.ru_utime + usage.ru_stime
 
 
-def run(server, headers, body, *, marker, size, seconds):
+def run(server, headers, body, *, marker, size, seconds, tokens=None):
     """Load the server. Every reply must hold ``marker``, which no error does.
 
     Without a marker, the replies must come to ``size`` bytes each, where an error is tiny.
+    ``tokens`` is a file of them, which the requests take in turn.
     """
     command = [program("wrk"), "-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout=60"]
     command += [f"--header={name}: {value}" for name, value in headers.items()]
     command += [f"--script={SCRIPT}", server.url, "--", body, marker, str(next(first_ids))]
+    command += [tokens] if tokens else []
     before, wrk_before = server.cpu_seconds(), children_cpu_seconds()
     output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     cpu, wrk_cpu = server.cpu_seconds() - before, children_cpu_seconds() - wrk_before

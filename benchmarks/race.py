@@ -4,6 +4,7 @@ import math
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
 from benchmarks import load
 from benchmarks.comparisons import Comparison
@@ -29,10 +30,6 @@ class Outcome:
     def ratio(self):
         return self.ours.rate / self.timings[self.fastest_peer].rate
 
-    @property
-    def is_on_target(self):
-        return self.ratio >= self.comparison.target
-
 
 def is_far_behind(peer, timings):
     """One run is enough of a peer that needs half as much CPU again as another."""
@@ -54,17 +51,19 @@ class Race(ExitStack):
         self.callback(self.stop_servers)
         return self
 
-    def database(self, kind):
+    def database(self, comparison):
         """Return the URL of a filled database, which every server shares."""
+        kind = comparison.database, comparison.is_deployed
         if kind not in self.databases:
-            if kind == "postgres":
+            folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+            if comparison.database == "postgres":
                 url = self.enter_context(Postgres()).url
             else:
-                url = f"sqlite:///{self.enter_context(tempfile.TemporaryDirectory())}/db.sqlite3"
+                url = f"sqlite:///{folder}/db.sqlite3"
+            variables = {"BENCH_DATABASE_URL": url, **comparison.variables}
             for package in (OURS, MCPZ):
-                self.tokens[kind, package.name] = package.output(
-                    "benchmarks.host.prepare", variables={"BENCH_DATABASE_URL": url}
-                )
+                self.tokens[url, package.name] = path = folder / package.name
+                path.write_text(package.output("benchmarks.host.prepare", variables=variables))
             self.databases[kind] = url
         return self.databases[kind]
 
@@ -73,7 +72,7 @@ class Race(ExitStack):
             self.servers.popitem()[1].stop()
 
     def start_servers(self, comparison, contestants):
-        url = self.database(comparison.database)
+        url = self.database(comparison)
         setup = {"BENCH_DATABASE_URL": url, **self.variables, **comparison.variables}
         if setup != self.setup:
             self.stop_servers()
@@ -86,7 +85,9 @@ class Race(ExitStack):
     def checked_request(self, comparison, contestant):
         """Return the request to time, once the server has answered it rightly."""
         work = (contestant is comparison.ours and comparison.our_work) or comparison.work
-        token = self.tokens[comparison.database, contestant.name] if work.needs_token else None
+        needs_token = work.needs_token or comparison.is_deployed
+        tokens = self.tokens[self.database(comparison), contestant.name] if needs_token else None
+        token = tokens and tokens.read_text().split()[0]
         url = self.servers[contestant].url
         with Connection(url, token=token, revision=comparison.revision) as connection:
             headers, body = connection.encode(work.method, work.params)
@@ -99,6 +100,8 @@ class Race(ExitStack):
         enough = math.ceil(min(latencies) * load.CONNECTIONS * 20)
         seconds = max(self.seconds, min(enough, 4))
         right = {"marker": work.marker, "size": len(response.content)}
+        if comparison.is_deployed:  # Long enough for every user to call, and to be audited.
+            seconds, right["tokens"] = max(seconds, 3), tokens
         return {"headers": headers, "body": body, "seconds": seconds, **right}
 
     def run(self, comparison):

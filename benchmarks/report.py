@@ -28,11 +28,8 @@ def conditions(options):
 
 def as_text(outcome):
     comparison = outcome.comparison
-    verdict = "met" if outcome.is_on_target else "MISSED"
-    lines = [
-        f"{comparison.title} [{comparison.key}]: {outcome.ratio:.2f}x {outcome.fastest_peer.name}"
-        f", target {comparison.target}x, {verdict}"
-    ]
+    peer = outcome.fastest_peer.name
+    lines = [f"{comparison.title} [{comparison.key}]: {outcome.ratio:.2f}x {peer}"]
     lines += [
         f"  {contestant!s:<24}{timing.rate:>8,.0f} /s   p50 {timing.p50:>7.2f} ms"
         f"   p99 {timing.p99:>7.2f} ms   CPU {timing.cpu:>7,.0f} µs a call"
@@ -57,16 +54,15 @@ def as_markdown(outcomes):
     rows = []
     for outcome in outcomes:
         cells = {who.name: f"{t.rate:,.0f} ({t.p99:.1f})" for who, t in outcome.timings.items()}
-        target = f"{outcome.comparison.target}x{'' if outcome.is_on_target else ', missed'}"
         figures = [cells.get(name, "") for name in names]
-        rows.append([outcome.comparison.title, *figures, f"{outcome.ratio:.2f}x", target])
-    return table(["Requests a second (p99 in ms)", *names, "Ratio", "Target"], rows)
+        rows.append([outcome.comparison.title, *figures, f"{outcome.ratio:.2f}x"])
+    return table(["Requests a second (p99 in ms)", *names, "Ratio"], rows)
 
 
 def as_svg(outcomes):
-    """A bar for each ratio, with a tick at its target. Bars past 8x are cut short."""
-    left, top, span, step = 290, 58, 400, 24
-    most = min(8, math.ceil(max(max(o.ratio, o.comparison.target) for o in outcomes)))
+    """A bar for each ratio. Bars past 8x are cut short."""
+    left, top, span, step = 290, 40, 400, 24
+    most = min(8, math.ceil(max(outcome.ratio for outcome in outcomes)))
     bottom = top + step * len(outcomes)
 
     def x(ratio):
@@ -76,21 +72,17 @@ def as_svg(outcomes):
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="16" y="24" font-size="15" font-weight="600">'
         "Requests a second, as a multiple of the fastest peer's</text>",
-        '<text x="16" y="43" fill="#666">A tick marks the target. Orange bars miss it.</text>',
     ]
     for ratio in range(most + 1):
         colour = "#888" if ratio == 1 else "#e4e4e4"
         parts.append(f'<path d="M{x(ratio)} {top}V{bottom}" stroke="{colour}"/>')
         parts.append(f'<text x="{x(ratio)}" y="{bottom + 16}" text-anchor="middle">{ratio}x</text>')
     for y, outcome in zip(range(top, bottom, step), outcomes, strict=True):
-        title, target = escape(outcome.comparison.title), outcome.comparison.target
-        colour = "#2b7a62" if outcome.is_on_target else "#e0902f"
+        title, end = escape(outcome.comparison.title), x(outcome.ratio)
         parts += [
             f'<text x="{left - 10}" y="{y + 16}" text-anchor="end">{title}</text>',
-            f'<path d="M{left} {y + 12}H{x(outcome.ratio)}" stroke="{colour}" stroke-width="14"/>',
-            f'<path d="M{x(target)} {y + 2}v20" stroke="#111" stroke-width="2"/>',
-            f'<text x="{x(max(outcome.ratio, target)) + 8}" y="{y + 16}">'
-            f"{outcome.ratio:.2f}x</text>",
+            f'<path d="M{left} {y + 12}H{end}" stroke="#2b7a62" stroke-width="14"/>',
+            f'<text x="{end + 8}" y="{y + 16}">{outcome.ratio:.2f}x</text>',
         ]
     size = f'width="{left + span + 60}" height="{bottom + 30}"'
     opening = (

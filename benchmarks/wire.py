@@ -25,6 +25,8 @@ class Connection(httpx.Client):
         self.sent_headers = {
             "Accept": "application/json, text/event-stream",
             "Content-Type": "application/json",
+            "Accept-Language": "en-GB,en;q=0.9",
+            "X-Tenant": "acme",
         }
         if token:
             self.sent_headers["Authorization"] = f"Bearer {token}"

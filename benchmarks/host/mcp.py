@@ -5,7 +5,7 @@ from benchmarks.host.models import Order
 from benchmarks.host.sample import FIELDS
 from mcp_app import Context, ModelResource, mcp
 
-mcp.add_tool(work.add, permission="host.view_order" if settings.BENCH_AUTH else None)
+mcp.add_tool(work.add, permission=settings.BENCH_PERMISSION)
 mcp.add_tool(work.add_async)
 
 
@@ -22,9 +22,9 @@ class OrderResource(ModelResource):
     fields = FIELDS
 
     def get_queryset(self, request):
-        return work.current_orders()
+        return work.current_orders(request)
 
 
-# The model's tools are not listed to the anonymous caller whose list is timed.
+# A caller with a token is listed the model's tools besides.
 for name in work.filler_names(besides=3):
-    mcp.add_tool(work.filler, name=name)
+    mcp.add_tool(work.filler, name=name, permission=settings.BENCH_PERMISSION)

@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.db import models
 
 
@@ -9,6 +10,16 @@ class Order(models.Model):
     total = models.DecimalField(max_digits=10, decimal_places=2)
     placed_at = models.DateTimeField()
     archived = models.BooleanField(default=False)
+    team = models.IntegerField(default=1)
 
     def __str__(self):
         return self.reference
+
+
+class Membership(models.Model):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE)
+    tenant = models.IntegerField()
+    team = models.IntegerField()
+
+    def __str__(self):
+        return f"Team {self.team}"

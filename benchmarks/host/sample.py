@@ -5,6 +5,8 @@ from decimal import Decimal
 
 FIELDS = ["id", "reference", "customer", "status", "quantity", "total", "placed_at"]
 COUNT = 5000
+USERS = 2000
+TENANTS = {"acme": 1, "globex": 2}
 
 
 def order(number):

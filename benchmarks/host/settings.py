@@ -27,6 +27,11 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
+BENCH_DEPLOYED = env.bool("BENCH_DEPLOYED", False)
+if BENCH_DEPLOYED:
+    MIDDLEWARE.insert(2, "django.middleware.locale.LocaleMiddleware")
+    MIDDLEWARE.insert(0, "benchmarks.host.middleware.request_ids")
+    MIDDLEWARE.append("benchmarks.host.middleware.tenants")
 if env.bool("BENCH_NO_MIDDLEWARE", False):
     MIDDLEWARE = []
 
@@ -52,11 +57,15 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
         "transaction_mode": "IMMEDIATE",
     }
 
-BENCH_AUTH = env.bool("BENCH_AUTH", False)
+BENCH_AUTH = env.bool("BENCH_AUTH", BENCH_DEPLOYED)
+BENCH_PERMISSION = "host.view_order" if BENCH_AUTH else None
 BENCH_STREAMS = env.bool("BENCH_STREAMS", False)
 BENCH_TOOLS = env.int("BENCH_TOOLS", 50)
 
-if BENCH_AUTH:
+if BENCH_DEPLOYED:
+    MCP = {}
+elif BENCH_AUTH:
     MCP = {"RATE_LIMIT": "100000000/minute"}  # The limiter counts, and never refuses.
 else:
     MCP = {"ALLOW_ANONYMOUS": True, "AUDIT": False, "RATE_LIMIT": None}  # As the peers are.
+    MCP["MAX_RESULT_CHARS"] = 1_000_000  # A thousand rows in one page.

@@ -4,12 +4,23 @@ from typing import Any
 
 from django.conf import settings
 
-from benchmarks.host.models import Order
+from benchmarks.host.models import Membership, Order
 from benchmarks.host.sample import FIELDS
 
 
-def current_orders():
-    return Order.objects.filter(archived=False)
+def current_orders(request=None):
+    if not settings.BENCH_DEPLOYED:
+        return Order.objects.filter(archived=False)
+    memberships = Membership.objects.filter(user=request.user, tenant=request.tenant)
+    return Order.objects.filter(archived=False, team__in=memberships.values("team"))
+
+
+def one_order(request, pk):
+    return {"rows": list(current_orders(request).filter(pk=pk).values(*FIELDS))}
+
+
+def first_orders(request, limit):
+    return {"rows": list(current_orders(request).order_by("pk").values(*FIELDS)[:limit])}
 
 
 def add(a: int, b: int) -> dict[str, int]:
@@ -24,12 +35,12 @@ async def add_async(a: int, b: int) -> dict[str, int]:
 
 def get_order(pk: int) -> dict[str, Any]:
     """Fetch an order."""
-    return {"rows": list(current_orders().filter(pk=pk).values(*FIELDS))}
+    return one_order(None, pk)
 
 
 def list_orders(limit: int) -> dict[str, Any]:
     """Fetch the first orders."""
-    return {"rows": list(current_orders().order_by("pk").values(*FIELDS)[:limit])}
+    return first_orders(None, limit)
 
 
 def filler(query: str, limit: int = 10, exact: bool = False) -> str:

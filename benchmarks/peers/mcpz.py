@@ -10,6 +10,7 @@ from benchmarks.host import work
 
 server = MCPServer(name="peer", version="1", auth=token_auth if settings.BENCH_AUTH else public)
 urlpatterns = [path("mcp", server)]
+permission = settings.BENCH_PERMISSION
 
 Add = msgspec.defstruct("Add", [("a", int), ("b", int)])
 Get = msgspec.defstruct("Get", [("pk", int)])
@@ -17,19 +18,19 @@ List = msgspec.defstruct("List", [("limit", int)])
 Search = msgspec.defstruct("Search", [("query", str), ("limit", int, 10), ("exact", bool, False)])
 
 
-@server.tool(description=work.add.__doc__)
+@server.tool(description=work.add.__doc__, permission=permission)
 def add(request, params: Add):
     return work.add(params.a, params.b)
 
 
-@server.tool(description=work.get_order.__doc__)
+@server.tool(description=work.get_order.__doc__, permission=permission)
 def get_order(request, params: Get):
-    return work.get_order(params.pk)
+    return work.one_order(request, params.pk)
 
 
-@server.tool(description=work.list_orders.__doc__)
+@server.tool(description=work.list_orders.__doc__, permission=permission)
 def list_orders(request, params: List):
-    return work.list_orders(params.limit)
+    return work.first_orders(request, params.limit)
 
 
 def filler(request, params: Search):
@@ -37,4 +38,4 @@ def filler(request, params: Search):
 
 
 for name in work.filler_names(besides=3):
-    server.tool(name=name, description=work.filler.__doc__)(filler)
+    server.tool(name=name, description=work.filler.__doc__, permission=permission)(filler)
