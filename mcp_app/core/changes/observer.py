@@ -1,0 +1,376 @@
+"""Watching one call's statements, and working out which rows they changed.
+
+A row is read, and locked, just before the first statement that changes it, and once more at the
+end. That needs no signal receiver, so the project's other writes pay nothing for it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import chain, count
+from typing import Any, NamedTuple, Self
+
+from django.conf import settings
+from django.db import connections
+
+from mcp_app.conf import conf
+from mcp_app.core.changes.statements import Op, Statement, is_rowless, parse
+from mcp_app.core.changes.tables import Image, Key, Table, find_model, table_of
+from mcp_app.runtime.statements import Effect, effect_of
+
+MAX_BYTES = 32 * 1024 * 1024
+# Django's own records of a request. They are neither reported nor taken back.
+BOOKKEEPING = {"admin.logentry", "contenttypes.contenttype", "sessions.session"}
+
+TOO_MANY = "It changed more rows than are kept."
+NOT_FOLLOWED = "It ran SQL whose rows cannot be told."
+NOT_UNDERSTOOD = "It ran SQL whose tables cannot be told."
+INTERLEAVED = "It ran outside a transaction, and its rows were changed or rolled back meanwhile."
+
+
+@dataclass(slots=True)
+class Step:
+    """A row as it was before a statement; None if it did not exist."""
+
+    table: Table
+    key: Key
+    image: Image | None
+    order: int
+
+
+class Gap(NamedTuple):
+    """A kind of change of which only the number of rows is known."""
+
+    table: Table | None
+    op: Op
+    reason: str
+    columns: tuple[str, ...] = ()  # Those that an update sets.
+
+
+@dataclass(eq=False)
+class RowChange:
+    """What became of one row of one table."""
+
+    table: Table
+    key: Key
+    # Its earlier states, each with its place among all rows'. Going back through these in turn
+    # breaks no constraint, where going straight to the first could: think of swapping two names.
+    steps: list[tuple[int, Image | None]]
+    after: Image | None
+
+    @property
+    def before(self) -> Image | None:
+        return self.steps[0][1]
+
+    @property
+    def op(self) -> Op:
+        return "create" if self.before is None else "delete" if self.after is None else "update"
+
+    @cached_property
+    def pk(self) -> Any:
+        return self.table.pk_of(self.key)
+
+    @cached_property
+    def changed(self) -> list[str]:
+        """The ``attname`` of each field that was set, changed or lost."""
+        if self.before is None or self.after is None:
+            return list(self.before or self.after or ())
+        return self.table.differences(self.before, self.after)
+
+
+@dataclass
+class Observation:
+    rows: list[RowChange] = field(default_factory=list)
+    gaps: Counter[Gap] = field(default_factory=Counter)
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.gaps)
+
+    @property
+    def incomplete(self) -> str:
+        """Why ``rows`` is not all that happened; empty if it is."""
+        return " ".join(sorted({gap.reason for gap in self.gaps}))
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """Return the number of rows by operation and model. An unknown table's label is empty."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for row in self.rows:
+            counts[row.op][row.table.label] += 1
+        for gap, rows in (+self.gaps).items():
+            counts[gap.op][gap.table.label if gap.table else ""] += rows
+        return {op: dict(labels) for op, labels in counts.items()}
+
+
+class Observer:
+    """An execute wrapper. As a context manager it wraps each of this thread's connections.
+
+    It must run inside whatever begins the transaction, and ``finish()`` before that commits.
+    Where there is no such transaction, ``atomic`` is false. One that is entered within another
+    takes its place until it exits.
+    """
+
+    change_id = ""  # Once it is stored, by this observer or by one within it.
+    is_paused = False
+
+    def __init__(self, *, atomic: bool = True):
+        self.atomic = atomic
+        # By database, since each rolls back on its own.
+        self.journals: dict[str, list[Step]] = defaultdict(list)
+        self.gaps: dict[str, Counter[Gap]] = {}
+        self.savepoints: dict[tuple[str, str], tuple[int, Counter[Gap]]] = {}
+        self.latest: dict[tuple[Table, Key], Step] = {}
+        # With no lock to keep others out: each row as our last statement left it.
+        self.left: dict[tuple[Table, Key], Image | None] = {}
+        self.clock = count()
+        self.steps = self.size = 0
+        self.written = 0  # A row counts each time.
+
+    def __enter__(self) -> Self:
+        self.connections: list[Any] = connections.all()
+        wrappers = self.connections[0].execute_wrappers
+        self.outer = [w for w in wrappers if isinstance(w, Observer) and not w.is_paused]
+        for other in self.outer:
+            other.is_paused = True
+        for connection in self.connections:
+            connection.execute_wrappers.append(self)
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        for connection in self.connections:
+            connection.execute_wrappers.remove(self)
+        for other in self.outer:
+            other.is_paused = False
+            if error is None:
+                other.change_id = self.change_id or other.change_id
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.is_paused = True
+        try:
+            yield
+        finally:
+            self.is_paused = False
+
+    def __call__(
+        self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any
+    ) -> Any:
+        if self.is_paused:
+            return execute(sql, params, many, context)
+        connection, cursor = context["connection"], context["cursor"]
+        is_text = isinstance(sql, str)
+        if effect_of(sql, connection) is not Effect.WRITES or (is_text and is_rowless(sql)):
+            result = execute(sql, params, many, context)
+            if is_text and sql.startswith(("SAVEPOINT ", "RELEASE ", "ROLLBACK TO ")):
+                self.follow_savepoint(connection.alias, sql)
+            return result
+        statement = (parse_short if len(sql) < 4000 else parse)(sql) if is_text else None
+        model = find_model(statement.table) if statement else None
+        table = table_of(model, connection.alias) if model else None
+        if statement and is_bookkeeping(statement, table):
+            return execute(sql, params, many, context)
+
+        def run(suffix: str = "") -> Any:
+            return execute(sql + suffix if suffix else sql, params, many, context)
+
+        is_plain = not (many or isinstance(params, dict))
+        if statement and table and is_plain and can_follow(statement, table):
+            if not self.atomic and connection.vendor == "sqlite" and connection.in_atomic_block:
+                # A transaction that reads first fails at once where it should wait for the lock.
+                execute(f"DELETE FROM {table.name} WHERE 0", None, False, context)
+            follow = self.insert if statement.op == "create" else self.modify
+            with self.paused():
+                return follow(statement, table, params, run, cursor)
+        result = run()
+        if statement is None:
+            self.skip(connection.alias, Gap(None, "update", NOT_UNDERSTOOD), cursor.rowcount)
+        elif cursor.rowcount or statement.returning:
+            gap = Gap(table, statement.op, NOT_FOLLOWED, statement.columns)
+            self.skip(connection.alias, gap, cursor.rowcount)
+        return result
+
+    def follow_savepoint(self, using: str, sql: str) -> None:
+        journal, name = self.journals[using], (using, sql.rpartition(" ")[2])
+        if sql.startswith("SAVEPOINT "):
+            self.savepoints[name] = len(journal), Counter(self.gaps.get(using))
+        elif sql.startswith("RELEASE "):
+            self.savepoints.pop(name, None)
+        else:
+            start, gaps = self.savepoints.get(name, (0, Counter()))
+            for step in journal[start:]:
+                self.latest.pop((step.table, step.key), None)
+                self.left.pop((step.table, step.key), None)
+                self.steps -= 1
+            del journal[start:]
+            self.gaps[using] = gaps.copy()
+
+    @property
+    def room(self) -> int:
+        return max(conf.MAX_CHANGED_ROWS - self.steps, 0) if self.size < MAX_BYTES else 0
+
+    def modify(
+        self, statement: Statement, table: Table, params: Any, run: Callable[[], Any], cursor: Any
+    ) -> Any:
+        if params is not None:
+            params = [params[place] for place in statement.parameters]
+        images = None
+        if statement.equals in table.key_columns[:1] or self.has_room(table, statement, params):
+            images = table.select(statement.source, params, limit=self.room + 1, lock=True)
+        is_whole = images is not None and len(images) <= self.room
+        found = {table.key_of(image): image for image in images or () if is_whole}
+        dependents = (
+            self.dependents(table, list(found.values())) if statement.op == "delete" else ()
+        )
+        result = run()
+        for other, op, rows in dependents:
+            self.note(other, op, {other.key_of(image): image for image in rows})
+        self.note(table, statement.op, found)
+        # Short of the limit, these are rows that another transaction added in between.
+        if (missed := cursor.rowcount - len(found)) > 0:
+            reason = NOT_FOLLOWED if is_whole else TOO_MANY
+            self.skip(table.using, Gap(table, statement.op, reason, statement.columns), missed)
+        return result
+
+    def has_room(self, table: Table, statement: Statement, params: Any) -> bool:
+        """Whether the rows fit in memory, which must be known before they are fetched."""
+        return table.weigh(statement.source, params, self.room + 1) <= MAX_BYTES - self.size
+
+    def dependents(
+        self, table: Table, images: list[Image]
+    ) -> Iterable[tuple[Table, Op, list[Image]]]:
+        """Find what the database itself will do on a delete, as with Django 6.1's DB_CASCADE."""
+        found: list[tuple[Table, Op, list[Image]]] = []
+        waiting, seen = [(table, images)], {(table, table.key_of(image)) for image in images}
+        while waiting:
+            parent, rows = waiting.pop()
+            for relation in parent.referrers:
+                if action := getattr(relation.remote_field.on_delete, "operation", None):
+                    child = table_of(relation.model, table.using)
+                    values = [(row[relation.target_field.attname],) for row in rows]
+                    matches = child.matching(
+                        [relation.column], values, limit=self.room + 1, lock=True
+                    )
+                    new = [row for row in matches if (child, child.key_of(row)) not in seen]
+                    found.append((child, "delete" if action == "CASCADE" else "update", new))
+                    if action == "CASCADE" and new and len(seen) <= self.room:
+                        seen.update((child, child.key_of(row)) for row in new)
+                        waiting.append((child, new))
+        return reversed(found)
+
+    def insert(
+        self, statement: Statement, table: Table, params: Any, run: Callable[..., Any], cursor: Any
+    ) -> Any:
+        columns, before = table.key_columns, {}
+        keys = statement.given(columns, params)
+        rivals = [columns] if statement.may_conflict else []
+        if statement.overwrites:
+            target = statement.conflict_target
+            rivals += [list(target)] if target else table.unique_columns
+        for group in rivals:
+            rows = table.matching(group, statement.given(group, params) or [], lock=True)
+            before |= {table.key_of(row): row for row in rows}
+        if keys is not None:
+            result = run()
+            keys = list(table.read(keys))  # In the form that the database gives back.
+        elif statement.may_conflict and not statement.returning:
+            result = run(f" RETURNING {', '.join(map(table.quote, columns))}")
+            keys = list(map(tuple, cursor.fetchall()))
+        elif table.connection.vendor == "sqlite":
+            # Its cursor cannot be rewound; but it has one writer, and numbers the rows in order.
+            with table.connection.cursor() as own:
+                (last,) = own.execute(f"SELECT MAX(rowid) FROM {table.name}").fetchone()
+            result = run()
+            keys = list(
+                map(table.key_of, table.select(f"{table.name} WHERE rowid > %s", [last or 0]))
+            )
+        elif set(columns) <= set(statement.returning):
+            result = run()
+            places = [statement.returning.index(column) for column in columns]
+            keys = [tuple(row[place] for place in places) for row in cursor.fetchall()]
+            if keys:
+                cursor.scroll(0, mode="absolute")  # Django is yet to read them.
+        elif table.connection.vendor == "mysql" and len(statement.cells) == 1:
+            result = run()
+            keys = [(cursor.lastrowid,)]
+        else:
+            result, keys = run(), []
+            self.skip(table.using, Gap(table, "create", NOT_FOLLOWED), cursor.rowcount)
+        if statement.overwrites:
+            self.note(table, "update", before)
+        self.note(table, "create", dict.fromkeys(key for key in keys if key not in before))
+        return result
+
+    def note(self, table: Table, op: Op, rows: Mapping[Key, Image | None]) -> None:
+        journal, missed = self.journals[table.using], 0
+        for key, image in rows.items():
+            self.expect(table, key, image)
+            last = self.latest.get((table, key))
+            if last and is_interchangeable(table, last.image, image):
+                last.order = next(self.clock)
+            elif self.room:
+                step = self.latest[table, key] = Step(table, key, image, next(self.clock))
+                journal.append(step)
+                self.steps += 1
+                self.size += size_of(image)
+            else:
+                missed += 1
+        self.written += len(rows) - missed
+        if missed:
+            self.skip(table.using, Gap(table, op, TOO_MANY), missed)
+        if not self.atomic:
+            kept = [key for key in rows if (table, key) in self.latest]
+            now = table.read(kept)
+            self.left.update(((table, key), now.get(key)) for key in kept)
+
+    def expect(self, table: Table, key: Key, image: Image | None) -> None:
+        """Undoing must not take somebody else's change back with ours."""
+        if self.left.get((table, key), image) != image:
+            self.skip(table.using, Gap(table, "update", INTERLEAVED), 0)
+
+    def skip(self, using: str, gap: Gap, rows: int) -> None:
+        self.gaps.setdefault(using, Counter())[gap] += max(rows, 0)
+        self.written += max(rows, 1)
+
+    def finish(self) -> Observation:
+        """Read the rows as they are now, and return those that differ from how they were."""
+        observation = Observation()
+        steps: dict[Table, dict[Key, list[tuple[int, Image | None]]]] = defaultdict(dict)
+        for step in chain(*self.journals.values()):
+            steps[step.table].setdefault(step.key, []).append((step.order, step.image))
+        for table, rows in steps.items():
+            now = table.read(list(rows))
+            for key, states in rows.items():
+                if (row := RowChange(table, key, states, now.get(key))).changed:
+                    self.expect(table, key, row.after)
+                    observation.rows.append(row)
+        observation.rows.sort(key=lambda row: row.steps[0][0])
+        for gaps in self.gaps.values():
+            observation.gaps.update(gaps)
+        return observation
+
+
+parse_short = lru_cache(maxsize=256)(parse)
+
+
+def can_follow(statement: Statement, table: Table) -> bool:
+    changes_key = statement.op == "update" and set(table.key_columns) & set(statement.columns)
+    return statement.is_followed and not changes_key
+
+
+def is_bookkeeping(statement: Statement, table: Table | None) -> bool:
+    if table is None:
+        return any(statement.table == cache.get("LOCATION") for cache in settings.CACHES.values())
+    is_ours = table.model._meta.app_label == "mcp_app"
+    return is_ours or (table.label in BOOKKEEPING and statement.op != "delete")
+
+
+def is_interchangeable(table: Table, earlier: Image | None, later: Image | None) -> bool:
+    """Whether no constraint tells two states apart, so that only the earlier need be kept."""
+    if earlier is None or later is None:
+        return False
+    return all(earlier[name] == later[name] for name in table.constrained)
+
+
+def size_of(image: Image | None) -> int:
+    return sum(len(value) for value in (image or {}).values() if isinstance(value, str | bytes))

@@ -1,0 +1,196 @@
+"""Keeping an observation in the database, without its secrets, and reading it back."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django.apps import apps
+from django.db import connections
+from django.db.models import QuerySet
+from django.utils.crypto import salted_hmac
+from django.utils.dateparse import parse_duration
+from django.utils.duration import duration_iso_string
+
+from mcp_app.conf import conf
+from mcp_app.core.changes.observer import Observation, Observer, RowChange
+from mcp_app.core.changes.tables import Image, Key, Table, table_of
+from mcp_app.inputs import codec
+from mcp_app.inputs.secrets import REDACTED, redact
+from mcp_app.models.changes import Change, ChangedRow
+
+SECRET = ["secret"]
+NOT_KEPT = "Old values are not kept on this server."
+LOST_SECRET = "It replaced or deleted a secret, and secrets are not kept."
+
+# A driver's values that JSON lacks are kept as [name, text].
+TYPES: dict[str, tuple[Any, Callable[[Any], str], Callable[[str], Any]]] = {
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "duration": (timedelta, duration_iso_string, parse_duration),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+    "float": (float, repr, float),
+    "bytes": (bytes | memoryview, lambda data: base64.b64encode(data).decode(), base64.b64decode),
+}
+
+
+def pack(value: Any) -> Any:
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, float) and math.isfinite(value) and len(repr(value)) < 16:
+        return value
+    for name, (kind, write, _) in TYPES.items():
+        if isinstance(value, kind):
+            return [name, write(value)]
+    return str(value)
+
+
+def unpack(value: Any) -> Any:
+    return TYPES[value[0]][2](value[1]) if isinstance(value, list) and value != SECRET else value
+
+
+def is_secret(table: Table, name: str, value: Any) -> bool:
+    if value is None or value == "":
+        return False
+    return name in table.secrets or (isinstance(value, str) and redact(value) != value)
+
+
+def pack_image(table: Table, image: Image | None, names: Iterable[str]) -> Image | None:
+    if image is None:
+        return None
+    return {n: SECRET if is_secret(table, n, image[n]) else pack(image[n]) for n in names}
+
+
+def fingerprint(image: Image | None) -> str:
+    """Tell whether a row is still as it was left. It is keyed, since the row may hold secrets."""
+    if image is None:
+        return ""
+    text = codec.encode([pack(image[name]) for name in sorted(image)])
+    return salted_hmac(__name__, text, algorithm="sha256").hexdigest()[:32]
+
+
+def spell_key(pk: Any) -> str:
+    text = ",".join(map(str, pk)) if isinstance(pk, tuple) else str(pk)
+    is_plain = len(text) <= 255 and "\0" not in text
+    return text if is_plain else hashlib.sha256(text.encode()).hexdigest()
+
+
+def pack_row(row: RowChange) -> dict[str, Any]:
+    """Of a row that was there throughout, only the values that changed are kept."""
+    table, images = row.table, [image for _, image in row.steps]
+    names: Iterable[str] = table.fields
+    if row.after is not None and None not in images:
+        varying = {name for image in images for name in table.differences(image or {}, row.after)}
+        names = [name for name in names if name in varying]
+    return {
+        "using": table.using,
+        "key": list(map(pack, row.key)),
+        "steps": [(order, pack_image(table, image, names)) for order, image in row.steps],
+        "after": pack_image(table, row.after, names),
+        "fingerprint": fingerprint(row.after),
+    }
+
+
+def record(observer: Observer, user_id: str, server: str, component: str) -> str:
+    """Store what a call changed, in the open transaction. Return the change's id, if any."""
+    if not observer.change_id and observer.written and (observation := observer.finish()):
+        change = Change(server=server, user_id=user_id, component=component[:255])
+        save(change, observation)
+        observer.change_id = str(change.pk)
+    return observer.change_id
+
+
+def save(change: Change, observation: Observation) -> None:
+    change.counts = observation.counts()
+    change.incomplete = observation.incomplete
+    change.irreversible = observation.incomplete if conf.CHANGE_DAYS else NOT_KEPT
+    rows = []
+    for row in observation.rows if conf.CHANGE_DAYS else ():
+        if row.table.secrets.intersection(row.table.key_names):
+            change.irreversible = LOST_SECRET
+            continue
+        data = pack_row(row)
+        if any(image and SECRET in image.values() for _, image in data["steps"]):
+            change.irreversible = LOST_SECRET
+        text = codec.encode(data).decode()
+        rows.append(ChangedRow(None, change.pk, row.table.label, spell_key(row.pk), row.op, text))
+    change.save(force_insert=change._state.adding)
+    ChangedRow.objects.bulk_create(rows, batch_size=500)
+
+
+def touching(label: str, key: str) -> QuerySet[Change]:
+    """Return the changes to one record, in its own table or in a parent's or child model's."""
+    try:
+        model = apps.get_model(label)._meta.concrete_model
+    except (LookupError, ValueError):
+        return Change.objects.none()
+    assert model is not None
+    family = [m for m in apps.get_models() if issubclass(m, model) or issubclass(model, m)]
+    rows = ChangedRow.objects.filter(
+        model__in=[m._meta.label_lower for m in family], key=spell_key(key)
+    )
+    return Change.objects.filter(pk__in=rows.values("change"))
+
+
+@dataclass(eq=False)
+class StoredRow:
+    """A ``ChangedRow``, read. ``table`` is None if its model or its database is gone."""
+
+    label: str
+    name: str  # Its primary key, as text.
+    op: str
+    table: Table | None
+    key: Key
+    steps: list[tuple[int, Image | None]]
+    after: Image | None
+    fingerprint: str
+
+    @property
+    def before(self) -> Image | None:
+        return self.steps[0][1]
+
+    def values(self) -> list[tuple[str, Any, Any]]:
+        """Return each field's name, and its Python value before and after, for people to read."""
+        before, after = self.before or {}, self.after or {}
+        return [
+            (name, self.readable(name, before.get(name)), self.readable(name, after.get(name)))
+            for name in before or after
+            if self.op != "update" or before[name] != after[name] or before[name] == SECRET
+        ]
+
+    def readable(self, name: str, value: Any) -> Any:
+        if value == SECRET:
+            return REDACTED
+        is_known = self.table and name in self.table.fields and value is not None
+        return self.table.to_python(name, value) if self.table and is_known else value
+
+
+def load(change: Change, limit: int | None = None) -> list[StoredRow]:
+    def image(packed: Image | None) -> Image | None:
+        return packed and {name: unpack(value) for name, value in packed.items()}
+
+    models = {model._meta.label_lower: model for model in apps.get_models(True)}
+    rows = []
+    for row in ChangedRow.objects.filter(change=change).order_by("pk")[:limit]:
+        data = codec.decode(row.data)
+        exists = row.model in models and data["using"] in connections
+        rows.append(
+            StoredRow(
+                label=row.model,
+                name=row.key,
+                op=row.op,
+                table=table_of(models[row.model], data["using"]) if exists else None,
+                key=tuple(map(unpack, data["key"])),
+                steps=[(order, image(packed)) for order, packed in data["steps"]],
+                after=image(data["after"]),
+                fingerprint=data["fingerprint"],
+            )
+        )
+    return rows
