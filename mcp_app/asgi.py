@@ -22,11 +22,12 @@ class Router:
     def __init__(self, application: Any):
         # These need the apps loaded, which the call that made ``application`` has just done.
         from mcp_app.core.registry import served
+        from mcp_app.pages.fallback import asgi_pages
         from mcp_app.transports import old_sse
         from mcp_app.transports.consumer import MCPConsumer
         from mcp_app.transports.http import HTTPExchange
 
-        self.application = application
+        self.application = asgi_pages(application)
         self.script_name = (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
         self.consumers = {
             f"{server.path}{suffix}".rstrip("/"): MCPConsumer(server, exchange, self.script_name)

@@ -11,8 +11,10 @@ def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
     """Serve every MCP server at its path, and pass all else to ``application``."""
     # These need the apps loaded, which the call that made ``application`` has just done.
     from mcp_app.core.registry import served
+    from mcp_app.pages.fallback import wsgi_pages
     from mcp_app.transports.view import endpoint
 
+    application = wsgi_pages(application)
     servers = {server.path.rstrip("/"): server for server in served.values() if server.path}
 
     def router(environ: dict[str, Any], start_response: Callable[..., Any]) -> Any:

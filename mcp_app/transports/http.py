@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mcp_app import auth
 from mcp_app.conf import conf
+from mcp_app.core.addresses import account_path
 from mcp_app.core.registry import Registry
 from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
@@ -48,6 +49,12 @@ def accepted(accept: str) -> tuple[bool, bool]:
     return not stream or bool(types & {"application/json", "application/*", "*/*", ""}), stream
 
 
+def is_browser(request: MCPRequest) -> bool:
+    """Whether a person has opened the endpoint's address."""
+    accept = request.header_map.get("accept", "")
+    return request.method == "GET" and "text/html" in accept and "event-stream" not in accept
+
+
 def body_too_large() -> Refusal:
     return Refusal(413, f"The body is over the limit of {conf.MAX_BODY_BYTES} bytes. Send less.")
 
@@ -75,6 +82,10 @@ class HTTPExchange(Exchange):
 
     def admit(self) -> bool:
         self.cors_headers = origins.check(self.request)
+        if is_browser(self.request):
+            location = f"{self.request.script_name}{account_path()}/"
+            self.status, self.reply_headers = 302, {"Location": location}
+            return False
         if self.request.method != "OPTIONS":
             return True
         self.status, self.reply_headers = 204, origins.preflight_headers(self.request)
