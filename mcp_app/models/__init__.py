@@ -1,8 +1,21 @@
 from mcp_app.models.audit import AuditEntry
+from mcp_app.models.changes import Change, ChangedRow
 from mcp_app.models.events import Event, Watch
 from mcp_app.models.jobs import Job, Pulse
 from mcp_app.models.sessions import Receipt, Session
 from mcp_app.models.switches import Switch
 from mcp_app.models.tokens import Token
 
-__all__ = ["AuditEntry", "Event", "Job", "Pulse", "Receipt", "Session", "Switch", "Token", "Watch"]
+__all__ = [
+    "AuditEntry",
+    "Change",
+    "ChangedRow",
+    "Event",
+    "Job",
+    "Pulse",
+    "Receipt",
+    "Session",
+    "Switch",
+    "Token",
+    "Watch",
+]
