@@ -2,18 +2,23 @@
 
 import difflib
 import logging
-import secrets
-import traceback
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from secrets import token_hex
 from typing import Any
 
-from django.db import OperationalError, ProgrammingError
+from django.db import InterfaceError, OperationalError, ProgrammingError
+from django.utils.log import request_logger
+
+from mcp_app.inputs.error_reports import ErrorReport
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+
+DATABASE_DOWN = (OperationalError, InterfaceError)
 
 
 class ToolError(Exception):
@@ -36,8 +41,16 @@ class Forbidden(ToolError):
     """The caller may see the thing, but not do this to it."""
 
 
+class Withdrawn(Forbidden):
+    """The right to make a call was taken away while it ran."""
+
+
 class InternalError(ToolError):
     """Stands in for an exception whose text must not reach the client."""
+
+
+class Outage(InternalError):
+    """The call lost its database, and left no writes."""
 
 
 class ProtocolError(Exception):
@@ -82,26 +95,49 @@ class ApprovalRequired(Interruption):
         self.fingerprint = fingerprint
 
 
-def log_failure(logger: logging.Logger, what: str, error: BaseException) -> str:
-    """Log where ``error`` arose and return a reference that finds the entry.
+# The request that is being served, for the log.
+current_request: ContextVar[Any] = ContextVar("current_request", default=None)
 
-    An exception's text, and the source line that raised it, can hold secrets; neither is logged.
+
+def log_failure(
+    logger: logging.Logger,
+    what: str,
+    error: BaseException,
+    *,
+    request: Any = None,
+    secrets: Iterable[str] = (),
+) -> str:
+    """Log ``error`` as Django logs a view's exception, and return a reference to the entry.
+
+    The record has ``exc_info`` and ``request``, without their credentials or these ``secrets``.
+    It also goes to the handlers of ``django.request``, such as the one that mails ``ADMINS``.
     """
-    reference = secrets.token_hex(4)
-    lines = [f"{what} failed (reference {reference})"]
-    seen: list[BaseException] = []
-    cause: BaseException | None = error
-    while cause is not None and cause not in seen:
-        lines.append(f"{'Caused by ' if seen else ''}{type(cause).__qualname__}")
-        for frame, line in traceback.walk_tb(cause.__traceback__):
-            code = frame.f_code
-            lines.append(f'  File "{code.co_filename}", line {line}, in {code.co_qualname}')
-        seen.append(cause)
-        cause = cause.__cause__ or cause.__context__
+    reference = token_hex(4)
+    if not logger.isEnabledFor(logging.ERROR):
+        return reference
+    message = "%s failed (reference %s)."
     if isinstance(error, OperationalError | ProgrammingError):
-        lines.append("'manage.py mcp doctor' tries the database and looks for waiting migrations.")
-    logger.error("%s", "\n".join(lines))
+        message += " 'manage.py mcp doctor' tries the database and looks for waiting migrations."
+    report = ErrorReport(request or current_request.get(), secrets)
+    error = report.clean_error(error)
+    path, line, function, _ = logger.findCaller(stacklevel=2)
+    record = logger.makeRecord(
+        *(logger.name, logging.ERROR, path, line, message, (what, reference)),
+        exc_info=(type(error), error, error.__traceback__),
+        func=function,
+        extra={"status_code": 500, "request": report.clean_request()},
+    )
+    logger.handle(record)
+    for handler in handlers_of(request_logger) - handlers_of(logger):
+        # The console has had it, if only as Python's last resort.
+        if type(handler) is not logging.StreamHandler and handler.level <= record.levelno:
+            handler.handle(record)
     return reference
+
+
+def handlers_of(logger: logging.Logger) -> set[logging.Handler]:
+    inherited = handlers_of(logger.parent) if logger.parent and logger.propagate else set()
+    return inherited.union(logger.handlers)
 
 
 def quote(value: object) -> str:

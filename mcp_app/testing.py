@@ -40,7 +40,7 @@ class SignedIn(HTTPExchange):
 
 
 def messages_in(piece: Piece | None) -> list[dict[str, Any]]:
-    lines = bytes(piece.body).split(b"\n") if piece else []
+    lines = piece.body.split(b"\n") if piece else []
     texts = (line.removeprefix(b"data: ") for line in lines)
     return [codec.decode(text) for text in texts if text.startswith(b"{")]
 

@@ -2,14 +2,14 @@
 
 import logging
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Generator
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Self
 
-from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from asgiref.sync import sync_to_async
 from django.core.exceptions import (
     NON_FIELD_ERRORS,
     MiddlewareNotUsed,
@@ -23,31 +23,46 @@ from django.utils.functional import Promise
 
 from mcp_app.conf import conf
 from mcp_app.core import audit, tracing
-from mcp_app.core.content import Result
-from mcp_app.core.context import Call
+from mcp_app.core.content import Result, text_block
+from mcp_app.core.context import Call, current_call
 from mcp_app.core.questions import InputRequired
 from mcp_app.core.registry import Registry
+from mcp_app.core.withdrawal import guard_for
 from mcp_app.exceptions import (
+    DATABASE_DOWN,
+    ApprovalRequired,
     Cancelled,
     Forbidden,
     InternalError,
     MissingCapability,
     NotFound,
+    Outage,
     ProtocolError,
     Refusal,
     ToolError,
+    Withdrawn,
     log_failure,
 )
+from mcp_app.inputs.error_reports import secrets_in
+from mcp_app.inputs.secrets import redact
 from mcp_app.models import AuditEntry
-from mcp_app.runtime import host, scheduler
+from mcp_app.runtime import host, internals, scheduler
 from mcp_app.runtime.executor import LentThread
+from mcp_app.runtime.guards import ReadOnlyGuard, unguarded
 from mcp_app.runtime.sqlite import is_locked
-from mcp_app.runtime.transactions import LazyTransaction
+from mcp_app.runtime.transactions import (
+    CallTransaction,
+    has_lost_a_database,
+    is_in_transaction,
+    met_locked_row,
+)
 from mcp_app.signals import call_finished, call_started
 
 logger = logging.getLogger("mcp_app.calls")
 
 Outcome = AuditEntry.Outcome
+
+PARTLY_SAVED = "Changes that it had already saved still stand. Check them before calling again."
 
 
 @dataclass(slots=True)
@@ -69,17 +84,57 @@ def run(server: Registry, call: Call) -> Result:
     """Return the result, or raise ``ToolError``, ``ProtocolError``, ``MissingCapability`` or an
     ``Interruption``. No other exception's text gets out, and only a success leaves writes.
     """
-    with Attempt(server, call) as attempt, tracing.span(call), attempt.transaction:
+    with Attempt(server, call) as attempt, tracing.span(call), guarding(call), attempt.saving():
         if handler := middleware_for(server, call):
             # A copy, since a call that asks a question is run again from its first arguments.
             attempt.conclude(handler(replace(call, arguments=deepcopy(call.arguments))))
         else:
-            attempt.conclude(call.component.run(call))
+            attempt.conclude(run_component(call))
     return attempt.result
 
 
 def run_component(call: Call) -> Result:
+    if not call.component.previews:
+        call.check_approval()
     return call.component.run(call)
+
+
+def run_ahead(call: Call, work: Callable[[], object]) -> None:
+    """Run what a job's tool does before there is a job, under the same rules as the tool."""
+    call.guard = guard_for(call)
+    try:
+        with guarding(call), CallTransaction(eager=True, lock_timeout=call.lock_timeout):
+            work()
+            check_writes(call)
+    except Exception as error:
+        raise explain(error, call) from None
+
+
+@contextmanager
+def guarding(call: Call) -> Iterator[None]:
+    token = current_call.set(call)
+    try:
+        with call.guard:
+            yield
+    finally:
+        current_call.reset(token)
+
+
+def check_writes(call: Call) -> None:
+    """Raise if a write was refused, or if those that await their commit are no longer allowed."""
+    if call.guard.refusal or call.guard.writes.are_pending:
+        call.guard.check()
+
+
+def commit_early(call: Call) -> None:
+    """Commit what a call has written. If that fails, so will the call."""
+    try:
+        if call.transaction and call.transaction.can_commit_early:
+            check_writes(call)
+            if not call.peer.cancelled and monotonic() <= call.deadline:
+                call.transaction.commit_early()
+    except Exception as error:
+        call.guard.refusal = ToolError(str(translate(error, call)))
 
 
 def middleware_for(server: Registry, call: Call) -> Callable[[Call], Result] | None:
@@ -118,7 +173,10 @@ def resolve(server: Registry, call: Call) -> None:
 def run_detached(server: Registry, call: Call) -> Generator[Await, None, Result]:
     """As ``run()``, for an async component, holding no thread while it waits."""
     with Attempt(server, call) as attempt:
-        pause = Await(attempt.attend(call.component.start(call)))
+        call.check_approval()
+        with guarding(call):
+            work = call.component.start(call)
+        pause = Await(attempt.attend(work))
         yield pause
         if pause.task.cancelled():
             call.check_cancelled()
@@ -141,10 +199,13 @@ class Attempt:
     def __init__(self, server: Registry, call: Call):
         self.server = server
         self.call = call
-        # Whatever the component says, a write that will be refused must be possible to undo.
-        atomic = call.component.atomic or not call.request.gate.may_write(call.component)
-        self.transaction = LazyTransaction(enabled=atomic)
         self.started = monotonic()
+        self.is_recorded = False
+        call.guard = guard_for(call)
+        # Without a savepoint, a write that is refused would break a transaction around the call.
+        if call.component.atomic or (isinstance(call.guard, ReadOnlyGuard) and is_in_transaction()):
+            is_eager = call.component.atomic and not call.component.read_only
+            call.transaction = CallTransaction(eager=is_eager, lock_timeout=call.lock_timeout)
 
     def __enter__(self) -> Self:
         if call_started.receivers:
@@ -152,60 +213,71 @@ class Attempt:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
-        explained = (
-            explain(error, self.call) if isinstance(error, (Exception, SystemExit)) else error
-        )
-        outcome = outcome_of(explained)
-        if conf.AUDIT and (error is not None or not self.transaction.wrote):
+        call = self.call
+        explained = explain(error, call) if isinstance(error, (Exception, SystemExit)) else error
+        outcome, wrote = outcome_of(explained), bool(call.guard.writes)
+        if conf.AUDIT and (error is not None or not self.is_recorded):
             # A ToolError's text can repeat an argument, which may be a secret.
             detail = str(explained) if isinstance(explained, InternalError) else ""
-            wrote = self.transaction.wrote and not self.transaction.enabled
             self.record(outcome, detail, wrote=wrote)
+        if wrote:
+            call.request.writes.append(call.guard.writes)
+            if isinstance(error, ErrorResult) and call.component.atomic:
+                self.result = replace(
+                    error.result, content=[*error.result.content, text_block(PARTLY_SAVED)]
+                )
         if call_finished.receivers:
-            sender, duration = type(self.call.component), monotonic() - self.started
-            call_finished.send_robust(sender, call=self.call, outcome=outcome, duration=duration)
+            sender, duration = type(call.component), monotonic() - self.started
+            call_finished.send_robust(sender, call=call, outcome=outcome, duration=duration)
         if explained is not None and explained is not error:
             raise explained from None
         return isinstance(error, ErrorResult)
 
+    def saving(self) -> AbstractContextManager[Any]:
+        """What is entered on the thread that does the call's queries."""
+        return self.call.transaction or nullcontext()
+
     def conclude(self, result: Result) -> None:
         """The last steps inside the transaction; any of them may still undo it."""
-        self.result = self.call.result = result
-        if result.is_error:
+        call = self.call
+        self.result = call.result = result
+        if result.is_error and not call.guard.refusal:
             raise ErrorResult(result)
+        check_writes(call)
+        wrote = bool(call.guard.writes)
         if (size := result.size) > conf.MAX_RESULT_BYTES:
             raise ToolError(
                 f"The result is {size} bytes, over the limit of {conf.MAX_RESULT_BYTES}. "
                 "Ask for less at once."
             )
-        self.call.check_cancelled()
-        self.call.deadline = math.inf  # It will commit now, so it must not be reported as undone.
-        wrote = self.transaction.wrote
-        if wrote and not self.call.request.gate.may_write(self.call.component):
-            raise Forbidden("This changes data, and the token or the server is read-only.")
-        for hook in self.call.before_commit:
-            hook(wrote)
-        self.transaction.wrote = wrote
-        if wrote:
-            self.record(Outcome.OK, wrote=True)
+        call.check_cancelled()
+        call.deadline = math.inf  # It will commit now, so it must not be reported as undone.
+        if wrote or call.before_commit:
+            with unguarded():
+                for hook in call.before_commit:
+                    hook(wrote)
+                if wrote:
+                    self.record(Outcome.OK, wrote=True)
+                    self.is_recorded = True
 
     async def attend(self, work: Awaitable[Result]) -> None:
         call = self.call
-        thread = LentThread(self.transaction, call.request.caller.id, call.component)
-        try:
-            async with ThreadSensitiveContext(executor=thread):
+        thread = LentThread(self.saving(), call.request.caller.id, call.component)
+        internals.send_sync_work_to(thread)
+        with guarding(call):
+            try:
                 with tracing.span(call):
                     result = await work
-                if thread.queue is None and not call.before_commit:
-                    self.conclude(result)
-                else:
+                if thread.is_borrowed or call.before_commit or call.guard.writes:
                     await sync_to_async(self.conclude)(result)
-        except BaseException as error:
-            await thread.give_back(error)
-            if isinstance(error, SystemExit):  # It would stop the server's event loop.
-                raise RuntimeError from error
-            raise
-        await thread.give_back(None)
+                else:
+                    self.conclude(result)
+            except BaseException as error:
+                await thread.give_back(error)
+                if isinstance(error, SystemExit):  # It would stop the server's event loop.
+                    raise RuntimeError from error
+                raise
+            await thread.give_back(None)
 
     def record(self, outcome: str, detail: str = "", *, wrote: bool = False) -> None:
         call = self.call
@@ -225,6 +297,17 @@ class Attempt:
 
 def explain(error: Exception | SystemExit, call: Call) -> Exception:
     """Return the exception that a client may see in the place of ``error``."""
+    # The project's code may have turned a write that was refused into an error of its own.
+    explained = call.guard.refusal or translate(error, call)
+    # Whoever declared no transaction expects that an error of their own undoes nothing.
+    is_surprise = call.component.atomic or isinstance(explained, InternalError | Withdrawn)
+    if isinstance(explained, ToolError) and is_surprise and call.guard.writes:
+        kind = next(k for k in (InternalError, Withdrawn, ToolError) if isinstance(explained, k))
+        return kind(f"{explained} {PARTLY_SAVED}")
+    return explained
+
+
+def translate(error: Exception | SystemExit, call: Call) -> Exception:
     written = error.args[0] if error.args and isinstance(error.args[0], str | Promise) else ""
     match error:
         case ToolError() | ProtocolError() | Refusal() | MissingCapability() | ErrorResult():
@@ -246,15 +329,24 @@ def explain(error: Exception | SystemExit, call: Call) -> Exception:
                 "Other work, such as a running job, holds the SQLite database's one write lock. "
                 "Try again once it has ended."
             )
-    reference = log_failure(logger, f"The {call.component}", error)
-    return InternalError(f"The {call.component} failed on the server (reference {reference}).")
+        case OperationalError() if met_locked_row(error):
+            return ToolError(
+                "A row that this needs is locked by other work, so the call gave up waiting. "
+                "Try again in a moment."
+            )
+    secrets = secrets_in(call.arguments, redact(call.arguments, call.component.secret_arguments))
+    what = f"The {call.component}"
+    reference = log_failure(logger, what, error, request=call.request, secrets=secrets)
+    if isinstance(error, DATABASE_DOWN) and not call.guard.writes and has_lost_a_database():
+        return Outage(f"The database is not available (reference {reference}). Try again.")
+    return InternalError(f"{what} failed on the server (reference {reference}).")
 
 
 def outcome_of(error: BaseException | None) -> str:
     match error:
         case None:
             return Outcome.OK
-        case InputRequired():
+        case InputRequired() | ApprovalRequired():
             return Outcome.ASKED
         case Forbidden() | Refusal():
             return Outcome.REFUSED

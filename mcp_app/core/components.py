@@ -113,14 +113,6 @@ class Component:
         """A condition of the component's own, which the gate asks after all others."""
         return True
 
-    @property
-    def varies(self) -> bool:
-        """Whether ``is_available()`` may rest on more than the caller and the gate's own answers.
-
-        If it does not, it is asked once for as long as the caller is cached.
-        """
-        return type(self).is_available is not Component.is_available
-
     def run(self, call: "Call") -> Result:
         raise NotImplementedError
 
@@ -154,6 +146,11 @@ class Tool(Component):
     # Called with the context and the arguments in the request, before a job is made.
     before: Callable[[Any, dict[str, Any]], object] | None = None
     pinned: bool = False
+
+    @property
+    def read_only_hint(self) -> bool:
+        """Whether clients are promised that it changes nothing."""
+        return self.read_only
 
     # Schemas are asked for when first listed, so that declaring costs the host's start-up nothing.
     def get_input_schema(self) -> Schema:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any, Literal
@@ -10,7 +11,9 @@ from mcp_app.core.components import Component
 from mcp_app.core.content import Result
 from mcp_app.core.questions import Answer, Answers, Elicit, Question, Ready, Roots, Sample
 from mcp_app.exceptions import ApprovalRequired, Cancelled, MissingCapability, ToolError
+from mcp_app.runtime.guards import WriteGuard
 from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.transactions import CallTransaction
 
 LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 
@@ -36,7 +39,7 @@ class Peer:
         return await work
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, repr=False)
 class Call:
     request: MCPRequest
     component: Component
@@ -46,12 +49,18 @@ class Call:
     peer: Peer = field(default_factory=Peer)
     answers: Answers = field(default_factory=Answers)
     deadline: float = math.inf  # On the monotonic clock.
+    lock_timeout: float | None = None  # How long a write waits for a row that is locked.
+    guard: WriteGuard = field(default_factory=WriteGuard)  # Of the latest run.
+    transaction: CallTransaction | None = None
     # Run once the component has succeeded, inside its transaction; told whether it wrote.
     before_commit: list[Callable[[bool], None]] = field(default_factory=list)
     result: Result | None = None  # Set before these hooks run.
     # Once a person has approved the call: their name, and the fingerprint of what they saw.
     approver: str = ""
     approved: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Call of {self.component}>"
 
     def needs_approval(self, operations: Iterable[Component] = ()) -> bool:
         gate = self.request.gate
@@ -80,8 +89,12 @@ class Call:
             raise Cancelled(self.describe_timeout())
 
     def describe_timeout(self) -> str:
-        fate = "was undone" if self.component.atomic else "may be partly done"
+        is_undone = self.component.atomic and not self.guard.writes.has_committed
+        fate = "was undone" if is_undone else "may be partly done"
         return f"The call ran out of time and {fate}. Ask for less at once."
+
+
+current_call: ContextVar[Call | None] = ContextVar("mcp_app.call", default=None)
 
 
 class Context:

@@ -2,20 +2,18 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from itertools import filterfalse
 from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.core.exceptions import PermissionDenied
-from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpResponseBase
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.core.components import Component, Resource
 from mcp_app.core.index import Index, Origin
 from mcp_app.core.registry import Registry
-from mcp_app.core.switches import switchboard
-from mcp_app.exceptions import Refusal, ToolError, log_failure
+from mcp_app.core.switches import Snapshot, switchboard
+from mcp_app.exceptions import DATABASE_DOWN, Refusal, ToolError, log_failure
 from mcp_app.models import Switch
 from mcp_app.runtime.request import MCPRequest
 
@@ -29,9 +27,6 @@ NOT_IN_GROUP = _("It is restricted to groups that the user is not in.")
 NOT_SIGNED_IN = _("It is mounted from a server that anonymous callers may not use.")
 NO_PERMISSION = _("The user lacks its permission.")
 UNAVAILABLE = _("It has nothing to offer this user.")
-
-# In the place of a verdict: the rules allow it, and each request must ask its conditions.
-VARIES = object()
 
 
 def lineage(component: Component | None) -> Iterator[Component]:
@@ -56,7 +51,7 @@ def denial(permission: Callable[[Any], Any], request: MCPRequest) -> Any:
         if callable(answer) or isinstance(answer, HttpResponseBase):
             raise TypeError("A permission must return True or False.")
         return None if answer else NO_PERMISSION
-    except (Refusal, OperationalError, InterfaceError):
+    except (Refusal, *DATABASE_DOWN):
         raise
     except (PermissionDenied, Http404, ToolError):
         return NO_PERMISSION
@@ -66,22 +61,30 @@ def denial(permission: Callable[[Any], Any], request: MCPRequest) -> Any:
 
 
 class Gate:
-    def __init__(self, server: Registry, request: MCPRequest):
+    """One for each step of a request, so its answers are never older than that."""
+
+    def __init__(self, server: Registry, request: MCPRequest, switches: Snapshot | None = None):
         self.server = server
         self.request = request
         self.index = server.index
-        self.switches = switchboard.current()
+        self.switches = switches or switchboard.current()
         # What providers gave for this request, by kind.
         self.provided: dict[str, Index] = {}
-        # A verdict that rests only on these and on the caller lasts as long as they do.
-        memo = request.caller.memo
-        self.verdicts: dict[Any, Any] = memo.setdefault((self.index, self.switches), {})
-        # The answers that may differ for the next request, and how often one has been used.
-        self.answers: dict[Component, Any] = {}
-        self.variations = 0
+        self.reasons: dict[Component, Any] = {}
+        self.conditions: dict[Component, Any] = {}
+
+    def afresh(self) -> "Gate":
+        """The same gate, with the switches as they are at this moment."""
+        gate = Gate(self.server, self.request, switchboard.read())
+        gate.index, gate.provided = self.index, self.provided
+        return gate
 
     def allows(self, component: Component) -> bool:
         return self.why_hidden(component) is None
+
+    def referable(self, component: Component) -> bool:
+        """Whether an argument may name its rows, which a token's own limit does not prevent."""
+        return not (self.broken_rule(component.real) or self.unmet_condition(component.real))
 
     def get(self, kind: str, name: str) -> Component | None:
         found = self.index.shown[kind].get(name) or self.provide(kind).shown[kind].get(name)
@@ -92,21 +95,8 @@ class Gate:
 
     def visible(self, kind: str) -> Sequence[Component]:
         fixed = self.index.shown[kind]
-        if kind not in self.verdicts:
-            verdicts = {component: self.verdict(component) for component in fixed.values()}
-            self.verdicts[kind] = (
-                tuple(c for c, verdict in verdicts.items() if verdict is None or verdict is VARIES),
-                [c for c, verdict in verdicts.items() if verdict is VARIES],
-            )
-        passing, varying = self.verdicts[kind]
-        if varying and (hidden := tuple(filterfalse(self.allows, varying))):
-            if hidden not in self.verdicts:
-                self.verdicts[hidden] = tuple(filterfalse(set(hidden).__contains__, passing))
-            passing = self.verdicts[hidden]
-        found: tuple[Component, ...] = passing
-        if provided := self.provide(kind).shown[kind].values():
-            found += tuple(c for c in provided if c.name not in fixed and self.allows(c))
-        return found
+        provided = (c for c in self.provide(kind).shown[kind].values() if c.name not in fixed)
+        return [c for c in (*fixed.values(), *provided) if self.why_hidden(c) is None]
 
     def listed_tools(self) -> Sequence[Component]:
         """In search mode the rest are found by searching, and can still be called."""
@@ -122,7 +112,6 @@ class Gate:
     def provide(self, kind: str) -> Index:
         if not (self.server.providers or self.server.mounts):
             return NOTHING
-        self.variations += 1
         if kind not in self.provided:
             self.provided[kind] = Index(self.server.provide(self.request, kind))
         return self.provided[kind]
@@ -142,7 +131,11 @@ class Gate:
         return [(self.server.name, component.key), *mounted]
 
     def describe(self, component: Component) -> str:
-        reworded = (self.switches.get(*home).description for home in self.homes(component.real))
+        real = component.real
+        homes = self.homes(real)
+        if real.kind == "resource" and real.parent and real.parent.name == real.name:
+            homes += self.homes(real.parent)
+        reworded = (self.switches.get(*home).description for home in homes)
         return next(filter(None, reworded), "") or component.get_description()
 
     def may_write(self, component: Component) -> bool:
@@ -151,80 +144,80 @@ class Gate:
 
     def needs_approval(self, component: Component) -> bool:
         switches = (self.switches.get(*home) for home in self.homes(component.real))
-        return component.real.approval or any(switch.approval for switch in switches)
+        return component.real.approval or any(getattr(s, "approval", False) for s in switches)
+
+    def why_stopped(self, component: Component) -> str:
+        """Say what keeps a call that is under way from writing, if a switch does."""
+        if not all(map(self.is_on, lineage(component))):
+            return f"The {component} was switched off"
+        return "" if self.may_write(component.real) else "The server was made read-only"
 
     def why_hidden(self, component: Component) -> Any:
         """Return the reason, which is for operators and never for the caller; or None."""
-        verdict = self.verdict(component)
-        return self.unmet_condition(component) if verdict is VARIES else verdict
+        real = component.real
+        if real not in self.reasons:
+            reason = self.broken_rule(real) or self.beyond_token(real)
+            self.reasons[real] = reason or self.unmet_condition(real)
+        return self.reasons[real]
 
-    def verdict(self, component: Component) -> Any:
-        """As ``why_hidden()``, or ``VARIES`` if the next request may get another answer."""
-        if component not in self.verdicts:
-            reason = self.broken_rule(component)
-            if reason is None:
-                before = self.variations
-                reason = self.unmet_condition(component)
-                reason = reason if self.variations == before else VARIES
-            self.verdicts[component] = reason
-        return self.verdicts[component]
-
-    def broken_rule(self, component: Component) -> Any:
-        caller, family = self.request.caller, list(lineage(component))
-        real = family[0]
+    def broken_rule(self, real: Component) -> Any:
+        """What the switches, or a read-only token, have against it."""
+        caller, family = self.request.caller, list(lineage(real))
         for member in family:
-            for rule in (self.operators_rule, self.declared_rule):
-                if (reason := rule(member)) is not None:
-                    return reason
+            if not self.is_on(member):
+                return SWITCHED_OFF
+            for home in self.homes(member):
+                groups = self.switches.get(*home).groups
+                if groups and self.get_groups().isdisjoint(map(str, groups)):
+                    return NOT_IN_GROUP
         if not (real.read_only or real.forwards or self.may_write(real)):
             return TOKEN_READ_ONLY if caller.read_only else SERVER_READ_ONLY
-        if caller.components is None or real.builtin:
-            return None
-        return None if any(member.key in caller.components for member in family) else NOT_IN_TOKEN
-
-    def operators_rule(self, component: Component) -> Any:
-        settings = [self.switches.get(*home) for home in self.homes(component)]
-        states = [setting.enabled for setting in settings if setting.enabled is not None]
-        if not all(states or [component.enabled]):
-            return SWITCHED_OFF
-        for setting in settings:
-            if setting.groups and self.get_groups().isdisjoint(map(str, setting.groups)):
-                return NOT_IN_GROUP
         return None
 
-    def declared_rule(self, component: Component) -> Any:
-        is_anonymous = not self.request.caller.id
-        if is_anonymous and not all(s.allow_anonymous for s, _ in self.origins(component)):
-            return NOT_SIGNED_IN
-        names = component.permission
-        if names is None or callable(names):
+    def beyond_token(self, real: Component) -> Any:
+        caller = self.request.caller
+        if caller.components is None or real.builtin:
             return None
-        names = names if isinstance(names, list | tuple | set) else [str(names)]
-        return None if all(map(self.request.has_perm, names)) else NO_PERMISSION
+        if any(member.key in caller.components for member in lineage(real)):
+            return None
+        operations = self.index.by_kind["operation"].values() if real.kind == "model" else ()
+        is_named = any(op.parent is real and op.key in caller.components for op in operations)
+        return None if is_named else NOT_IN_TOKEN
 
-    def unmet_condition(self, component: Component) -> Any:
-        real = component.real
-        if real.varies or callable(real.permission):
-            self.variations += 1
-            if real not in self.answers:
-                self.answers[real] = self.ask_conditions(real)
-            reason = self.answers[real]
-        else:
-            reason = self.ask_conditions(real)
-        return self.unmet_condition(real.parent) if reason is None and real.parent else reason
+    def is_on(self, real: Component) -> bool:
+        states = (self.switches.get(*home).enabled for home in self.homes(real))
+        return all([state for state in states if state is not None] or [real.enabled])
+
+    def unmet_condition(self, real: Component) -> Any:
+        """What it, or a parent, has against the user."""
+        if real not in self.conditions:
+            parent = real.parent
+            self.conditions[real] = self.ask_conditions(real) or (
+                parent and self.unmet_condition(parent.real)
+            )
+        return self.conditions[real]
 
     def ask_conditions(self, real: Component) -> Any:
-        if callable(real.permission) and (why := denial(real.permission, self.request)):
-            return why
-        why = denial(real.is_available, self.request)
+        request, permission = self.request, real.permission
+        if not request.caller.id and not all(s.allow_anonymous for s, _ in self.origins(real)):
+            return NOT_SIGNED_IN
+        if callable(permission):
+            if (why := denial(permission, request)) is not None:
+                return why
+        elif permission is not None:
+            names = permission if isinstance(permission, list | tuple | set) else [str(permission)]
+            if not all(map(request.has_perm, names)):
+                return NO_PERMISSION
+        why = denial(real.is_available, request)
         return UNAVAILABLE if why is NO_PERMISSION else why
 
     def get_groups(self) -> set[str]:
-        if "groups" not in self.verdicts:
+        memo = self.request.caller.memo
+        if "groups" not in memo:
             groups = getattr(self.request.user, "groups", None)
             keys = groups.values_list("pk", flat=True) if groups is not None else ()
-            self.verdicts["groups"] = set(map(str, keys))
-        found: set[str] = self.verdicts["groups"]
+            memo["groups"] = set(map(str, keys))
+        found: set[str] = memo["groups"]
         return found
 
 

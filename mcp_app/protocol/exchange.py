@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError
 from django.urls import set_script_prefix
 
 from mcp_app import auth
@@ -23,7 +22,14 @@ from mcp_app.core.context import Call
 from mcp_app.core.gate import Gate
 from mcp_app.core.registry import Registry
 from mcp_app.events import hub
-from mcp_app.exceptions import INTERNAL_ERROR, Cancelled, ProtocolError, Refusal, log_failure
+from mcp_app.exceptions import (
+    INTERNAL_ERROR,
+    Cancelled,
+    ProtocolError,
+    Refusal,
+    current_request,
+    log_failure,
+)
 from mcp_app.models import Session
 from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS
@@ -33,8 +39,6 @@ from mcp_app.runtime.request import MCPRequest
 logger = logging.getLogger("mcp_app.protocol")
 
 T = TypeVar("T")
-
-DATABASE_DOWN = (OperationalError, InterfaceError)
 
 
 @dataclass(slots=True)
@@ -61,6 +65,7 @@ class Exchange:
     session: Session | None = None
     ends_on_disconnect = False
     is_batch = False
+    is_listening = False  # It only passes on news.
     # The call that is running, and its request's id.
     call: Call | None = None
     call_id: jsonrpc.RequestId | None = None
@@ -72,7 +77,7 @@ class Exchange:
     wants_stream = False
     finished = False
     status = 200
-    reply: bytes | jsonrpc.Spliced | None = None
+    reply: bytes | None = None
     reply_headers: Mapping[str, str] = {}
     bytes_sent = 0
     steps: Steps[None] | None = None
@@ -100,6 +105,7 @@ class Exchange:
     def advance(self) -> None:
         """Run the next step, leaving either ``pause`` or ``finished`` set. It never raises."""
         request = self.request
+        current_request.set(request)
         try:
             if self.steps is not None:
                 vars(request).pop("user", None)
@@ -116,12 +122,7 @@ class Exchange:
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # Also SystemExit, which would end a thread of the pool.
-            reference = log_failure(logger, "A request", error)
-            if isinstance(error, DATABASE_DOWN):
-                message = f"The database is not available (reference {reference}). Try again."
-                self.refuse(Refusal(503, message, headers={"Retry-After": "1"}))
-            else:
-                self.refuse(Refusal(500, f"The server failed (reference {reference})."))
+            self.refuse(host.refusal_for(error))
         if self.pause is None:
             self.finish()
 

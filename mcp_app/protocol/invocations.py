@@ -11,14 +11,13 @@ from mcp_app.core import audit, calls
 from mcp_app.core.components import Component, Resource, Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.core.questions import InputRequired
 from mcp_app.exceptions import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     Cancelled,
     InternalError,
-    MissingCapability,
     NotFound,
+    Outage,
     ProtocolError,
     Refusal,
     ToolError,
@@ -28,13 +27,15 @@ from mcp_app.exceptions import (
 from mcp_app.inputs import uris
 from mcp_app.inputs.schema import decode_once
 from mcp_app.jobs.tools import GET_JOB
-from mcp_app.protocol import headers, rounds, shapes, tasks_calls
+from mcp_app.protocol import headers, rounds, shapes, tasks
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
+from mcp_app.runtime import host
 from mcp_app.runtime.turns import Turn, turns
 
 RESOURCE_NOT_FOUND = -32002  # Of the session era only.
 TURN = "turn"
+LOCK_TIMEOUT = 3
 
 
 def find(rpc: RPC, kind: str, name: str) -> Component:
@@ -132,30 +133,15 @@ def invoke(
         uri=uri,
         meta=rpc.meta,
         peer=rpc,
+        lock_timeout=LOCK_TIMEOUT,
     )
     if component.forwards:  # An alias, or a tool that leads to another component.
         calls.resolve(rpc.exchange.server, call)
     tool = call.component
     is_job = isinstance(tool, Tool) and (tool.task or tool is GET_JOB or "task" in rpc.params)
-    if is_job and (result := (yield from tasks_calls.intercept(rpc, call))):
+    if is_job and (result := (yield from tasks.intercept(rpc, call))):
         return result
-    asking = rounds.start(rpc, call)
-    while True:
-        try:
-            return (yield from attempt(rpc, call))
-        except InputRequired as stop:
-            yield from asking.ask(stop)
-        except MissingCapability as missing:
-            if rpc.knows("stateless"):
-                raise
-            raise ToolError(str(missing)) from None
-        check_still_allowed(call)
-
-
-def check_still_allowed(call: Call) -> None:
-    """After a pause, which may have lasted minutes."""
-    if not call.request.gate.allows(call.component):
-        raise invalid_params(f"Unknown {call.component}.")
+    return (yield from rounds.until_answered(rpc, call, partial(attempt, rpc, call)))
 
 
 def attempt(rpc: RPC, call: Call) -> Steps[Result]:
@@ -174,6 +160,8 @@ def attempt(rpc: RPC, call: Call) -> Steps[Result]:
             return calls.run(exchange.server, call)
         finally:
             turns.end(turn)
+    except Outage as outage:
+        raise host.unavailable(str(outage)) from None
     except Cancelled:
         if rpc.cancelled:
             raise
@@ -188,4 +176,4 @@ def wait_for_turn(exchange: Exchange, call: Call) -> Steps[None]:
         if monotonic() >= call.deadline:
             message = "The server is busy, and the call did not start. Try again."
             raise Refusal(503, message, headers={"Retry-After": "5"})
-    check_still_allowed(call)
+    rounds.check_still_allowed(call)

@@ -2,7 +2,6 @@
 
 import codecs
 from contextlib import suppress
-from dataclasses import dataclass
 from types import NoneType
 from typing import Any, TypedDict
 
@@ -16,32 +15,11 @@ RequestId = str | int
 
 ID_TYPES = {int, str}
 PARAMS_TYPES = {dict, NoneType}
-GAP = msgspec.Raw(b"\0")
 
 
 class Envelope(TypedDict, total=False):
     id: RequestId
     method: str
-
-
-@dataclass(frozen=True, slots=True)
-class Shared:
-    """A large member of many results. Copying it into each would cost more than sending it."""
-
-    encoded: bytes
-
-
-class Spliced:
-    """A reply in parts, for a transport that can send them one after the other."""
-
-    def __init__(self, *parts: bytes):
-        self.parts = parts
-
-    def __len__(self) -> int:
-        return sum(map(len, self.parts))
-
-    def __bytes__(self) -> bytes:
-        return b"".join(self.parts)
 
 
 def invalid(message: str) -> ProtocolError:
@@ -96,12 +74,7 @@ def notification(method: str, params: dict[str, Any]) -> bytes:
     return codec.encode({"jsonrpc": "2.0", "method": method, "params": params})
 
 
-def result(request_id: RequestId | None, value: dict[str, Any]) -> bytes | Spliced:
-    if Shared in map(type, value.values()):
-        name = next(name for name, member in value.items() if type(member) is Shared)
-        # No other JSON holds a bare NUL, so it marks the place.
-        before, _, after = bytes(result(request_id, value | {name: GAP})).partition(b"\0")
-        return Spliced(before, value[name].encoded, after)
+def result(request_id: RequestId | None, value: dict[str, Any]) -> bytes:
     return codec.encode({"jsonrpc": "2.0", "id": request_id, "result": value})
 
 

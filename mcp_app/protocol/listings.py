@@ -10,21 +10,18 @@ from django.utils.translation import get_language
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Component, Resource
-from mcp_app.exceptions import ToolError, log_failure, quote
+from mcp_app.exceptions import DATABASE_DOWN, ToolError, log_failure, quote
 from mcp_app.inputs import codec
 from mcp_app.protocol import shapes, tasks
-from mcp_app.protocol.exchange import DATABASE_DOWN
 from mcp_app.protocol.invocations import find
-from mcp_app.protocol.jsonrpc import Shared
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 
 logger = logging.getLogger("mcp_app.protocol")
 
 MAX_COMPLETIONS = 100
 MAX_PAGES = 64
-LARGE_PAGE_BYTES = 100_000
 
-pages: dict[Hashable, msgspec.Raw | Shared] = {}
+pages: dict[Hashable, msgspec.Raw] = {}
 
 
 def list_tools(rpc: RPC) -> dict[str, Any]:
@@ -60,14 +57,13 @@ def page(rpc: RPC, name: str, components: Sequence[Any]) -> dict[str, Any]:
     return {name: encoded} | ({"nextCursor": f"{name}:{end}"} if end < len(components) else {})
 
 
-def encode_page(rpc: RPC, components: tuple[Component, ...]) -> msgspec.Raw | Shared:
+def encode_page(rpc: RPC, components: tuple[Component, ...]) -> msgspec.Raw:
     """Callers who see the same components, in the same words, share one encoding of them."""
     gate, revision = rpc.request.gate, rpc.exchange.revision
     key = (components, revision, rpc.exchange.server, gate.switches, get_language())
     if (encoded := pages.get(key)) is None:
         definitions = [definition for c in components if (definition := define(rpc, c))]
-        text = codec.encode(definitions)
-        encoded = Shared(text) if len(text) > LARGE_PAGE_BYTES else msgspec.Raw(text)
+        encoded = msgspec.Raw(codec.encode(definitions))
         if len(pages) >= MAX_PAGES:
             pages.clear()
         if len(definitions) == len(components):

@@ -9,6 +9,7 @@ from typing import Any
 from mcp_app import auth
 from mcp_app.core.gate import Gate
 from mcp_app.exceptions import (
+    DATABASE_DOWN,
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
@@ -30,9 +31,8 @@ from mcp_app.protocol import (
     session_era,
     stateless_era,
     tasks,
-    tasks_calls,
 )
-from mcp_app.protocol.exchange import DATABASE_DOWN, Exchange, Steps
+from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.headers import HEADER_MISMATCH
 from mcp_app.protocol.rpc import RPC, Interim
 
@@ -77,7 +77,7 @@ SESSION_ERA = BOTH_ERAS | {
     "prompts/list": Method(listings.list_prompts),
     "initialize": Method(session_era.initialize),
     "ping": Method(session_era.ping),
-    "tasks/result": Method(tasks_calls.result, ("job",)),
+    "tasks/result": Method(tasks.result, ("job",)),
     "tasks/list": Method(tasks.list_tasks, ("job",)),
     "logging/setLevel": Method(session_era.set_log_level),
     "resources/subscribe": Method(session_era.subscribe, ("resource",), listens=True),
@@ -120,7 +120,7 @@ def answer_batch(exchange: Exchange, messages: list[Any]) -> Steps[None]:
     for message in messages:
         try:
             if reply := (yield from answer(exchange, message)):
-                replies.append(bytes(reply))
+                replies.append(reply)
         except Refusal as refusal:  # The replies to calls that were done must not be lost.
             error = ProtocolError(str(refusal), code=refusal.status)
             replies.append(jsonrpc.error(jsonrpc.id_of(message), error))
@@ -130,7 +130,7 @@ def answer_batch(exchange: Exchange, messages: list[Any]) -> Steps[None]:
     exchange.reply = b"[%b]" % b",".join(replies) if replies else None
 
 
-def answer(exchange: Exchange, message: Any) -> Steps[bytes | jsonrpc.Spliced | None]:
+def answer(exchange: Exchange, message: Any) -> Steps[bytes | None]:
     try:
         jsonrpc.check(message)
         if "method" in message and "id" in message:

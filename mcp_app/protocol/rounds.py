@@ -1,7 +1,7 @@
 """Carrying a call's questions to the client, and its answers back, in either era."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from time import monotonic
 from typing import Any
@@ -10,13 +10,14 @@ from django.core import signing
 from django.db import IntegrityError, transaction
 
 from mcp_app.conf import conf
+from mcp_app.core import calls
 from mcp_app.core.context import Call
 from mcp_app.core.questions import Answers, InputRequired
-from mcp_app.exceptions import Cancelled, ToolError
+from mcp_app.exceptions import Cancelled, MissingCapability, ToolError
 from mcp_app.inputs import codec
 from mcp_app.models import Receipt
 from mcp_app.protocol import jsonrpc
-from mcp_app.protocol.exchange import Steps
+from mcp_app.protocol.exchange import Steps, T
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
 from mcp_app.protocol.streams import holding_stream
 
@@ -24,8 +25,38 @@ MAX_ANSWERS = 100
 REPLAYED = "This call has already been completed. To do it again, call without requestState."
 
 
-def start(rpc: RPC, call: Call) -> "Retries | Requests":
-    return Retries(rpc, call) if rpc.knows("stateless") else Requests(rpc, call)
+def until_answered(rpc: RPC, call: Call, run: Callable[[], Steps[T]]) -> Steps[T]:
+    """Run part of a call, and again after each round of its questions, until it asks no more."""
+    asking = Retries(rpc, call) if rpc.knows("stateless") else Requests(rpc, call)
+    while True:
+        try:
+            return (yield from run())
+        except InputRequired as stop:
+            if len(call.answers.recorded) >= MAX_ANSWERS:
+                message = f"The call asked more than {MAX_ANSWERS} questions and was stopped."
+                raise ToolError(message) from None
+            yield from asking.ask(stop)
+        except MissingCapability as missing:
+            if rpc.knows("stateless"):
+                raise
+            raise ToolError(str(missing)) from None
+        check_still_allowed(call)
+
+
+def check_still_allowed(call: Call) -> None:
+    """After a pause, which may have lasted minutes."""
+    if not call.request.gate.allows(call.component):
+        raise invalid_params(f"Unknown {call.component}.")
+
+
+def run_ahead(rpc: RPC, call: Call, work: Callable[[], object]) -> Steps[None]:
+    """Run a tool's ``before``, which may ask questions."""
+
+    def run() -> Steps[None]:
+        yield from ()
+        calls.run_ahead(call, work)
+
+    return until_answered(rpc, call, run)
 
 
 class Serializer(signing.JSONSerializer):
@@ -88,7 +119,6 @@ class Retries:
             raise invalid_params(REPLAYED) from None
 
     def ask(self, stop: InputRequired) -> Steps[None]:
-        check_rounds(self.call)
         state = [self.nonce or secrets.token_hex(16), self.call.answers.recorded, stop.digests]
         token = self.signer().sign_object(state, serializer=Serializer)
         raise Interim(
@@ -104,7 +134,6 @@ class Requests:
         self.call = call
 
     def ask(self, stop: InputRequired) -> Steps[None]:
-        check_rounds(self.call)
         try:
             with holding_stream(self.rpc.exchange, resumable=True):
                 responses = yield from put_to_client(self.rpc, stop.requests)
@@ -114,11 +143,6 @@ class Requests:
             raise ToolError("The server is restarting. Nothing was changed. Call again.") from None
         answered = {stop.digests[key]: response for key, response in responses.items()}
         self.call.answers = Answers({**self.call.answers.recorded, **answered})
-
-
-def check_rounds(call: Call) -> None:
-    if len(call.answers.recorded) >= MAX_ANSWERS:
-        raise ToolError(f"The call asked more than {MAX_ANSWERS} questions and was stopped.")
 
 
 def put_to_client(rpc: RPC, requests: Mapping[str, Any]) -> Steps[dict[str, Any]]:

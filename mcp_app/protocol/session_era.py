@@ -7,7 +7,7 @@ from mcp_app.events import hub
 from mcp_app.exceptions import Refusal
 from mcp_app.inputs import codec
 from mcp_app.models import Session
-from mcp_app.protocol import cancellation, jsonrpc, listening, sessions, tasks_calls
+from mcp_app.protocol import cancellation, jsonrpc, listening, sessions, tasks
 from mcp_app.protocol.capabilities import introduce, server_info
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.invocations import find_resource
@@ -127,12 +127,12 @@ def accept(exchange: Exchange, message: dict[str, Any]) -> None:
     elif message["method"] == "notifications/cancelled":
         request_id = (message.get("params") or {}).get("requestId")
         cancellation.cancel(session.pk, request_id)
-        tasks_calls.cancel_jobs_of_calls(exchange, request_id)
+        tasks.cancel_jobs_of_calls(exchange, request_id)
 
 
 def end(exchange: Exchange) -> Steps[None]:
     session = sessions.load(exchange)
-    tasks_calls.cancel_jobs_of_calls(exchange)  # First, since one may hold SQLite's lock.
+    tasks.cancel_jobs_of_calls(exchange)  # First, since one may hold SQLite's lock.
     sessions.end(session)
     return sessions.settle(exchange)
 

@@ -48,7 +48,7 @@ def definition(component: Component, description: str, revision: Revision) -> di
 def tool_annotations(tool: Tool, revision: Revision) -> dict[str, Any]:
     hints = {
         "title": tool.title if tool.title and "titles" not in revision.features else None,
-        "readOnlyHint": tool.read_only or None,
+        "readOnlyHint": tool.read_only_hint or None,
         "destructiveHint": tool.destructive,
         "idempotentHint": tool.idempotent,
         "openWorldHint": tool.open_world,

@@ -30,7 +30,7 @@ def holding_stream(exchange: Exchange, *, resumable: bool = False) -> Iterator[N
             raise Refusal(429, message, headers={"Retry-After": "5"})
         open_streams.add(exchange)
         streams_by_user[user] += 1
-    exchange.ends_on_disconnect = not resumable
+    exchange.ends_on_disconnect = exchange.is_listening = not resumable
     try:
         with sentry.guarding(exchange):
             yield

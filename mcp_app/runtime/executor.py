@@ -4,17 +4,15 @@ import asyncio
 import logging
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from contextvars import copy_context
+from functools import partial
 from queue import SimpleQueue
-from time import monotonic
 from typing import Any
 
-from django.db import connections
-from django.db.backends.signals import connection_created
-from django.dispatch import receiver
+from django.db import close_old_connections
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
@@ -22,118 +20,47 @@ from mcp_app.runtime.turns import Turn, turns
 
 logger = logging.getLogger("mcp_app.pool")
 
-Job = Callable[[], None]
-
-LONG_SLEEP = 0.1
-
-
-class Opened(threading.local):
-    """A thread's connections, as of when it last opened one. Django's own list is slow to read."""
-
-    connections: Sequence[Any] = ()
-
-
-opened = Opened()
-
-
-@receiver(connection_created)
-def note_connection(**kwargs: Any) -> None:
-    opened.connections = connections.all(initialized_only=True)
-
-
-def close_old_connections() -> None:
-    for connection in opened.connections:
-        connection.close_if_unusable_or_obsolete()
-
 
 class Pool:
-    """Wakes one thread at a time, and each wakes the next only if work is left.
+    """A ``ThreadPoolExecutor`` whose jobs treat connections as Django's requests do."""
 
-    A burst of quick jobs thus costs one thread switch where ``ThreadPoolExecutor`` pays one for
-    each, while a job that blocks still delays no other.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, name: str, get_size: Callable[[], int]):
+        self.name = name
+        self.get_size = get_size
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.jobs: deque[Job] = deque()
-        self.backlog: deque[Job] = deque()
-        self.backlog_is_next = False
-        self.idle: list[threading.Lock] = []
+        self.executor: ThreadPoolExecutor | None = None
         self.lock = threading.Lock()
-        self.size = 0
-        self.waking = False
+        self.waiting = 0
 
     @property
     def is_full(self) -> bool:
-        return len(self.jobs) >= conf.MAX_QUEUE
+        return self.waiting >= conf.MAX_QUEUE
 
-    def submit(self, job: Job, *, backlog: bool = False) -> None:
-        """The ``backlog`` alternates with other jobs, so that a call never queues behind the
-        thousands of streams that one change can wake.
-        """
-        (self.backlog if backlog else self.jobs).append(job)
-        if not self.waking:
-            self.wake()
-
-    def wake(self) -> None:
+    def submit(self, job: Callable[[], object]) -> None:
         with self.lock:
-            if self.waking or not (self.idle or self.size < conf.THREADS):
-                return
-            self.waking = True
-            if self.idle:
-                self.idle.pop().release()
-                return
-            self.size += 1
+            self.executor = self.executor or ThreadPoolExecutor(self.get_size(), self.name)
+            self.waiting += 1
         try:
-            threading.Thread(target=self.work, name="mcp_app.pool", daemon=True).start()
+            self.executor.submit(self.run, job)
         except RuntimeError as error:  # The system's limit. The threads that exist will do the job.
             log_failure(logger, "Starting a thread", error)
-            with self.lock:
-                self.size -= 1
-                self.waking = False
-            if self.idle:
-                self.wake()
 
-    def next_job(self) -> Job | None:
-        if self.backlog:
-            self.backlog_is_next = not self.backlog_is_next
-            if self.backlog_is_next or not self.jobs:
-                return self.backlog.popleft()
-        return self.jobs.popleft() if self.jobs else None
-
-    def work(self) -> None:
-        sleep = threading.Lock()
-        sleep.acquire()
-        self.waking = False
-        while True:
-            with self.lock:
-                job = self.next_job()
-                if job is None:
-                    self.idle.append(sleep)
-            if job is None:
-                since = monotonic()
-                sleep.acquire()
-                self.waking = False
-                if monotonic() - since > LONG_SLEEP:  # CONN_MAX_AGE may have passed meanwhile.
-                    attempt(close_old_connections)
-                continue
-            if (self.jobs or self.backlog) and not self.waking:
-                self.wake()
-            attempt(job)
-            attempt(close_old_connections)
+    def run(self, job: Callable[[], object]) -> None:
+        with self.lock:
+            self.waiting -= 1
+        for step in (close_old_connections, job, close_old_connections):
+            try:
+                step()
+            except BaseException as error:  # Nobody reads the future.
+                log_failure(logger, "A step", error)
 
 
-def attempt(job: Job) -> None:
-    try:
-        job()
-    except BaseException as error:  # Even sys.exit() must not cost the pool a thread.
-        log_failure(logger, "A step", error)
-
-
-pool = Pool()
+pool = Pool("mcp_app.pool", lambda: conf.THREADS)
+# One change can wake thousands of listening streams, and no call should queue behind those.
+listeners = Pool("mcp_app.listeners", lambda: max(conf.THREADS // 8, 1))
 
 
 class LentThread(Executor):
@@ -147,18 +74,23 @@ class LentThread(Executor):
         self.holders = user, component
         self.queue: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] | None = None
 
+    @property
+    def is_borrowed(self) -> bool:
+        return self.queue is not None
+
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         if self.queue is None:
             self.borrow()
         assert self.queue is not None
         future: Future[Any] = Future()
-        self.queue.put((future, lambda: fn(*args, **kwargs)))
+        self.queue.put((future, partial(fn, *args, **kwargs)))
         return future
 
     def borrow(self) -> None:
-        self.turn = Turn(*self.holders, lambda: pool.submit(self.serve))
+        self.turn = Turn(
+            *self.holders, partial(pool.submit, partial(copy_context().run, self.serve))
+        )
         self.queue = SimpleQueue()
-        self.queue.put((Future(), self.scope.__enter__))
         try:
             if turns.take(self.turn):
                 self.turn.start()
@@ -168,9 +100,16 @@ class LentThread(Executor):
 
     def serve(self) -> None:
         assert self.queue is not None
+        failure = None
+        try:
+            self.scope.__enter__()
+        except Exception as error:
+            failure = error
         for future, work in iter(self.queue.get, None):
             if future.set_running_or_notify_cancel():
                 try:
+                    if failure:
+                        raise failure
                     future.set_result(work())
                 except BaseException as error:
                     future.set_exception(error)

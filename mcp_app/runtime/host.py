@@ -26,8 +26,9 @@ from django.urls import ResolverMatch
 from django.utils.module_loading import import_string
 
 from mcp_app.conf import conf
-from mcp_app.exceptions import Refusal, log_failure
+from mcp_app.exceptions import DATABASE_DOWN, Refusal, current_request, log_failure
 from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.transactions import has_lost_a_database
 
 logger = logging.getLogger("mcp_app.host")
 
@@ -148,7 +149,29 @@ def status_for(error: Exception) -> int:
             return 403
         case BadRequest() | SuspiciousOperation():
             return 400
-    return 500
+    return 503 if is_outage(error) else 500
+
+
+def is_outage(error: BaseException) -> bool:
+    """Middleware may have put an error of its own around the database's."""
+    seen: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        seen.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    return any(isinstance(each, DATABASE_DOWN) for each in seen)
+
+
+def unavailable(message: str) -> Refusal:
+    return Refusal(503, message, headers={"Retry-After": "1"})
+
+
+def refusal_for(error: BaseException) -> Refusal:
+    """Log a request's failure, and return what to tell its client."""
+    reference = log_failure(logger, "A request", error)
+    if is_outage(error):
+        return unavailable(f"The database is not available (reference {reference}). Try again.")
+    return Refusal(500, f"The request failed on the server (reference {reference}).")
 
 
 @cache
@@ -172,6 +195,8 @@ def bearer_only(view: View) -> View:
 
 def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[], T]) -> T:
     """Return ``work()``, run inside the host's middleware. Raise ``Refusal`` if one refuses."""
+    current_request.set(request)
+    request.writes.clear()
     handler = get_handler()
     if handler.is_empty:
         authenticate()
@@ -188,14 +213,21 @@ def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[]
     vars(request).update(authenticate=authenticate, resolver_match=match, exception=None)
     status = handler.respond(request).status_code
     error = vars(request)["exception"]
-    if results and status < 300:
+    # The middleware may have a transaction of its own around the work, which decides its fate.
+    is_undone = not all(request.writes)
+    if results and status < 300 and not is_undone:
         return results[0]
     if isinstance(error, Refusal):
-        raise error
-    if error is not None and status == 500:
-        reference = log_failure(logger, "A request", error)
-        raise Refusal(500, f"The request failed on the server (reference {reference}).")
-    raise Refusal(
-        status if status >= 400 else 403,
-        f"The project's middleware refused this request (HTTP {status}).",
-    )
+        refusal = error
+    elif error is not None and status >= 500:
+        refusal = refusal_for(error)
+    elif status < 300 and is_undone:
+        refusal = Refusal(500, "The project's middleware undid this request. Nothing was changed.")
+    elif status >= 500 and has_lost_a_database():
+        refusal = unavailable("The database is not available. Try again.")
+    else:
+        message = f"The project's middleware refused this request (HTTP {status})."
+        refusal = Refusal(status if status >= 400 else 403, message)
+    if results and any(request.writes):  # A refusal would have the client send the writes again.
+        return results[0]
+    raise refusal

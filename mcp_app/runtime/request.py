@@ -2,7 +2,7 @@
 
 import copy
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -18,6 +18,7 @@ from django.utils.datastructures import MultiValueDict
 
 from mcp_app.conf import conf
 from mcp_app.inputs.secrets import is_secret_name
+from mcp_app.runtime.guards import Writes
 
 if TYPE_CHECKING:
     from mcp_app.core.gate import Gate
@@ -36,6 +37,8 @@ class Caller:
     read_only: bool = False
     components: frozenset[str] | None = None  # Component keys; None allows all.
     expires_at: datetime | None = None
+    # Set by whoever authenticates. Reads afresh whether the user and the credential still count.
+    is_withdrawn: Callable[[], bool] = field(default_factory=lambda: bool, init=False, repr=False)
     id: str = field(init=False)  # The user's primary key; empty for an anonymous caller.
     username: str = field(init=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
@@ -92,6 +95,7 @@ class MCPRequest(HttpRequest):
         self.script_name = script_name
         self.query_string = query_string
         self.remote_addr = remote_addr
+        self.writes: list[Writes] = []  # Of the calls that succeeded in this step.
         self._scheme = scheme
         self._body = body
 

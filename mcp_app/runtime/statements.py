@@ -10,10 +10,13 @@ QUERYING = {"SELECT", "WITH", "VALUES", "TABLE", "EXPLAIN"}
 COMMENT_OR_QUOTE = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|\"[^\"]*\"|`[^`]*`", re.S)
 FIRST_WORD = re.compile(r"[ (]*([^ (]*)")
 WRITING_CLAUSE = re.compile(r"\b(INTO|DELETE|(?<!FOR )(?<!KEY )UPDATE)\b")
+LOCKING_CLAUSE = re.compile(r" FOR (NO KEY )?UPDATE\b")
+TARGET = re.compile(r"(?:INSERT(?: OR)?(?: IGNORE)? INTO|UPDATE|DELETE FROM) [\"`]?([^\s\"`(]+)")
 
 
 class Effect(Enum):
     READS = "reads"
+    LOCKS = "locks rows, or sets a savepoint"
     CALLS = "calls a function, which may write"
     WRITES = "writes"
 
@@ -23,6 +26,8 @@ def effect_of(sql: Any, connection: Any) -> Effect:
         sql = sql.as_string(connection.connection) if hasattr(sql, "as_string") else str(sql)
     if sql.startswith(WRITING):
         return Effect.WRITES
+    if sql.startswith("SAVEPOINT "):
+        return Effect.LOCKS
     if not sql.startswith("SELECT ") or ";" in sql or " INTO " in sql:
         bare = " ".join(COMMENT_OR_QUOTE.sub(" ", sql).upper().split())
         verbs = {FIRST_WORD.findall(statement)[0] for statement in bare.split(";")} - INERT
@@ -33,4 +38,12 @@ def effect_of(sql: Any, connection: Any) -> Effect:
     # Django quotes its tables, and asks MySQL for its @@variables. SQLite's functions only read.
     is_djangos = ' FROM "' in sql or " FROM `" in sql or "@@" in sql
     is_harmless = is_djangos or connection.vendor == "sqlite" or "(" not in sql
-    return Effect.READS if is_harmless else Effect.CALLS
+    if not is_harmless:
+        return Effect.CALLS
+    return Effect.LOCKS if " FOR " in sql and LOCKING_CLAUSE.search(sql) else Effect.READS
+
+
+def target_of(sql: Any) -> str:
+    """Return the table that a plain INSERT, UPDATE or DELETE writes to, or nothing."""
+    found = TARGET.match(sql) if isinstance(sql, str) and ";" not in sql else None
+    return found[1] if found else ""

@@ -1,35 +1,216 @@
 """The transaction around a call, and the one around our own bookkeeping."""
 
-import inspect
 import logging
-import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
-from django.db import DatabaseError, connections, router, transaction
-from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, Error, connections, router, transaction
 from django.db.models import Model
 
-from mcp_app.exceptions import log_failure
+from mcp_app.exceptions import Interruption, log_failure
+from mcp_app.runtime import internals
+from mcp_app.runtime.guards import Writes, lookout_of, unguarded
 from mcp_app.runtime.sqlite import when_free
 from mcp_app.runtime.statements import Effect, effect_of
 
 logger = logging.getLogger("mcp_app.transactions")
 
-CONNECT = inspect.unwrap(BaseDatabaseWrapper.connect).__code__
+LOCK_NOT_AVAILABLE, DEADLOCK = ("55P03", 1205), ("40P01", 1213)  # PostgreSQL's code, and MySQL's.
+
+
+class CallTransaction:
+    """``atomic()`` on each database that a call writes to.
+
+    With ``eager``, the default database is in it from the start, as under ``ATOMIC_REQUESTS``, so
+    that ``on_commit()`` waits. Others join at their first write, since opening every one is slow.
+    """
+
+    thread: threading.Thread | None = None
+    joining: Any = None
+    has_stumbled = is_ending = False
+
+    def __init__(self, *, eager: bool, lock_timeout: float | None = None):
+        self.eager = eager
+        self.lock_timeout = lock_timeout
+        self.blocks: dict[Any, ExitStack] = {}
+        self.outer_hooks: dict[Any, int] = {}  # By connection that was in a transaction already.
+        self.writers: list[Any] = []  # The connections that have begun to write, in that order.
+
+    def __enter__(self) -> Self:
+        self.thread = threading.current_thread()
+        self.connections: list[Any] = connections.all()
+        for connection in self.connections:
+            connection.execute_wrappers.append(self.execute)
+        try:
+            self.begin()
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        for connection in self.connections:
+            connection.execute_wrappers.remove(self.execute)
+        self.end(error)
+
+    def begin(self) -> None:
+        for connection in self.connections:
+            if connection.in_atomic_block:
+                self.outer_hooks[connection] = len(internals.commit_hooks(connection))
+                self.join(connection)
+            # An empty DATABASES["default"] has no vendor.
+            elif (
+                self.eager
+                and connection.alias == DEFAULT_DB_ALIAS
+                and connection.vendor != "unknown"
+            ):
+                self.join(connection)
+
+    def end(self, error: BaseException | None) -> None:
+        blocks, writers, self.blocks, self.writers = self.blocks, self.writers, {}, []
+        if not blocks:
+            return
+        stack, hooks = ExitStack(), []
+        # The first to write is the first to commit, so the audit entry never precedes its write.
+        for connection in reversed(dict.fromkeys([*writers, *blocks])):
+            stack.push(blocks[connection])
+        self.is_ending = True
+        try:
+            if error is not None:
+                stack.__exit__(type(error), error, error.__traceback__)
+                return
+            with stack:
+                for connection in writers:
+                    check_commit(connection, is_doubtful=self.has_stumbled or len(writers) > 1)
+                for connection in blocks:
+                    start = self.outer_hooks.get(connection, 0)
+                    hooks += [
+                        (connection, h) for h in internals.take_commit_hooks(connection, start)
+                    ]
+            # Now that every database has committed.
+            for connection, hook in sorted(hooks, key=lambda pair: type(pair[1]) is not Writes):
+                connection.on_commit(hook if type(hook) is Writes else partial(run_hook, hook))
+        finally:
+            self.is_ending = False
+
+    @property
+    def can_commit_early(self) -> bool:
+        """Whether it has writes, and there is no other transaction around it or inside it."""
+        is_alone = not self.outer_hooks and all(map(internals.has_one_block, self.blocks))
+        return is_alone and bool(self.writers)
+
+    def commit_early(self) -> None:
+        """Commit what there is, and begin again."""
+        self.end(None)
+        self.begin()
+
+    def join(self, connection: Any) -> None:
+        connection.ensure_connection()
+        block = ExitStack()
+        self.joining = connection
+        try:
+            block.enter_context(transaction.atomic(connection.alias))
+        finally:
+            self.joining = None
+        block.enter_context(internals.kept_open(connection))
+        self.blocks[connection] = block
+
+    def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
+        connection = rest[-1]["connection"]
+        if self.is_ending:
+            return execute(sql, *rest)
+        if connection is self.joining:
+            # On SQLite even reading in a transaction holds up writers, so it begins at a write.
+            return None if str(sql).startswith("BEGIN") else execute(sql, *rest)
+        if connection not in self.writers and effect_of(sql, connection) is not Effect.READS:
+            self.prepare_to_write(connection)
+        try:
+            return execute(sql, *rest)
+        except DatabaseError:
+            if connection in self.writers or connection in self.outer_hooks:
+                self.has_stumbled = True
+            elif connection in self.blocks and connection.vendor == "postgresql":
+                with suppress(Error), connection.wrap_database_errors:
+                    connection.connection.rollback()  # There is nothing yet for a failure to doom.
+            raise
+
+    def prepare_to_write(self, connection: Any) -> None:
+        if connection not in self.blocks:
+            if lookout_of(connection).is_connecting or internals.is_durable(connection):
+                return
+            is_in_own_block = connection.in_atomic_block
+            self.join(connection)
+            if is_in_own_block:
+                internals.make_outermost(connection)
+        with unguarded(), connection.cursor() as cursor:
+            if connection.vendor == "sqlite" and not connection.connection.in_transaction:
+                cursor.execute("BEGIN IMMEDIATE")
+            self.writers.append(connection)
+            if self.lock_timeout is not None:
+                self.limit_waiting(connection, cursor, self.lock_timeout)
+
+    def limit_waiting(self, connection: Any, cursor: Any, seconds: float) -> None:
+        if connection.vendor == "postgresql":
+            cursor.execute(f"SET LOCAL lock_timeout = {math.ceil(seconds * 1000)}")
+        elif connection.vendor == "mysql":
+            cursor.execute(
+                "SET @mcp_app_wait = @@innodb_lock_wait_timeout, innodb_lock_wait_timeout = %s",
+                [math.ceil(seconds)],
+            )
+            self.blocks[connection].callback(restore_mysql_wait, connection)
+
+
+def check_commit(connection: Any, *, is_doubtful: bool) -> None:
+    """Raise if the commit would fail, as after a database error that the call swallowed."""
+    connection.validate_no_broken_transaction()
+    # PostgreSQL takes the COMMIT of a failed transaction as a ROLLBACK, without a word.
+    if connection.vendor == "postgresql" and is_doubtful:
+        connection.check_constraints()
+
+
+def restore_mysql_wait(connection: Any) -> None:
+    # By the driver's cursor, since Django's refuses to work in a broken transaction.
+    with suppress(Error), connection.wrap_database_errors, connection.connection.cursor() as cursor:
+        cursor.execute("SET innodb_lock_wait_timeout = @mcp_app_wait")
+
+
+def run_hook(hook: Callable[[], Any]) -> None:
+    try:
+        hook()
+    except (Exception, Interruption) as error:  # The writes stand, so a retry would double them.
+        log_failure(logger, "An on_commit() callback", error)
+
+
+def met_locked_row(error: BaseException) -> bool:
+    cause = error.__cause__
+    code = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+    return any(each in LOCK_NOT_AVAILABLE + DEADLOCK for each in (code, *error.args[:1]))
+
+
+def is_in_transaction() -> bool:
+    return any(c.in_atomic_block for c in connections.all(initialized_only=True))
+
+
+def has_lost_a_database() -> bool:
+    known: list[Any] = connections.all(initialized_only=True)
+    return any(c.errors_occurred and not (c.connection and c.is_usable()) for c in known)
 
 
 @contextmanager
 def atomic_as(connection: Any, sqlite_mode: str) -> Iterator[None]:
     """``atomic()``, taking SQLite's lock at the start: an upgrade later fails without waiting."""
+
+    def begin(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+        return execute(f"BEGIN {sqlite_mode}" if sql.startswith("BEGIN") else sql, *rest)
+
+    connection.ensure_connection()
     with ExitStack() as stack:
-        if connection.vendor == "sqlite":
-            connection.ensure_connection()
-            usual, connection.transaction_mode = connection.transaction_mode, sqlite_mode
-            stack.callback(setattr, connection, "transaction_mode", usual)
-        stack.enter_context(transaction.atomic(connection.alias))
+        with connection.execute_wrapper(begin):
+            stack.enter_context(transaction.atomic(connection.alias))
         yield
 
 
@@ -38,132 +219,13 @@ def writing(model: type[Model]) -> AbstractContextManager[None]:
     return atomic_as(connections[router.db_for_write(model)], "IMMEDIATE")
 
 
-class LazyTransaction:
-    """``atomic()`` on every database, begun at its first write, ``atomic()`` or ``on_commit()``.
-
-    A call that writes nothing therefore opens no connection and takes no lock.
-    """
-
-    def __init__(self, *, enabled: bool = True):
-        self.enabled = enabled
-        self.wrote = False
-        self.has_stumbled = False
-        self.connections: Sequence[Any] = ()
-        self.blocks: dict[Any, ExitStack] = {}  # By connection, in the order that they began.
-        self.own: list[Any] = []  # Those whose block is not a savepoint in a test's.
-
-    def __enter__(self) -> Self:
-        connection: Any
-        self.connections = connections.all()
-        for connection in self.connections:
-            connection.execute_wrappers.append(self.execute)
-            if not self.enabled:
-                continue
-            if connection.in_atomic_block:
-                self.begin(connection)
-            else:
-                connection.set_autocommit = partial(self.set_autocommit, connection)
-                connection.on_commit = partial(self.on_commit, connection)
-        return self
-
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        for connection in self.connections:
-            connection.execute_wrappers.remove(self.execute)
-            self.unhook(connection)
-        if not self.blocks:
-            return
-        stack = ExitStack()
-        # The first to begin is the first to commit, so the audit entry never precedes its write.
-        for block in reversed(self.blocks.values()):
-            stack.push(block)
-        if error is not None:
-            stack.__exit__(kind, error, traceback)
-            return
-        callbacks = []
-        with stack:
-            for connection in self.blocks:
-                self.check(connection)
-                if not connection.savepoint_ids:
-                    callbacks += [callback for _, callback, _ in connection.run_on_commit]
-                    connection.run_on_commit = []
-        for callback in callbacks:
-            try:
-                callback()
-            except Exception as failure:  # The writes stand, so a retry would double them.
-                log_failure(logger, "An on_commit() callback", failure)
-
-    def check(self, connection: Any) -> None:
-        """Raise if the commit would fail, as after a database error that the call swallowed."""
-        connection.validate_no_broken_transaction()
-        # PostgreSQL takes the COMMIT of a failed transaction as a ROLLBACK, without a word.
-        if connection.vendor == "postgresql" and (self.has_stumbled or len(self.blocks) > 1):
-            connection.check_constraints()
-
-    def unhook(self, connection: Any) -> None:
-        attributes = connection.__dict__
-        if "on_commit" in attributes:
-            del attributes["on_commit"], attributes["set_autocommit"]
-
-    def begin(self, connection: Any) -> None:
-        self.unhook(connection)
-        if not connection.in_atomic_block:
-            self.own.append(connection)
-        block = ExitStack()
-        block.enter_context(atomic_as(connection, "IMMEDIATE"))
-        self.blocks[connection] = block
-        # The user's atomic(durable=True) is the outermost block that they know of.
-        connection.atomic_blocks[-1]._from_testcase = True
-
-    def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
-        connection = rest[-1]["connection"]
-        effect = effect_of(sql, connection)
-        if effect is not Effect.READS and not connection.in_atomic_block:
-            if is_connecting():
-                return execute(sql, *rest)
-            if self.enabled:
-                self.begin(connection)
-        if effect is Effect.WRITES:
-            self.wrote = True
-        try:
-            result = execute(sql, *rest)
-        except DatabaseError:
-            self.has_stumbled = True
-            raise
-        if effect is Effect.CALLS and not self.wrote and connection in self.own:
-            self.wrote = has_written(connection)
-        return result
-
-    def set_autocommit(self, connection: Any, autocommit: bool, **options: bool) -> None:
-        if autocommit or not options:
-            type(connection).set_autocommit(connection, autocommit, **options)
-        else:
-            # The user's atomic() is starting. Make it a savepoint inside ours.
-            self.begin(connection)
-            connection.savepoint_ids.append(connection.savepoint())
-
-    def on_commit(self, connection: Any, *args: Any, **kwargs: Any) -> None:
-        self.begin(connection)
-        connection.on_commit(*args, **kwargs)
-
-
-def is_connecting() -> bool:
-    """Whether this is the set-up of a connection, such as a ``connection_created`` receiver."""
-    return any(frame.f_code is CONNECT for frame, _ in traceback.walk_stack(None))
-
-
-def has_written(connection: Any) -> bool:
-    """PostgreSQL numbers a transaction at its first write. Other databases do not tell."""
-    if connection.vendor != "postgresql":
-        return False
-    with connection.wrap_database_errors, connection.connection.cursor() as cursor:
-        cursor.execute("SELECT pg_current_xact_id_if_assigned()")
-        return cursor.fetchone()[0] is not None
-
-
 @contextmanager
 def bookkeeping(model: type[Model]) -> Iterator[None]:
     """A transaction for our own rows that does not make the host's transactions fail."""
     connection = connections[router.db_for_write(model)]
-    with ExitStack() as stack:
+    with unguarded(), ExitStack() as stack:
         when_free(connection, lambda: stack.enter_context(atomic_as(connection, "EXCLUSIVE")))
         yield
+
+
+LazyTransaction = partial(CallTransaction, eager=True)

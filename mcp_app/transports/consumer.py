@@ -9,7 +9,6 @@ from channels.generic.http import AsyncHttpConsumer
 
 from mcp_app.conf import conf
 from mcp_app.core.registry import Registry
-from mcp_app.protocol.jsonrpc import Spliced
 from mcp_app.runtime import scheduler
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.http import JSON_HEADERS, HTTPExchange, Piece, body_too_large
@@ -148,8 +147,4 @@ class Connection(Runner):
             if is_last and status != 204:
                 encoded.append((b"content-length", b"%d" % len(body)))
             await self.send({"type": "http.response.start", "status": status, "headers": encoded})
-        if isinstance(body, Spliced):
-            *parts, body = body.parts
-            for part in parts:
-                await self.send({"type": "http.response.body", "body": part, "more_body": True})
         await self.send({"type": "http.response.body", "body": body, "more_body": not is_last})

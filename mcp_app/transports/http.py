@@ -15,7 +15,6 @@ from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import listening, methods, session_era, sessions
 from mcp_app.protocol.exchange import Exchange, Steps
-from mcp_app.protocol.jsonrpc import Spliced
 from mcp_app.protocol.streams import holding_stream
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports import origins
@@ -36,7 +35,7 @@ class Piece(NamedTuple):
 
     status: int | None
     headers: Mapping[str, str]
-    body: bytes | Spliced
+    body: bytes
     is_last: bool
 
 
@@ -172,7 +171,7 @@ class HTTPExchange(Exchange):
         messages = self.take_messages()
         # A GET has no request for a reply to answer; its stream just ends.
         if finished and self.reply and self.request.method == "POST":
-            messages.append(bytes(self.reply))
+            messages.append(self.reply)
         if self.is_recorded and (messages or finished or is_first or keep_alive):
             hub.broadcast(self.topic, [self.sequence + 1, [m.decode() for m in messages], finished])
         body += self.frame(messages)

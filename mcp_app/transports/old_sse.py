@@ -65,7 +65,7 @@ class MessageExchange(HTTPExchange):
         finished = self.finished
         if not self.is_accepted:
             return super().take_piece() if finished else None
-        messages = self.take_messages() + ([bytes(self.reply)] if finished and self.reply else [])
+        messages = self.take_messages() + ([self.reply] if finished and self.reply else [])
         if messages:
             hub.send(f"outbound:{self.session_id}", [message.decode() for message in messages])
         if self.is_released:

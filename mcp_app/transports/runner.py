@@ -2,21 +2,17 @@
 
 import asyncio
 import math
-import os
-from collections import deque
 from collections.abc import Coroutine
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from time import monotonic
 from typing import Any
-from weakref import WeakKeyDictionary
-
-from asgiref.sync import SyncToAsync
 
 from mcp_app.conf import conf
 from mcp_app.core.calls import Await, ends_without_blocking
 from mcp_app.exceptions import Refusal
 from mcp_app.protocol.exchange import Exchange, Wait
-from mcp_app.runtime.executor import pool
+from mcp_app.runtime import internals
+from mcp_app.runtime.executor import listeners, pool
 
 SETTLING_TIME = 0.03
 # A call that notices its deadline gets this long to say so itself.
@@ -30,49 +26,6 @@ def spawn(coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
     tasks.add(task)  # The loop keeps only a weak reference.
     task.add_done_callback(tasks.discard)
     return task
-
-
-class Dispatcher:
-    """What one loop's runners share, so that a quick request needs no timer or task of its own."""
-
-    def __init__(self) -> None:
-        self.woken: deque[Runner] = deque()
-        self.is_called = False
-        # Runners that began since the last tick, and in the one before.
-        self.young: set[Runner] = set()
-        self.older: set[Runner] = set()
-        self.is_ticking = False
-
-    def wake(self, runner: "Runner") -> None:
-        self.woken.append(runner)
-        if not self.is_called and not runner.loop.is_closed():
-            self.is_called = True
-            runner.loop.call_soon_threadsafe(self.resume_all)
-
-    def resume_all(self) -> None:
-        self.is_called = False
-        while self.woken:
-            self.woken.popleft().resume()
-
-    def add(self, runner: "Runner") -> None:
-        self.young.add(runner)
-        if not self.is_ticking:
-            self.tick(runner.loop)
-
-    def discard(self, runner: "Runner") -> None:
-        self.young.discard(runner)
-        self.older.discard(runner)
-
-    def tick(self, loop: asyncio.AbstractEventLoop) -> None:
-        for runner in self.older:
-            runner.settle()
-        self.older, self.young = self.young, set()
-        self.is_ticking = bool(self.older)
-        if self.is_ticking:
-            loop.call_later(SETTLING_TIME, self.tick, loop, context=Context())
-
-
-dispatchers: WeakKeyDictionary[asyncio.AbstractEventLoop, Dispatcher] = WeakKeyDictionary()
 
 
 class Runner:
@@ -89,8 +42,7 @@ class Runner:
 
     def __init__(self, exchange: Exchange):
         self.exchange = exchange
-        self.loop = loop = asyncio.get_running_loop()
-        self.dispatcher = dispatchers.get(loop) or dispatchers.setdefault(loop, Dispatcher())
+        self.loop = asyncio.get_running_loop()
         exchange.wake = self.wake  # type: ignore[method-assign]
         exchange.can_await = True
 
@@ -102,7 +54,6 @@ class Runner:
         """The request is not a quick one after all."""
         self.is_settled = True
         self.keep_alive_at = monotonic() + conf.KEEP_ALIVE
-        self.resume()
 
     def run(self) -> Coroutine[Any, Any, None]:
         if pool.is_full:
@@ -112,7 +63,7 @@ class Runner:
             self.exchange.finish()
             self.is_woken = True
         else:
-            self.dispatcher.add(self)
+            self.set_alarm(SETTLING_TIME)
             self.advance()
         return self.follow()
 
@@ -131,7 +82,6 @@ class Runner:
             if not await self.flush(keep_alive) and not finished:
                 return self.follow_alone()
             if finished:
-                self.dispatcher.discard(self)
                 if self.alarm:
                     self.alarm.cancel()
                 del exchange.wake  # Ends a cycle, so that memory is freed without the collector.
@@ -175,13 +125,10 @@ class Runner:
     def advance(self) -> None:
         self.is_busy = True
         self.context = copy_context()
-        pool.submit(self.step, backlog=isinstance(self.exchange.pause, Wait))
+        (listeners if self.exchange.is_listening else pool).submit(self.step)
 
     def step(self) -> None:
-        # As sync_to_async does, so that async_to_sync finds its way back to this loop.
-        local = SyncToAsync.threadlocal
-        if getattr(local, "main_event_loop", None) is not self.loop:
-            local.main_event_loop, local.main_event_loop_pid = self.loop, os.getpid()
+        internals.return_to(self.loop)
         try:
             self.context.run(self.exchange.advance)
         finally:
@@ -189,9 +136,9 @@ class Runner:
             self.wake()
 
     def wake(self) -> None:
-        if not self.is_woken:
+        if not (self.is_woken or self.loop.is_closed()):
             self.is_woken = True
-            self.dispatcher.wake(self)
+            self.loop.call_soon_threadsafe(self.resume)
 
     def resume(self) -> None:
         self.is_woken = True
@@ -208,6 +155,8 @@ class Runner:
 
     def ring(self) -> None:
         self.alarm, self.alarm_at = None, math.inf
+        if not self.is_settled:
+            self.settle()
         self.resume()
 
     def patience(self) -> float:

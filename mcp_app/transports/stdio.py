@@ -56,7 +56,7 @@ class Writer(Runner):
         finished = exchange.finished  # Read first: messages may be added until it is set.
         messages = exchange.take_messages()
         if finished and exchange.reply and not isinstance(exchange, ListeningExchange):
-            messages.append(bytes(exchange.reply))
+            messages.append(exchange.reply)
         if messages and not exchange.cancelled:
             exchange.bytes_sent = 0  # A full pipe blocks, so nothing piles up.
             with suppress(BrokenPipeError):  # The client has gone, and our input will end too.

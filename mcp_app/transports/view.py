@@ -43,7 +43,7 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
 
 
 def whole_response(piece: Piece) -> HttpResponse:
-    response = HttpResponse(bytes(piece.body), status=piece.status, headers=piece.headers)
+    response = HttpResponse(piece.body, status=piece.status, headers=piece.headers)
     if not piece.body:
         del response["Content-Type"]
     if piece.status == 405:  # Every client with a session asks once whether there is a stream.
@@ -53,9 +53,9 @@ def whole_response(piece: Piece) -> HttpResponse:
 
 def stream(first: Piece, pieces: Generator[Piece, None, None]) -> Iterator[bytes]:
     try:
-        yield bytes(first.body)
+        yield first.body
         for piece in pieces:
-            yield bytes(piece.body)
+            yield piece.body
     finally:
         pieces.close()
 

@@ -40,13 +40,13 @@ def test_secrets_are_not_recorded(server, mcp_client):
     assert "hunter2" not in str(list(AuditEntry.objects.values()))
 
 
-def test_the_text_of_a_receivers_exception_is_not_logged(server, mcp_client, caplog):
+def test_a_receivers_exception_is_logged_without_secret_arguments(server, mcp_client, caplog):
     def observe(call, **kwargs):
-        raise RuntimeError(call.arguments)
+        raise RuntimeError(*call.arguments.values())
 
-    server.tool(lambda word: None, name="sign")
+    server.tool(lambda password: None, name="sign")
     call_finished.connect(observe)
-    assert not mcp_client.call("sign", word="hunter2").is_error
+    assert not mcp_client.call("sign", password="hunter2").is_error
     assert "RuntimeError" in caplog.text and "hunter2" not in caplog.text
 
 

@@ -227,14 +227,15 @@ def test_expected_errors_are_useful(server, mcp_client, error, text):
     assert (result.is_error, result.text) == (True, text)
 
 
-def test_other_exceptions_reach_neither_client_nor_log(server, mcp_client, caplog):
+def test_other_exceptions_reach_the_log_and_not_the_client(server, mcp_client, caplog):
     @server.tool
     def crash():
-        raise RuntimeError("password=hunter2") from KeyError("hunter3")
+        raise RuntimeError("=".join(["password", "hunter2"])) from KeyError("hunter3")
 
     with caplog.at_level(logging.DEBUG):
         result = mcp_client.call("crash")
-    assert result.is_error and "hunter" not in result.text + caplog.text
+    assert result.is_error and "hunter" not in result.text
+    assert "hunter3" in caplog.text and "password=[redacted]" in caplog.text
     assert result.text.rpartition("reference ")[2][:8] in caplog.text
     assert "RuntimeError" in caplog.text and "test_functions.py" in caplog.text
 

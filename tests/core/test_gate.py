@@ -164,7 +164,6 @@ def test_a_permission_may_be_async(server, admin_user):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Steady(Tool):
     ask: Callable
-    varies = False
 
     def is_available(self, request):
         return self.ask(request)
@@ -182,14 +181,6 @@ def gates(server, user, *shifts):
 
 def on_days(request):
     return request.headers["X-Shift"] == "day"
-
-
-def test_a_condition_that_rests_on_the_caller_alone_is_asked_once(server, user):
-    asked = []
-    server.add(Steady(name="steady", ask=lambda request: not asked.append(request)))
-    for gate in gates(server, user, "day", "night"):
-        assert gate.get("tool", "steady") in gate.visible("tool")
-    assert len(asked) == 1
 
 
 @pytest.mark.parametrize("shifts", [("day", "night", "day"), ("night", "day", "night")])

@@ -16,7 +16,7 @@ from mcp_app.runtime.turns import Turn, Turns
 def blocked(configure):
     """A pool of one thread, which is busy until ``pool.gate`` is set."""
     configure(THREADS=1, MAX_QUEUE=3)
-    pool, started = Pool(), threading.Event()
+    pool, started = Pool("test", lambda: 1), threading.Event()
     pool.gate = threading.Event()
     pool.submit(lambda: (started.set(), pool.gate.wait(30)))
     assert started.wait(10)
@@ -25,26 +25,22 @@ def blocked(configure):
 
 def drain(pool):
     done = threading.Event()
-    pool.submit(done.set, backlog=True)
+    pool.submit(done.set)
     pool.gate.set()
     assert done.wait(10)
 
 
-def test_woken_streams_neither_fill_the_queue_nor_go_ahead_of_calls(blocked):
-    order = []
-    for _ in range(100):
-        blocked.submit(partial(order.append, "stream"), backlog=True)
-    assert not blocked.is_full
+def test_it_is_full_while_too_many_jobs_wait(blocked):
     for _ in range(3):
-        blocked.submit(partial(order.append, "call"))
+        assert not blocked.is_full
+        blocked.submit(int)
     assert blocked.is_full
     drain(blocked)
-    assert order[:6].count("call") == 3
-    assert len(order) == 103
+    assert not blocked.is_full
 
 
 def test_a_job_that_exits_does_not_cost_the_thread(blocked, caplog):
-    blocked.submit(sys.exit, backlog=True)
+    blocked.submit(sys.exit)
     drain(blocked)
     assert "SystemExit" in caplog.text
 

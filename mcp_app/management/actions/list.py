@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
 
-from mcp_app.core.gate import SWITCHED_OFF, Gate, lineage
+from mcp_app.core.gate import Gate, lineage
 from mcp_app.management.base import Action
 from mcp_app.models import Switch
 from mcp_app.runtime.request import Caller, MCPRequest
@@ -16,8 +16,7 @@ class Command(Action):
         request.caller = Caller(user=AnonymousUser())
         gate = Gate(self.server, request)
         for component in sorted(self.server.index, key=lambda component: component.key):
-            is_off = any(gate.operators_rule(c) is SWITCHED_OFF for c in lineage(component))
-            self.report(component.key, "off" if is_off else "on")
+            self.report(component.key, "on" if all(map(gate.is_on, lineage(component))) else "off")
         if gate.switches.get(self.server.name, Switch.WRITES).enabled is False:
             self.report(Switch.WRITES, "off")
 

@@ -10,7 +10,7 @@ from mcp_app import Context, mcp
 from mcp_app.models import Token
 
 
-@mcp.tool
+@mcp.tool(read_only=True)
 def seconds_to_live() -> float:
     """How long the connection that serves this call may still be used."""
     Group.objects.exists()

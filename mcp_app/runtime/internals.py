@@ -1,0 +1,149 @@
+"""The undocumented names of other packages that we cannot do without.
+
+Each is listed here, checked at start-up, and held by a test in ``tests/runtime/test_internals.py``.
+"""
+
+import inspect
+import os
+import pkgutil
+import sys
+from asyncio import AbstractEventLoop
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import Any
+
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext
+from django.core.exceptions import ImproperlyConfigured
+
+# Names by their owner: a module or a class that has them, or a function that looks for them.
+PRIVATE = {
+    "asgiref.sync:AsyncToSync": ["main_event_loop", "main_event_loop_pid"],
+    "asgiref.sync:SyncToAsync": [
+        "context_to_thread_executor",
+        "thread_sensitive_context",
+        "threadlocal",
+    ],
+    # transports/daphne_server.py: daphne has no bound on a body, or on a reader that stalls.
+    "twisted.web.http:HTTPChannel": ["_path", "_waitingForTransport"],
+    "twisted.web.http:Request": ["gotLength"],
+    # runtime/host.py: Django's handler, with some of the project's middleware left out.
+    "django.core.handlers.base:BaseHandler": [
+        "_exception_middleware",
+        "_get_response",
+        "_template_response_middleware",
+        "_view_middleware",
+        "adapt_method_mode",
+        "resolve_request",
+    ],
+    "django.db.backends.base.base:BaseDatabaseWrapper": [
+        "atomic_blocks",
+        "close_at",
+        "errors_occurred",
+        "execute_wrappers",
+        "in_atomic_block",
+        "run_on_commit",
+        "savepoint_ids",
+    ],
+    "django.db.transaction:Atomic": ["durable"],
+    "django.utils.log:log_response": ["_has_been_logged"],
+}
+
+
+def verify(*packages: str) -> None:
+    """Raise if a name has gone from one of these packages, or from a module that is loaded."""
+    for path, names in PRIVATE.items():
+        module = path.partition(":")[0]
+        if module in sys.modules or module.partition(".")[0] in packages:
+            try:
+                owner = pkgutil.resolve_name(path)
+            except (ImportError, AttributeError):
+                owner = None
+            if gone := [name for name in names if not knows(owner, name)]:
+                package = module.partition(".")[0]
+                raise ImproperlyConfigured(
+                    f"mcp_app relies on {', '.join(gone)} in {path}, which this version of "
+                    f"{package} lacks. Upgrade django-mcp-app, or go back to an older {package}."
+                )
+
+
+def knows(owner: Any, name: str) -> bool:
+    """An instance's attributes show only in the code of its class."""
+    if hasattr(owner, name):
+        return True
+    members = inspect.getmembers(owner, inspect.isfunction) if inspect.isclass(owner) else []
+    functions = [owner] if inspect.isfunction(owner) else [function for _, function in members]
+    codes = (inspect.unwrap(function).__code__ for function in functions)
+    return any(name in code.co_names or name in code.co_consts for code in codes)
+
+
+# Connections
+
+
+def commit_hooks(connection: Any) -> list[Callable[[], Any]]:
+    """Return what ``on_commit()`` has been given, less what was rolled back."""
+    return [hook for _, hook, _ in connection.run_on_commit]
+
+
+def is_pending(connection: Any, hook: Callable[[], Any]) -> bool:
+    return any(entry[1] is hook for entry in connection.run_on_commit)
+
+
+def take_commit_hooks(connection: Any, start: int) -> list[Callable[[], Any]]:
+    taken = commit_hooks(connection)[start:]
+    del connection.run_on_commit[start:]
+    return taken
+
+
+def is_durable(connection: Any) -> bool:
+    return any(block.durable for block in connection.atomic_blocks)
+
+
+def has_one_block(connection: Any) -> bool:
+    return len(connection.atomic_blocks) == 1
+
+
+def make_outermost(connection: Any) -> None:
+    """Let the ``atomic()`` just entered outlast those around it, which have no savepoints yet."""
+    connection.savepoint_ids.insert(0, connection.savepoint_ids.pop())
+
+
+@contextmanager
+def kept_open(connection: Any) -> Iterator[None]:
+    """Keep ``close_old_connections()`` from taking an open transaction for a forgotten one."""
+    usual = connection.settings_dict, connection.close_at
+    connection.settings_dict, connection.close_at = usual[0] | {"AUTOCOMMIT": False}, None
+    try:
+        yield
+    finally:
+        connection.settings_dict, connection.close_at = usual
+
+
+class SetUp:
+    """Made by a ``connection_created`` receiver. Tells the other receivers' statements apart."""
+
+    def __init__(self, connection: Any):
+        self.connection = connection
+        self.driver = connection.connection
+        self.hooks = connection.run_on_commit  # Replacing it is the last step of connect().
+
+    @property
+    def is_under_way(self) -> bool:
+        connection = self.connection
+        return connection.run_on_commit is self.hooks or connection.connection is not self.driver
+
+
+# Threads
+
+
+def return_to(loop: AbstractEventLoop) -> None:
+    """Have ``async_to_sync`` on this thread run on ``loop``, as it does under ``sync_to_async``."""
+    local = SyncToAsync.threadlocal
+    local.main_event_loop, local.main_event_loop_pid = loop, os.getpid()
+
+
+def send_sync_work_to(executor: Executor) -> None:
+    """Have this task's ``sync_to_async`` calls run on ``executor``. Public from asgiref 3.14."""
+    context = ThreadSensitiveContext()
+    SyncToAsync.context_to_thread_executor[context] = executor
+    SyncToAsync.thread_sensitive_context.set(context)
