@@ -32,6 +32,7 @@ class Settings:
     SEARCH: bool = False
     AUDIT: bool = True
     AUDIT_DAYS: int = 90
+    CHANGE_DAYS: float = 30
 
     RATE_LIMIT: str | None = "600/minute"
     SIGN_IN_RATE_LIMIT: str | None = "60/minute"
@@ -55,6 +56,8 @@ class Settings:
 
     MAX_RESULT_CHARS: int = 24_000
     MAX_ROWS: int = 1000
+    MAX_CHANGED_ROWS: int = 10_000
+    MAX_FILE_BYTES: int = 2 * MEGABYTE
     MAX_EXPORT_ROWS: int = 1_000_000
     EXPORT_TIMEOUT: float = 300
     LINK_LIFETIME: float = 900
