@@ -23,27 +23,55 @@ class CurrentTenant(models.Expression):
 
     output_field = models.CharField()
 
+    def __init__(self, label: str):
+        super().__init__()
+        self.label = label
+
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
-        return "%s", (tenants.current().label,)
+        return "%s", (getattr(tenants.current(), self.label),)
 
 
 class TenantManager(PrimaryManager[M]):
     def get_queryset(self) -> models.QuerySet[M]:
         rows = super().get_queryset()
-        return rows.filter(tenant=CurrentTenant()) if tenants.are_possible() else rows
+        return rows.filter(tenant=CurrentTenant("label")) if tenants.are_possible() else rows
+
+
+class UserTenantManager(models.Manager[M]):
+    """A base manager, so that deleting a user spares the rows of others with the same key."""
+
+    def get_queryset(self) -> models.QuerySet[M]:
+        rows, here = super().get_queryset(), CurrentTenant("users_label")
+        return rows.filter(user_tenant=here) if tenants.are_possible() else rows
 
 
 class TenantField(models.CharField):  # type: ignore[type-arg]
+    """Filled in when the row is made. It is empty unless several tenants share the table."""
+
+    def __init__(self, **options: Any):
+        usual = {"max_length": 150, "db_default": "", "blank": True, "editable": False}
+        super().__init__(**usual | {"default": ""} | options)
+
     def pre_save(self, model_instance: Any, add: bool) -> Any:
-        if add and not model_instance.tenant:
-            model_instance.tenant = tenants.current().label
-        return model_instance.tenant
+        if add and not getattr(model_instance, self.attname):
+            setattr(model_instance, self.attname, self.get_label())
+        return getattr(model_instance, self.attname)
+
+    def get_label(self) -> str:
+        return tenants.current().label
+
+
+class UserTenantField(TenantField):
+    """Says whose users a row's user is among, where each tenant has its own."""
+
+    def get_label(self) -> str:
+        return tenants.actual().users_label
 
 
 class TenantModel(models.Model):
     """A row that only its own tenant sees, in a table that several may share."""
 
-    tenant = TenantField(max_length=150, default="", db_default="", blank=True, editable=False)
+    tenant = TenantField()
 
     objects: ClassVar[TenantManager[Self]] = TenantManager()
     everyones: ClassVar[PrimaryManager[Self]] = PrimaryManager()

@@ -10,6 +10,8 @@ from django.apps import apps
 from django.conf import settings
 from django.contrib.auth import get_backends, get_user_model
 from django.db import connections
+from django.db.models import F, Q
+from django.db.models.lookups import In
 
 from mcp_app.runtime import tenants
 from mcp_app.runtime.caches import BriefCache, Prepared
@@ -19,13 +21,13 @@ STALENESS = 0.25
 of_groups: BriefCache[frozenset[str]] = BriefCache(STALENESS)
 
 
-def names(**lookup: Any) -> Any:
-    permissions = apps.get_model("auth", "Permission")._base_manager.filter(**lookup)
+def names(condition: Any) -> Any:
+    permissions = apps.get_model("auth", "Permission")._base_manager.filter(condition)
     return permissions.values_list("content_type__app_label", "codename").order_by()
 
 
-group_permissions = Prepared(lambda *keys: names(group__in=keys))
-user_permissions = Prepared(lambda key: names(user=key))
+group_permissions = Prepared(lambda *keys: names(In(F("group"), keys)))
+user_permissions = Prepared(lambda key: names(Q(user=key)))
 user_groups = Prepared(
     lambda key: get_user_model()._base_manager.filter(pk=key).values_list("groups").order_by()
 )
@@ -64,6 +66,7 @@ class Permissions:
     def __init__(self, user: Any, group_keys: list[Any] | None = None, has_own: bool = True):
         self.user = user
         self.has_own = has_own
+        self.answers: dict[str, bool] = {}
         if group_keys is not None:
             self.group_keys = group_keys
 
@@ -85,6 +88,11 @@ class Permissions:
         return granted
 
     def has(self, name: str) -> bool:
+        if name not in self.answers:
+            self.answers[name] = self.decide(name)
+        return self.answers[name]
+
+    def decide(self, name: str) -> bool:
         user = self.user
         backends = djangos_backends(type(user), tuple(settings.AUTHENTICATION_BACKENDS))
         # Django's own cache may have been filled by the project, with permissions of its choice.

@@ -5,12 +5,18 @@ name and the schema that the connection is in, as far as those differ from a new
 """
 
 import threading
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from contextvars import Context, ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -51,6 +57,18 @@ class Tenant:
         """What tells its users from those with equal keys, in a table that it shares."""
         return "" if self.tables in (self.name, self.users) else self.users
 
+    def admit(self, label: str, users_label: str) -> "Tenant | None":
+        """Return whose caller a credential with these labels makes, or None if it is no good here.
+
+        One from outside any tenant serves all that share its user. While middleware may yet choose
+        the tenant by the user, the credential's own is given, to be compared afterwards.
+        """
+        if users_label != self.users_label:
+            return None
+        if label in ("", self.label):
+            return self
+        return None if is_settled() else replace(self, name=label)
+
     def dump(self) -> dict[str, Any] | None:
         return None if self == NONE else asdict(self)
 
@@ -66,7 +84,7 @@ class Tenant:
         the project's middleware.
         """
         with ExitStack() as stack:
-            stack.enter_context(knowing(self, imposed=True))
+            stack.enter_context(knowing(Knowledge(self, is_imposed=True)))
             for name, _ in self.paths if self.name or has_seen_schemas.is_set() else ():
                 if in_schema not in connections[name].execute_wrappers:
                     stack.enter_context(connections[name].execute_wrapper(in_schema))
@@ -75,14 +93,20 @@ class Tenant:
 
 NONE = Tenant()
 
-# The tenant, if it need not be looked up; and whether it is we who send queries there.
-known: ContextVar[tuple[Tenant | None, bool]] = ContextVar("mcp_app.tenant", default=(None, False))
+
+class Knowledge(NamedTuple):
+    tenant: Tenant | None = None  # If it need not be looked up.
+    is_imposed: bool = False  # It is we who send queries there.
+    is_final: bool = True  # No middleware is still to run.
+
+
+known: ContextVar[Knowledge] = ContextVar("mcp_app.tenant", default=Knowledge())  # noqa: B039
 has_seen_schemas = threading.Event()
 
 
 @contextmanager
-def knowing(tenant: Tenant | None, *, imposed: bool = False) -> Iterator[None]:
-    token = known.set((tenant, imposed))
+def knowing(knowledge: Knowledge) -> Iterator[None]:
+    token = known.set(knowledge)
     try:
         yield
     finally:
@@ -91,35 +115,46 @@ def knowing(tenant: Tenant | None, *, imposed: bool = False) -> Iterator[None]:
 
 def observing() -> AbstractContextManager[None]:
     """Leave the choice of tenant to the project's code."""
-    return knowing(None)
+    return knowing(Knowledge())
 
 
 @contextmanager
 def settled() -> Iterator[Tenant]:
     """Look once, when the project's middleware has had its say."""
-    with knowing(tenant := observe()):
+    token = known.set(Knowledge())
+    try:
+        known.set(Knowledge(tenant := observe()))
         yield tenant
+    finally:
+        known.reset(token)
+
+
+def remembered() -> AbstractContextManager[None]:
+    """Look at most once in this block, though middleware may choose another tenant after it."""
+    return nullcontext() if known.get().tenant else knowing(Knowledge(observe(), is_final=False))
 
 
 def is_settled() -> bool:
-    return known.get()[0] is not None
+    knowledge = known.get()
+    return knowledge.tenant is not None and knowledge.is_final
 
 
 def current() -> Tenant:
-    return known.get()[0] or observe()
+    return known.get().tenant or observe()
+
+
+def actual() -> Tenant:
+    """As ``current()``, but also right where a tool has moved to another tenant."""
+    tenant, is_imposed, _ = known.get()
+    return tenant if tenant and is_imposed else observe()
 
 
 def alias(model: type[Model]) -> str:
     """The primary database of one of our models, or of one that belongs with the users."""
-    tenant, imposed = known.get()
+    tenant, imposed, _ = known.get()
     if tenant and imposed:
         return tenant.tables_alias if model._meta.app_label == "mcp_app" else tenant.users_alias
     return router.db_for_write(model)
-
-
-def mark(name: str) -> int:
-    """A tenant's name in 32 bits, for a credential that has no room for more. Zero is none."""
-    return zlib.crc32(name.encode())
 
 
 # Looking
@@ -279,7 +314,7 @@ def forget(*, setting: str, **kwargs: Any) -> None:
 
 def in_schema(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
     """Set the path for each statement, since a tenants' backend resets it for each cursor."""
-    (tenant, imposed), connection = known.get(), context["connection"]
+    (tenant, imposed, _), connection = known.get(), context["connection"]
     path = dict(tenant.paths).get(connection.alias) if tenant and imposed else None
     if path is None or str(sql).startswith("ROLLBACK"):
         return execute(sql, params, many, context)
