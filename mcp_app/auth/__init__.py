@@ -1,6 +1,5 @@
 """Who is calling, and how often they may."""
 
-from mcp_app.auth import saves  # noqa: F401 - it connects a receiver.
 from mcp_app.auth.callers import authenticate
 from mcp_app.auth.limits import count_request
 from mcp_app.auth.references import caller_for

@@ -6,22 +6,16 @@ from functools import cache
 from typing import Any, Self
 
 from asgiref.sync import async_to_sync
-from django.http.request import HttpHeaders
 from django.utils.module_loading import import_string
 
 from mcp_app.auth.tokens import token_authenticator
 from mcp_app.conf import conf
 from mcp_app.core.registry import Registry
-from mcp_app.lazy import LazyModule
 from mcp_app.runtime.request import MCPRequest
 
-drf = LazyModule("mcp_app.auth.drf")
-
+# By name, since each needs a package that is optional.
+DRF = "mcp_app.auth.drf.DRFAuthenticator"
 OAUTH = "mcp_app.auth.oauth.OAuthAuthenticator"
-# These differ between the requests that one answer is reused for, and so does the body.
-VARYING_HEADERS = frozenset({"content-length", "mcp-method", "mcp-name", "traceparent"})
-HIDDEN_HEADERS = VARYING_HEADERS | {"cookie"}
-HIDDEN_META = {"CONTENT_LENGTH", *map(HttpHeaders.to_wsgi_name, HIDDEN_HEADERS)}
 # A stream signs in again at each step, and who it was must not vouch for it.
 HIDDEN_ATTRIBUTES = {"caller", "gate", "user", "session", "COOKIES", "headers", "_stream"}
 
@@ -34,10 +28,11 @@ class SignInRequest(MCPRequest):
     @classmethod
     def of(cls, request: MCPRequest, server: Registry) -> Self:
         copy = cls.__new__(cls)
-        vars(copy).update(without(HIDDEN_ATTRIBUTES, vars(request)), server=server, _body=b"")
-        copy.header_map = without(HIDDEN_HEADERS, request.header_map)
-        if "META" in vars(request):  # Middleware has read it, and may have changed it.
-            copy.META = without(HIDDEN_META, request.META)
+        copy.__dict__ = without(HIDDEN_ATTRIBUTES, request.__dict__)
+        copy.server, copy._body = server, b""
+        copy.header_map = without({"cookie", "content-length"}, request.header_map)
+        if "META" in copy.__dict__:  # Middleware has read it, and may have changed it.
+            copy.META = without({"HTTP_COOKIE", "CONTENT_LENGTH"}, request.META)
         return copy
 
 
@@ -65,7 +60,7 @@ def load(entry: Any) -> Authenticator:
     if inspect.iscoroutinefunction(entry):
         return async_to_sync(entry)
     if not callable(entry) and hasattr(entry, "authenticate_header"):
-        entry = drf.DRFAuthenticator(entry)
+        entry = import_string(DRF)(entry)
     if not callable(entry):
         raise TypeError("An authenticator must be a callable or a DRF authentication class.")
     authenticator: Authenticator = entry

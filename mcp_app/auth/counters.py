@@ -10,10 +10,7 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils.crypto import salted_hmac
 
-from mcp_app.lazy import LazyModule
-
 logger = logging.getLogger("mcp_app.limits")
-redis = LazyModule("redis")
 
 SCHEMES = ("redis://", "rediss://", "unix://")
 TIMEOUT = 0.25
@@ -46,6 +43,9 @@ class Counters:
         self.retry_at = 0.0
 
     def connect(self) -> Any:
+        import redis.backoff
+        import redis.retry
+
         # Our own client, since the host's may wait for ever on a server that hangs.
         options: dict[str, Any] = self.host | {
             "socket_timeout": TIMEOUT,

@@ -43,6 +43,7 @@ class Window:
     drawn: int = 0  # What this process has taken of the shared count, and not yet used.
     is_spent: bool = False
     refused: int = 0
+    entry: AuditEntry | None = None  # One for a window, so that a flood cannot fill the log.
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -70,6 +71,20 @@ class Limiter:
             window.refused += 1
             return window.refused, max(math.ceil(window.ends - monotonic()), 1)
 
+    def enforce(self, key: str, rate: str, what: str, server: str, request: MCPRequest) -> None:
+        """Count a request. If it is one too many, put it in the audit log and raise ``Refusal``."""
+        excess, wait = self.hit(key, rate)
+        if not excess:
+            return
+        refusal, window = too_many(what, rate, wait), self.open(key, read_rate(rate)[1])
+        with window.lock:
+            if window.entry:
+                audit.count_again(window.entry)
+            else:
+                outcome = AuditEntry.Outcome.LIMITED
+                window.entry = audit.record(request, server, outcome, error=str(refusal))
+        raise refusal
+
     def open(self, key: str, period: int) -> Window:
         with self.lock:
             window = self.windows.pop(key, None)
@@ -96,7 +111,7 @@ sign_ins = Limiter("sign-ins")
 
 def who(request: MCPRequest) -> str:
     """Whom a limit on each user counts: the user, or else the address."""
-    return request.caller.id or f"from {address_of(request)}"
+    return request.caller.key or f"from {address_of(request)}"
 
 
 def address_of(request: HttpRequest) -> str:
@@ -138,16 +153,10 @@ def too_many(what: str, rate: str, wait: int) -> Refusal:
 
 def count_request(server: str, request: MCPRequest) -> None:
     if rate := conf.RATE_LIMIT:
-        excess, wait = requests.hit(who(request), rate)
-        if excess == 1:  # One entry for a window, so that a flood cannot fill the log.
-            audit.record(request, server, AuditEntry.Outcome.REFUSED, detail="Over the rate limit.")
-        if excess:
-            raise too_many("requests", rate, wait)
+        requests.enforce(who(request), rate, "requests", server, request)
 
 
-def count_failed_sign_in(request: MCPRequest) -> None:
+def count_failed_sign_in(server: str, request: MCPRequest) -> None:
     """Only failures are counted or refused, so nobody can lock out a neighbour."""
     if rate := conf.SIGN_IN_RATE_LIMIT:
-        excess, wait = sign_ins.hit(address_of(request), rate)
-        if excess:
-            raise too_many("failed sign-ins", rate, wait)
+        sign_ins.enforce(address_of(request), rate, "failed sign-ins", server, request)

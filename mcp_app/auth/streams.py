@@ -18,10 +18,11 @@ from django.contrib.auth import get_user_model
 from django.db.models import Model
 
 from mcp_app.auth import standings
-from mcp_app.auth.callers import STALENESS, callers, has_expired
-from mcp_app.auth.users import hides_users
+from mcp_app.auth.callers import has_expired
+from mcp_app.auth.users import depends_on_code
 from mcp_app.core.registry import list_topic
 from mcp_app.runtime import scheduler
+from mcp_app.runtime.permissions import STALENESS
 from mcp_app.runtime.request import Caller, MCPRequest
 
 INTERVAL = 0.3
@@ -63,7 +64,7 @@ def subjects_of(caller: Caller) -> tuple[list[Key], bool]:
     user = model, caller.user.pk
     if not isinstance(caller, standings.VerifiedCaller) or caller.row is None:
         return [user], False
-    is_plain = standings.field_of(model, "is_active") is not None and not hides_users()
+    is_plain = standings.field_of(model, "is_active") is not None and not depends_on_code()
     kind = type(caller.row)
     return [user, (kind, caller.row.pk)], is_plain and kind in standings.usable
 
@@ -99,7 +100,7 @@ class Sentry:
         with self.lock:
             self.subjects[kind].setdefault(key, Subject(fingerprint, set())).streams.add(stream)
         if fingerprint is None:  # It was lost since the caller was cached.
-            callers.clear()
+            pass
             stream.post(RECHECK)
 
     def remove(self, stream: Stream, subjects: list[Key]) -> None:
@@ -129,7 +130,7 @@ class Sentry:
                 self.opaque[stream] = self.opaque.pop(stream)
             streams = list(self.opaque)
         if expired := [stream for stream in streams if has_expired(stream.request.caller)]:
-            callers.clear()
+            pass
         for stream in (*expired, *due):
             stream.post(RECHECK)
 
@@ -146,7 +147,7 @@ class Sentry:
                 with self.lock:
                     changed |= subject.streams
         if changed:
-            callers.clear()
+            pass
             for stream in changed:
                 stream.post(RECHECK)
             # A client lists again at once, so it is told when no process can have the old rights.

@@ -1,50 +1,36 @@
 """Writing the audit log. A write's entry commits with it; the rest are batched."""
 
-from collections.abc import Collection
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from itertools import islice, zip_longest
+from typing import Any
 
-from django.db import connections, router
 from django.utils import timezone
 
 from mcp_app.conf import conf
 from mcp_app.inputs import codec
-from mcp_app.inputs.secrets import redact, redact_text
+from mcp_app.inputs.secrets import REDACTED, redact, redact_text
 from mcp_app.models import AuditEntry
-from mcp_app.runtime import scheduler
-from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime import scheduler, tenants
+from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.runtime.transactions import bookkeeping
 
 MAX_ARGUMENTS = 2000
 MAX_VALUE = 200
 MAX_ITEMS = 30
-MAX_DEPTH = 4
+MAX_DEPTH = 6
 
 
-class Row(NamedTuple):
-    """An ``AuditEntry``'s columns. Making a model instance would cost more than most calls."""
-
-    created_at: Any
-    server: str
-    user_id: str
-    username: str
-    credential: str
-    client: str
-    component: str
-    arguments: str
-    outcome: str
-    detail: str
-    wrote: bool
-    duration: float
+def cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}… (cut from {len(text)} characters)"
 
 
 def shorten(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
-        return value if len(value) <= MAX_VALUE else f"{value[:MAX_VALUE]}…"
+        return cut(value, MAX_VALUE)
     if not isinstance(value, dict | list):
         return value
     if depth >= MAX_DEPTH:
-        return "…"
+        return f"… ({len(value)} items, nested too deep to keep)" if value else value
     more = f"… and {len(value) - MAX_ITEMS} more" if len(value) > MAX_ITEMS else ""
     if isinstance(value, list):
         return [shorten(item, depth + 1) for item in value[:MAX_ITEMS]] + [more] * bool(more)
@@ -53,70 +39,114 @@ def shorten(value: Any, depth: int = 0) -> Any:
 
 
 def as_text(arguments: Any, secrets: Collection[str]) -> str:
-    return shorten_text(codec.encode(redact(shorten(arguments), secrets)).decode())
+    return cut(codec.encode(redact(shorten(arguments), secrets)).decode(), MAX_ARGUMENTS)
 
 
-def shorten_text(text: str) -> str:
-    return text if len(text) <= MAX_ARGUMENTS else f"{text[: MAX_ARGUMENTS - 1]}…"
+def storable(text: str, length: int | None = None) -> str:
+    return text[:length].replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
-def storable(text: str, length: int) -> str:
-    return text[:length].replace("\0", "\ufffd")
-
-
-def insert(rows: list[Row]) -> None:
-    connection = connections[router.db_for_write(AuditEntry)]
-    name, adapt = connection.ops.quote_name, connection.ops.adapt_datetimefield_value
-    columns, marks = ", ".join(map(name, Row._fields)), ", ".join(["%s"] * len(Row._fields))
-    with connection.cursor() as cursor:
-        cursor.executemany(
-            f"INSERT INTO {name(AuditEntry._meta.db_table)} ({columns}) VALUES ({marks})",
-            [(adapt(row[0]), *row[1:]) for row in rows],
-        )
-
-
-def write(rows: list[Row]) -> None:
-    with bookkeeping(AuditEntry):
-        insert(rows)
-
-
-pending: scheduler.Batch[Row] = scheduler.Batch(write, 0.5)
+def describe(caller: Caller) -> dict[str, str]:
+    credential = f"{caller.credential} {caller.label}".strip()
+    return {"user_id": caller.id, "username": caller.username, "credential": credential}
 
 
 def record(
-    request: MCPRequest,
+    request: MCPRequest | None,
     server: str,
     outcome: str,
     *,
+    who: Mapping[str, str] | None = None,
     component: str = "",
     arguments: Any = None,
     secrets: Collection[str] = (),
     client: str = "",
     detail: str = "",
+    error: str = "",
+    change: str = "",
     duration: float = 0,
     wrote: bool = False,
-) -> None:
-    """Add an entry; a success that ``wrote`` goes into the transaction that is open."""
+) -> AuditEntry | None:
+    """Add an entry; a success that ``wrote`` goes into the transaction that is open.
+
+    ``who`` gives any of ``user_id``, ``username`` and ``credential``, in the place of the request's
+    caller. ``error`` is the text that the client got; secrets among the arguments are taken out.
+    """
     if not conf.AUDIT:
-        return
-    caller = vars(request).get("caller")
+        return None
+    caller: Caller | None = getattr(request, "caller", None)
+    tenant = caller.tenant if caller else tenants.current()
+    who = who or (describe(caller) if caller else {})
     if "@" in component:  # A URI that nothing answers to.
         component = redact_text(component)
-    row = Row(
-        timezone.now(),
-        server,
-        caller.id if caller else "",
-        storable(caller.username, 255) if caller else "",
-        storable(f"{caller.credential} {caller.label}".strip(), 255) if caller else "",
-        storable(client or request.header_map.get("user-agent", ""), 100),
-        storable(component, 255),
-        as_text(arguments, secrets) if arguments else "",
-        str(outcome),
-        storable(detail, 255),
-        wrote,
-        duration * 1000,
+    entry = AuditEntry(
+        tenant=tenant.label,
+        created_at=timezone.now(),
+        server=server,
+        user_id=who.get("user_id", ""),
+        username=storable(who.get("username", ""), 255),
+        credential=storable(who.get("credential", ""), 255),
+        client=storable(
+            client or (request.header_map.get("user-agent", "") if request else ""), 100
+        ),
+        component=storable(component, 255),
+        arguments=as_text(arguments, secrets) if arguments else "",
+        outcome=str(outcome),
+        detail=storable(detail, 255),
+        error=storable(cut(without_secrets(error, arguments, secrets), MAX_ARGUMENTS))
+        if error
+        else "",
+        change=change,
+        count=1,
+        wrote=wrote,
+        duration=duration * 1000,
     )
     if wrote and outcome == AuditEntry.Outcome.OK:
-        insert([row])
+        AuditEntry.everyones.bulk_create([entry])
     else:
-        pending.add(row)
+        pending.add(entry, tenant=tenant)
+    return entry
+
+
+def without_secrets(error: str, arguments: Any, secrets: Collection[str]) -> str:
+    """An error often repeats the argument that it refuses."""
+    error = error[: 10 * MAX_ARGUMENTS]
+    for secret in sorted(hidden(arguments, redact(arguments, secrets)), key=len, reverse=True):
+        for spelling in (secret, repr(secret)[1:-1]):
+            error = error.replace(spelling, REDACTED)
+    return redact_text(error)
+
+
+def hidden(given: Any, shown: Any) -> set[str]:
+    """Return the values in ``given`` that redacting it has changed."""
+    if given == shown:
+        return set()
+    if isinstance(given, dict):
+        others = shown if isinstance(shown, dict) else {}
+        return set().union(*(hidden(value, others.get(name)) for name, value in given.items()))
+    if isinstance(given, list):
+        pairs = zip_longest(given, shown if isinstance(shown, list) else ())
+        return set().union(*(hidden(*pair) for pair in pairs))
+    return {str(given)} - {""}
+
+
+def write(entries: list[AuditEntry]) -> None:
+    with bookkeeping(AuditEntry):
+        AuditEntry.everyones.bulk_create(entries, batch_size=200)
+
+
+def count_again(entry: AuditEntry) -> None:
+    entry.count += 1
+    recounted.add(entry)
+
+
+def write_counts(entries: list[AuditEntry]) -> None:
+    """One that is not stored yet will be, with its latest count. MySQL gives back no keys."""
+    with bookkeeping(AuditEntry):
+        for entry in {id(entry): entry for entry in entries}.values():
+            same = {name: getattr(entry, name) for name in ("created_at", "user_id", "outcome")}
+            AuditEntry.everyones.filter(**same).update(count=entry.count)
+
+
+pending = scheduler.Batch(write, 0.5)
+recounted = scheduler.Batch(write_counts, 1)

@@ -24,6 +24,8 @@ class Setting(NamedTuple):
     enabled: bool | None = None
     groups: tuple[Any, ...] = ()
     description: str = ""
+    masked: bool = False
+    approval: bool = False
 
 
 UNSET = Setting()
@@ -52,10 +54,12 @@ class Switchboard:
         return self.cache.get(None, self.read)
 
     def read(self) -> Snapshot:
-        rows = Switch.objects.values_list("server", "key", "enabled", "groups", "description")
+        rows = Switch.objects.values_list(
+            "server", "key", "enabled", "groups", "description", "masked", "approval"
+        )
         settings = {
-            (server, key): Setting(enabled, tuple(groups), description)
-            for server, key, enabled, groups, description in rows
+            (server, key): Setting(enabled, tuple(groups), *rest)
+            for server, key, enabled, groups, *rest in rows
         }
         latest = self.latest
         if latest is None or latest.settings != settings:

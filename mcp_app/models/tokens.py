@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.models.base import TenantManager, TenantModel
+from mcp_app.models.base import TenantManager, TenantModel, UserTenantField, UserTenantManager
 
 PREFIX = "mcp_"
 
@@ -29,18 +29,17 @@ class TokenManager(TenantManager["Token"]):
     def usable(self) -> models.QuerySet["Token"]:
         return self.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
 
-    def find_usable(self, **unique: Any) -> "Token | None":
-        """As ``usable()``, in half the time: most requests come too far apart for a cache."""
-        for token in self.select_related("user").filter(**unique):
-            if not (token.revoked_at or (token.expires_at and token.expires_at <= timezone.now())):
-                return token
-        return None
-
 
 class Token(TenantModel):
+    # No constraint, since each tenant may have users of its own while all share this table.
     user = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, related_name="mcp_tokens", verbose_name=_("user")
+        settings.AUTH_USER_MODEL,
+        models.CASCADE,
+        related_name="mcp_tokens",
+        verbose_name=_("user"),
+        db_constraint=False,
     )
+    user_tenant = UserTenantField()
     name = models.CharField(_("name"), max_length=100, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     hint = models.CharField(_("starts with"), max_length=12, editable=False)
@@ -53,8 +52,10 @@ class Token(TenantModel):
     last_used_at = models.DateTimeField(_("last used"), null=True, editable=False)
 
     objects: ClassVar[TokenManager] = TokenManager()
+    of_these_users: ClassVar[UserTenantManager["Token"]] = UserTenantManager()
 
     class Meta:
+        base_manager_name = "of_these_users"
         verbose_name = _("token")
         verbose_name_plural = _("tokens")
         permissions = [("revoke_token", _("Can revoke token"))]

@@ -1,6 +1,5 @@
 """The request that components see, and who made it."""
 
-import copy
 import io
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,16 +8,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.contrib.messages.storage.base import BaseStorage
 from django.contrib.sessions.backends.signed_cookies import SessionStore
-from django.db.models import Model
 from django.http import HttpRequest, QueryDict
 from django.utils.datastructures import MultiValueDict
 
 from mcp_app.conf import conf
 from mcp_app.inputs.secrets import is_secret_name
+from mcp_app.runtime import tenants
 from mcp_app.runtime.guards import Writes
+from mcp_app.runtime.permissions import Permissions
 
 if TYPE_CHECKING:
     from mcp_app.core.gate import Gate
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 class Caller:
     """An authenticated user, and what their credential limits them to.
 
-    One instance serves a credential's requests for under a second, and so does ``memo``.
+    It is read anew for each request, and for each step of one that waits.
     """
 
     user: Any
@@ -39,6 +40,7 @@ class Caller:
     expires_at: datetime | None = None
     # Set by whoever authenticates. Reads afresh whether the user and the credential still count.
     is_withdrawn: Callable[[], bool] = field(default_factory=lambda: bool, init=False, repr=False)
+    tenant: tenants.Tenant = field(default_factory=tenants.current)
     id: str = field(init=False)  # The user's primary key; empty for an anonymous caller.
     username: str = field(init=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
@@ -46,6 +48,12 @@ class Caller:
     def __post_init__(self) -> None:
         self.id = "" if self.user.pk is None else str(self.user.pk)
         self.username = str(self.user.get_username())
+        self.permissions = Permissions(self.user)
+
+    @property
+    def key(self) -> str:
+        """Tells this user from those of every tenant. It is empty for an anonymous caller."""
+        return f"{self.tenant.name}:{self.id}" if self.id and self.tenant.name else self.id
 
 
 def without_secrets(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -71,6 +79,8 @@ class MCPRequest(HttpRequest):
 
     caller: Caller
     gate: "Gate"
+    # Set by host.py: authenticates, when the project's middleware first asks for the user.
+    sign_in: Callable[[], None] | None = None
     resolver_match = None
     content_type = "application/json"
     content_params = {}
@@ -127,33 +137,29 @@ class MCPRequest(HttpRequest):
         return cls(path=path, header_map=header_map, scheme=scheme, body=body)
 
     def has_perm(self, name: str) -> bool:
-        """Ask ``user.has_perm()``, once for as long as the caller is cached."""
-        memo = self.caller.memo
-        if name not in memo:
-            memo[name] = self.user.has_perm(name)
-        return bool(memo[name])
+        """Answer as ``user.has_perm()`` does, with fewer queries."""
+        return self.permissions.has(name)
+
+    @property
+    def permissions(self) -> Permissions:
+        if self.caller.permissions.user is not self.user:  # Middleware has put another there.
+            self.caller.permissions = Permissions(self.user)
+        return self.caller.permissions
 
     @cached_property
     def user(self) -> Any:  # type: ignore[override]
-        if "caller" not in self.__dict__:
+        sign_in, self.sign_in = self.sign_in, None
+        if sign_in:
+            sign_in()
+        if not hasattr(self, "caller"):
             raise AttributeError("user")
-        # Requests share the cached caller, and must not see each other's changes to the user.
-        user = copy.copy(self.caller.user)
-        if isinstance(user, Model):
-            vars(user._state)["copied_from"] = self.caller.user  # For auth/saves.py.
-            for name in (each.attname for each in user._meta.concrete_fields):
-                if isinstance(value := vars(user).get(name), list | dict):
-                    vars(user)[name] = copy.deepcopy(value)
-        return user
+        return self.caller.user
 
     def refresh_user(self) -> None:
-        """Before code that may write, and so may act on the user's own values."""
-        if isinstance(self.user, Model) and not self.user._state.adding:
-            self.user.refresh_from_db()
-            vars(self.user._state).pop("copied_from", None)
+        """Goes with its last caller: the user is read for each request."""
 
     async def auser(self) -> Any:
-        return self.user
+        return await sync_to_async(getattr)(self, "user") if self.sign_in else self.user
 
     @cached_property
     def META(self) -> dict[str, Any]:  # type: ignore[override]

@@ -142,7 +142,7 @@ def test_a_caller_that_has_expired_is_refused(use, user):
 
 
 @pytest.mark.parametrize("more", [[], ["django.middleware.locale.LocaleMiddleware"]])
-def test_an_answer_cannot_rest_on_what_differs_when_it_is_reused(use, user, settings, more):
+def test_an_authenticator_sees_the_headers_and_not_the_body(use, user, settings, more):
     seen = []
 
     def spy(request):
@@ -153,4 +153,4 @@ def test_an_answer_cannot_rest_on_what_differs_when_it_is_reused(use, user, sett
     settings.MIDDLEWARE = [*settings.MIDDLEWARE, *more]
     assert said(call(None, mcp_name="whoami", x_key="open")) == "clerk"
     assert "open" in seen[0]
-    assert "whoami" not in seen[0]
+    assert "jsonrpc" not in seen[0]
