@@ -1,13 +1,66 @@
+import django.db.models.deletion
+import django.db.models.manager
 import mcp_app.models.base
+import uuid
+from django.conf import settings
 from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
     dependencies = [
         ("mcp_app", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Change",
+            fields=[
+                (
+                    "tenant",
+                    mcp_app.models.base.TenantField(
+                        blank=True, db_default="", default="", editable=False, max_length=150
+                    ),
+                ),
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                (
+                    "created_at",
+                    models.DateTimeField(auto_now_add=True, db_index=True, verbose_name="time"),
+                ),
+                ("server", models.CharField(max_length=100)),
+                ("user_id", models.CharField(max_length=255)),
+                ("component", models.CharField(max_length=255)),
+                ("counts", models.JSONField(default=dict)),
+                ("incomplete", models.CharField(max_length=255)),
+                ("irreversible", models.CharField(max_length=255)),
+                ("undoes", models.UUIDField(db_index=True, null=True)),
+                ("subjects", models.JSONField(null=True)),
+                ("key", models.CharField(max_length=64, null=True, unique=True)),
+                ("arguments", models.CharField(max_length=64)),
+                ("result", models.TextField()),
+            ],
+            options={
+                "verbose_name": "change",
+                "permissions": [
+                    ("view_change", "Can view the old and new values of changed rows"),
+                    ("undo_change", "Can undo a change"),
+                ],
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="ChangedRow",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("model", models.CharField(max_length=255)),
+                ("key", models.CharField(db_index=True, max_length=255)),
+                ("op", models.CharField(max_length=6)),
+                ("data", models.TextField()),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
         migrations.AlterModelOptions(
             name="auditentry",
             options={
@@ -16,6 +69,22 @@ class Migration(migrations.Migration):
                 "verbose_name": "audit entry",
                 "verbose_name_plural": "audit log",
             },
+        ),
+        migrations.AlterModelOptions(
+            name="token",
+            options={
+                "base_manager_name": "of_these_users",
+                "permissions": [("revoke_token", "Can revoke token")],
+                "verbose_name": "token",
+                "verbose_name_plural": "tokens",
+            },
+        ),
+        migrations.AlterModelManagers(
+            name="token",
+            managers=[
+                ("objects", django.db.models.manager.Manager()),
+                ("of_these_users", django.db.models.manager.Manager()),
+            ],
         ),
         migrations.RemoveConstraint(
             model_name="switch",
@@ -73,6 +142,13 @@ class Migration(migrations.Migration):
                 blank=True, db_default="", default="", editable=False, max_length=150
             ),
         ),
+        migrations.AddField(
+            model_name="token",
+            name="user_tenant",
+            field=mcp_app.models.base.UserTenantField(
+                blank=True, db_default="", default="", editable=False, max_length=150
+            ),
+        ),
         migrations.AlterField(
             model_name="auditentry",
             name="outcome",
@@ -91,10 +167,30 @@ class Migration(migrations.Migration):
                 verbose_name="outcome",
             ),
         ),
+        migrations.AlterField(
+            model_name="token",
+            name="user",
+            field=models.ForeignKey(
+                db_constraint=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="mcp_tokens",
+                to=settings.AUTH_USER_MODEL,
+                verbose_name="user",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="switch",
             constraint=models.UniqueConstraint(
                 fields=("tenant", "server", "key"), name="mcp_app_one_switch"
+            ),
+        ),
+        migrations.AddField(
+            model_name="changedrow",
+            name="change",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="rows",
+                to="mcp_app.change",
             ),
         ),
     ]
