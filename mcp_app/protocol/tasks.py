@@ -13,11 +13,9 @@ from django.utils import timezone
 
 from mcp_app import jobs
 from mcp_app.conf import conf
-from mcp_app.core import calls
 from mcp_app.core.components import Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call, Context
-from mcp_app.core.questions import InputRequired
 from mcp_app.events import hub
 from mcp_app.exceptions import (
     INTERNAL_ERROR,
@@ -40,7 +38,6 @@ from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
 from mcp_app.protocol.shapes import tool_result
 from mcp_app.protocol.streams import holding_stream
 from mcp_app.runtime import scheduler
-from mcp_app.runtime.transactions import LazyTransaction
 
 Notify = Callable[[str, dict[str, Any]], None]
 
@@ -272,21 +269,11 @@ def ask_first(rpc: RPC, call: Call) -> Steps[None]:
     tool: Any = call.component
     is_typed = isinstance(tool, FunctionTool)
     before = async_to_sync(tool.before) if iscoroutinefunction(tool.before) else tool.before
-    asking = rounds.start(rpc, call)
-    while True:
-        try:
-            with LazyTransaction():
-                arguments = tool.signature.bind(call) if is_typed else call.arguments
-                before(Context(call), arguments)
-            return
-        except InputRequired as stop:
-            yield from asking.ask(stop)
-            if not rpc.request.gate.allows(tool):  # The user may have thought for minutes.
-                raise invalid_params(f"Unknown {tool}.") from None
-        except MissingCapability as missing:
-            raise missing if rpc.knows("stateless") else ToolError(str(missing)) from None
-        except Exception as error:
-            raise calls.explain(error, call) from None
+
+    def work() -> None:
+        before(Context(call), tool.signature.bind(call) if is_typed else call.arguments)
+
+    return rounds.run_ahead(rpc, call, work)
 
 
 def state_for(call: Call, job_id: str) -> str:
