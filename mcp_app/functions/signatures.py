@@ -153,8 +153,6 @@ class Signature:
         else:
             tidied = tidy_arguments(self.input_schema, call.arguments)
             arguments = validate(self.arguments.validator, tidied, call.request)
-        if self.injected and not call.component.read_only:
-            call.request.refresh_user()
         for name, inject in self.injected.items():
             arguments[name] = inject(call)
         return arguments

@@ -27,7 +27,8 @@ from django.utils.module_loading import import_string
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import DATABASE_DOWN, Refusal, current_request, log_failure
-from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime import tenants
+from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.runtime.transactions import has_lost_a_database
 
 logger = logging.getLogger("mcp_app.host")
@@ -68,8 +69,8 @@ BROWSER_ONLY = frozenset(
 class Handler(BaseHandler):
     """Django's handler without the browser-only middleware, the debug page or exception text.
 
-    A request says what to do through two attributes: ``authenticate()``, called in the place of
-    ``AuthenticationMiddleware``, and ``resolver_match``, the view to run. What was raised on the
+    A request says what to do through two attributes: ``authenticate()``, which takes the place
+    of ``AuthenticationMiddleware``, and ``resolver_match``, the view to run. What was raised on the
     way is left in ``request.exception``.
     """
 
@@ -120,7 +121,8 @@ def authentication(get_response: GetResponse) -> GetResponse:
         # A subclass of AuthenticationMiddleware has just made the user anonymous.
         for name in ("user", "auser"):
             vars(request).pop(name, None)
-        request.authenticate()
+        # Lazily, as in Django: later middleware may yet choose the tenant that has the users.
+        request.sign_in = request.authenticate
         return get_response(request)
 
     return middleware
@@ -199,19 +201,33 @@ def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[]
     request.writes.clear()
     handler = get_handler()
     if handler.is_empty:
-        authenticate()
-        return work()
+        with tenants.settled():
+            authenticate()
+            return work()
 
     results: list[T] = []
+    early: Caller | None = None
+
+    def sign_in() -> None:
+        nonlocal early
+        authenticate()
+        early = request.caller
 
     @bearer_only
-    def mcp_endpoint(request: HttpRequest) -> HttpResponse:
-        results.append(work())
+    def mcp_endpoint(_: HttpRequest) -> HttpResponse:
+        request.sign_in = None
+        with tenants.settled() as tenant:
+            if early is None or early.tenant != tenant:
+                authenticate()
+            if early and early.tenant.users != tenant.users:
+                request.user = request.caller.user
+            results.append(work())
         return HttpResponse(content_type="application/json")
 
     match = ResolverMatch(mcp_endpoint, (), {}, url_name="endpoint", namespaces=["mcp_app"])
-    vars(request).update(authenticate=authenticate, resolver_match=match, exception=None)
-    status = handler.respond(request).status_code
+    vars(request).update(authenticate=sign_in, resolver_match=match, exception=None)
+    with tenants.observing():
+        status = handler.respond(request).status_code
     error = vars(request)["exception"]
     # The middleware may have a transaction of its own around the work, which decides its fate.
     is_undone = not all(request.writes)

@@ -9,7 +9,6 @@ from typing import BinaryIO
 from django.db import connections
 
 from mcp_app.auth import caller_for
-from mcp_app.auth.callers import callers
 from mcp_app.conf import conf
 from mcp_app.core.registry import Registry
 from mcp_app.models import Session
@@ -35,7 +34,7 @@ class LineExchange(Exchange):
         self.user_id = session.user_id
 
     def authenticate(self) -> None:
-        self.request.caller = callers.get(self.user_id, caller_for, self.user_id, "stdio")
+        self.request.caller = caller_for(self.user_id, "stdio")
 
     def converse(self) -> Steps[None]:
         return methods.respond(self)

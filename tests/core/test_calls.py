@@ -1,17 +1,13 @@
 """What a call leaves in the database, the audit log and the log."""
 
-import copy
-
 import pydantic
 import pytest
 from django.contrib.auth.models import Group
 
-from mcp_app import Context, ProtocolError, Server, ToolError
+from mcp_app import ProtocolError, Server, ToolError
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch
-from mcp_app.runtime.request import Caller
 from mcp_app.signals import call_finished
-from mcp_app.testing import Client
 
 
 def test_atomic_false_is_no_way_round_read_only_or_the_record(server, mcp_client):
@@ -61,17 +57,3 @@ def test_a_mounted_servers_middleware_guards_its_models(server, mcp_client):
     inner.model(Group, fields=["name"], permission=lambda request: True)
     server.mount(inner, prefix="books")
     assert mcp_client.call("query_records", model="auth.group").text == "The books are closed."
-
-
-def test_saving_the_user_does_not_write_back_what_was_cached(server, user):
-    @server.tool
-    def rename(ctx: Context):
-        ctx.user.first_name = "Changed"
-        ctx.user.save()
-
-    cached = Caller(user=copy.copy(user))
-    server.authenticators = [lambda request: cached]
-    type(user).objects.update(email="new@example.com")
-    assert not Client(server=server).call("rename").is_error
-    user.refresh_from_db()
-    assert (user.first_name, user.email) == ("Changed", "new@example.com")

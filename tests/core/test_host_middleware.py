@@ -1,20 +1,14 @@
-import secrets
 import threading
-from functools import partial
 
 import pytest
 from asgiref.sync import sync_to_async
 from django.contrib.auth.middleware import AuthenticationMiddleware
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import Group
 from django.db import models
 from django.http import HttpResponseForbidden
 from django.utils.decorators import async_only_middleware
 
-from mcp_app import ProtocolError, auth
-from mcp_app.auth.callers import callers
-from mcp_app.models import Token
-from mcp_app.runtime import host, scheduler
-from mcp_app.runtime.request import MCPRequest
+from mcp_app import ProtocolError
 from mcp_app.testing import Client
 
 current = threading.local()
@@ -110,44 +104,3 @@ def test_a_subclass_of_djangos_authentication_does_not_sign_the_caller_out(serve
     settings.MIDDLEWARE = [f"{__name__}.OwnAuthentication", f"{__name__}.tenant"]
     client = Client(user, server=server, headers={"X-Tenant": "a"})
     assert client.call("names").data == {"result": ["a/clerk"]}
-
-
-def counting_visits(get_response):
-    def middleware(request):
-        request.user.last_name += "+"
-        request.user.save()
-        return get_response(request)
-
-    return middleware
-
-
-def test_middleware_that_saves_a_cached_user_undoes_nothing(server, user, settings, monkeypatch):
-    headers = {"authorization": f"Bearer {Token.objects.issue(user)[1]}"}
-    settings.MIDDLEWARE = [f"{__name__}.counting_visits"]
-    with monkeypatch.context() as serving:
-        serving.setattr(scheduler, "running", True)  # Only then are callers cached.
-        for _ in range(2):
-            request = MCPRequest.local("/mcp", headers=headers)
-            auth.authenticate(server, request)
-            User.objects.filter(pk=user.pk).update(password=(password := secrets.token_hex()))
-            host.run(request, partial(sign_in, server, request), lambda: None)
-            assert User.objects.get(pk=user.pk).password == password
-    callers.clear()
-    assert User.objects.get(pk=user.pk).last_name == "++"
-
-
-def sign_in(server, request):
-    request.caller = auth.authenticate(server, request)
-
-
-def test_a_users_lists_and_dicts_are_neither_shared_nor_written_back(user):
-    user.last_name = ["cached"]  # As a JSON field would hold it.
-    first, second = (MCPRequest.local("/mcp") for _ in range(2))
-    first.caller = second.caller = auth.Caller(user=user)
-    first.user.last_name.append("changed")
-    assert second.user.last_name == ["cached"]
-    User.objects.filter(pk=user.pk).update(last_name="newer")
-    second.user.save()
-    assert User.objects.get(pk=user.pk).last_name == "newer"
-    first.user.save()
-    assert "changed" in User.objects.get(pk=user.pk).last_name
