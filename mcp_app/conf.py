@@ -53,6 +53,8 @@ class Settings:
     PAGE_SIZE: int = 2000
     THREADS: int = 32
     MAX_QUEUE: int = 1000
+    MAX_QUERIES_PER_USER: int = 4
+    LOCK_TIMEOUT: float = 3
 
     MAX_RESULT_CHARS: int = 24_000
     MAX_ROWS: int = 1000
