@@ -117,6 +117,14 @@ class AdminResource(ModelResource):
         self.admin = model_admin
         self.operations = operations
 
+    @property
+    def restricts_rows(self) -> bool:
+        hooks = "get_queryset", "has_view_permission", "has_view_or_change_permission"
+        modules = (
+            getattr(self.admin, hook).__module__ for hook in (*hooks, "has_change_permission")
+        )
+        return not all(module.startswith("django.") for module in modules)
+
     def on_page(self, request: MCPRequest, page: str, obj: Any = None) -> Any:
         """Return the request as the admin's own view would get it, since hooks look at that."""
         opts, site = self.model._meta, self.admin.admin_site.name
