@@ -55,8 +55,8 @@ def live_tokens() -> QuerySet[Any]:
     )
 
 
-def seals(user: Any) -> Iterator[str]:
-    """Yield what binds a grant to this tenant and, as a session is bound, to the password.
+def seals(user: Any, tenant: str) -> Iterator[str]:
+    """Yield what binds a grant to a tenant and, as a session is bound, to the password.
 
     Those after the first are for ``SECRET_KEY_FALLBACKS``.
     """
@@ -64,21 +64,28 @@ def seals(user: Any) -> Iterator[str]:
     if hasattr(user, "get_session_auth_hash"):
         hashes = chain([user.get_session_auth_hash()], user.get_session_auth_fallback_hash())
     for each in hashes:
-        yield f"urn:mcp-app:seal:{checksum(f'{tenants.current().name} {each}')[:32]}"
+        digest = checksum(f"{tenants.current().users_label} {each}")[:32]
+        yield f"urn:mcp-app:{digest}#{tenant}"
 
 
-def is_honoured(row: Any) -> bool:
+def tenant_label(row: Any) -> str:
+    return "".join(seal.partition("#")[2] for seal in row.resource[1:])
+
+
+def is_intact(row: Any) -> bool:
     """A code or a token from before there were seals gets one when it is next exchanged."""
-    return len(row.resource) == 1 or row.resource[-1] in seals(row.user)
+    return len(row.resource) == 1 or row.resource[-1] in seals(row.user, tenant_label(row))
 
 
-def honoured(rows: QuerySet[Any]) -> list[Any]:
-    return list(filter(is_honoured, rows.select_related("user", "application")))
+def tenant_of(row: Any) -> tenants.Tenant | None:
+    """Return None if the code or token counts for nothing here."""
+    here = tenants.current()
+    return here.admit(tenant_label(row), here.users_label) if is_intact(row) else None
 
 
 def stands(families: list[str]) -> bool:
-    tokens = honoured(live_tokens().filter(token_family__in=families))
-    return any(token.application.is_usable(Request("/")) for token in tokens)
+    tokens = live_tokens().filter(token_family__in=families).select_related("application", "user")
+    return any(tenant_of(token) and token.application.is_usable(Request("/")) for token in tokens)
 
 
 def usable_access_tokens() -> QuerySet[Any, Any]:
@@ -114,7 +121,7 @@ class OAuthAuthenticator(ScopedAuthenticator):
             token is None
             or token.access_token.is_expired()
             or token.access_token.resource[:1] != [audience]
-            or not is_honoured(token)
+            or not (tenant := tenant_of(token))
             or not token.application.is_usable(Request("/", headers=toolkit_headers(request)))
         ):
             raise PermissionDenied
@@ -122,6 +129,7 @@ class OAuthAuthenticator(ScopedAuthenticator):
         return self.make_caller(
             token.access_token.scope.split(),
             user=token.user,
+            tenant=tenant,
             row=token.access_token,
             credential=f"oauth:{token.access_token.pk}?grant={token.token_family.hex}",
             label=str(token.application),

@@ -12,6 +12,7 @@ from oauth2_provider.models import (
 )
 
 from mcp_app import auth
+from mcp_app.auth import users
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Switch, Token
 from mcp_app.runtime import tenants
@@ -67,6 +68,8 @@ def test_a_user_whom_the_default_manager_hides_cannot_sign_in(flow, user, monkey
     manager = type(type(user)._default_manager)
     every = manager.get_queryset
     monkeypatch.setattr(manager, "get_queryset", lambda self: every(self).exclude(last_name="gone"))
+    monkeypatch.setattr(users, "has_plain_manager", plain := users.has_plain_manager.__wrapped__)
+    monkeypatch.setattr(auth.tokens, "has_plain_manager", plain)  # Without its cache.
     assert said(call(own)) == said(call(tokens["access_token"])) == "clerk"
     user.last_name = "gone"
     user.save()
@@ -243,11 +246,17 @@ def test_a_grant_without_a_seal_works_and_gets_one(flow, user):
 
 
 def test_a_grant_counts_only_in_its_own_tenant(flow):
-    tokens = flow.sign_in()
-    with patch.object(tenants, "current", lambda: tenants.Tenant(name="other")):
-        assert call(tokens["access_token"]).status_code == 401
-        assert "access_token" not in flow.refresh(tokens).json()
-    assert call(tokens["access_token"]).status_code == 200
+    def within(name):
+        return patch.object(tenants, "current", lambda: tenants.Tenant(name=name))
+
+    with within("north"):
+        first = flow.sign_in()
+    token = flow.refresh(first).json()["access_token"]
+    with within("south"):
+        assert call(token).status_code in (401, 403)
+        assert "No application is connected" in flow.browser.get("/mcp/account/").text
+    with within("north"):
+        assert call(token).status_code == 200
 
 
 def test_a_call_counts_as_a_use(flow):

@@ -11,6 +11,7 @@ from mcp_app.core.addresses import CLIENTS
 from mcp_app.models import Token
 from mcp_app.testing import Client
 from tests.admin.pages import MARKUP, assert_inert, fields_of, text, texts
+from tests.auth.flows import BROWSER
 
 PAGE = "/mcp/account/"
 NEW = "form:has([name=issue])"
@@ -43,6 +44,11 @@ def test_anyone_who_is_logged_in_gets_the_text_for_each_client(browser, path):
 def test_a_stranger_is_sent_to_a_login_page_that_the_project_has(client, settings, login, leads_to):
     settings.LOGIN_URL = login or settings.LOGIN_URL
     assert client.get(PAGE)["Location"] == f"{leads_to}?next={PAGE}"
+
+
+def test_a_browser_at_the_endpoint_is_led_here(browser):
+    assert browser.get("/mcp", headers=BROWSER)["Location"] == PAGE
+    assert browser.get("/mcp", headers={"Accept": "text/event-stream"}).status_code == 401
 
 
 def test_a_project_that_is_only_an_api_says_so(client, settings):

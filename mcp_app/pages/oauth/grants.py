@@ -26,14 +26,16 @@ from mcp_app.auth.oauth import (
     AccessToken,
     RefreshToken,
     checksum,
-    honoured,
     live_tokens,
     seals,
+    tenant_label,
+    tenant_of,
 )
 from mcp_app.auth.scopes import READ, WRITE
 from mcp_app.conf import conf
 from mcp_app.models.base import primary
 from mcp_app.pages.oauth import clients
+from mcp_app.runtime import tenants
 from mcp_app.runtime.transactions import bookkeeping
 
 Code = get_grant_model()
@@ -52,6 +54,12 @@ def stored_code(code: str) -> str:
 def codes() -> QuerySet[Any]:
     """Those that wait to be redeemed. The host's own are not among them."""
     return primary(Code).filter(scope__in=SCOPE_TEXTS, expires__gt=timezone.now())
+
+
+def honoured(rows: QuerySet[Any]) -> list[Any]:
+    """Return the codes or tokens that count in this tenant."""
+    with tenants.settled():
+        return list(filter(tenant_of, rows.select_related("user", "application")))
 
 
 @contextmanager
@@ -107,7 +115,7 @@ def approve(user: Any, asked: Any, audience: str, *, may_write: bool) -> str:
             scope=f"{READ} {WRITE}" if may_write else READ,
             code_challenge=asked.code_challenge,
             code_challenge_method=asked.code_challenge_method,
-            resource=[audience, next(seals(user))],
+            resource=[audience, next(seals(user, tenants.current().label))],
         )
     return code
 
@@ -145,7 +153,7 @@ def issue(source: Any, scope: str, family: UUID, replaces: Any = None) -> dict[s
     """Store a pair of tokens like ``source``, a code or a token, and return the client's reply."""
     access, refresh = (p + secrets.token_urlsafe(32) for p in (ACCESS_PREFIX, REFRESH_PREFIX))
     lifetime = max(int(conf.OAUTH_TOKEN_LIFETIME), 1)
-    resource = [source.resource[0], next(seals(source.user))]
+    resource = [source.resource[0], next(seals(source.user, tenant_label(source)))]
     same = {"user": source.user, "application": source.application, "resource": resource}
     row = primary(AccessToken).create(
         token_checksum=checksum(access),

@@ -19,7 +19,7 @@ from mcp_app.auth.oauth import (
     OAuthAuthenticator,
     RefreshToken,
     checksum,
-    is_honoured,
+    is_intact,
 )
 from mcp_app.auth.scopes import READ, WRITE, issuers_for
 from mcp_app.auth.users import may_sign_in
@@ -149,9 +149,7 @@ class Validator(RequestValidator):  # type: ignore[misc]
     def validate_code(self, client_id: str, code: str, client: Any, request: Any) -> bool:
         waiting = grants.codes().select_related("user", "application")
         self.source = waiting.filter(code=code, application=client).first()
-        return (
-            self.source is not None and is_honoured(self.source) and may_sign_in(self.source.user)
-        )
+        return self.source is not None and is_intact(self.source) and may_sign_in(self.source.user)
 
     def get_code_challenge(self, code: str, request: Any) -> str:
         return str(self.source.code_challenge)
@@ -167,7 +165,7 @@ class Validator(RequestValidator):  # type: ignore[misc]
     def validate_refresh_token(self, refresh_token: str, client: Any, request: Any) -> bool:
         tokens = primary(RefreshToken).select_related("user", "application")
         self.source = tokens.filter(token_checksum=refresh_token, application=client).first()
-        if self.source is None or not is_honoured(self.source):
+        if self.source is None or not is_intact(self.source):
             return False
         if grants.current_for(self.source) is None:
             # Either the client or a thief has a token from before, and we cannot tell which.
