@@ -6,35 +6,52 @@ from django.core.management.base import CommandError
 from mcp_app.core.switches import set_switches
 from mcp_app.exceptions import did_you_mean
 from mcp_app.management.base import Action
+from mcp_app.management.records import record_command
 from mcp_app.models import Switch
+from mcp_app.orm.policy.switches import switchable_fields
+from mcp_app.runtime.transactions import writing
 
 
 class Command(Action):
-    help = "Switch components on."
-    enabled = True
+    help = "Switch components and fields on."
+    name = "enable"
+    values = {"enabled": True}
+    state = "on"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        examples = f"Such as shop.order or tool:search; {Switch.WRITES} is all that may write."
-        parser.add_argument("names", nargs="+", help=examples)
+        examples = "Such as shop.order, shop.customer.email or tool:search"
+        parser.add_argument("names", nargs="+", help=f"{examples}; {Switch.WRITES} is all writes.")
 
     def handle(self, **options: Any) -> None:
         keys = [self.find_key(name.strip()) for name in options["names"]]
-        set_switches(self.server.name, keys, enabled=self.enabled)
+        with writing(Switch):
+            set_switches(self.server.name, keys, **self.values)
+            for key in keys:
+                record_command(self.server, self.name, key, self.values)
         for key in keys:
-            self.stdout.write(f"{key} is {'on' if self.enabled else 'off'}.")
+            self.stdout.write(f"{key} is {self.state}.")
+
+    def fields(self) -> dict[str, bool]:
+        """Return the fields' keys, each with whether it can be masked."""
+        return {
+            f"{Switch.FIELD}{model.name}.{name}": can_mask
+            for model in self.server.index.by_kind["model"].values()
+            for name, can_mask in switchable_fields(model).items()
+        }
 
     def find_key(self, name: str) -> str:
-        if name.casefold() == Switch.WRITES:
-            return Switch.WRITES
-        components = list(self.server.index)
-        found = [c for c in components if name in (c.key, c.name)] or [
-            c for c in components if name.casefold() in (c.key.casefold(), c.name.casefold())
+        names = {Switch.WRITES: Switch.WRITES}
+        for each in self.server.index:
+            # A model's resource shares its name, and follows its switch.
+            is_namesake = each.parent and each.parent.name == each.name
+            names[each.key] = each.key if is_namesake else each.name
+        names |= {key: key.removeprefix(Switch.FIELD) for key in self.fields()}
+        found = [key for key in names if name in (key, names[key])] or [
+            key for key in names if name.casefold() in (key.casefold(), names[key].casefold())
         ]
-        # A model's resource may share its name, and follows its switch.
-        found = [component for component in found if component.parent not in found]
         if not found:
-            hint = did_you_mean(name, (c.name for c in components)) or " See `mcp list`."
-            raise CommandError(f"No component is named {name!r}.{hint}")
+            hint = did_you_mean(name, names.values()) or " See `mcp list`."
+            raise CommandError(f"No component or field is named {name!r}.{hint}")
         if len(found) > 1:
-            raise CommandError(f"{name!r} is ambiguous. Say {' or '.join(c.key for c in found)}.")
-        return found[0].key
+            raise CommandError(f"{name!r} is ambiguous. Say {' or '.join(found)}.")
+        return found[0]

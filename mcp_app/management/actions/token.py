@@ -7,7 +7,9 @@ from django.utils import timezone
 
 from mcp_app.auth.users import find_user
 from mcp_app.management.base import Action
+from mcp_app.management.records import record_command
 from mcp_app.models import Token
+from mcp_app.runtime.transactions import writing
 
 MAX_DAYS = 36_500
 
@@ -25,10 +27,14 @@ class Command(Action):
         days = options["days"]
         if days is not None and not 0 < days <= MAX_DAYS:
             raise CommandError(f"--days must be over 0 and at most {MAX_DAYS}, or left out.")
-        _, secret = Token.objects.issue(
-            find_user(options["username"]),
-            name=options["name"][:100],
-            read_only=options["read_only"],
-            expires_at=None if days is None else timezone.now() + timedelta(days=days),
-        )
+        user = find_user(options["username"])
+        limits = {
+            "name": options["name"][:100],
+            "read_only": options["read_only"],
+            "expires_at": None if days is None else timezone.now() + timedelta(days=days),
+        }
+        with writing(Token):
+            token, secret = Token.objects.issue(user, **limits)
+            values = {"user": user.get_username(), **limits}
+            record_command(self.server, "token", f"token:{token.pk}", values)
         self.stdout.write(secret)
