@@ -13,6 +13,8 @@ from django.utils.translation import gettext_lazy as _
 from mcp_app.models import AuditEntry
 
 Outcome = AuditEntry.Outcome
+REFUSED = Q(outcome__in=[Outcome.REFUSED, Outcome.LIMITED])
+FAILED = Q(outcome__in=[Outcome.ERROR, Outcome.CRASHED, Outcome.LOST])
 
 
 class Period(NamedTuple):
@@ -64,12 +66,12 @@ class Activity:
         """A query for each step, since truncating every row's time costs far more."""
         step = self.steps[start] = Tally()
         entries = AuditEntry.objects.filter(created_at__gte=start, created_at__lt=start + length)
-        step.refusals = entries.filter(outcome=Outcome.REFUSED).count()
+        step.refusals = entries.filter(REFUSED).aggregate(calls=Sum("count", default=0))["calls"]
         self.total.refusals += step.refusals
-        answered = entries.exclude(outcome=Outcome.REFUSED)
+        answered = entries.exclude(REFUSED)
         grouped = answered.values_list("server", "component").annotate(
             calls=Count("*"),
-            errors=Count("pk", filter=Q(outcome__in=[Outcome.ERROR, Outcome.CRASHED])),
+            errors=Count("pk", filter=FAILED),
             milliseconds=Sum("duration"),
         )
         for server, component, *sums in grouped:

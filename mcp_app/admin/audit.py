@@ -6,55 +6,32 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ChangeList
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import URLPattern
 from django.utils.formats import date_format, number_format
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.admin.base import BaseAdmin, Filter, ServerFilter, badge, link
+from mcp_app.admin import audit_filters as filters
+from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, link, require
+from mcp_app.admin.changed_rows import changed_rows
 from mcp_app.admin.results import pretty
 from mcp_app.conf import conf
 from mcp_app.inputs import codec
-from mcp_app.models import AuditEntry
+from mcp_app.models import AuditEntry, Change
 
 BEFORE = "before"
 # No index serves a search, so one page looks through at most this many entries.
 SEARCH_WINDOW = 100_000
-RECENT = 1000
-MAX_CHOICES = 12
-TONES = {"ok": "good", "error": "bad", "crashed": "bad", "refused": "warning", "asked": "info"}
-
-
-class RecentFilter(Filter):
-    """Offers the values that recent entries have. Any other still works in the address."""
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        column = str(self.parameter_name)
-        recent = AuditEntry.objects.order_by("-created_at").values_list(column, flat=True)
-        return self.offer(list(dict.fromkeys(recent[:RECENT]))[:MAX_CHOICES])
-
-
-class UserFilter(RecentFilter):
-    title = _("user")
-    parameter_name = "username"
-
-
-class ComponentFilter(RecentFilter):
-    title = _("component")
-    parameter_name = "component"
-
-
-class TokenFilter(RecentFilter):
-    title = _("token")
-    parameter_name = "credential"
-
-    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-        key, space, _name = (self.value() or "").partition(" ")
-        if not space:
-            return super().queryset(request, queryset)
-        return queryset.filter(credential__startswith=f"{key} ")  # Its name may have changed.
+TONES = {
+    "ok": "good",
+    **dict.fromkeys(["error", "crashed", "lost"], "bad"),
+    **dict.fromkeys(["refused", "limited"], "warning"),
+    "asked": "info",
+}
 
 
 class EntryList(ChangeList):
@@ -84,6 +61,8 @@ class EntryList(ChangeList):
             entries = self.model_admin.get_search_results(request, entries, self.query)[0]
         found = list(entries[: self.list_per_page + 1])
         self.result_list = found[: self.list_per_page]
+        for entry in self.result_list:  # So that a click on a name keeps the other filters.
+            entry.narrow = self.get_query_string
         last = self.edge and self.edge["pk"]
         if len(found) > self.list_per_page:
             last, self.edge = self.result_list[-1].pk, None
@@ -97,20 +76,26 @@ class AuditAdmin(BaseAdmin):
     list_display = ["when", "who", "what", "ending", "took"]
     list_filter = [
         ServerFilter,
-        "outcome",
+        filters.PeriodFilter,
+        filters.OutcomeFilter,
         "wrote",
-        "created_at",
-        UserFilter,
-        ComponentFilter,
-        TokenFilter,
+        filters.UserFilter,
+        filters.RecordFilter,
+        filters.ComponentFilter,
+        filters.TokenFilter,
     ]
-    search_fields = ["component", "username", "credential", "client", "arguments", "detail"]
+    search_fields = [
+        *["component", "username", "credential", "client"],
+        *["arguments", "error", "detail"],
+    ]
     sortable_by = ()
     actions = None
-    fields = [
-        *["when", "server", "username", "credential", "client"],
-        *["component", "given", "ending", "detail", "took"],
-    ]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("", self.changelist_view, "changelist"),
+            self.route("<object_id>/change/", self.change_view, "change"),
+        ]
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return EntryList
@@ -119,6 +104,28 @@ class AuditAdmin(BaseAdmin):
         context = {"title": _("Audit log"), "days": conf.AUDIT_DAYS, "is_audited": conf.AUDIT}
         return super().changelist_view(request, context | (extra_context or {}))
 
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        require(self.has_view_permission(request) and request.method != "POST")
+        if (entry := self.get_object(request, object_id)) is None:
+            raise Http404(gettext("This entry is unknown, or is no longer kept."))
+        arguments = entry.arguments
+        with suppress(ValueError):  # Long arguments are cut off.
+            arguments = pretty(codec.decode(arguments))
+        change = Change.objects.filter(pk=entry.change).first() if entry.change else None
+        return self.render(
+            request,
+            "auditentry/entry",
+            title=entry.component or entry.get_outcome_display(),
+            original=entry,
+            ending=self.ending(entry),
+            took=self.took(entry),
+            arguments=arguments,
+            is_cut="…" in arguments,
+            changed=change and changed_rows(request, self.admin_site, change),
+        )
+
     @admin.display(description=_("time"))
     def when(self, entry: AuditEntry) -> str:
         moment = template_localtime(entry.created_at)
@@ -126,32 +133,33 @@ class AuditAdmin(BaseAdmin):
         return format_html('{}<div class="quiet">{}</div>', f"{moment:%H:%M:%S}", day)
 
     @admin.display(description=_("user"))
-    def who(self, entry: AuditEntry) -> str:
-        url = self.url("auditentry_changelist", username=entry.username)
+    def who(self, entry: Any) -> str:
+        name, token = entry.username, Truncator(entry.credential_name).chars(20)
         return format_html(
             '{}<div class="quiet">{}</div><div class="quiet">{}</div>',
-            link(url, entry.username) if entry.username else _("Not signed in"),
-            Truncator(entry.credential.split(" ", 1)[-1]).chars(20),
+            link(entry.narrow({"username": name}), name) if name else _("No user"),
+            token and link(entry.narrow({"credential": entry.credential}), token),
             Truncator(entry.client).chars(20),
         )
 
     @admin.display(description=_("component"))
-    def what(self, entry: AuditEntry) -> str:
-        url = self.url("auditentry_changelist", component=entry.component)
-        name = entry.component and link(url, Truncator(entry.component).chars(50))
-        return format_html("{}<code>{}</code>", name, Truncator(entry.arguments).chars(90))
-
-    @admin.display(description=_("arguments"))
-    def given(self, entry: AuditEntry) -> str:
-        text = entry.arguments
-        with suppress(ValueError):  # Long arguments are cut off.
-            text = pretty(codec.decode(text))
-        return text and format_html('<code class="mcp-verbatim">{}</code>', text)
+    def what(self, entry: Any) -> str:
+        key = entry.component
+        return format_html(
+            '{}<code>{}</code><div class="quiet">{}</div>',
+            key and link(entry.narrow({"component": key}), Truncator(key).chars(50)),
+            Truncator(entry.arguments).chars(90),
+            Truncator(entry.error or entry.detail).chars(90),
+        )
 
     @admin.display(description=_("outcome"))
     def ending(self, entry: AuditEntry) -> str:
-        outcome = badge(entry.get_outcome_display(), TONES.get(entry.outcome, "plain"))
-        return format_html("{} {}", outcome, badge(_("Wrote"), "info") if entry.wrote else "")
+        badges = [badge(entry.get_outcome_display(), TONES.get(entry.outcome, "plain"))]
+        if entry.count > 1:
+            badges.append(badge(_("%s calls") % number_format(entry.count, force_grouping=True)))
+        if entry.wrote:
+            badges.append(badge(_("Wrote"), "info"))
+        return format_html_join(" ", "{}", zip(badges))
 
     @admin.display(description=_("duration"))
     def took(self, entry: AuditEntry) -> str:

@@ -39,7 +39,6 @@ class AuditEntry(TenantModel):
         verbose_name = _("audit entry")
         verbose_name_plural = _("audit log")
         default_permissions = ("view",)
-        permissions = [("view_changed_values", _("Can view the values that calls changed"))]
         indexes = [
             models.Index(fields=["component", "created_at"], name="mcp_app_audit_component"),
             models.Index(fields=["username", "created_at"], name="mcp_app_audit_username"),
