@@ -12,7 +12,8 @@ from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.base import can
 from mcp_app.admin.merging import MergingForm
-from mcp_app.admin.rows import WRITES, Row, group_names
+from mcp_app.admin.rows import WRITES, Row
+from mcp_app.admin.widest import ModelField
 from mcp_app.core.switches import set_switches
 from mcp_app.models import Switch
 from mcp_app.runtime.transactions import writing
@@ -49,6 +50,21 @@ def switch(request: HttpRequest, rows: Sequence[Row], enabled: bool) -> int:
     return len(changed)
 
 
+def mask(request: HttpRequest, rows: Sequence[Row], masked: bool) -> int:
+    """Return how many rows changed. Only fields can, and a mask in the code stays."""
+    changed = [row for row in rows if can_mask(row) and row.switch.masked != masked]
+    with writing(Switch):
+        store(changed, masked=masked)
+        if changed:
+            log(request, changed, gettext("Masked.") if masked else gettext("Unmasked."))
+    return len(changed)
+
+
+def can_mask(row: Row) -> bool:
+    field = row.component
+    return isinstance(field, ModelField) and field.can_mask and not field.is_masked
+
+
 def say_switched(row: Row, enabled: bool) -> str:
     if row.component is WRITES:  # The page shows this switch the other way round.
         return gettext("Switched read-only off.") if enabled else gettext("Switched read-only on.")
@@ -66,6 +82,11 @@ class SettingsForm(MergingForm, forms.Form):
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
+    approval = forms.BooleanField(
+        label=_("Needs approval"),
+        help_text=_("Each call waits until a person has approved it."),
+        required=False,
+    )
     description = forms.CharField(
         label=_("Description"),
         help_text=_("What the LLM reads. Leave it empty to use the one in the code."),
@@ -76,8 +97,16 @@ class SettingsForm(MergingForm, forms.Form):
 
     def __init__(self, request: HttpRequest, row: Row, data: Any = None):
         chosen = [str(key) for key in row.switch.groups]
-        super().__init__(data, initial={"groups": chosen, "description": row.switch.description})
-        self.request, self.row, self.names = request, row, group_names()
+        component, switch = row.component, row.switch
+        approval = switch.approval or component.approval
+        initial = {"groups": chosen, "approval": approval, "description": switch.description}
+        if component.kind not in ("tool", "operation") or component.builtin:
+            del initial["approval"]
+        if component.kind == "field":
+            del initial["description"]
+        self.base_fields = {name: self.declared_fields[name] for name in initial}
+        super().__init__(data, initial=initial)
+        self.request, self.row, self.names = request, row, row.gate.group_names
         groups: Any = self.fields["groups"]
         # A deleted group stays a choice, or saving the form would lift the restriction.
         keys = list(self.names | dict.fromkeys(chosen))
@@ -85,10 +114,14 @@ class SettingsForm(MergingForm, forms.Form):
         groups.disabled = not can(request, "restrict_component")
         if not keys:
             groups.help_text = _("There are no groups yet.")
-        description = self.fields["description"]
-        description.disabled = not can(request, "reword_component")
-        description.widget.attrs["placeholder"] = row.shown.get_description()
-        self.is_editable = not (groups.disabled and description.disabled)
+        if tick := self.fields.get("approval"):
+            tick.disabled = groups.disabled or component.approval
+            if component.approval:
+                tick.help_text = _("The code requires it.")
+        if description := self.fields.get("description"):
+            description.disabled = not can(request, "reword_component")
+            description.widget.attrs["placeholder"] = row.shown.get_description()
+        self.is_editable = not all(self.fields[name].disabled for name in initial)
 
     def clean_description(self) -> str:
         return str(self.cleaned_data["description"]).replace("\r\n", "\n")
@@ -101,6 +134,11 @@ class SettingsForm(MergingForm, forms.Form):
             notes.append(gettext("Restricted to %s.") % names)
         elif "groups" in values:
             notes.append(gettext("Lifted the restriction to groups."))
+        if "approval" in values:
+            is_needed = values["approval"]
+            notes.append(
+                gettext("Required approval.") if is_needed else gettext("Waived approval.")
+            )
         if description := values.get("description"):
             notes.append(gettext("Reworded to “%s”.") % description)
         elif "description" in values:

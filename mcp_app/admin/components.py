@@ -9,71 +9,16 @@ from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
 from django.utils.decorators import method_decorator
-from django.utils.html import format_html, format_html_join
-from django.utils.text import Truncator
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_POST
 
-from mcp_app.admin import changes, listing
-from mcp_app.admin.base import BaseAdmin, badge, can, link, require
-from mcp_app.admin.rows import (
-    WRITES,
-    Row,
-    Rows,
-    all_rows,
-    find_row,
-    group_names,
-    read_switches,
-    writes_row,
-)
+from mcp_app.admin import changes, facts, listing
+from mcp_app.admin.base import BaseAdmin, can, require
+from mcp_app.admin.cells import Cells
+from mcp_app.admin.rows import WRITES, Row, Rows, all_rows, find_row, writes_row
 from mcp_app.admin.verdicts import own_verdict
 from mcp_app.core.registry import served
-from mcp_app.lazy import LazyModule
-
-facts = LazyModule("mcp_app.admin.facts")
-trials = LazyModule("mcp_app.admin.trials")
-
-
-class Cells:
-    """The parts of a row that change with its switch, as one operator sees them."""
-
-    def __init__(self, model_admin: BaseAdmin, request: HttpRequest):
-        self.url = model_admin.url
-        self.request = request
-        self.groups = group_names()
-
-    @admin.display(description=_("on"))
-    def toggle(self, row: Row) -> str:
-        return format_html(
-            '<button id="switch-{}" class="mcp-switch" role="switch" aria-checked="{}" '
-            'aria-label="{}" name="enabled" value="{}" formaction="{}" data-live data-swap{}>'
-            "</button>",
-            row.pk,
-            "true" if row.is_on else "false",
-            row,
-            int(not row.is_on),
-            self.url("switch_switch", row.pk),
-            "" if changes.can_switch(self.request, row) else " disabled",
-        )
-
-    @admin.display(description=_("notes"))
-    def notes(self, row: Row) -> str:
-        notes = [badge(_("May write"), "warning")] if row.may_write else []
-        if row.shown.name != row.component.name:
-            notes.append(badge(_("Listed as %s") % row.shown.name))
-        if getattr(row.component, "task", False):
-            notes.append(badge(_("Job")))
-        for switch in (row.switch, *row.origins.values()):
-            if names := ", ".join(changes.name_groups(switch.groups, self.groups)):
-                notes.append(badge(_("Only %s") % names, "info"))
-        if row.switch.description:
-            notes.append(badge(_("Reworded"), "info"))
-        if row.obstacle:
-            notes.append(badge(row.obstacle, "bad"))
-        notes += (badge(f"#{tag}") for tag in row.tags if not row.parent)
-        joined = format_html_join(" ", "{}", zip(notes))
-        return format_html('<span id="notes-{}" data-live>{}</span>', row.pk, joined)
 
 
 class ComponentAdmin(BaseAdmin):
@@ -88,7 +33,7 @@ class ComponentAdmin(BaseAdmin):
     search_fields = ["key"]  # Shows the search box. The list does its own searching.
     sortable_by = ()
     list_max_show_all = 900  # By default, Django refuses a form of over 1,000 fields.
-    actions = ["switch_on", "switch_off"]
+    actions = ["switch_on", "switch_off", "mask", "unmask"]
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -117,17 +62,7 @@ class ComponentAdmin(BaseAdmin):
     def get_list_display(self, request: HttpRequest) -> Any:
         cells = Cells(self, request)
         server = ["server_name"] if len(served) > 1 else []
-        return [cells.toggle, "name", "kind", *server, "app", cells.notes]
-
-    @admin.display(description=_("name"))
-    def name(self, row: Row) -> str:
-        summary = "" if row.parent else row.description.strip().partition("\n")[0]
-        return format_html(
-            '<div class="mcp-name{}">{}<div class="quiet">{}</div></div>',
-            " mcp-child" if row.parent else "",
-            link(self.url("switch_change", row.pk), row.name),
-            Truncator(summary).chars(110),
-        )
+        return [cells.toggle, cells.name, "kind", *server, "app", cells.notes]
 
     @admin.display(description=_("kind"))
     def kind(self, row: Row) -> Any:
@@ -144,7 +79,7 @@ class ComponentAdmin(BaseAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         context = {
             "title": _("Components"),
-            "writes": [writes_row(server) for server in served.values()],
+            "writes": [writes_row(request, server) for server in served.values()],
             "can_switch_read_only": can(request, "switch_read_only"),
         }
         return super().changelist_view(request, context | (extra_context or {}))
@@ -168,19 +103,31 @@ class ComponentAdmin(BaseAdmin):
             message = ngettext("Switched off %d component.", "Switched off %d components.", count)
         self.message_user(request, message % count, messages.SUCCESS)
 
+    @admin.action(description=_("Mask fields"), permissions=["switch"])
+    def mask(self, request: HttpRequest, rows: Any) -> None:
+        count = changes.mask(request, rows, masked=True)
+        self.message_user(request, ngettext("Masked %d field.", "Masked %d fields.", count) % count)
+
+    @admin.action(description=_("Unmask fields"), permissions=["switch"])
+    def unmask(self, request: HttpRequest, rows: Any) -> None:
+        count = changes.mask(request, rows, masked=False)
+        message = ngettext("Unmasked %d field.", "Unmasked %d fields.", count)
+        self.message_user(request, message % count)
+
     @method_decorator(require_POST)
     def switch_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         row = self.get_row(request, object_id)
         require(changes.can_switch(request, row))
         # The state that is wanted and not "the other one", so that a stale page does no harm.
-        if request.POST.get("enabled") not in ("0", "1"):
-            raise BadRequest("Send enabled=0 or enabled=1.")
-        changes.switch(request, [row], request.POST["enabled"] == "1")
+        name, change = (
+            ("masked", changes.mask) if "masked" in request.POST else ("enabled", changes.switch)
+        )
+        if request.POST.get(name) not in ("0", "1"):
+            raise BadRequest(f"Send {name}=0 or {name}=1.")
+        change(request, [row], request.POST[name] == "1")
         if "X-Requested-With" not in request.headers:
             return HttpResponseRedirect(self.list_url(request))
-        row.switches = read_switches()
-        cells, family = Cells(self, request), row.family()
-        return HttpResponse("".join(cells.toggle(each) + cells.notes(each) for each in family))
+        return HttpResponse(Cells(self, request).after_switching(self.get_row(request, object_id)))
 
     def list_url(self, request: HttpRequest) -> str:
         filters = self.get_preserved_filters(request)
@@ -193,7 +140,9 @@ class ComponentAdmin(BaseAdmin):
         row = self.get_row(request, object_id)
         if row.component is WRITES:
             return HttpResponseRedirect(self.url("switch_history", row.pk))
-        form = changes.SettingsForm(request, row, request.POST or None)
+        form = changes.SettingsForm(
+            request, row, request.POST if request.method == "POST" else None
+        )
         if request.method == "POST":
             require(form.is_editable)
             if form.is_valid():
@@ -209,7 +158,7 @@ class ComponentAdmin(BaseAdmin):
 
     def data_tool_url(self, row: Row) -> str:
         """A model and its operations are used through the data tools."""
-        is_model = row.component.kind == "model"
+        is_model = row.component.kind in ("model", "field")
         tool = "query_records" if is_model else f"{row.component.name.rpartition('.')[2]}_record"
         model = row.root.component.name
         return self.url("switch_change", f"{row.server.name}:tool:{tool}", model=model)
@@ -217,6 +166,8 @@ class ComponentAdmin(BaseAdmin):
     def show(
         self, request: HttpRequest, row: Row, form: changes.SettingsForm, *, is_trying: bool = False
     ) -> HttpResponse:
+        from mcp_app.admin import trials  # It brings in mcp-types, which is slow to import.
+
         cells = Cells(self, request)
         context = facts.facts(row)
         if can(request, "try_component") and row.component.kind in trials.METHODS:
@@ -231,8 +182,11 @@ class ComponentAdmin(BaseAdmin):
             request,
             "switch/component",
             **context,
-            title=row.shown.title or row.name,
+            title=row.name if row.component.kind == "field" else row.shown.title or row.name,
             original=row,
-            family=[(each, cells.toggle(each), cells.notes(each)) for each in row.family()],
+            own=cells.of(row),
+            banner=cells.banner(row),
+            parts=[cells.of(each) for each in row.family()[1:]],
+            fields=[cells.of(each) for each in row.fields],
             settings=form,
         )

@@ -12,8 +12,6 @@ from mcp_app.admin.results import pretty
 from mcp_app.admin.rows import Row
 from mcp_app.core.components import Permission
 from mcp_app.inputs import codec
-from mcp_app.protocol import shapes
-from mcp_app.protocol.revisions import STATELESS
 
 LISTED_KINDS = ("tool", "resource", "prompt")
 BYTES_PER_TOKEN = 4
@@ -41,6 +39,10 @@ def name_permission(permission: Permission) -> str:
 
 def listed_size(row: Row) -> int:
     """The bytes that a component and its children add to the lists that clients fetch."""
+    # The admin loads with every command, and these bring in mcp-types, which is slow to import.
+    from mcp_app.protocol import shapes
+    from mcp_app.protocol.revisions import STATELESS
+
     return sum(
         len(codec.encode(shapes.definition(each.shown, each.description, STATELESS)))
         for each in row.family()

@@ -33,7 +33,9 @@ class OverviewAdmin(BaseAdmin):
             title=_("Overview"),
             endpoints=endpoints(request),
             account_url=account_url(request),
-            read_only=[server for server in served.values() if not writes_row(server).is_on],
+            read_only=[
+                server for server in served.values() if not writes_row(request, server).is_on
+            ],
             is_audited=conf.AUDIT,
             periods=PERIODS,
             period=period,

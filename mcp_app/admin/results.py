@@ -38,13 +38,25 @@ def is_table(value: Any) -> bool:
 def table_part(title: str, rows: list[dict[str, Any]]) -> Part:
     shown = rows[:MAX_ROWS]
     names = list(dict.fromkeys(name for row in shown for name in row))
-    columns = names[:MAX_COLUMNS]
+    cells = [[row.get(name, "") for name in names[:MAX_COLUMNS]] for row in shown]
+    return grid_part(title, names, cells, len(rows))
+
+
+def is_grid(data: Any) -> bool:
+    """Whether it holds a table as its columns' names, and an array for each row."""
+    if not (isinstance(data, dict) and data.get("columns")):
+        return False
+    rows = data.get("rows")
+    return isinstance(rows, list) and all(isinstance(row, list) for row in [data["columns"], *rows])
+
+
+def grid_part(title: str, names: list[Any], rows: list[list[Any]], count: int) -> Part:
     return {
         "title": title,
-        "count": len(rows),
-        "columns": columns,
-        "rows": [[spell(row.get(name, "")) for name in columns] for row in shown],
-        "is_cut": len(rows) > MAX_ROWS or len(names) > MAX_COLUMNS,
+        "count": count,
+        "columns": names[:MAX_COLUMNS],
+        "rows": [[spell(value) for value in row[:MAX_COLUMNS]] for row in rows[:MAX_ROWS]],
+        "is_cut": count > MAX_ROWS or len(names) > MAX_COLUMNS,
     }
 
 
@@ -54,7 +66,11 @@ def data_parts(data: Any) -> Iterator[Part]:
         (only,) = data.values()
         if isinstance(only, dict) or ("result" in data and not is_table(only)):
             data = only
-    if is_table(data):
+    if is_grid(data):
+        yield grid_part("", data["columns"], data["rows"], len(data["rows"]))
+        if rest := {name: value for name, value in data.items() if name not in ("columns", "rows")}:
+            yield from data_parts(rest)
+    elif is_table(data):
         yield table_part("", data)
     elif not isinstance(data, dict) or not data:
         yield text_part(data if isinstance(data, str) else pretty(data))

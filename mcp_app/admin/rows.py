@@ -1,33 +1,41 @@
 """Components live in code and not in a table, so this makes rows of them for the admin."""
 
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from django.apps import apps
-from django.contrib.auth import get_user_model
 from django.http import HttpRequest
+from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.admin.identities import run_as
+from mcp_app.admin.widest import MISDECLARED, ModelField, WidestGate
+from mcp_app.core import gate as reasons
 from mcp_app.core.components import Component
-from mcp_app.core.gate import Gate
 from mcp_app.core.index import Index
 from mcp_app.core.registry import Registry, served
-from mcp_app.exceptions import Refusal
+from mcp_app.core.switches import Setting
 from mcp_app.models import Switch
+from mcp_app.orm.policy.scopes import ModelComponent
+from mcp_app.orm.policy.switches import switchable_fields
 
 KINDS = {
     "model": _("Model"),
+    "field": _("Field"),
     "operation": _("Write operation"),
     "tool": _("Tool"),
     "resource": _("Resource"),
     "prompt": _("Prompt"),
 }
 RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
+# The gate's reasons, as short as a badge needs them.
+OBSTACLES = [
+    (reasons.SERVER_READ_ONLY, _("Server is read-only")),
+    (reasons.NOT_IN_GROUP, _("Its groups are deleted")),
+    (reasons.UNAVAILABLE, _("Nothing that it serves is on")),
+    (MISDECLARED, _("Misdeclared")),
+]
 
 
 class ServerWide(Component):
@@ -36,22 +44,23 @@ class ServerWide(Component):
 
 # Stands for the read-only switch, so that it is set and logged like any other.
 WRITES = ServerWide(name=Switch.WRITES.removeprefix("server:"))
-UNSET = Switch()
 
 
 @dataclass(eq=False)
 class Row:
     """A component with its switch, and as much of a model instance as the admin asks for."""
 
-    server: Registry
-    index: Index
+    gate: WidestGate
     shown: Component  # As clients see it, which a transform may have renamed or changed.
-    switches: dict[tuple[str, str], Switch]
 
     _meta = Switch._meta
 
     def __str__(self) -> str:
         return self.name if len(served) == 1 else f"{self.name} ({self.server.name})"
+
+    @property
+    def server(self) -> Registry:
+        return self.gate.server
 
     @property
     def name(self) -> str:
@@ -64,15 +73,14 @@ class Row:
     def pk(self) -> str:
         return f"{self.server.name}:{self.component.key}"
 
-    @property
-    def switch(self) -> Switch:
-        return self.switches.get((self.server.name, self.component.key), UNSET)
+    @cached_property
+    def settings(self) -> dict[str, Setting]:
+        """Its switch on this server, and on each that it is mounted from."""
+        return {home[0]: self.gate.switches.get(*home) for home in self.gate.homes(self.component)}
 
     @property
-    def origins(self) -> dict[str, Switch]:
-        """Its switches on the servers that it is mounted from, which hold here too."""
-        homes = reversed(self.index.origins.get(self.component, ()))
-        return {server.name: self.switches.get((server.name, key), UNSET) for server, key in homes}
+    def switch(self) -> Setting:
+        return self.settings[self.server.name]
 
     @cached_property
     def component(self) -> Component:
@@ -80,9 +88,32 @@ class Row:
 
     @property
     def is_on(self) -> bool:
+        """Its own switch. See ``obstacle`` for whether anybody gets it."""
         if self.switch.enabled is not None:
             return self.switch.enabled
-        return self.component.enabled or any(switch.enabled for switch in self.origins.values())
+        return self.component.enabled or self.gate.is_on(self.component)
+
+    @property
+    def is_declared(self) -> bool:
+        """One that a provider gives to somebody else has no page."""
+        component = self.component
+        return self.gate.index.by_kind[component.kind].get(component.name) is component
+
+    @property
+    def is_masked(self) -> bool:
+        return isinstance(self.component, ModelField) and (
+            self.component.is_masked or any(each.masked for each in self.settings.values())
+        )
+
+    @property
+    def is_withheld(self) -> bool:
+        return not self.gate.is_on(self.component) or self.is_masked
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether it is a view or a function, which reads what it likes."""
+        component = self.component
+        return not (component.parent or component.builtin or component.kind == "model")
 
     @property
     def kind(self) -> Any:
@@ -90,8 +121,7 @@ class Row:
 
     @property
     def description(self) -> str:
-        reworded = (switch.description for switch in (self.switch, *self.origins.values()))
-        return next(filter(None, reworded), "") or str(self.shown.get_description())
+        return str(self.gate.describe(self.shown))
 
     @property
     def may_write(self) -> bool:
@@ -99,26 +129,23 @@ class Row:
 
     @cached_property
     def parent(self) -> "Row | None":
-        return self.beside(self.component.parent) if self.component.parent else None
+        return Row(self.gate, self.component.parent) if self.component.parent else None
 
     @property
     def root(self) -> "Row":
         return self.parent.root if self.parent else self
 
-    @property
+    @cached_property
     def obstacle(self) -> Any:
         """Why nobody gets this component though its own switch is on, if that is so."""
-        if not self.is_on:
+        reason = self.gate.why_hidden(self.component) if self.is_on else None
+        if reason is None:
             return None
-        if self.parent and (not self.parent.is_on or self.parent.obstacle):
+        if self.parent and not self.gate.allows(self.parent.component):
             return _("Off with %s") % self.parent.component.name
-        for name, switch in self.origins.items():
-            if switch.enabled is False:
-                return _("Off on the server %s") % name
-        for name in (self.server.name, *self.origins) if self.may_write else ():
-            if self.switches.get((name, Switch.WRITES), UNSET).enabled is False:
-                return _("Server is read-only")
-        return None
+        if homes := [name for name, each in self.settings.items() if each.enabled is False]:
+            return _("Off on the server %s") % homes[0]
+        return next((short for long, short in OBSTACLES if long is reason), reason)
 
     @cached_property
     def app(self) -> str:
@@ -132,13 +159,27 @@ class Row:
     def tags(self) -> list[str]:
         return sorted({*self.shown.tags, *self.root.component.tags})
 
-    def beside(self, component: Component) -> "Row":
-        return Row(self.server, self.index, component, self.switches)
+    @cached_property
+    def fields(self) -> list["Row"]:
+        model = self.component
+        if not isinstance(model, ModelComponent):
+            return []
+        fields = (
+            ModelField(
+                name=f"{model.name}.{name}",
+                title=label_of(model, name),
+                parent=model,
+                can_mask=can_mask,
+                is_masked=name in model.resource.masked_fields,
+            )
+            for name, can_mask in switchable_fields(model).items()
+        )
+        return [Row(self.gate, field) for field in fields]
 
     def family(self) -> list["Row"]:
-        """Return the rows that this one's switch governs, itself first."""
-        children = (self.beside(c) for c in self.index if c.parent is self.component)
-        return sorted([self, *(row for child in children for row in child.family())], key=position)
+        """Return the components that this one's switch governs, itself first."""
+        children = (row for row in rows_of(self.gate) if row.component.parent is self.component)
+        return [self, *children]
 
 
 class Rows(list[Row]):
@@ -155,24 +196,20 @@ def position(row: Row) -> list[Any]:
     return [*(position(row.parent) if row.parent else ()), own]
 
 
-def read_switches() -> dict[tuple[str, str], Switch]:
-    return {(switch.server, switch.key): switch for switch in Switch.objects.all()}
+def label_of(model: ModelComponent, name: str) -> str:
+    fields = model.resource.model._meta.fields
+    return next((capfirst(str(field.verbose_name)) for field in fields if field.name == name), "")
 
 
-def writes_row(server: Registry) -> Row:
-    return Row(server, server.index, WRITES, read_switches())
+def writes_row(request: HttpRequest, server: Registry) -> Row:
+    return Row(WidestGate(request, server), WRITES)
 
 
-def provided(gate: Gate) -> list[Index]:
-    return [gate.provide(kind) for kind in gate.server.provided_kinds()]
-
-
-def rows_of(server: Registry, extra: Iterable[Index]) -> list[Row]:
-    switches = read_switches()
+def rows_of(gate: WidestGate, lent: Mapping[str, Index] | None = None) -> list[Row]:
     # As for a client, a declared component goes before a provided one of the same name.
     rows = {
-        shown.real.key: Row(server, index, shown, switches)
-        for index in (*extra, server.index)
+        shown.real.key: Row(gate, shown)
+        for index in (*(gate.lent if lent is None else lent).values(), gate.index)
         for by_name in list(index.shown.values())
         for shown in by_name.values()
     }
@@ -181,24 +218,16 @@ def rows_of(server: Registry, extra: Iterable[Index]) -> list[Row]:
 
 def all_rows(request: HttpRequest) -> Rows:
     """Return every declared component, and those that providers give to this operator."""
-    if "mcp_rows" not in vars(request):  # Each filter asks for them.
-        rows = vars(request)["mcp_rows"] = Rows()
-        for server in served.values():
-            extra: list[Index] = []
-            if server.provided_kinds():
-                with suppress(Refusal):
-                    extra = run_as(request, server, request.user, None, provided)
-            rows += rows_of(server, extra)
-    return cast(Rows, vars(request)["mcp_rows"])
+    return Rows(row for server in served.values() for row in rows_of(WidestGate(request, server)))
 
 
 def find_row(request: HttpRequest, pk: str) -> Row | None:
-    rows = chain(all_rows(request), map(writes_row, served.values()))
-    return next((row for row in rows if row.pk == pk), None)
-
-
-def group_names() -> dict[str, str]:
-    """Return the groups that users can be in, by key. A custom user model may have none."""
-    relation = getattr(get_user_model(), "groups", None)
-    groups = relation.field.related_model._default_manager.all() if relation else ()
-    return {str(group.pk): str(group) for group in groups}
+    for server in served.values():
+        if pk.startswith(f"{server.name}:"):
+            gate = WidestGate(request, server)
+            for row in (Row(gate, WRITES), *rows_of(gate)):
+                is_model = pk.startswith(f"{server.name}:{Switch.FIELD}{row.component.name}.")
+                for each in row.fields if is_model else [row]:
+                    if each.pk == pk:
+                        return each
+    return None

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from time import monotonic
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from django.core import signing
 from django.core.exceptions import BadRequest
@@ -136,7 +136,17 @@ class Trial:
         if reply["resultType"] == "input_required":
             return self.ask(reply | {"params": params})
         notes = [n["params"] for n in self.client.notifications if n["method"].endswith("/message")]
-        return {"result": readable(reply), "duration": (monotonic() - started) * 1000, "log": notes}
+        duration = (monotonic() - started) * 1000
+        return {"result": readable(reply), "duration": duration, "log": notes, **self.link(reply)}
+
+    def link(self, reply: Reply) -> dict[str, str]:
+        """Return the chart or the export that one of our own tools has made."""
+        tool = self.row.component
+        url = reply.get("structuredContent", {}).get("url") if tool.builtin else None
+        if not url:
+            return {}
+        # Only a page of the admin's own host can be framed, and PUBLIC_URL may name another.
+        return {"chart" if "ui" in (tool.meta or {}) else "download": urlsplit(url).path}
 
     def follow(self, task: str) -> dict[str, Any]:
         reply = self.client.exchange("tasks/get", {"taskId": task})

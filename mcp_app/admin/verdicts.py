@@ -1,15 +1,24 @@
 """What the gate says of a component for one caller."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from django.http import HttpRequest
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
 
+from mcp_app.admin.facts import dotted_name
 from mcp_app.admin.identities import explain_failure, run_as
-from mcp_app.admin.rows import Row, provided, rows_of
-from mcp_app.core.gate import Gate
+from mcp_app.admin.rows import Row, rows_of
+from mcp_app.admin.widest import WidestGate, provided
+from mcp_app.admin.witness import Witness
+from mcp_app.core.components import Component
+from mcp_app.core.gate import NO_PERMISSION, UNAVAILABLE, Gate, lineage
 from mcp_app.exceptions import Refusal
 from mcp_app.orm import describe
+from mcp_app.orm.policy.access import Access
+from mcp_app.views.tools import ViewTool
 
 
 class Exposure(NamedTuple):
@@ -17,7 +26,9 @@ class Exposure(NamedTuple):
 
     rows: int
     fields: list[str]
-    withheld: list[str]  # Declared, but not for this caller.
+    masked: list[str]
+    off: list[str]
+    withheld: list[str]  # Declared and on, but not for this caller.
     undeclared: list[str]
 
 
@@ -27,28 +38,53 @@ class Verdict:
     reason: Any = None  # Why it is hidden.
     exposure: Exposure | None = None
 
+    @property
+    def is_provisional(self) -> bool:
+        """Only a view's decorators and mixins can be asked ahead of a call."""
+        return isinstance(self.row.component, ViewTool)
 
-def expose(gate: Gate, component: Any) -> Exposure:
-    fields, rows = describe.exposure(gate.request, component)
-    resource = component.resource
-    declared = () if isinstance(resource.fields, str) else resource.fields
-    withheld = [name for name in declared if name not in {*fields, *resource.exclude}]
-    columns = [field.name for field in resource.model._meta.concrete_fields]
-    return Exposure(rows, fields, withheld, [n for n in columns if n not in {*fields, *withheld}])
+
+def expose(gate: Gate, row: Row) -> Exposure:
+    fields, rows = describe.exposure(gate.request, row.component)
+    scope = Access(gate.request).named(row.component.name)
+    declared = [field.name.rpartition(".")[2] for field in row.fields]
+    masked = [name for name in fields if scope.members[name].is_masked]
+    off = [name for name in declared if scope.withheld(name)]
+    withheld = [name for name in declared if name not in {*fields, *off}]
+    columns = [field.name for field in scope.model._meta.concrete_fields]
+    undeclared = [name for name in columns if name not in {*fields, *declared}]
+    return Exposure(rows, [n for n in fields if n not in masked], masked, off, withheld, undeclared)
+
+
+def explain(gate: Gate, component: Component) -> str:
+    """The gate knows only that some code said no. Ask again, and watch what it finds wanting."""
+    if component.builtin:
+        return _("It serves no model, operation or job that this user gets.")
+    request, witness = copy(gate.request), Witness(gate.request.user)
+    request.caller = replace(request.caller, user=witness)
+    request.user, request.gate = witness, Gate(gate.server, request)
+    request.gate.provided = gate.provided
+    request.gate.why_hidden(component)
+    if witness.findings:
+        return _("The user %s.") % get_text_list(list(witness.findings), _("and"))
+    rules = [each.permission for each in lineage(component) if callable(each.permission)]
+    return _("A rule in %s says no.") % dotted_name(rules[0] if rules else component.source)
 
 
 def judge(gate: Gate, row: Row) -> Verdict:
     try:
         reason = gate.why_hidden(row.component)
+        if reason is NO_PERMISSION or reason is UNAVAILABLE:
+            reason = row.obstacle or explain(gate, row.component)
         if reason is None and row.component.kind == "model":
-            return Verdict(row, exposure=expose(gate, row.component))
+            return Verdict(row, exposure=expose(gate, row))
         return Verdict(row, reason)
     except Exception as error:
         return Verdict(row, explain_failure(error))
 
 
-def judge_all(gate: Gate) -> list[Verdict]:
-    return [judge(gate, row) for row in rows_of(gate.server, provided(gate))]
+def judge_all(widest: WidestGate, gate: Gate) -> list[Verdict]:
+    return [judge(gate, row) for row in rows_of(widest, provided(gate))]
 
 
 def own_verdict(page: HttpRequest, row: Row) -> Verdict:

@@ -1,5 +1,6 @@
 """What a user or a token gets, as the gate itself decides it, and why the rest is hidden."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -10,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from mcp_app.admin.base import BaseAdmin, is_superuser, require
 from mcp_app.admin.identities import UserField, run_as
 from mcp_app.admin.verdicts import judge_all
+from mcp_app.admin.widest import WidestGate
 from mcp_app.core.registry import Registry, served
 from mcp_app.exceptions import Refusal
 from mcp_app.models import Token
@@ -56,8 +58,9 @@ class ViewAsAdmin(BaseAdmin):
     def report(
         self, request: HttpRequest, server: Registry, user: Any, token: Any
     ) -> dict[str, Any]:
+        judge = partial(judge_all, WidestGate(request, server))
         try:
-            verdicts = run_as(request, server, user, token, judge_all)
+            verdicts = run_as(request, server, user, token, judge)
         except Refusal as refusal:
             return {"server": server, "refusal": str(refusal)}
         shown = [verdict for verdict in verdicts if not verdict.reason]

@@ -1,9 +1,11 @@
+import uuid
+
 import django.db.models.deletion
 import django.db.models.manager
-import mcp_app.models.base
-import uuid
 from django.conf import settings
 from django.db import migrations, models
+
+import mcp_app.models.base
 
 
 class Migration(migrations.Migration):

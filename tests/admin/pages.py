@@ -4,6 +4,7 @@ from bs4 import BeautifulSoup
 
 ROOT = "/admin/mcp_app/"
 COMPONENTS = f"{ROOT}switch/"
+FETCH = {"X-Requested-With": "fetch"}
 MARKUP = '"><img src=x onerror=alert(1)>'
 
 

@@ -11,7 +11,19 @@ from mcp_app.core.switches import set_switches
 from mcp_app.events import hub
 from mcp_app.extensions import make_tool, rename
 from mcp_app.models import Switch
-from tests.admin.pages import COMPONENTS, MARKUP, ROOT, assert_inert, at, parse, text, texts
+from mcp_app.testing import Client
+from tests.admin.pages import (
+    COMPONENTS,
+    FETCH,
+    MARKUP,
+    ROOT,
+    assert_inert,
+    at,
+    fields_of,
+    parse,
+    text,
+    texts,
+)
 
 back_office = admin.AdminSite("back_office")
 register(back_office)
@@ -34,7 +46,12 @@ def declared(server):
     server.tool(refund, tags={"money"})
     server.prompt(name="greet")(lambda: "Hello")
     server.resource("notes://terms", name="terms")(lambda: "Pay on time.")
-    server.model(Group, fields=["id", "name"], operations=["create"], writable_fields=["name"])
+    server.model(
+        Group,
+        fields=["id", "name"],
+        operations=["create", "update", "delete"],
+        writable_fields=["name"],
+    )
 
 
 @pytest.fixture
@@ -150,12 +167,68 @@ def test_read_only_withdraws_writes_and_keeps_their_switches(admin_client, mcp_c
     assert "Server is read-only" in text(admin_client.get(COMPONENTS, {"q": "refund"}))
     admin_client.post(at(Switch.WRITES, "switch"), {"enabled": 1})
     assert "refund" in mcp_client.tools()
-    assert len(history(admin_client, Switch.WRITES)) == 2
+    assert history(admin_client, Switch.WRITES) == [
+        "Switched read-only on.",
+        "Switched read-only off.",
+    ]
+
+
+def test_switching_on_what_is_on_adds_no_history(admin_client):
+    act(admin_client, "switch_on", "tool:refund")
+    admin_client.post(at("tool:refund", "switch"), {"enabled": 1})
+    assert not LogEntry.objects.exists()
+
+
+def test_what_nobody_can_get_is_not_shown_as_on(admin_client, server):
+    def idle():
+        rows = parse(admin_client.get(COMPONENTS)).select("#result_list tr:has(.mcp-idle)")
+        return {row.select_one(".mcp-name a").text: row.select_one(".mcp-bad").text for row in rows}
+
+    server.tool(name="choosy", permission=lambda request: request.user.username == "x")(lambda: 1)
+    assert idle() == {}
+    set_switches("desk", ["operation:auth.group.delete"], enabled=False)
+    set_switches("desk", ["tool:refund"], groups=[404])
+    assert idle() == {
+        "delete_record": "Nothing that it serves is on",
+        "refund": "Its groups are deleted",
+    }
+    assert set(names(admin_client, state="off")) == {*idle(), "auth.group.delete"}
+    reply = admin_client.post(at("model:auth.group", "switch"), {"enabled": 0}, headers=FETCH)
+    assert parse(reply).select_one("[aria-label=query_records].mcp-idle")
+    assert idle()["auth.group.create"] == "Off with auth.group"
+
+
+def test_approval_can_be_required_but_the_codes_cannot_be_waived(admin_client, server):
+    server.tool(refund, name="write_off", approval=True)
+    admin_client.post(at("tool:refund"), {"approval": "on"})
+    admin_client.post(at("tool:write_off"), {})
+    assert names(admin_client, state="approval") == ["refund", "write_off"]
+    admin_client.post(at("tool:refund"), {})
+    assert names(admin_client, state="approval") == ["write_off"]
+    assert history(admin_client, "tool:refund") == ["Required approval.", "Waived approval."]
+
+
+def test_a_tab_that_was_open_keeps_what_another_changed(admin_client):
+    stale = fields_of(admin_client.get(at("tool:refund")), ".mcp-stacked form")
+    group = Group.objects.create(name="Accounts")
+    admin_client.post(at("tool:refund"), {"groups": [group.pk], "approval": "on"})
+    admin_client.post(at("tool:refund"), stale | {"description": "Ask first."})
+    saved = Switch.objects.values_list("groups", "approval", "description").get()
+    assert saved == ([str(group.pk)], True, "Ask first.")
+
+
+def test_rewording_a_model_or_an_operation_reaches_clients(admin_client, server, admin_user):
+    admin_client.post(at("model:auth.group"), {"description": "Teams."})
+    admin_client.post(at("operation:auth.group.delete"), {"description": "Only empty ones."})
+    client = Client(admin_user, server=server)
+    listed = client.exchange("resources/list", {})["resources"]
+    assert {each["name"]: each.get("description") for each in listed}["auth.group"] == "Teams."
+    assert "Only empty ones." in client.call("describe_models", models=["auth.group"]).text
 
 
 def test_a_models_writes_are_switched_apart_from_its_reads(admin_client, server, user, mcp_client):
     type(user).objects.update(is_superuser=True)
-    (create,) = server.index.by_kind["operation"].values()
+    create = server.index.by_kind["operation"]["auth.group.create"]
     assert "create_record" in mcp_client.tools()
     admin_client.post(at(create.key, "switch"), {"enabled": 0})
     assert "create_record" not in mcp_client.tools()

@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, Permission
+from django.contrib.contenttypes.models import ContentType
 from django.utils import timezone
 
 from mcp_app import ProtocolError
@@ -110,6 +111,36 @@ def test_a_model_brings_its_parts_and_the_data_tools(admin_client, server):
     assert not client.call("create_record", model="auth.group", values={"name": "Sales"}).is_error
     assert "Sales" in client.read("django://auth/group").text
     assert "read" not in client.tools()
+
+
+def test_a_token_limited_to_an_operation_or_a_tool_can_use_it(server, admin_user):
+    server.model(ContentType, fields=["id", "model"])
+    fields = ["id", "name", "codename", "content_type"]
+    server.model(
+        Permission, fields=fields, writable_fields=fields[1:], operations=["create", "delete"]
+    )
+
+    @server.tool(read_only=True)
+    def kind_of(permission: Permission) -> ContentType:
+        return permission.content_type
+
+    def limited_to(key):
+        return Client(token=Token.objects.issue(admin_user, components=[key])[1], server=server)
+
+    kind = ContentType.objects.get_for_model(Token)
+    client = limited_to("operation:auth.permission.create")
+    values = {"name": "Can fly", "codename": "fly", "content_type": kind.pk}
+    made = client.call("create_record", model="auth.permission", values=values)
+    assert not made.is_error, made.text
+    assert "delete_record" not in client.tools()
+    assert client.call("query_records", model="contenttypes.contenttype").is_error
+
+    client = limited_to("tool:kind_of")
+    assert (
+        client.call("kind_of", permission=Permission.objects.get(codename="fly").pk).data["model"]
+        == "token"
+    )
+    assert set(client.tools()) == {"kind_of"}
 
 
 def test_tokens_are_deleted_alone_or_with_their_user(staff_client, operator, grant, user):

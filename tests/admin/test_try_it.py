@@ -10,7 +10,7 @@ from mcp_app import Context, File, Image, ToolError
 from mcp_app.admin.results import readable
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry
-from tests.admin.pages import MARKUP, assert_inert, at, parse, text, texts
+from tests.admin.pages import MARKUP, assert_inert, at, fields_of, parse, text, texts
 
 
 def run(client, key, **arguments):
@@ -73,7 +73,7 @@ def test_it_cannot_pass_the_gate(staff_client, server):
     server.tool(name="off")(lambda: "inside")
     set_switches("desk", ["tool:off"], enabled=False)
     client = staff_client("view_switch", "try_component")
-    assert "lacks its permission" in text(run(client, "tool:guarded"), "#trial")
+    assert "lacks auth.add_group" in text(run(client, "tool:guarded"), "#trial")
     assert "switched off" in text(run(client, "tool:off"), "#trial")
     assert list(AuditEntry.objects.values_list("outcome", flat=True)) == ["refused"] * 2
 
@@ -91,6 +91,28 @@ def test_rows_are_a_table(admin_client, server):
     assert "name" in texts(response, "#trial th")
     assert {"Sales", MARKUP} <= set(texts(response, "#trial td"))
     assert_inert(response)
+
+
+def test_columns_and_arrays_are_a_table(admin_client, server):
+    server.tool(name="grid")(lambda: {"columns": ["a", "b"], "rows": [[1, None]], "note": "Cut."})
+    response = run(admin_client, "tool:grid")
+    assert texts(response, "#trial :is(tr, dl)") == ["a b", "1 null", "note Cut."]
+
+
+def test_a_list_is_split_only_at_commas_between_its_values(admin_client, server):
+    @server.tool
+    def echo(names: list[str]) -> str:
+        return "|".join(names)
+
+    response = run(admin_client, "tool:echo", names="id, coalesce(a, f(b, ',')), it's")
+    assert texts(response, "#trial > pre") == ["id|coalesce(a, f(b, ','))|it's"]
+
+
+def test_a_link_fills_in_the_arguments(admin_client, server):
+    server.model(Group, fields=["name"])
+    query = {"model": "auth.group", "filter": '{"name": "Sales"}', "fields": "name", "limit": "3"}
+    sent = fields_of(admin_client.get(at("tool:query_records"), query), "#arguments")
+    assert {name: sent[f"argument-{name}"][0] for name in query} == query
 
 
 def test_a_long_table_is_cut_at_200_rows(admin_client, server):

@@ -1,6 +1,8 @@
 import pytest
+from django.contrib.admin.views.decorators import staff_member_required
+from django.contrib.auth.decorators import permission_required
 from django.contrib.auth.models import Group
-from django.http import HttpResponseForbidden
+from django.http import HttpResponse, HttpResponseForbidden
 
 from mcp_app import ModelResource
 from mcp_app.core.switches import set_switches
@@ -43,8 +45,37 @@ def test_it_agrees_with_the_users_client_and_gives_reasons(admin_client, mcp_cli
     seen = sections(admin_client, user="clerk")
     assert set(seen["Available"]) == set(mcp_client.tools()) == {"read", "write"}
     assert "switched off" in seen["Hidden"]["off"][1]
-    assert "permission" in seen["Hidden"]["guarded"][1]
+    assert "lacks auth.add_group" in seen["Hidden"]["guarded"][1]
     assert not AuditEntry.objects.exists()
+
+
+def on_a_whim(request):
+    return False
+
+
+def test_reasons_name_what_the_user_lacks(admin_client, server, user):
+    server.model(Group, fields=["name"], operations=["delete"])
+    server.view(staff_member_required(lambda request: HttpResponse()), name="back_office")
+    server.view(permission_required("auth.view_user")(lambda request: HttpResponse()), name="staff")
+    server.tool(name="boss", permission=lambda request: request.user.is_superuser)(lambda: 1)
+    server.tool(name="whim", permission=on_a_whim)(lambda: 1)
+    reasons = {
+        name: cells[1] for name, cells in sections(admin_client, user="clerk")["Hidden"].items()
+    }
+    assert reasons["back_office"] == "The user is not staff."
+    assert reasons["staff"] == "The user lacks auth.view_user."
+    assert reasons["boss"] == "The user is not a superuser."
+    assert reasons["whim"] == f"A rule in {__name__}.on_a_whim says no."
+    assert reasons["auth.group"].startswith("The user lacks auth.view_group")
+    assert reasons["auth.group.delete"].startswith("The user lacks auth.delete_group")
+    assert not any("nothing to offer" in reason for reason in reasons.values())
+
+
+def test_a_view_is_marked_as_deciding_when_called(admin_client, server, user):
+    server.view(lambda request: HttpResponseForbidden(), name="door")
+    seen = sections(admin_client, user="clerk")["Available"]
+    assert "decides when called" in seen["door"][1]
+    assert "decides" not in seen["read"][1]
 
 
 def test_a_tokens_limits_count(admin_client, user):

@@ -1,0 +1,135 @@
+"""The parts of a row that change with a switch, as one operator sees them.
+
+Each has an id, by which the page's script puts a new state in its place.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.utils.html import format_html, format_html_join
+from django.utils.text import Truncator
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from mcp_app.admin import changes
+from mcp_app.admin.base import BaseAdmin, badge, link
+from mcp_app.admin.rows import Row, rows_of
+from mcp_app.admin.widest import ModelField
+from mcp_app.core.gate import Gate
+
+MAX_NAMED = 12
+SWITCH = (
+    '<button id="{}" class="mcp-switch {}" role="switch" aria-checked="{}" aria-label="{}" '
+    'name="{}" value="{}" formaction="{}" data-live data-swap{}></button>'
+)
+
+
+class Cells:
+    def __init__(self, model_admin: BaseAdmin, request: HttpRequest):
+        self.url = model_admin.url
+        self.request = request
+        self.with_own_code: dict[Gate, list[Row]] = {}
+
+    def switch(
+        self, row: Row, name: str, label: Any, style: str, *, is_on: bool, is_fixed: bool = False
+    ) -> str:
+        is_fixed = is_fixed or not changes.can_switch(self.request, row)
+        return format_html(
+            SWITCH,
+            *(f"{name}-{row.pk}", style, "true" if is_on else "false", label, name, int(not is_on)),
+            self.url("switch_switch", row.pk),
+            " disabled" if is_fixed else "",
+        )
+
+    @admin.display(description=_("on"))
+    def toggle(self, row: Row) -> str:
+        return self.switch(row, "enabled", row, "mcp-idle" if row.obstacle else "", is_on=row.is_on)
+
+    @admin.display(description=_("name"))
+    def name(self, row: Row) -> str:
+        summary = "" if row.parent else row.description.strip().partition("\n")[0]
+        return format_html(
+            '<div class="mcp-name{}">{}<div class="quiet">{}</div>{}</div>',
+            " mcp-child" if row.parent else "",
+            link(self.url("switch_change", row.pk), row.name),
+            Truncator(summary).chars(110),
+            self.caveat(row),
+        )
+
+    def mask(self, row: Row) -> str:
+        if not (isinstance(row.component, ModelField) and row.component.can_mask):
+            return ""
+        label, is_fixed = gettext("Mask %s") % row, row.is_masked and not row.switch.masked
+        return self.switch(row, "masked", label, "mcp-info", is_on=row.is_masked, is_fixed=is_fixed)
+
+    @admin.display(description=_("notes"))
+    def notes(self, row: Row) -> str:
+        joined = format_html_join(" ", "{}", zip(self.badges(row)))
+        return format_html('<span id="notes-{}" data-live>{}</span>', row.pk, joined)
+
+    def badges(self, row: Row) -> Iterator[str]:
+        if row.obstacle:
+            yield badge(row.obstacle, "bad")
+        if row.may_write:
+            yield badge(_("May write"), "warning")
+        if row.gate.needs_approval(row.component):
+            yield badge(_("Needs approval"), "info")
+        if row.is_masked:
+            yield badge(_("Masked") if row.switch.masked else _("Masked in the code"), "info")
+        if row.shown.name != row.component.name:
+            yield badge(_("Listed as %s") % row.shown.name)
+        if getattr(row.component, "task", False):
+            yield badge(_("Job"))
+        for setting in row.settings.values():
+            if names := ", ".join(changes.name_groups(setting.groups, row.gate.group_names)):
+                yield badge(_("Only %s") % names, "info")
+        if row.switch.description:
+            yield badge(_("Reworded"), "info")
+        yield from (badge(f"#{tag}") for tag in row.tags if not row.parent)
+
+    def caveat(self, row: Row) -> str:
+        """Under the name of a model or a field in the list."""
+        if row.component.kind not in ("model", "field"):
+            return ""
+        text = self.say_still_shown(row) if row.is_withheld else ""
+        return format_html(
+            '<div id="caveat-{}" class="mcp-caveat" data-live>{}</div>', row.pk, text
+        )
+
+    def banner(self, row: Row) -> str:
+        """On the page of a model, or of one of its fields."""
+        model = row.root
+        if model.component.kind != "model":
+            return ""
+        is_due = any(each.is_withheld for each in (model, *model.fields))
+        text = self.say_still_shown(model) if is_due else ""
+        return format_html('<p id="banner-{}" class="mcp-caveat" data-live>{}</p>', model.pk, text)
+
+    def say_still_shown(self, row: Row) -> str:
+        if row.gate not in self.with_own_code:
+            self.with_own_code[row.gate] = [each for each in rows_of(row.gate) if each.has_own_code]
+        on = [each for each in self.with_own_code[row.gate] if each.app == row.app]
+        on = [each for each in on if each.is_on and not each.obstacle]
+        links = [link(self.url("switch_change", each.pk), each.name) for each in on[:MAX_NAMED]]
+        if on[MAX_NAMED:]:
+            url = self.url("switch_changelist", app=row.app, state="on")
+            links.append(link(url, gettext("and %d more") % len(on[MAX_NAMED:])))
+        return format_html(
+            "{} {} {}",
+            gettext("Views and function tools may still show what is switched off or masked here."),
+            (gettext("On in %s:") if on else gettext("None of those in %s is on.")) % row.app,
+            format_html_join(", ", "{}", zip(links)),
+        )
+
+    def of(self, row: Row) -> dict[str, Any]:
+        cells = {"toggle": self.toggle(row), "mask": self.mask(row), "notes": self.notes(row)}
+        return {"row": row, **cells}
+
+    def after_switching(self, row: Row) -> str:
+        """Return all that may have changed with this row's switch."""
+        rows = [*row.family(), *row.fields]
+        rows += (each for each in rows_of(row.gate) if each.component.builtin)
+        parts = (self.toggle, self.mask, self.notes, self.caveat)
+        return "".join(part(each) for each in rows for part in parts) + self.banner(row)
