@@ -1,11 +1,9 @@
-import uuid
-
 import django.db.models.deletion
 import django.db.models.manager
+import mcp_app.models.base
+import uuid
 from django.conf import settings
 from django.db import migrations, models
-
-import mcp_app.models.base
 
 
 class Migration(migrations.Migration):
@@ -61,39 +59,6 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
-            name="Download",
-            fields=[
-                (
-                    "tenant",
-                    mcp_app.models.base.TenantField(
-                        blank=True, db_default="", default="", editable=False, max_length=150
-                    ),
-                ),
-                ("digest", models.CharField(max_length=64, primary_key=True, serialize=False)),
-                ("server", models.CharField(max_length=100)),
-                ("user_id", models.CharField(max_length=255)),
-                ("credential", models.TextField()),
-                ("tool", models.CharField(max_length=255)),
-                ("call", models.JSONField()),
-                ("name", models.CharField(blank=True, max_length=255)),
-                ("content_type", models.CharField(blank=True, max_length=255)),
-                ("content", models.BinaryField(null=True)),
-                ("expires_at", models.DateTimeField(db_index=True)),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.AlterModelOptions(
-            name="auditentry",
-            options={
-                "default_permissions": ("view",),
-                "permissions": [("view_changed_values", "Can view the values that calls changed")],
-                "verbose_name": "audit entry",
-                "verbose_name_plural": "audit log",
             },
         ),
         migrations.AlterModelOptions(
