@@ -22,6 +22,7 @@ from mcp_app.functions import (
     make_resource,
     make_tool,
 )
+from mcp_app.runtime import validation
 
 if TYPE_CHECKING:
     from mcp_app.views import NamespaceOptions, ViewOptions
@@ -122,6 +123,7 @@ class Server(Registry):
         """Offer a view as a tool, by its URL name or as its decorator."""
         if target is None:
             return partial(self.view, **options)
+        validation.install()
 
         def read() -> Iterable[Component]:
             from mcp_app.views import view_tools
@@ -133,6 +135,7 @@ class Server(Registry):
 
     def views(self, namespace: str, /, **options: "Unpack[NamespaceOptions]") -> None:
         """Offer every view in a URL namespace. Each starts switched off."""
+        validation.install()
 
         def read() -> Iterable[Component]:
             from mcp_app.views import namespace_tools
@@ -143,6 +146,7 @@ class Server(Registry):
 
     def admin_action(self, model: type[Model], action: str, /, **options: Any) -> None:
         """Offer an action of the model's ``ModelAdmin`` as a tool."""
+        validation.install()
 
         def read() -> Iterable[Component]:
             from mcp_app.views import admin_action_tools

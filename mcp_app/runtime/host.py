@@ -5,6 +5,7 @@ Tenant, locale and time-zone middleware decide what the ORM returns, so no trans
 
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from typing import Any, TypeVar
 
@@ -81,7 +82,7 @@ class Handler(BaseHandler):
         skipped = BROWSER_ONLY.union(conf.SKIP_HOST_MIDDLEWARE)
         factories = [import_string(path) for path in settings.MIDDLEWARE if path not in skipped]
         self.is_empty = True
-        self.respond = as_response(self._get_response)  # type: ignore[attr-defined]
+        self.respond = as_response(self.run_view)
         for factory in reversed(factories):
             if extends(factory, AuthenticationMiddleware):
                 self.respond = as_response(authentication(self.respond))
@@ -89,6 +90,11 @@ class Handler(BaseHandler):
                 self.add(factory)
         if not any(extends(factory, AuthenticationMiddleware) for factory in factories):
             self.respond = as_response(authentication(self.respond))
+        self._view_middleware.append(enter_view)
+
+    def run_view(self, request: Any) -> Any:
+        with ExitStack() as request.view_scope:
+            return self._get_response(request)  # type: ignore[attr-defined]
 
     def add(self, factory: Any) -> None:
         is_sync = getattr(factory, "sync_capable", True)
@@ -110,6 +116,12 @@ class Handler(BaseHandler):
     def resolve_request(self, request: HttpRequest) -> ResolverMatch:
         assert request.resolver_match is not None
         return request.resolver_match
+
+
+def enter_view(request: Any, *view: Any) -> None:
+    """Hold a request's ``around_view`` from the last ``process_view()`` until it is rendered."""
+    if scope := getattr(request, "around_view", None):
+        request.view_scope.enter_context(scope)
 
 
 def extends(factory: Any, base: type) -> bool:
