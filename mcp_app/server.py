@@ -210,8 +210,10 @@ class Server(Registry):
         return task
 
     def get_builtins(self, *, has_jobs: bool) -> Iterable[Component]:
-        from mcp_app.extensions import bridges
+        from mcp_app.extensions import bridges, skills
 
+        if self.name == DEFAULT:
+            yield from skills.app_skills()
         if has_jobs:
             from mcp_app.jobs import BUILTINS
 

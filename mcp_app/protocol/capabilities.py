@@ -4,8 +4,10 @@ from typing import Any
 
 from mcp_app.conf import VERSION
 from mcp_app.core.registry import Registry
-from mcp_app.protocol import tasks
+from mcp_app.protocol import skills, tasks
 from mcp_app.protocol.exchange import Exchange
+
+APPS, APP_TYPE = "io.modelcontextprotocol/ui", "text/html;profile=mcp-app"
 
 
 def offers(server: Registry, *kinds: str) -> bool:
@@ -14,6 +16,12 @@ def offers(server: Registry, *kinds: str) -> bool:
 
 def server_info(server: Registry) -> dict[str, str]:
     return {"name": server.title, "version": VERSION}
+
+
+def extensions(server: Registry) -> dict[str, Any]:
+    resources = server.index.by_kind["resource"].values()
+    has_apps = any(getattr(resource, "mime_type", None) == APP_TYPE for resource in resources)
+    return skills.extension(resources) | ({APPS: {"mimeTypes": [APP_TYPE]}} if has_apps else {})
 
 
 def introduce(exchange: Exchange) -> dict[str, Any]:
@@ -28,5 +36,7 @@ def introduce(exchange: Exchange) -> dict[str, Any]:
         capabilities["prompts"] = {"listChanged": live}
     if offers(server, "resource", "prompt") and "completions" in exchange.revision.features:
         capabilities["completions"] = {}
+    if found := extensions(server):
+        capabilities["extensions"] = capabilities.get("extensions", {}) | found
     instructions = {"instructions": server.instructions} if server.instructions else {}
     return {"capabilities": capabilities, **instructions}

@@ -29,6 +29,7 @@ from mcp_app.protocol import (
     listening,
     listings,
     session_era,
+    skills,
     stateless_era,
     tasks,
 )
@@ -58,6 +59,9 @@ BOTH_ERAS = {
     "resources/list": Method(listings.list_resources, ("resource",), cacheable=True),
     "resources/templates/list": Method(listings.list_templates, ("resource",), cacheable=True),
     "resources/read": Method(invocations.read_resource, ("resource",), cacheable=True),
+    "resources/directory/read": Method(skills.read_directory, ("resource",)),
+    "skills/list": Method(skills.list_skills, ("resource",), cacheable=True),
+    "skills/get": Method(skills.get, ("resource",), cacheable=True),
     "prompts/list": Method(listings.list_prompts, ("prompt",), cacheable=True),
     "prompts/get": Method(invocations.get_prompt, ("prompt",)),
     "tasks/get": Method(tasks.get, ("job",)),
