@@ -7,6 +7,7 @@ import inspect
 import os
 import pkgutil
 import sys
+import threading
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -24,6 +25,10 @@ PRIVATE = {
         "thread_sensitive_context",
         "threadlocal",
     ],
+    "celery._state": ["_tls", "default_app"],
+    "celery.app.autoretry:add_autoretry_behaviour": ["_orig_run"],
+    "celery.app.task:Task": ["pop_request", "push_request"],
+    "threading": ["_register_atexit"],
     # transports/daphne_server.py: daphne has no bound on a body, or on a reader that stalls.
     "twisted.web.http:HTTPChannel": ["_path", "_waitingForTransport"],
     "twisted.web.http:Request": ["gotLength"],
@@ -147,3 +152,26 @@ def send_sync_work_to(executor: Executor) -> None:
     context = ThreadSensitiveContext()
     SyncToAsync.context_to_thread_executor[context] = executor
     SyncToAsync.thread_sensitive_context.set(context)
+
+
+def before_threads_end(callback: Callable[[], object]) -> None:
+    """As ``atexit.register()``, but while executors still take work."""
+    threading._register_atexit(callback)  # type: ignore[attr-defined]
+
+
+# Celery
+
+
+def celery_app() -> Any:
+    """Return the project's app, if any. Reading ``celery.current_app`` would make one."""
+    state = sys.modules.get("celery._state")
+    return state and (state.default_app or state._tls.current_app)
+
+
+def copy_task(task: Any, copy: Any) -> None:
+    """Give ``copy`` the attributes of ``task``, but with retries of its own."""
+    from celery.app.autoretry import add_autoretry_behaviour
+
+    tied = ("run", "_orig_run")  # To the original, by autoretry_for.
+    vars(copy).update({name: value for name, value in vars(task).items() if name not in tied})
+    add_autoretry_behaviour(copy)
