@@ -1,12 +1,16 @@
 """The one Celery task, which the host's worker finds as it finds its own."""
 
+from typing import Any
+
 from celery import shared_task
 
-from mcp_app.lazy import LazyModule
-
-running = LazyModule("mcp_app.jobs.running")
+import mcp_app.functions.publishing  # noqa: F401
 
 
 @shared_task(name="mcp_app.run_job", ignore_result=True)
-def run_job(job_id: str) -> None:
-    running.run_on_worker(job_id)
+def run_job(job_id: str, tenant: Any = None) -> None:
+    # Celery can import this module before the apps are loaded.
+    from mcp_app.jobs.running import run_on_worker
+    from mcp_app.runtime.tenants import Tenant
+
+    run_on_worker(job_id, Tenant.load(tenant))

@@ -1,9 +1,12 @@
-"""Long-running calls. A job is a row, and Celery carries its id."""
+"""Calls that run later: long ones, and those that wait for approval. A job is a row."""
 
-from mcp_app.jobs import sweeping  # noqa: F401 - it registers its chores.
-from mcp_app.jobs.celery_tools import celery_tool
+from mcp_app.jobs import sweeping, watching
 from mcp_app.jobs.queueing import answer, submit
-from mcp_app.jobs.records import cancel, current, find, get
+from mcp_app.jobs.records import cancel, find, get
 from mcp_app.jobs.tools import BUILTINS
+from mcp_app.runtime import scheduler
 
-__all__ = ["BUILTINS", "answer", "cancel", "celery_tool", "current", "find", "get", "submit"]
+__all__ = ["BUILTINS", "answer", "cancel", "find", "get", "submit"]
+
+scheduler.housekeeping.append(sweeping.keep_house)
+scheduler.threads |= dict.fromkeys([sweeping.give_up, watching.poll], scheduler.quick)

@@ -1,17 +1,20 @@
-"""Where messages go: to the host's Celery app if it has a broker, or else to the embedded one."""
+"""Handing a job to a worker: the project's Celery app if it has a broker, or else our own."""
 
+import logging
 import os
-from functools import cache
+from functools import cache, partial
 from typing import Any
-
-from celery import _state
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Component
-from mcp_app.jobs import embedded
-from mcp_app.jobs.celery_tools import CeleryTool
-from mcp_app.jobs.records import time_limit
+from mcp_app.core.context import Peer
+from mcp_app.exceptions import log_failure
+from mcp_app.jobs import embedded, records, running
 from mcp_app.models import Job
+from mcp_app.runtime import internals, mode, tenants
+from mcp_app.runtime.tenants import Tenant
+
+logger = logging.getLogger("mcp_app.jobs")
 
 TASK = "mcp_app.run_job"
 PATIENCE = 2
@@ -23,9 +26,33 @@ ROUTING_OPTIONS = ("queue", "exchange", "routing_key", "priority")
 SOFT_GRACE, HARD_GRACE = 2, 15
 
 
+def send(job: Job, listener: Peer | None = None) -> bool:
+    """Return whether a worker will get the job. Where nothing serves, run it here and now."""
+    tool = records.declared_tool(job)
+    if not mode.is_serving():
+        running.run_inline(job.pk, tool, listener or Peer())
+        return True
+    if records.is_uncommitted():  # It is also sent now, to learn whether the broker is there.
+        records.once_committed(partial(dispatch, job, tool, tenants.current()))
+    return dispatch(job, tool, tenants.current())
+
+
+def dispatch(job: Job, tool: Component | None, tenant: Tenant) -> bool:
+    with tenant.enter():
+        records.unfinished.send(Job)
+    try:
+        if app := host_app():
+            publish(app, job, tool, tenant)
+        else:
+            embedded.worker.submit(job.pk, tenant)
+    except Exception as error:
+        log_failure(logger, "Sending a job to a worker", error)
+        return False
+    return True
+
+
 def host_app() -> Any:
-    # Reading celery.current_app would make an app, which would then be the host's default.
-    app = _state.default_app or _state._tls.current_app  # type: ignore[attr-defined]
+    app = internals.celery_app()
     if app is None or app.conf.task_always_eager:
         return None
     return None if str(app.conf.broker_write_url or "memory:").startswith("memory:") else app
@@ -52,37 +79,33 @@ def able_workers(app: Any) -> list[str]:
         return sorted(name for name, tasks in (workers.registered() or {}).items() if TASK in tasks)
 
 
-def publish(job: Job, tool: Component | None) -> None:
-    app = host_app()
-    options = host_options(app, tool) if app else {}
-    app = app or embedded.start()
+def publish(app: Any, job: Job, tool: Component | None, tenant: Tenant) -> None:
     with connection_pool(app, os.getpid()).acquire(block=True) as connection:
         try:
             app.send_task(
                 TASK,
-                [job.pk],
+                [job.pk, tenant.dump()],
                 connection=connection,
                 ignore_result=True,
                 add_to_parent=False,
                 retry=True,
                 retry_policy=RETRY_POLICY,
-                **options,
+                **options_for(app, tool),
             )
         except Exception:
             connection.collect()
             raise
 
 
-def host_options(app: Any, tool: Component | None) -> dict[str, Any]:
-    seconds = time_limit(tool)
+def options_for(app: Any, tool: Component | None) -> dict[str, Any]:
+    seconds = records.time_limit(tool)
     options: dict[str, Any] = {
         "soft_time_limit": seconds + SOFT_GRACE,
         "time_limit": seconds + HARD_GRACE,
     }
     if {"json", "application/json"} & set(app.conf.accept_content):
         options["serializer"] = "json"
-    if isinstance(tool, CeleryTool):
-        task = tool.celery_task
+    if task := getattr(tool, "celery_task", None):
         routing = {name: getattr(task, name, None) for name in ROUTING_OPTIONS}
         options |= {name: value for name, value in routing.items() if value is not None}
         options |= {"route_name": task.name, "task_type": task}

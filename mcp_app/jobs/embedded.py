@@ -1,91 +1,77 @@
-"""A Celery worker inside the web process, for a project that has no broker."""
+"""The worker inside the web process, for a project that has no broker.
 
+Its threads last only while there are jobs. They are daemons, where those of a
+``ThreadPoolExecutor`` would hold up the end of the process for as long as a job may take. One of
+Celery's workers would send ``worker_init``, and the project's receivers would act on that.
+"""
+
+import logging
 import os
 import threading
-from collections.abc import Callable
-from functools import cache, partial
-from importlib import import_module
-from queue import SimpleQueue
-from typing import Any
 
-from celery import Celery
-from celery.concurrency.base import BasePool, apply_target
-from celery.result import task_join_will_block  # type: ignore[attr-defined]
-from kombu.transport import memory
+from django.db import connections
 
 from mcp_app.conf import conf
+from mcp_app.jobs.running import run_on_worker
+from mcp_app.runtime.tenants import Tenant
 
-SETTINGS = {
-    # Unlike broker_url, these are not overridden by CELERY_BROKER_URL in the environment.
-    "broker_read_url": "localhost",
-    "broker_write_url": "localhost",
-    "broker_transport": f"{__name__}:Transport",
-    "task_default_queue": "mcp_app.embedded",
-    "worker_prefetch_multiplier": 0,
-    "worker_enable_remote_control": False,
-    "worker_disable_rate_limits": True,
-}
+logger = logging.getLogger("mcp_app.jobs")
 
-lock = threading.Lock()
+# A thread keeps its database connection for the next job for this long.
+IDLE_SECONDS = 2
 
 
-class Channel(memory.Channel):
-    def _get(self, queue: str, timeout: float | None = None) -> Any:
-        return self._queue_for(queue).get(timeout=timeout or 1)  # The worker has chores too.
+class EmbeddedWorker:
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
 
+    def reset(self) -> None:
+        self.changed = threading.Condition()
+        self.queue: dict[str, Tenant] = {}  # By a job's id, so that one sent again waits once.
+        self.threads = self.busy = 0
+        self.is_draining = False
 
-class Transport(memory.Transport):
-    """kombu's ``memory://``, but waiting for a message where that would poll for one."""
-
-    Channel = Channel
-    polling_interval = None
-
-
-class DaemonThreads(BasePool):
-    """Unlike Celery's own pool of threads, this lets the process exit while a job runs."""
-
-    body_can_be_buffer = True
-    signal_safe = False
-
-    @property
-    def task_join_will_block(self) -> bool:  # type: ignore[override]
-        # Celery copies this to a global, which would make the host's result.get() raise.
-        return bool(task_join_will_block())
-
-    def on_start(self) -> None:
-        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        for _ in range(conf.JOB_THREADS):
-            threading.Thread(target=self.work, name="mcp_app.job", daemon=True).start()
+    def submit(self, job_id: str, tenant: Tenant) -> None:
+        with self.changed:
+            if self.is_draining:
+                return
+            self.queue[job_id] = tenant
+            self.changed.notify()
+            if self.threads < min(self.busy + len(self.queue), conf.JOB_THREADS):
+                threading.Thread(target=self.work, name="mcp_app.job", daemon=True).start()
+                self.threads += 1
 
     def work(self) -> None:
-        while True:
-            self.tasks.get()()
+        while job := self.take():
+            try:
+                run_on_worker(*job)
+            finally:
+                with self.changed:
+                    self.busy -= 1
+                    if self.is_draining:
+                        self.changed.notify_all()
+        connections.close_all()
 
-    def on_apply(self, target: Any, args: Any, kwargs: Any, **callbacks: Any) -> None:
-        # Our app is passed rather than made current, so a job's delay() reaches the host's.
-        self.tasks.put(partial(apply_target, target, args, {"app": self.app}, **callbacks))
+    def take(self) -> tuple[str, Tenant] | None:
+        with self.changed:
+            if not self.changed.wait_for(lambda: self.queue, IDLE_SECONDS):
+                self.threads -= 1
+                return None
+            self.busy += 1
+            first = next(iter(self.queue))
+            return first, self.queue.pop(first)
+
+    def drain(self) -> dict[str, Tenant]:
+        """Let the running jobs finish, and return those that have not begun."""
+        with self.changed:
+            self.is_draining = True
+            waiting, self.queue = self.queue, {}
+            if self.busy:
+                logger.warning("Waiting up to %g seconds for %d jobs.", conf.JOB_GRACE, self.busy)
+            self.changed.wait_for(lambda: not self.busy, conf.JOB_GRACE)
+            self.is_draining = False
+        return waiting
 
 
-def start() -> Any:
-    """Return the embedded app, with its worker running."""
-    with lock:
-        return start_in(os.getpid())
-
-
-@cache
-def start_in(pid: int) -> Any:
-    import_module("mcp_app.tasks")
-    app: Any = Celery("mcp_app", set_as_current=False, fixups=[])
-    app.conf.update(SETTINGS)
-    app.backend_cls = "disabled"
-    app.loader.worker_initialized = True  # Or it would set Django up a second time.
-    worker = app.WorkController(
-        pool_cls=DaemonThreads,
-        concurrency=conf.JOB_THREADS,
-        hostname=f"mcp_app@{pid}",
-        without_gossip=True,
-        without_heartbeat=True,
-        without_mingle=True,
-    )
-    threading.Thread(target=worker.start, name="mcp_app.worker", daemon=True).start()
-    return app
+worker = EmbeddedWorker()

@@ -1,31 +1,28 @@
-"""Making a job, and handing it to a worker: at first, and again once its questions are answered."""
+"""Making a job, and queueing it: at first, once it is approved, and once it has its answers."""
 
-import logging
 import random
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping
+from functools import partial
 from itertools import filterfalse, islice
 from typing import Any
 
-from django.db import OperationalError
+from django.db import OperationalError, connections
 from django.utils import timezone
 
 from mcp_app.conf import conf
-from mcp_app.core import audit, tracing
+from mcp_app.core import audit, calls, tracing
 from mcp_app.core.components import Tool
 from mcp_app.core.context import Call, Peer
 from mcp_app.core.registry import Registry
-from mcp_app.exceptions import ToolError, log_failure
-from mcp_app.jobs import records, running
-from mcp_app.lazy import LazyModule
+from mcp_app.exceptions import ApprovalRequired, ToolError
+from mcp_app.functions import FunctionTool
+from mcp_app.jobs import approvals, records
+from mcp_app.jobs.brokers import send
 from mcp_app.models import Job
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import tenants
+from mcp_app.runtime.guards import Writes
 from mcp_app.runtime.sqlite import is_locked
 from mcp_app.runtime.transactions import bookkeeping
-
-brokers = LazyModule("mcp_app.jobs.brokers")
-
-logger = logging.getLogger("mcp_app.jobs")
 
 State = Job.State
 
@@ -39,9 +36,11 @@ def submit(
     *,
     retention: float | None = None,
     audience: Mapping[str, Any] | None = None,
+    approval: ApprovalRequired | None = None,
 ) -> Job:
-    """Queue a call that has passed the gate. Once this returns the job cannot be lost.
+    """Queue a call that has passed the gate, or hold it for approval.
 
+    Once this returns the job cannot be lost.
     Raises ``ToolError``, leaving no job, if the caller has too many or the broker is down.
     """
     tool, caller = call.component, call.request.caller
@@ -58,8 +57,15 @@ def submit(
         retention=min(retention or conf.JOB_RETENTION, conf.JOB_RETENTION),
         due_at=records.after(conf.JOB_LEASE / 2),
     )
+    if approval:
+        if isinstance(tool, FunctionTool):  # Nobody should be asked about a call that cannot run.
+            calls.run_ahead(call, partial(tool.signature.bind, call))
+        for name, value in approvals.request(job, call, approval).items():
+            setattr(job, name, value)
     store(job, call)
-    if not send(job, call.peer):
+    if approval:
+        approvals.announce(job)
+    elif not send(job, call.peer):
         with bookkeeping(Job):
             withdrawn, _ = Job.objects.filter(pk=job.pk, runs=0).delete()
         if withdrawn:
@@ -67,6 +73,9 @@ def submit(
                 "The job was not started: the server cannot reach its Celery broker. "
                 "Nothing was changed. Try again in a minute."
             )
+    # Middleware that fails on the way out must not lose the handle, or give one for no job.
+    call.request.writes.append(writes := Writes())
+    writes.add(connections[tenants.alias(Job)])
     return job
 
 
@@ -81,10 +90,11 @@ def describe(call: Call) -> dict[str, Any]:
 
 
 def store(job: Job, call: Call) -> None:
-    slots: Sequence[int] = range(conf.MAX_JOBS_PER_USER)  # Most users have most of theirs free.
     try:
-        while slots and not insert(job, call, random.choice(slots)):
-            slots = free_slots(job)
+        while slots := free_slots(job):
+            job.slot = random.choice(slots)
+            if insert(job, call):
+                return
     except OperationalError as error:
         if not is_locked(error):
             raise
@@ -93,18 +103,18 @@ def store(job: Job, call: Call) -> None:
             "database's one write lock. Try again once that job has ended, or cancel it. To run "
             "jobs side by side, the project can declare them with atomic=False, or use PostgreSQL."
         ) from None
-    if not slots:
-        raise ToolError(
-            f"You have {conf.MAX_JOBS_PER_USER} jobs open, which is the limit. "
-            "Wait for one to end, or cancel one."
-        )
+    raise ToolError(
+        f"You have {conf.MAX_JOBS_PER_USER} jobs open, which is the limit. "
+        "Wait for one to end, or cancel one."
+    )
 
 
-def insert(job: Job, call: Call, slot: int) -> bool:
-    """Return False if the slot is taken."""
-    job.slot = slot
-    with bookkeeping(Job) if call.before_commit else nullcontext():
-        if not records.row().insert(job):
+def insert(job: Job, call: Call) -> bool:
+    """Return False if another job has just taken the slot."""
+    with bookkeeping(Job):
+        # Unlike save(), this shows the arguments to none of the project's signal receivers.
+        Job.objects.bulk_create([job], ignore_conflicts=True)
+        if not Job.objects.filter(pk=job.pk).exists():
             return False
         for hook in call.before_commit:
             hook(True)
@@ -125,30 +135,25 @@ def answer(job: Job, responses: Mapping[str, Any], listener: Peer) -> None:
     """Record answers by their questions' keys, ignoring others. The last one queues the job."""
     if job.state != State.WAITING or not responses.keys() & job.questions.keys():
         return
+    rows = Job.objects.filter(pk=job.pk, state=State.WAITING)
     with bookkeeping(Job):
-        row = Job.objects.select_for_update().filter(pk=job.pk, state=State.WAITING).first()
-        if row is None:
+        if (row := rows.select_for_update().first()) is None:
             return
         for key in responses.keys() & row.questions.keys():
             row.answers[row.questions.pop(key)["digest"]] = responses[key]
-        if not row.questions:
-            row.state, row.due_at = State.QUEUED, records.after(conf.JOB_LEASE / 2)
-        row.updated_at = timezone.now()
-        row.save(update_fields=["questions", "answers", "state", "due_at", "updated_at"])
+        fields = {"questions": row.questions, "answers": row.answers}
+        rows.update(**fields, **{} if row.questions else queued(), updated_at=timezone.now())
     records.changed.send(Job, job_id=job.pk)
-    if row.state == State.QUEUED:
-        send(row, listener)  # If that fails, the sweeper tries again.
+    if not row.questions:
+        send(row, listener)  # If that fails, the sweep tries again.
 
 
-def send(job: Job, listener: Peer | None = None) -> bool:
-    """Return whether the broker took it. Where no thread may be started, run it here and now."""
-    tool = records.declared_tool(job)
-    if not scheduler.running:
-        running.run_inline(job.pk, tool, listener or Peer())
-        return True
-    try:
-        brokers.publish(job, tool)
-    except Exception as error:
-        log_failure(logger, "Sending a job to the broker", error)
-        return False
-    return True
+def approve(job: Job, user: Any) -> bool:
+    """Queue a job that waits for approval. Return False if it is too late."""
+    if approved := approvals.decide(job, user, approved=True, fields=queued()):
+        send(job)  # If that fails, the sweep tries again.
+    return approved
+
+
+def queued() -> dict[str, Any]:
+    return {"state": State.QUEUED, "detail": "", "due_at": records.after(conf.JOB_LEASE / 2)}

@@ -1,12 +1,13 @@
 """Reading jobs as they stand, and moving them from state to state."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from time import sleep
-from typing import Any, cast
+from typing import Any
 
-from django.db import router
+import msgspec
+from django.db import connections, transaction
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
@@ -15,31 +16,36 @@ from mcp_app.conf import conf
 from mcp_app.core import audit
 from mcp_app.core.components import Component
 from mcp_app.core.content import Result
-from mcp_app.core.gate import Gate
 from mcp_app.core.registry import servers
 from mcp_app.exceptions import INTERNAL_ERROR
-from mcp_app.jobs import pulses
-from mcp_app.jobs.rows import Row
-from mcp_app.models import Job
-from mcp_app.runtime import scheduler
+from mcp_app.inputs import codec
+from mcp_app.jobs import heartbeats
+from mcp_app.models import AuditEntry, Job
+from mcp_app.runtime import mode, scheduler, tenants
 from mcp_app.runtime.request import MCPRequest
-from mcp_app.runtime.transactions import bookkeeping
+from mcp_app.runtime.sqlite import when_free
 
 State = Job.State
+Outcome = AuditEntry.Outcome
 
 # How long a run trusts that it has not been stopped.
 FRESHNESS = 0.025
 ID = re.compile("[0-9a-f]{32}")
 MAX_DETAIL = 1000
-FOR_WORKERS = ("call", "answers")
+NOT_FOR_CLIENTS = ("call", "answers", "approval")
+LOST = "The job's worker stopped, or lost the database, before the job was done."
+SHUT_DOWN = "The server shut down before the job was done."
+EXPIRED = "Nobody approved the call in time, so it was not run."
+UNCLAIMED = "No Celery worker took the job. Ask the server's operator to start one."
+WITHDRAWN = "The token or its user was withdrawn."
+SWITCHED_OFF = "The tool was switched off."
+READ_ONLY = "The server was made read-only."
 WITHHELD = "The job's tool has been switched off, or you may no longer use it."
 
 # Sent with ``job_id`` when this process has changed a job. Others find out by polling.
 changed = Signal()
-
-
-def row(**equal: Any) -> Row[Job]:
-    return Row(Job, router.db_for_write(Job), **equal)
+# Sent when this process learns of an unfinished job. Until then it does not sweep.
+unfinished = Signal()
 
 
 def declared_tool(job: Job) -> Component | None:
@@ -51,20 +57,56 @@ def time_limit(tool: Component | None) -> float:
     return (tool and tool.timeout) or conf.JOB_TIMEOUT
 
 
+def overdue(tool: Component) -> str:
+    return f"It ran over its time limit of {time_limit(tool):g} seconds."
+
+
+def with_fate(job: Job, cause: str) -> str:
+    """Add to why a job was stopped what has become of its writes."""
+    tool = declared_tool(job)
+    is_undone = tool and tool.atomic and "has_committed" not in job.report
+    return f"{cause} The job was stopped, and {'undone' if is_undone else 'may be partly done'}."
+
+
 def after(seconds: float) -> datetime:
     return timezone.now() + timedelta(seconds=seconds)
 
 
+def outcome_of(result: Result) -> dict[str, Any]:
+    """Return a result as a job's row holds it."""
+    structured = result.structured
+    content, meta = codec.decode(codec.encode([result.content, result.meta]))
+    fields = {
+        "content": content,
+        "structured": None if structured is None else codec.encode(structured).decode(),
+        "is_error": result.is_error,
+        "meta": meta,
+    }
+    return {"result": fields}
+
+
+def result_of(job: Job) -> Result | None:
+    if "result" not in job.outcome:
+        return None
+    result = Result(**job.outcome["result"])
+    if isinstance(result.structured, str):
+        result.structured = msgspec.Raw(result.structured)
+    return result
+
+
 def current(jobs: Iterable[Job]) -> list[Job]:
-    """Add what the rows do not hold yet: the latest progress, and any order to stop."""
+    """Add what the rows do not hold yet: the latest progress, an order to stop, an expiry."""
     jobs = list(jobs)
-    unfinished = {job.pk: job for job in jobs if job.is_open}
-    for pulse in pulses.read(list(unfinished.values())):
-        job = unfinished[pulse.pk]
-        if pulse.run == job.runs and job.state == State.RUNNING:
-            job.report, job.beat = pulse.report, pulse.beat_at
-        if pulse.verdict:
-            job.state, job.detail = pulse.verdict, pulse.detail
+    if by_id := {job.pk: job for job in jobs if job.is_open}:
+        for heartbeat in heartbeats.table().filter(pk__in=by_id):
+            job = by_id[heartbeat.pk]
+            if heartbeat.run == job.runs and job.state == State.RUNNING:
+                job.report, job.beat = heartbeat.report, heartbeat.beat_at
+            if heartbeat.verdict:
+                job.state, job.detail = heartbeat.verdict, heartbeat.detail
+    for job in jobs:
+        if job.state == State.PENDING and job.due_at <= timezone.now():
+            job.state, job.detail = State.FAILED, EXPIRED
     return jobs
 
 
@@ -72,13 +114,10 @@ def get(job_id: str) -> Job | None:
     return next(iter(current(Job.objects.filter(pk=job_id))), None)
 
 
-def owner(request: MCPRequest) -> dict[str, str]:
-    return {"server": cast(Gate, request.gate).server.name, "user_id": request.caller.id}
-
-
 def owned(request: MCPRequest) -> QuerySet[Job]:
     unexpired = Q(state__in=Job.OPEN) | Q(due_at__gt=timezone.now())
-    return Job.objects.filter(unexpired, **owner(request)).defer(*FOR_WORKERS)
+    rows = Job.objects.filter(unexpired, server=request.gate.server.name, user_id=request.caller.id)
+    return rows.defer(*NOT_FOR_CLIENTS)
 
 
 def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
@@ -93,6 +132,8 @@ def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
             if job.outcome:
                 job.outcome, job.detail = withheld(job.outcome), WITHHELD
         visible.append(job)
+    if any(job.is_open for job in visible):  # The process that queued it may be gone.
+        unfinished.send(Job)
     return visible
 
 
@@ -100,16 +141,14 @@ def withheld(outcome: dict[str, Any]) -> dict[str, Any]:
     """Return one of the same kind, since a task's final status must never change."""
     if "error" in outcome:
         return {"error": {"code": INTERNAL_ERROR, "message": WITHHELD, "data": None}}
-    return Job.outcome_of(Result.from_text(WITHHELD, is_error=True))
+    return outcome_of(Result.from_text(WITHHELD, is_error=True))
 
 
 def find(request: MCPRequest, job_id: str) -> Job | None:
     """Return the caller's job. Anyone else's is as unknown as any."""
     job_id = job_id.strip().lower()
-    job = row(id=job_id, **owner(request)).get(*FOR_WORKERS) if ID.fullmatch(job_id) else None
-    if job is None or (not job.is_open and job.due_at <= timezone.now()):
-        return None
-    return next(iter(shown(request, [job])), None)
+    found = shown(request, owned(request).filter(pk=job_id)) if ID.fullmatch(job_id) else []
+    return next(iter(found), None)
 
 
 def ending(job: Job, state: str, detail: str = "", **fields: Any) -> dict[str, Any]:
@@ -119,27 +158,50 @@ def ending(job: Job, state: str, detail: str = "", **fields: Any) -> dict[str, A
     return {"state": state, "detail": detail, "due_at": after(job.retention), **erased, **fields}
 
 
-def unchanged(job: Job) -> Row[Job]:
+def is_uncommitted() -> bool:
+    """Whether the project's middleware has a transaction open, which hides a job from others."""
+    return mode.is_serving() and connections[tenants.alias(Job)].in_atomic_block
+
+
+def once_committed(work: Callable[[], object]) -> None:
+    if is_uncommitted():
+        transaction.on_commit(work, tenants.alias(Job))
+    else:
+        work()
+
+
+def unchanged(job: Job) -> QuerySet[Job]:
     """The job's row, unless someone has moved it on since it was read."""
-    return row(id=job.pk, state=job.state, runs=job.runs)
+    rows = Job.everyones.using(tenants.alias(Job))
+    return rows.filter(pk=job.pk, state=job.state, runs=job.runs)
+
+
+def update(rows: QuerySet[Job], **fields: Any) -> bool:
+    """Write in one statement, which holds SQLite's lock for no longer than it must."""
+    return bool(when_free(connections[rows.db], lambda: rows.update(**fields)))
 
 
 def move(job: Job, **fields: Any) -> bool:
     """Change the job, and return True, unless someone else has been first."""
     fields["updated_at"] = timezone.now()
-    if moved := unchanged(job).update(**fields):
-        vars(job).update(fields)
+    if moved := update(unchanged(job), **fields):
+        for name, value in fields.items():
+            setattr(job, name, value)
         changed.send(Job, job_id=job.pk)
     return moved
 
 
 def stop(job: Job, state: str, detail: str) -> bool:
     """End a job from outside, without waiting for any lock that it holds."""
-    if not (job.is_open and pulses.stop(job, state, detail)):
+    if not (job.is_open and heartbeats.stop(job, state, detail)):
         return False
     verdicts.add(job.pk, urgent=True)
     changed.send(Job, job_id=job.pk)
     return True
+
+
+def interrupt(job: Job, cause: str) -> bool:
+    return stop(job, State.FAILED, with_fate(job, cause))
 
 
 def cancel(job: Job, detail: str = "The job was cancelled.") -> bool:
@@ -150,12 +212,36 @@ def cancel(job: Job, detail: str = "The job was cancelled.") -> bool:
 
 
 def record_verdicts(job_ids: list[str]) -> None:
-    for job in current(Job.objects.filter(pk__in=job_ids, state__in=Job.OPEN)):
-        if not job.is_open:
-            fields = ending(job, job.state, job.detail, report=job.report)
-            with bookkeeping(Job):
-                unended = Job.objects.filter(pk=job.pk, state__in=Job.OPEN)
-                unended.update(**fields, updated_at=timezone.now())
+    rows = Job.objects.filter(pk__in=job_ids, state__in=Job.OPEN)
+    for job in current(rows):
+        if job.is_open:
+            continue
+        fields = ending(job, job.state, job.detail, report=job.report)
+        row = rows.filter(pk=job.pk)
+        if job.detail == EXPIRED:  # No verdict stands in the way of an approval at the last moment.
+            row = row.filter(state=State.PENDING)
+        is_lost = job.detail in (LOST, SHUT_DOWN, UNCLAIMED)
+        # Any other run that is under way makes its own entry.
+        if update(row, **fields, updated_at=timezone.now()) and (is_lost or not job.beat):
+            log(job, Outcome.LOST if is_lost else Outcome.CANCELLED, job.detail, job.call)
+
+
+def log(job: Job, outcome: str, detail: str, call: dict[str, Any]) -> None:
+    """Put into the audit log what became of a job outside any run."""
+    tool = declared_tool(job)
+    audit.record(
+        None,
+        job.server,
+        outcome,
+        who={"user_id": job.user_id, "username": job.username, "credential": job.credential},
+        component=f"tool:{job.tool}",
+        # Without the tool there is no telling which are secret.
+        arguments=tool and call.get("arguments"),
+        secrets=tool.secret_arguments if tool else (),
+        client=call.get("client", ""),
+        detail=detail,
+        error=detail,
+    )
 
 
 verdicts: scheduler.Batch[str] = scheduler.Batch(record_verdicts, 60)

@@ -3,19 +3,27 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 from time import monotonic
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from django.db import Error, OperationalError
+from django.db import Error, OperationalError, connections
 
 from mcp_app.conf import conf
-from mcp_app.core.context import LogLevel, Peer
-from mcp_app.exceptions import Cancelled
+from mcp_app.core.context import Call, LogLevel, Peer
+from mcp_app.core.withdrawal import WithdrawalGuard
+from mcp_app.exceptions import Cancelled, log_failure
 from mcp_app.inputs import codec
-from mcp_app.jobs import pulses, records
-from mcp_app.jobs.monitor import beat_interval, monitor
+from mcp_app.jobs import heartbeats, records
 from mcp_app.models import Job
+from mcp_app.runtime import tenants
+from mcp_app.runtime.sqlite import is_locked
 
 logger = logging.getLogger("mcp_app.jobs")
 
@@ -26,6 +34,11 @@ MAX_TEXT = 2000
 MAX_LOGS = 50
 CHECK_PATIENCE = 2
 ASYNC_CHECK = 0.1
+IDLE_SECONDS = 2
+STOPPED = "The job was stopped."
+UNWINDING = ("SAVEPOINT", "RELEASE", "ROLLBACK")
+# SQLite refuses at once, without waiting, where waiting could never end.
+WAITED = 0.1
 SQLITE_TIMEOUT = 5  # Python's default.
 HOLDS_LOCK = (
     "The job %r has held SQLite's write lock for %g seconds, so other writes now get 'database is "
@@ -34,17 +47,28 @@ HOLDS_LOCK = (
 )
 
 
+class Lock(NamedTuple):
+    """A transaction on SQLite that a job has begun."""
+
+    connection: Any
+    since: float
+
+    @property
+    def is_held(self) -> bool:
+        driver = self.connection.connection
+        return bool(self.connection.in_atomic_block and driver and driver.in_transaction)
+
+
 class Reporter(Peer):
     stopped = False
     outage: OperationalError | None = None  # Set if it stopped for want of the database.
     noticed = False  # Whether the call has been told so.
-    deadline = math.inf
-    overdue = ""  # What to say once the deadline has passed.
+    call: Call | None = None  # While it is being made.
     sent_at = -math.inf
-    lock: tuple[Any, float] | None = None  # Its latest SQLite transaction's connection and start.
 
     def __init__(self, job: Job):
         self.job = job
+        self.tenant = tenants.current()
         self.name = job.call["client"]
         self.capabilities = job.call["capabilities"]
         self.report: dict[str, Any] = {}
@@ -54,6 +78,10 @@ class Reporter(Peer):
 
     def __exit__(self, *exception: Any) -> None:
         pass
+
+    @contextmanager
+    def watching(self, call: Call) -> Iterator[None]:
+        yield
 
     def update(self, **news: Any) -> None:
         self.report = self.report | news  # A new one, since another thread reads it.
@@ -73,10 +101,10 @@ class Reporter(Peer):
         self.update(logs=[*logs[1 - MAX_LOGS :], [number, level, data, logger]])
 
     def seal(self) -> bool:
-        return pulses.seal(self.job)
+        return heartbeats.seal(self.job)
 
 
-class Relay(Reporter):
+class InlineReporter(Reporter):
     """For a job that runs inside the call that made it, as in a test."""
 
     relayed = 0
@@ -92,26 +120,51 @@ class Relay(Reporter):
             self.listener.progress(progress, total, message)
 
 
-class Heartbeat(Reporter):
+class WorkerReporter(Reporter):
     """For a job on a worker. The monitor's thread writes for it, outside its transaction."""
 
     has_news = False
     has_warned = False
+    lock: Lock | None = None
+    undone: Any = None  # The connection whose transaction the monitor has rolled back.
 
     def __enter__(self) -> Self:
-        self.checked_at = self.beat_at = self.renewed_at = monotonic()
+        self.querying = threading.RLock()
+        self.checked_at = self.beat_at = self.renewed_at = self.reviewed_at = monotonic()
         monitor.add(self)
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        monitor.hearts.discard(self)
+        monitor.reporters.discard(self)
+
+    def ask(self, question: Callable[[], object], patience: float) -> bool:
+        """Have the monitor put a question to the database, outside the job's transaction."""
+        answer: Future[bool] = Future()
+
+        def settle() -> None:
+            try:
+                answer.set_result(bool(self.outside(question)))
+            except Exception as error:
+                answer.set_exception(error)
+
+        monitor.errands.put(settle)
+        return answer.result(patience)
+
+    def outside(self, work: Callable[[], object]) -> object:
+        try:
+            with self.tenant.enter():
+                return work()
+        except Error:  # The database may have closed a connection that was idle.
+            disconnect()
+            with self.tenant.enter():
+                return work()
 
     @property
     def cancelled(self) -> bool:  # type: ignore[override]
         now = monotonic()
         if not self.stopped and now >= self.checked_at + records.FRESHNESS:
             try:
-                if not monitor.ask(lambda: pulses.held(self.job).get("report"), CHECK_PATIENCE):
+                if not self.ask(lambda: heartbeats.held(self.job).exists(), CHECK_PATIENCE):
                     self.stopped = True
                 self.checked_at = now
             except (Error, TimeoutError):
@@ -130,20 +183,64 @@ class Heartbeat(Reporter):
             if self.stopped and not self.noticed:
                 self.noticed = task.cancel()
         if task.cancelled():
-            raise Cancelled("The job was stopped.")
+            raise Cancelled(STOPPED)
         return task.result()
 
     def update(self, **news: Any) -> None:
         super().update(**news)
         if not self.has_news:
             self.has_news = True
-            monitor.wake()
+            monitor.errands.put(lambda: None)
 
     def seal(self) -> bool:
         try:
-            return monitor.ask(super().seal, conf.JOB_LEASE)
+            return self.ask(super().seal, conf.JOB_LEASE)
         except TimeoutError as error:
             raise OperationalError("The database did not answer.") from error
+
+    @contextmanager
+    def watching(self, call: Call) -> Iterator[None]:
+        self.call = call
+        try:
+            with ExitStack() as stack:
+                for connection in connections.all():
+                    stack.enter_context(connection.execute_wrapper(partial(self.run_query, call)))
+                yield
+        finally:
+            with self.querying:
+                self.call = self.lock = None
+
+    def run_query(self, call: Call, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
+        """Notice a stop. On SQLite, queue for the lock for as long as the job may take."""
+        _, many, context = rest
+        connection, is_unwinding = context["connection"], str(sql).startswith(UNWINDING)
+        if call.guard.writes.has_committed and "has_committed" not in self.report:
+            self.update(has_committed=True)
+        with self.querying:
+            if self.undone is connection and connection.in_atomic_block:
+                if is_unwinding:
+                    return None
+                raise Cancelled(STOPPED)
+            is_free = connection.vendor == "sqlite" and not connection.connection.in_transaction
+            if begins := is_free and str(sql).startswith("BEGIN"):
+                # Spilling changes into the file would lock out readers too, until the commit.
+                connection.connection.execute("PRAGMA cache_spill = OFF")
+            while True:
+                # Only once, so that the job can still clean up after itself.
+                if self.stopped and not self.noticed and not is_unwinding:
+                    self.noticed = True
+                    raise Cancelled(STOPPED)
+                started = monotonic()
+                try:
+                    outcome = execute(sql, *rest)
+                except OperationalError as error:
+                    is_queued = is_free and is_locked(error) and monotonic() > started + WAITED
+                    if many or not is_queued or self.noticed or started > call.deadline:
+                        raise
+                else:
+                    if begins and connection.connection.in_transaction:
+                        self.lock, self.undone = Lock(connection, monotonic()), None
+                    return outcome
 
     @property
     def due(self) -> float:
@@ -155,20 +252,117 @@ class Heartbeat(Reporter):
         self.beat_at = now = monotonic()
         if has_news := self.has_news:
             self.has_news, self.sent_at = False, now
-        if now > self.deadline:
-            pulses.stop(self.job, Job.State.FAILED, self.overdue)
-        if pulses.beat(self.job, self.report):
+        call, lock = self.call, self.lock if self.lock and self.lock.is_held else None
+        if heartbeats.beat(self.job, self.report | ({"holds_lock": True} if lock else {})):
             self.renewed_at = now
         else:
             self.stopped = True
         if has_news:
             records.changed.send(Job, job_id=self.job.pk)
-        if self.lock and not self.has_warned:
-            self.warn_of_lock(*self.lock)
+        if call and not self.stopped and now >= self.reviewed_at + beat_interval():
+            self.reviewed_at = now
+            self.review(call)
+        if self.stopped:
+            self.release_lock()
+        elif lock and not self.has_warned:
+            self.warn_of_lock(lock)
 
-    def warn_of_lock(self, connection: Any, since: float) -> None:
+    def review(self, call: Call) -> None:
+        """Stop a job that is out of time, or that would not be allowed to commit anyway."""
+        if monotonic() > call.deadline:
+            cause = records.overdue(call.component)
+        elif not (cause := why_withdrawn(call)):
+            return
+        self.job.report = self.report
+        self.stopped = records.interrupt(self.job, cause)
+
+    def release_lock(self) -> None:
+        """Roll back a stopped job on SQLite, where other writers would wait for it to notice."""
+        if not self.querying.acquire(blocking=False):
+            return
+        try:
+            if self.lock and self.lock.is_held and not self.noticed:
+                self.undone, self.lock = self.lock.connection, None
+                self.undone.set_rollback(True)
+                self.undone.connection.rollback()
+        finally:
+            self.querying.release()
+
+    def warn_of_lock(self, lock: Lock) -> None:
         """The errors that others then get do not say whose lock it is."""
-        timeout = connection.settings_dict["OPTIONS"].get("timeout", SQLITE_TIMEOUT)
-        if connection.in_atomic_block and monotonic() > since + timeout:
+        timeout = lock.connection.settings_dict["OPTIONS"].get("timeout", SQLITE_TIMEOUT)
+        if monotonic() > lock.since + timeout:
             self.has_warned = True
             logger.warning(HOLDS_LOCK, self.job.tool, timeout)
+
+
+def why_withdrawn(call: Call) -> str:
+    request, tool = call.request, call.component
+    has_signed_out = isinstance(call.guard, WithdrawalGuard) and call.guard.has_signed_out
+    if not has_signed_out and request.caller.is_withdrawn():
+        return records.WITHDRAWN
+    gate = request.gate.afresh()
+    if not gate.is_on(tool):
+        return records.SWITCHED_OFF
+    return "" if tool.read_only or gate.may_write(tool) else records.READ_ONLY
+
+
+def beat_interval() -> float:
+    return min(1, conf.JOB_LEASE / 6)
+
+
+def disconnect() -> None:
+    with suppress(Error):
+        connections.close_all()
+
+
+class Monitor:
+    """One thread, and so one connection, for the heartbeats of all jobs that this process runs."""
+
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.reporters: set[WorkerReporter] = set()
+        self.errands: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        self.lock = threading.Lock()
+        self.is_running = self.is_failing = False
+
+    def add(self, reporter: WorkerReporter) -> None:
+        with self.lock:
+            self.reporters.add(reporter)
+            if not self.is_running:
+                threading.Thread(target=self.work, name="mcp_app.monitor", daemon=True).start()
+                self.is_running = True
+
+    def work(self) -> None:
+        busy_at = monotonic()
+        while not self.retire(busy_at):
+            reporters = tuple(self.reporters)
+            for reporter in reporters:
+                busy_at = monotonic()
+                if reporter.due <= busy_at:
+                    self.tend(reporter)
+            # Never longer than to a new job's first beat, so that starting one need not wake this.
+            pause = min([beat_interval(), *(each.due - monotonic() for each in reporters)])
+            with suppress(Empty):
+                self.errands.get(timeout=max(pause, 0))()
+        disconnect()
+
+    def retire(self, busy_at: float) -> bool:
+        with self.lock:
+            self.is_running = bool(self.reporters) or monotonic() < busy_at + IDLE_SECONDS
+            return not self.is_running
+
+    def tend(self, reporter: WorkerReporter) -> None:
+        try:
+            reporter.outside(reporter.beat)
+            self.is_failing = False
+        except Exception as error:
+            if not self.is_failing:  # One entry for an outage, however long.
+                log_failure(logger, "A job's heartbeat", error)
+            self.is_failing = True
+
+
+monitor = Monitor()

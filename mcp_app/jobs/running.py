@@ -3,17 +3,18 @@
 import logging
 from collections.abc import Callable
 from contextvars import copy_context
+from datetime import datetime, timedelta
 from functools import partial
 from time import monotonic, sleep
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, close_old_connections, connections
+from django.db import close_old_connections, connections
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
 
 from mcp_app import auth
 from mcp_app.conf import conf
-from mcp_app.core import audit, calls
+from mcp_app.core import calls
 from mcp_app.core.components import Component
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call, Peer
@@ -21,6 +22,8 @@ from mcp_app.core.gate import Gate
 from mcp_app.core.questions import Answers, InputRequired
 from mcp_app.core.registry import servers
 from mcp_app.exceptions import (
+    DATABASE_DOWN,
+    ApprovalRequired,
     Cancelled,
     InternalError,
     Interruption,
@@ -30,11 +33,12 @@ from mcp_app.exceptions import (
     ToolError,
     log_failure,
 )
-from mcp_app.jobs import pacing, pulses, queries, records
-from mcp_app.jobs.reporting import Heartbeat, Relay, Reporter
+from mcp_app.jobs import approvals, heartbeats, records
+from mcp_app.jobs.reporting import InlineReporter, Reporter, WorkerReporter
 from mcp_app.models import Job
-from mcp_app.runtime import host
+from mcp_app.runtime import host, tenants
 from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.tenants import Tenant
 
 logger = logging.getLogger("mcp_app.jobs")
 
@@ -42,8 +46,13 @@ State = Job.State
 Fields = dict[str, Any]
 
 MAX_ANSWERS = 100
-LOST = "The job's worker stopped, or lost the database, before the job was done."
+# The sweep sends a job up to this late, so a shorter wait is spent on the worker.
+LONGEST_WAIT = timedelta(seconds=1)
 REFUSED = "The job did not run: its tool is unknown to the worker, switched off or not permitted."
+ELSEWHERE = (
+    "The job did not run: the project's middleware did not choose its tenant again. A job's "
+    "request keeps its host, path and headers, but not those that look like credentials."
+)
 
 
 class Postponed(Interruption):
@@ -54,13 +63,14 @@ class Postponed(Interruption):
         self.resume = resume
 
 
-def run_on_worker(job_id: str) -> None:
+def run_on_worker(job_id: str, tenant: Tenant) -> None:
     try:
         close_old_connections()
-        job = queued(job_id)
-        if job and pacing.wait_for_start(job) and claim(job, conf.JOB_LEASE):
-            Run(job, Heartbeat(job)).perform()
-    except Exception as error:  # The sweeper sends it again, or finds it lost.
+        with tenant.enter():
+            job = queued(job_id)
+            if job and wait_for_start(job) and claim(job, conf.JOB_LEASE):
+                Run(job, WorkerReporter(job)).perform()
+    except Exception as error:  # The sweep sends it again, or finds it lost.
         log_failure(logger, "A job's bookkeeping", error)
     finally:
         close_old_connections()
@@ -70,11 +80,34 @@ def run_inline(job_id: str, tool: Component | None, listener: Peer) -> None:
     """As Celery's eager mode does, this waits for no retry's delay and no rate limit."""
     # No thread renews the lease, so it lasts for as long as the job may.
     while (job := queued(job_id)) and claim(job, records.time_limit(tool) + conf.JOB_LEASE):
-        Run(job, Relay(job, listener)).perform()
+        Run(job, InlineReporter(job, listener)).perform()
 
 
 def queued(job_id: str) -> Job | None:
-    return records.row(id=job_id, state=State.QUEUED).get()
+    return Job.objects.filter(pk=job_id, state=State.QUEUED).first()
+
+
+def ready_at(job: Job) -> datetime:
+    """When a queued job became, or will become, free to run."""
+    delayed = job.call.get("not_before")
+    return max(datetime.fromisoformat(delayed), job.updated_at) if delayed else job.updated_at
+
+
+def wait_for_start(job: Job) -> bool:
+    """Wait out a retry's delay and a rate limit, or leave the job for the sweep to send again.
+
+    The worker decides this, since a message can come early and more than once.
+    """
+    tool: Any = records.declared_tool(job)
+    now = timezone.now()
+    start, latest = ready_at(job) if "not_before" in job.call else now, now + LONGEST_WAIT
+    if start <= latest and (interval := getattr(tool, "start_interval", None)):
+        start = heartbeats.book_start(tool.celery_task.name, interval, max(start, now), latest)
+    if start > latest:
+        records.move(job, due_at=start - LONGEST_WAIT)
+        return False
+    sleep(max((start - timezone.now()).total_seconds(), 0))
+    return True
 
 
 def claim(job: Job, lease: float) -> bool:
@@ -82,7 +115,7 @@ def claim(job: Job, lease: float) -> bool:
     fields = {"state": State.RUNNING, "runs": job.runs + 1, "detail": ""}
     if not records.move(job, **fields, due_at=records.after(lease)):
         return False
-    if not pulses.begin(job):
+    if not heartbeats.begin(job):
         records.verdicts.add(job.pk, urgent=True)
         return False
     return True
@@ -91,6 +124,7 @@ def claim(job: Job, lease: float) -> bool:
 class Run:
     is_sealed = False
     is_recorded = False
+    has_called = False  # Then the call has made its own entry in the audit log.
 
     def __init__(self, job: Job, reporter: Reporter):
         self.job = job
@@ -101,6 +135,8 @@ class Run:
         with self.reporter:
             # A copy, so that a language or tenant that middleware activates does not outlast it.
             fields = copy_context().run(self.pass_middleware)
+            if not self.has_called and fields["state"] == State.FAILED:
+                records.log(self.job, records.Outcome.REFUSED, fields["detail"], self.job.call)
             if self.is_recorded and fields["state"] == State.SUCCEEDED:
                 records.changed.send(Job, job_id=self.job.pk)
             else:
@@ -109,18 +145,19 @@ class Run:
     def pass_middleware(self) -> Fields:
         set_script_prefix(self.request.script_name or get_script_prefix())
         try:
-            return host.run(self.request, self.authenticate, self.attempt)
+            with tenants.observing():
+                return host.run(self.request, self.authenticate, self.attempt)
         except Refusal as refusal:
-            cause = vars(self.request).get("exception")
+            cause = getattr(self.request, "exception", None)
             return self.again_after(cause) or self.failed(f"The job was refused. {refusal}")
         except Exception as error:
-            reference = log_failure(logger, "A job", error)
+            reference = log_failure(logger, "A job", error, request=self.request)
             detail = f"The job failed on the server (reference {reference})."
             return self.again_after(error) or self.failed(detail)
 
     def again_after(self, error: BaseException | None) -> Fields | None:
         """A run that lost the database is like one that lost its worker."""
-        if not (self.job.spare_runs and isinstance(error, OperationalError | InterfaceError)):
+        if not (self.job.spare_runs and isinstance(error, DATABASE_DOWN)):
             return None
         spare_runs = self.job.spare_runs - 1
         return {"state": State.QUEUED, "spare_runs": spare_runs, "due_at": timezone.now()}
@@ -130,17 +167,17 @@ class Run:
 
     def attempt(self) -> Fields:
         job, request = self.job, self.request
+        if tenants.current().name != self.reporter.tenant.name:
+            return self.failed(ELSEWHERE)
         if (server := servers.get(job.server)) is None:
             return self.failed(REFUSED)
         request.gate = gate = Gate(server, request)
         tool = gate.declared("tool", job.tool)
         if tool is None or not gate.allows(tool):
-            key = f"tool:{job.tool}"
-            audit.record(request, job.server, calls.Outcome.REFUSED, component=key, detail=REFUSED)
             return self.failed(REFUSED)
-        call = self.make_call(tool)
+        call, self.has_called = self.make_call(tool), True
         try:
-            with queries.supervised(self.reporter):
+            with self.reporter.watching(call):
                 return self.finished(calls.run(server, call))
         except (ToolError, MissingCapability) as error:
             again = isinstance(error, InternalError) and self.again_after(error.__context__)
@@ -150,30 +187,31 @@ class Run:
             return self.failed(str(error), outcome={"error": raised})
         except InputRequired as stop:
             return self.waiting(stop)
+        except ApprovalRequired as needed:
+            return approvals.request(job, call, needed)
         except Postponed as postponed:
             due_at = records.after(postponed.seconds)
             later = {"resume": postponed.resume, "not_before": due_at.isoformat()}
             return {"state": State.QUEUED, "call": job.call | later, "due_at": due_at}
         except Cancelled:  # If it was told to stop, that verdict prevails over this one.
-            detail = self.reporter.overdue if monotonic() > call.deadline else LOST
+            job.report, detail = self.reporter.report, records.LOST
+            if monotonic() > call.deadline:
+                detail = records.with_fate(job, records.overdue(tool))
             return self.again_after(self.reporter.outage) or self.failed(detail)
         except SystemExit:
-            return self.failed(LOST)
+            return self.failed(records.LOST)
 
     def make_call(self, tool: Component) -> Call:
-        reporter, seconds = self.reporter, records.time_limit(tool)
-        fate = "was undone" if tool.atomic else "may be partly done"
-        reporter.overdue = f"The job ran over its time limit of {seconds:g} seconds and {fate}."
-        reporter.deadline = monotonic() + seconds
         call = Call(
             request=self.request,
             component=tool,
             arguments=self.job.call["arguments"],
             meta=self.job.call["meta"],
-            peer=reporter,
+            peer=self.reporter,
             answers=Answers(self.job.answers),
-            deadline=reporter.deadline,
+            deadline=monotonic() + records.time_limit(tool),
         )
+        approvals.apply(self.job, call)
         call.before_commit.append(partial(self.commit, call))
         return call
 
@@ -185,13 +223,13 @@ class Run:
         if not self.is_sealed:
             raise Cancelled("The job was stopped.")
         row = records.unchanged(self.job)
-        if wrote and call.result and row.connection.in_atomic_block:
+        if wrote and call.result and connections[row.db].in_atomic_block:
             if not row.update(**self.finished(call.result), updated_at=timezone.now()):
                 raise Cancelled("The job was taken from this worker.")
             self.is_recorded = True
 
     def finished(self, result: Result) -> Fields:
-        outcome = Job.outcome_of(result)
+        outcome = records.outcome_of(result)
         if result.is_error:
             return self.failed(result.text, outcome=outcome)
         report = self.reporter.report
@@ -213,8 +251,9 @@ class Run:
         return fields | {"due_at": records.after(conf.QUESTION_TIMEOUT)}
 
     def record(self, fields: Fields) -> None:
-        if fields["state"] in Job.OPEN or self.is_sealed or pulses.seal(self.job):
-            records.move(self.job, **fields)
+        if fields["state"] in Job.OPEN or self.is_sealed or heartbeats.seal(self.job):
+            if records.move(self.job, **fields) and self.job.state == State.PENDING:
+                approvals.announce(self.job)
         else:
             records.verdicts.add(self.job.pk, urgent=True)
 
@@ -224,8 +263,8 @@ class Run:
         while True:
             try:
                 return write()
-            except (OperationalError, InterfaceError):
-                if monotonic() > deadline or isinstance(self.reporter, Relay):
+            except DATABASE_DOWN:
+                if monotonic() > deadline or isinstance(self.reporter, InlineReporter):
                     raise
                 close_old_connections()
                 sleep(0.5)

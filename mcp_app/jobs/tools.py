@@ -14,23 +14,29 @@ from mcp_app.runtime.request import MCPRequest
 HANDLE: dict[str, Schema] = {
     "job_id": {"type": "string", "description": "In place of a result: pass it to get_job."},
     "job_status": {"type": "string"},
+    "approval_url": {"type": "string"},
+    "note": {"type": "string"},
 }
 MAX_LISTED = 20
 
 
 def handle(job: Job) -> Result:
-    text = (
-        f"The job is {job.get_state_display()}, and has no result yet. Its status: {job.summary}\n"
+    data = {"job_id": job.pk, "job_status": job.state}
+    advice = (
         f'Do not start it again. Call get_job with job_id "{job.pk}" to wait for its result, '
         "or cancel_job to stop it."
     )
-    return Result([text_block(text)], {"job_id": job.pk, "job_status": job.state})
+    if job.state != Job.State.PENDING:
+        text = f"The job is {job.get_state_display()}, and has no result yet. Its status: "
+        return Result([text_block(f"{text}{job.summary}\n{advice}")], data)
+    # Some clients show the model only the data, so that must say as much as the text.
+    note = f"Nothing is done until a person approves it. Give the user the link. {advice}"
+    data |= {"approval_url": job.audience["approval_url"], "note": note}
+    return Result([text_block(f"{job.summary}\n{note}")], data)
 
 
-def with_handle(schema: Schema | None) -> Schema | None:
+def with_handle(schema: Schema) -> Schema:
     """Widen an output schema to admit a handle, without the root ``anyOf`` that clients refuse."""
-    if schema is None:
-        return None
     properties = dict(schema.get("properties", {}))
     for name, added in HANDLE.items():
         own = properties.get(name, schema.get("additionalProperties"))
@@ -45,7 +51,7 @@ def result_of(job: Job) -> Result:
     """What a client that knows nothing of tasks is told of a job."""
     if job.is_open:
         return handle(job)
-    return job.result or Result.from_text(job.summary, is_error=True)
+    return records.result_of(job) or Result.from_text(job.summary, is_error=True)
 
 
 def own_job(request: MCPRequest, job_id: str) -> Job:

@@ -8,10 +8,12 @@ from django.dispatch import receiver
 
 from mcp_app.jobs import records
 from mcp_app.models import Job
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import scheduler, tenants
 
 # A job that has just been made may well be a quick one, so the poll starts fast.
 FASTEST, SLOWEST = 0.005, 0.03
+# While every job that is watched waits for a person.
+PATIENT = 0.25
 
 watches: set["Watch"] = set()
 
@@ -28,6 +30,7 @@ class Watch:
         self.marks: dict[str, Any] = {}
         self.touched: set[str] = set()
         self.since = monotonic()
+        self.tenant = tenants.current()
 
     def __enter__(self) -> Self:
         return self
@@ -43,8 +46,7 @@ class Watch:
         if is_new:
             self.since = monotonic()
             watches.add(self)
-            polling.due = min(polling.due, self.since + FASTEST)
-            scheduler.reader.alarm.set()
+            scheduler.schedule(poll, FASTEST)
 
     def forget(self, job_id: str) -> None:
         self.marks.pop(job_id, None)
@@ -66,19 +68,19 @@ def hear(job_id: str, **kwargs: Any) -> None:
             watch.touch(job_id)
 
 
-def poll() -> None:
-    seen = {watch: watch.marks.copy() for watch in tuple(watches)}
+def poll() -> float | None:
+    tenant = tenants.current()
+    seen = {watch: watch.marks.copy() for watch in tuple(watches) if watch.tenant == tenant}
     if not seen:
-        return
+        return None
     rows = Job.objects.filter(pk__in=set().union(*seen.values()))
-    jobs = records.current(rows.only("state", "runs", "updated_at"))
+    jobs = records.current(rows.only("state", "runs", "updated_at", "due_at"))
     marks = {job.pk: mark_of(job) for job in jobs}
     for watch, known in seen.items():
         for job_id, mark in known.items():
             if marks.get(job_id) != mark:
                 watch.touch(job_id)
+    if all(job.state in (Job.State.PENDING, Job.State.WAITING) for job in jobs):
+        return PATIENT
     age = monotonic() - max(watch.since for watch in seen)
-    polling.due = min(polling.due, monotonic() + min(max(age / 5, FASTEST), SLOWEST))
-
-
-polling = scheduler.reader.every(60, poll)
+    return min(max(age / 5, FASTEST), SLOWEST)

@@ -1,15 +1,14 @@
 import secrets
 from datetime import datetime
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import msgspec
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.core.content import Result
 from mcp_app.inputs import codec
-from mcp_app.models.base import PrimaryManager
+from mcp_app.models.base import TenantModel
 
 encode = msgspec.json.Encoder(enc_hook=codec.plain, decimal_format="number").encode
 
@@ -35,10 +34,11 @@ class JSONText(models.TextField):
         return codec.decode(value) if isinstance(value, str) else value
 
 
-class Job(models.Model):
-    """A call that runs in Celery. This row decides its fate; the broker only carries its id."""
+class Job(TenantModel):
+    """A call that runs later. This row decides its fate; the broker only carries its id."""
 
     class State(models.TextChoices):
+        PENDING = "pending", _("waiting for approval")
         QUEUED = "queued", _("queued")
         RUNNING = "running", _("running")
         WAITING = "waiting", _("waiting for an answer")
@@ -46,8 +46,8 @@ class Job(models.Model):
         FAILED = "failed", _("failed")
         CANCELLED = "cancelled", _("cancelled")
 
-    OPEN = (State.QUEUED, State.RUNNING, State.WAITING)
-    LARGE_FIELDS = ("call", "answers", "questions", "outcome")
+    OPEN = (State.PENDING, State.QUEUED, State.RUNNING, State.WAITING)
+    LARGE_FIELDS = ("call", "answers", "questions", "outcome", "approval")
 
     id = models.CharField(primary_key=True, max_length=32, default=job_id)
     server = models.CharField(_("server"), max_length=100)
@@ -60,11 +60,13 @@ class Job(models.Model):
 
     # All that a worker needs to make the call, which may hold secrets: erased when the job ends.
     call: Any = JSONText(default=dict)
-    # Where its notifications go: a session's id, and the client's token for progress.
+    # Where its notifications go: a session, the client's token for progress, an approval page.
     audience: Any = JSONText(default=dict)
     # By key, each open question's ``request`` and the ``digest`` for its answer.
     questions: Any = JSONText(default=dict)
     answers: Any = JSONText(default=dict)
+    # What an approver is shown, without secrets, and then their decision. See ``jobs.approvals``.
+    approval: Any = JSONText(default=dict)
 
     state = models.CharField(_("state"), max_length=10, choices=State, default=State.QUEUED)
     runs = models.PositiveIntegerField(_("runs"), default=0)
@@ -85,8 +87,6 @@ class Job(models.Model):
 
     beat: datetime | None = None  # When its worker was last heard of; read with its progress.
 
-    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
-
     class Meta:
         verbose_name = _("job")
         verbose_name_plural = _("jobs")
@@ -94,8 +94,12 @@ class Job(models.Model):
         permissions = [
             ("cancel_job", _("Can cancel job")),
             ("view_job_result", _("Can view the results of others' jobs")),
+            ("approve_job", _("Can approve and reject others' calls")),
+            ("approve_own_job", _("Can approve and reject their own calls")),
         ]
-        constraints = [models.UniqueConstraint(fields=["user_id", "slot"], name="mcp_app_job_slot")]
+        constraints = [
+            models.UniqueConstraint(fields=["tenant", "user_id", "slot"], name="mcp_app_job_slot")
+        ]
 
     def __str__(self) -> str:
         return f"{self.tool} {self.id[:8]}"
@@ -113,30 +117,9 @@ class Job(models.Model):
         count = "/".join(f"{number:.12g}" for number in numbers if number is not None)
         return f"{self.report['message']} ({count})" if self.report["message"] else count
 
-    @property
-    def result(self) -> Result | None:
-        if "result" not in self.outcome:
-            return None
-        result = Result(**self.outcome["result"])
-        if isinstance(result.structured, str):
-            result.structured = msgspec.Raw(result.structured)
-        return result
 
-    @staticmethod
-    def outcome_of(result: Result) -> dict[str, Any]:
-        structured = result.structured
-        content, meta = codec.decode(codec.encode([result.content, result.meta]))
-        fields = {
-            "content": content,
-            "structured": None if structured is None else codec.encode(structured).decode(),
-            "is_error": result.is_error,
-            "meta": meta,
-        }
-        return {"result": fields}
-
-
-class Pulse(models.Model):
-    """What must get through while a job's own transaction is open. See ``jobs.pulses``."""
+class Heartbeat(models.Model):
+    """What must get through while a job's own transaction is open. See ``jobs.heartbeats``."""
 
     id = models.CharField(primary_key=True, max_length=32)  # The job's.
     run = models.PositiveIntegerField(default=0)
@@ -152,3 +135,6 @@ class Pulse(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+
+Pulse = Heartbeat

@@ -13,13 +13,14 @@ from django.utils import timezone
 
 from mcp_app import jobs
 from mcp_app.conf import conf
-from mcp_app.core.components import Tool
+from mcp_app.core.components import Component, Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call, Context
 from mcp_app.events import hub
 from mcp_app.exceptions import (
     INTERNAL_ERROR,
     METHOD_NOT_FOUND,
+    ApprovalRequired,
     Cancelled,
     MissingCapability,
     ProtocolError,
@@ -37,13 +38,14 @@ from mcp_app.protocol.revisions import Revision
 from mcp_app.protocol.rpc import RPC, Interim, invalid_params, member
 from mcp_app.protocol.shapes import tool_result
 from mcp_app.protocol.streams import holding_stream
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode
 
 Notify = Callable[[str, dict[str, Any]], None]
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
 STATUSES: dict[str, str] = {
+    Job.State.PENDING: "working",
     Job.State.QUEUED: "working",
     Job.State.RUNNING: "working",
     Job.State.WAITING: "input_required",
@@ -74,13 +76,13 @@ def is_offered(exchange: Exchange) -> bool:
 
 
 def definition(component: Any, revision: Revision) -> dict[str, Any]:
-    """The members in which the definition of a tool that runs as a job differs."""
+    """The members in which the definition of a tool that may become a job differs."""
     tool = component.real
-    if not (isinstance(tool, Tool) and tool.task):
+    if not (isinstance(tool, Tool) and (tool.task or tool.approval)):
         return {}
     members: dict[str, Any] = {}
     is_required = tool.task == "required"
-    if "tasks" in revision.features and "stateless" not in revision.features:
+    if tool.task and "tasks" in revision.features and "stateless" not in revision.features:
         members["execution"] = {"taskSupport": "required" if is_required else "optional"}
     if "structured content" in revision.features and tool.output_schema and not is_required:
         members["outputSchema"] = tools.with_handle(component.output_schema)
@@ -136,7 +138,7 @@ def detail(job: Job, revision: Revision) -> dict[str, Any]:
     task = summary(job, revision)
     if job.state == Job.State.WAITING:
         task["inputRequests"] = requests_of(job)
-    elif result := job.result:
+    elif result := records.result_of(job):
         task["result"] = {"resultType": "complete", **tool_result(result, revision)}
     elif job.state == Job.State.FAILED:
         error = job.outcome.get("error", {"code": INTERNAL_ERROR, "message": job.detail})
@@ -200,8 +202,9 @@ def intercept(rpc: RPC, call: Call) -> Steps[Result | None]:
         return None
     job = resume(rpc, call) or (yield from start(rpc, call, as_task=as_task))
     if as_task:
-        task = summary(job, rpc.exchange.revision)
-        raise Interim({"resultType": "task", **task} if rpc.knows("stateless") else {"task": task})
+        raise created(rpc, job)
+    if job.state == Job.State.PENDING:
+        return result_of(job)
     # A provider's tool may be the server's only job, and then there is no get_job to go on with.
     patience = conf.JOB_WAIT if is_offered(rpc.exchange) else math.inf
     try:
@@ -211,6 +214,32 @@ def intercept(rpc: RPC, call: Call) -> Steps[Result | None]:
             jobs.cancel(job)
         raise
     return result_of(job)
+
+
+def hold(rpc: RPC, call: Call, needed: ApprovalRequired) -> Result:
+    """Have a call wait for approval, and answer at once, since somebody must get its link."""
+    tool = cast(Tool, call.component)
+    job = jobs.submit(rpc.exchange.server, call, approval=needed)
+    if wants_task(rpc, tool):
+        raise created(rpc, job)
+    handle = tools.handle(job)
+    if tool.output_schema and not tool.approval:
+        # A switch asked for it. The client may hold a schema by which only an error is valid.
+        return Result.from_text(handle.text, is_error=True)
+    return handle
+
+
+def unlisted_tool(rpc: RPC, name: str) -> Component | None:
+    """A call that a switch has held still needs ``get_job`` once that switch is lifted."""
+    gate = rpc.request.gate
+    tool = next((tool for tool in jobs.BUILTINS if tool.name == name), None)
+    is_needed = tool and not gate.declared("tool", name) and records.owned(rpc.request).exists()
+    return tool if tool and is_needed and gate.allows(tool) else None
+
+
+def created(rpc: RPC, job: Job) -> Interim:
+    task = summary(job, rpc.exchange.revision)
+    return Interim({"resultType": "task", **task} if rpc.knows("stateless") else {"task": task})
 
 
 def wants_task(rpc: RPC, tool: Tool) -> bool:
@@ -238,7 +267,9 @@ def start(rpc: RPC, call: Call, *, as_task: bool) -> Steps[Job]:
         audience = {"called_in": rpc.exchange.session_id, "request": codec.digest(rpc.id)}
     if cast(Tool, call.component).before:
         yield from ask_first(rpc, call)
-    job = jobs.submit(rpc.exchange.server, call, retention=retention, audience=audience)
+    approval = ApprovalRequired() if call.needs_approval() and not call.component.previews else None
+    server = rpc.exchange.server
+    job = jobs.submit(server, call, retention=retention, audience=audience, approval=approval)
     if session_id := audience.get("session"):
         hub.send(topic(session_id), job.pk)
     return job
@@ -251,8 +282,11 @@ def cancel_jobs_of_calls(exchange: Exchange, request_id: Any = EVERY_CALL) -> No
     # An older job has been answered with its handle, and outlives the call and the session.
     awaited = {"state__in": Job.OPEN, "created_at__gt": records.after(-conf.JOB_WAIT)}
     for job in records.owned(exchange.request).filter(**awaited).defer(*Job.LARGE_FIELDS):
-        if job.audience.get("called_in") == exchange.session_id and (
-            request_id is EVERY_CALL or job.audience["request"] == codec.digest(request_id)
+        is_answered = bool(job.audience.get("approval_url"))
+        if (
+            not is_answered
+            and job.audience.get("called_in") == exchange.session_id
+            and (request_id is EVERY_CALL or job.audience["request"] == codec.digest(request_id))
         ):
             jobs.cancel(job)
 
@@ -326,24 +360,29 @@ class Follower:
     def __init__(self, rpc: RPC, call: Call | None, job: Job):
         self.rpc = rpc
         self.call = call
-        self.job = job
+        self.job = self.first = job
         self.last_log = job.report["logs"][-1][0] if "logs" in job.report else [0, 0]
 
     def follow(self, patience: float) -> Steps[Job]:
         exchange, until = self.rpc.exchange, monotonic() + patience
         with Watch(exchange.post) as watch:
-            if not scheduler.running:  # It has run inline.
+            if not mode.is_serving():  # It has run inline.
                 self.reload()
             while True:
                 watch.see(self.job)
                 self.report()
                 if self.job.state == Job.State.WAITING and self.can_ask():
                     yield from self.ask(watch)
-                elif self.job.is_open and monotonic() < until:
+                elif self.job.is_open and monotonic() < until and not self.has_link_to_give():
                     yield from exchange.wait(until)
                 else:
                     return self.job
                 self.reload()
+
+    def has_link_to_give(self) -> bool:
+        """Whether the job has come to need approval while a call was waiting for it."""
+        is_pending = self.job.state == Job.State.PENDING
+        return bool(self.call) and is_pending and self.job.updated_at != self.first.updated_at
 
     def reload(self) -> None:
         job = jobs.find(self.rpc.request, self.job.pk)
@@ -422,15 +461,16 @@ class TaskNews:
 
     def tell(self, job: Job) -> None:
         if "stateless" in self.revision.features:
-            standing: Any = (job.state, job.summary, list(job.questions))
-            if standing != self.told.get(job.pk):
+            status: Any = (job.state, job.summary, list(job.questions))
+            if status != self.told.get(job.pk):
                 self.notify("notifications/tasks", detail(job, self.revision))
         else:
             self.tell_progress(job)
-            standing = STATUSES[job.state]
-            if standing != self.told.get(job.pk, "working"):
+            # A client that has not had the link to approve it would wait for nothing.
+            status = job.state if job.state == Job.State.PENDING else STATUSES[job.state]
+            if status != self.told.get(job.pk, "working"):
                 self.notify("notifications/tasks/status", summary(job, self.revision))
-        self.told[job.pk] = standing
+        self.told[job.pk] = status
         if not job.is_open:
             del self.told[job.pk]
             self.progress.pop(job.pk, None)

@@ -37,6 +37,20 @@ def test_result_is_for_its_owner_and_those_permitted(staff_client, start, operat
     assert "March" in text(staff_client("view_job").get(page))
 
 
+@pytest.mark.parametrize(
+    ("value", "suffix", "content"),
+    [("a,b\n1,2", ".txt", b"a,b\n1,2"), ({"n": 1}, ".json", b'{\n  "n": 1\n}')],
+)
+def test_a_result_is_a_download(server, user, staff_client, value, suffix, content):
+    server.tool(name="export", task=True)(lambda: value)
+    client = Client(user, server=server, capabilities=CAPABILITIES)
+    page = f"{JOBS}{client.request('tools/call', name='export')['taskId']}/download/"
+    assert staff_client("view_job").get(page).status_code == 403
+    download = staff_client("view_job", "view_job_result").get(page)
+    assert download["Content-Disposition"].endswith(f'{suffix}"')
+    assert download.getvalue() == content
+
+
 def test_error_is_shown_as_text(admin_client, start):
     assert_inert(admin_client.get(f"{JOBS}{start(fail=True)}/change/"))
     assert_inert(admin_client.get(JOBS))
@@ -46,7 +60,7 @@ def test_list_follows_a_job_until_it_is_cancelled(staff_client, start):
     start()
     job_id = start(ask=True)
     client = staff_client("view_job")
-    (followed,) = parse(client.get(JOBS)).select("[data-poll]")
+    (followed,) = parse(client.get(JOBS)).select("#jobs[data-poll]")
     assert "Waiting" in followed.text
     assert client.post(f"{JOBS}{job_id}/cancel/").status_code == 403
 
@@ -57,7 +71,6 @@ def test_list_follows_a_job_until_it_is_cancelled(staff_client, start):
     assert LogEntry.objects.get().object_id == job_id
     update = parse(client.get(followed["data-poll"])).find(id=followed["id"])
     assert "Cancelled" in update.text
-    assert not update.has_attr("data-poll")
     assert staff_client().get(followed["data-poll"]).status_code == 403
 
 

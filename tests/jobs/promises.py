@@ -1,8 +1,11 @@
 """What must hold wherever jobs run. A subclass gives the ``wire`` fixture."""
 
 import time
+from uuid import uuid4
 
-from tests.jobs.wire import until
+import pytest
+
+from tests.jobs.wire import Wire, until
 
 
 class Promises:
@@ -39,6 +42,21 @@ class Promises:
         assert "time limit" in task["error"]["message"]
         note.release()
         note.wait_for("end")
+        assert wire.written(note) == 0
+
+    @pytest.mark.parametrize("what", ["token", "user", "tool", "writes"])
+    @pytest.mark.parametrize("tool", ["write_unawares", "commit_unawares"])
+    def test_a_job_commits_nothing_once_it_is_withdrawn(self, wire, note, what, tool):
+        name = uuid4().hex
+        own = Wire(wire, wire.call("enrol", name=name)[1]["content"][0]["text"])
+        own.submit(tool, note=note.path)
+        note.wait_for("holding")
+        assert not wire.call("withdraw", what=what, name=name, tool=tool)[1]["isError"]
+        note.release()
+        note.wait_for("end")
+        until(lambda: wire.call("state_of", name=name)[1]["content"][0]["text"] == "failed")
+        wire.call("withdraw", what=what, name=name, tool=tool, back=True)
+        until(lambda: "result" in wire.send("tools/call", {}, name=tool)[-1])
         assert wire.written(note) == 0
 
     def test_an_async_job_reports_and_reads(self, wire):

@@ -12,6 +12,7 @@ from django.utils import translation
 from pydantic import BaseModel, ConfigDict
 
 from mcp_app import Context, ProtocolError, Server, ToolError
+from mcp_app.jobs import records
 from mcp_app.models import AuditEntry, Job, Token
 from mcp_app.testing import Client
 from tests.jobs.wire import TASKS
@@ -116,7 +117,7 @@ def test_the_hosts_middleware_runs_around_the_job(server, user, settings, no_wor
     client = Client(user, server=server, capabilities=TASKS, headers={"X-Language": "de"})
     first, second = submit(client, "language"), submit(client, "language")
     no_worker(first)
-    assert Job.objects.get(pk=first).result.text == "de"
+    assert records.result_of(Job.objects.get(pk=first)).text == "de"
     Group.objects.create(name="closed")
     no_worker(second)
     assert "middleware refused" in Job.objects.get(pk=second).detail

@@ -67,7 +67,7 @@ def test_racing_requests_cannot_pass_the_cap(site):
 
 def test_the_worker_leaves_the_hosts_celery_alone(wire):
     found = wire.call("surroundings")[1]["structuredContent"]
-    assert found == {"app": "works", "join_blocks": False}
+    assert found == {"app": "works", "workers": 0}
 
 
 def test_a_celery_task_needs_no_broker(wire):

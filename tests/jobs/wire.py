@@ -82,7 +82,7 @@ class Wire:
         with self.stream(method, capabilities, **params) as messages:
             return list(messages)
 
-    def call(self, tool, **arguments):
+    def call(self, tool, /, **arguments):
         """Call as a client that knows no tasks. Return the progress, and the result."""
         *notifications, reply = self.send("tools/call", {}, name=tool, arguments=arguments)
         return [each["params"] for each in notifications], reply["result"]

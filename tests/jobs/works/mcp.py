@@ -3,13 +3,17 @@
 import asyncio
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from uuid import uuid4
 
-from celery import current_app
-from celery.result import task_join_will_block
-from django.contrib.auth.models import Group
+from celery import current_app, signals
+from django.contrib.auth.models import Group, User
+from django.db import connections
 
 from mcp_app import Context, mcp
+from mcp_app.core.switches import set_switches
+from mcp_app.models import Job, Switch, Token
 from tests.jobs.works import app
 
 
@@ -64,12 +68,50 @@ def hold(note: str, ctx: Context, rows: int = 0, quiet: bool = False) -> str:
 mcp.tool(task=True)(hold)
 mcp.tool(task=True, name="hold_again", idempotent=True)(hold)
 mcp.tool(task=True, name="hold_briefly", timeout=0.5)(hold)
+mcp.tool(name="hold_if_approved", approval=True, idempotent=True)(hold)
 
 
-@mcp.tool(task=True)
 def write_late(note: str, ctx: Context) -> None:
     hold(note, ctx)
     Group.objects.create(name=note[-80:])
+
+
+def write_unawares(note: str) -> None:
+    trace(note, "holding")
+    try:
+        while not Path(f"{note}.go").exists():
+            time.sleep(0.02)
+        Group.objects.create(name=note[-80:])
+    finally:
+        trace(note, "end")
+
+
+mcp.tool(task=True)(write_late)
+mcp.tool(task=True)(write_unawares)
+mcp.tool(task=True, name="commit_unawares", atomic=False)(write_unawares)
+
+
+@mcp.tool
+def enrol(name: str) -> str:
+    return Token.objects.issue(User.objects.create_user(name))[1]
+
+
+@mcp.tool(read_only=True, atomic=False)
+def withdraw(what: str, name: str, tool: str, back: bool = False) -> None:
+    """As a project's own code would, from another thread, and telling no job."""
+
+    def change():
+        if what == "token":
+            Token.objects.filter(user__username=name).delete()
+        elif what == "user":
+            User.objects.filter(username=name).update(is_active=back)
+        else:
+            key = f"tool:{tool}" if what == "tool" else Switch.WRITES
+            set_switches("default", [key], enabled=back)
+        connections.close_all()
+
+    with ThreadPoolExecutor() as thread:
+        thread.submit(change).result()
 
 
 @mcp.tool(task=True)
@@ -88,9 +130,30 @@ def confirm(ctx: Context) -> str:
     return "Yes." if ctx.elicit("Go on?") else "No."
 
 
+workers = []
+
+
+@signals.worker_init.connect
+def note_worker(sender, **details):
+    workers.append(sender)
+
+
 @mcp.tool(task=True)
-def surroundings() -> dict[str, str | bool]:
-    return {"app": current_app.main, "join_blocks": task_join_will_block()}
+def surroundings() -> dict[str, str | int]:
+    return {"app": current_app.main, "workers": len(workers)}
+
+
+@mcp.tool(task=True)
+async def nap(note: str, seconds: float) -> None:
+    trace(note, "start")
+    await asyncio.sleep(seconds)
+    await asyncio.to_thread(trace, note, "awake")  # Python refuses this once it is shutting down.
+    await Group.objects.acreate(name=f"{note[-80:]} {uuid4()}")
+
+
+@mcp.tool(read_only=True)
+def state_of(name: str) -> str:
+    return Job.objects.get(username=name).state
 
 
 @mcp.tool
