@@ -1,6 +1,8 @@
 import django.db.models.deletion
 import django.db.models.manager
+import django.utils.timezone
 import mcp_app.models.base
+import mcp_app.models.jobs
 import uuid
 from django.conf import settings
 from django.db import migrations, models
@@ -61,6 +63,38 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
             },
         ),
+        migrations.CreateModel(
+            name="Heartbeat",
+            fields=[
+                ("id", models.CharField(max_length=32, primary_key=True, serialize=False)),
+                ("run", models.PositiveIntegerField(default=0)),
+                ("beat_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("report", mcp_app.models.jobs.JSONText(default=dict)),
+                ("sealed", models.BooleanField(default=False)),
+                ("verdict", models.CharField(blank=True, max_length=10)),
+                ("detail", models.TextField(blank=True)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.DeleteModel(
+            name="Pulse",
+        ),
+        migrations.AlterModelOptions(
+            name="job",
+            options={
+                "default_permissions": ("view",),
+                "permissions": [
+                    ("cancel_job", "Can cancel job"),
+                    ("view_job_result", "Can view the results of others' jobs"),
+                    ("approve_job", "Can approve and reject others' calls"),
+                    ("approve_own_job", "Can approve and reject their own calls"),
+                ],
+                "verbose_name": "job",
+                "verbose_name_plural": "jobs",
+            },
+        ),
         migrations.AlterModelOptions(
             name="token",
             options={
@@ -76,6 +110,10 @@ class Migration(migrations.Migration):
                 ("objects", django.db.models.manager.Manager()),
                 ("of_these_users", django.db.models.manager.Manager()),
             ],
+        ),
+        migrations.RemoveConstraint(
+            model_name="job",
+            name="mcp_app_job_slot",
         ),
         migrations.RemoveConstraint(
             model_name="switch",
@@ -102,6 +140,18 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="auditentry",
+            name="tenant",
+            field=mcp_app.models.base.TenantField(
+                blank=True, db_default="", default="", editable=False, max_length=150
+            ),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="approval",
+            field=mcp_app.models.jobs.JSONText(default=dict),
+        ),
+        migrations.AddField(
+            model_name="job",
             name="tenant",
             field=mcp_app.models.base.TenantField(
                 blank=True, db_default="", default="", editable=False, max_length=150
@@ -159,6 +209,24 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AlterField(
+            model_name="job",
+            name="state",
+            field=models.CharField(
+                choices=[
+                    ("pending", "waiting for approval"),
+                    ("queued", "queued"),
+                    ("running", "running"),
+                    ("waiting", "waiting for an answer"),
+                    ("succeeded", "succeeded"),
+                    ("failed", "failed"),
+                    ("cancelled", "cancelled"),
+                ],
+                default="queued",
+                max_length=10,
+                verbose_name="state",
+            ),
+        ),
+        migrations.AlterField(
             model_name="token",
             name="user",
             field=models.ForeignKey(
@@ -167,6 +235,12 @@ class Migration(migrations.Migration):
                 related_name="mcp_tokens",
                 to=settings.AUTH_USER_MODEL,
                 verbose_name="user",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="job",
+            constraint=models.UniqueConstraint(
+                fields=("tenant", "user_id", "slot"), name="mcp_app_job_slot"
             ),
         ),
         migrations.AddConstraint(
