@@ -19,15 +19,15 @@ class MCPConfig(AppConfig):
 
     def ready(self) -> None:
         conf.load()
-        # These register checks, receivers and chores.
+        # These register checks and receivers.
         import mcp_app.auth.checks
         import mcp_app.checks
-        import mcp_app.core.retention
-        import mcp_app.core.switches
+        import mcp_app.chores
         import mcp_app.runtime.sqlite
 
+        mcp_app.chores.register()
         if "celery" in sys.modules:  # So that a worker knows our task without autodiscovery.
-            import mcp_app.tasks  # noqa: F401
+            import mcp_app.tasks
         autodiscover_modules("mcp")
         # A project made of other people's apps has no app of its own to declare things in.
         project = getattr(settings, "ROOT_URLCONF", "").rpartition(".")[0]

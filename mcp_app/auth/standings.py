@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db import router
 from django.db.models import Field, ManyToManyField, Model, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast
+from django.utils import timezone
 
 from mcp_app.models import Token
+from mcp_app.models.base import primary
 from mcp_app.runtime.request import Caller
 
-FLAGS = ("is_staff", "is_superuser")
+FLAGS = ("is_staff", "is_superuser", "password")
 CHUNK = 900
 
 Prints = dict[Any, int]
@@ -29,8 +30,12 @@ class VerifiedCaller(Caller):
 
 # The usable credentials of each model whose rules we know, as values that begin with the key.
 usable: dict[type[Model], Callable[[], QuerySet[Any, Any]]] = {
-    Token: lambda: Token.objects.usable().values_list(
-        "pk", "user_id", Cast("read_only", TextField()), Cast("components", TextField())
+    Token: lambda: (
+        Token.everyones.filter(revoked_at=None)
+        .exclude(expires_at__lte=timezone.now())
+        .values_list(
+            "pk", "user_id", Cast("read_only", TextField()), Cast("components", TextField())
+        )
     )
 }
 
@@ -73,10 +78,6 @@ def links(model: type[Model], name: str, keys: Collection[Any]) -> Iterable[tupl
     relation: Any = field
     source, target = relation.m2m_field_name(), relation.m2m_reverse_field_name()
     return among(primary(relation.remote_field.through).values_list(source, target), source, keys)
-
-
-def primary(model: type[Model]) -> QuerySet[Any]:
-    return model._base_manager.using(router.db_for_write(model))
 
 
 def among(rows: QuerySet[Any, Any], field: str, keys: Collection[Any]) -> Iterator[Any]:

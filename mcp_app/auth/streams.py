@@ -5,10 +5,11 @@ Signals would miss ``update()``, raw SQL and other programs; so the rows are rea
 """
 
 import os
+import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from time import monotonic
@@ -21,7 +22,7 @@ from mcp_app.auth import standings
 from mcp_app.auth.callers import has_expired
 from mcp_app.auth.users import depends_on_code
 from mcp_app.core.registry import list_topic
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import scheduler, tenants
 from mcp_app.runtime.permissions import STALENESS
 from mcp_app.runtime.request import Caller, MCPRequest
 
@@ -69,13 +70,10 @@ def subjects_of(caller: Caller) -> tuple[list[Key], bool]:
     return [user, (kind, caller.row.pk)], is_plain and kind in standings.usable
 
 
-class Sentry:
-    def __init__(self) -> None:
-        self.chore = scheduler.reader.every(INTERVAL, self.patrol)
-        self.reset()
-        os.register_at_fork(after_in_child=self.reset)
+class Monitor:
+    """The open streams of one tenant."""
 
-    def reset(self) -> None:
+    def __init__(self) -> None:
         self.lock = threading.Lock()
         self.subjects: dict[type[Model], dict[Any, Subject]] = defaultdict(dict)
         self.opaque: dict[Stream, None] = {}
@@ -90,6 +88,7 @@ class Sentry:
             if not is_all:
                 with self.lock:
                     self.opaque[stream] = None
+            scheduler.schedule(check_streams, INTERVAL)
             yield
         finally:
             self.remove(stream, subjects)
@@ -99,8 +98,7 @@ class Sentry:
         fingerprint = known.fingerprint if known else standings.read(kind, [key]).get(key)
         with self.lock:
             self.subjects[kind].setdefault(key, Subject(fingerprint, set())).streams.add(stream)
-        if fingerprint is None:  # It was lost since the caller was cached.
-            pass
+        if fingerprint is None:  # It was lost since the caller was read.
             stream.post(RECHECK)
 
     def remove(self, stream: Stream, subjects: list[Key]) -> None:
@@ -112,7 +110,7 @@ class Sentry:
                     if not subject.streams:
                         del self.subjects[kind][key]
 
-    def patrol(self) -> None:
+    def check(self) -> float | None:
         began = monotonic()
         while self.news and self.news[0][0] <= began:
             for stream in self.news.popleft()[1]:
@@ -120,8 +118,10 @@ class Sentry:
         self.recheck_opaque()
         for kind in list(self.subjects):
             self.compare(kind)
-        pause = min(max((monotonic() - began) / MAX_LOAD, INTERVAL), MAX_INTERVAL)
-        self.chore.due = min(began + pause, self.news[0][0]) if self.news else began + pause
+        due = began + min(max((monotonic() - began) / MAX_LOAD, INTERVAL), MAX_INTERVAL)
+        if self.news:
+            return min(due, self.news[0][0]) - monotonic()
+        return due - monotonic() if self.opaque or any([*self.subjects.values()]) else None
 
     def recheck_opaque(self) -> None:
         with self.lock:
@@ -129,8 +129,7 @@ class Sentry:
             for stream in due:
                 self.opaque[stream] = self.opaque.pop(stream)
             streams = list(self.opaque)
-        if expired := [stream for stream in streams if has_expired(stream.request.caller)]:
-            pass
+        expired = [stream for stream in streams if has_expired(stream.request.caller)]
         for stream in (*expired, *due):
             stream.post(RECHECK)
 
@@ -147,7 +146,6 @@ class Sentry:
                 with self.lock:
                     changed |= subject.streams
         if changed:
-            pass
             for stream in changed:
                 stream.post(RECHECK)
             # A client lists again at once, so it is told when no process can have the old rights.
@@ -161,4 +159,21 @@ def tell_of_lists(stream: Stream) -> None:
             subscriber(None)
 
 
-sentry = Sentry()
+monitors: dict[str, Monitor] = {}
+os.register_at_fork(after_in_child=monitors.clear)
+
+
+def current_monitor() -> Monitor:
+    return monitors.setdefault(tenants.current().name, Monitor())
+
+
+def guarding(stream: Stream) -> AbstractContextManager[None]:
+    """Wake the stream whenever its caller's rights may have changed."""
+    return current_monitor().guarding(stream)
+
+
+def check_streams() -> float | None:
+    return current_monitor().check()
+
+
+sentry = sys.modules[__name__]  # Goes with its last caller.

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import secrets
 import threading
 from collections.abc import Awaitable, Callable
@@ -13,7 +14,7 @@ from channels import DEFAULT_CHANNEL_LAYER
 from channels.layers import InMemoryChannelLayer, channel_layers
 
 from mcp_app.exceptions import log_failure
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode, scheduler
 
 logger = logging.getLogger("mcp_app.events")
 
@@ -37,25 +38,31 @@ def shared_layer() -> Any:
 class Doorbell:
     def __init__(self, on_ring: Callable[[], None]):
         self.on_ring = on_ring
-        self.wire: Wire | None = None
-        scheduler.started.connect(self.start)
-        scheduler.stopped.connect(self.stop)
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+        scheduler.stopping.connect(self.stop)
 
-    def start(self, **kwargs: Any) -> None:
-        self.wire = None
-        try:
-            if layer := shared_layer():
-                self.wire = Wire(layer, self.on_ring)
-        except Exception as error:
-            log_failure(logger, "Loading the channel layer", error)
+    def reset(self) -> None:
+        self.wire: Wire | None = None
+        self.tried = threading.Lock()
+
+    def connect(self) -> None:
+        """Done once, when a serving process first has something to say or to hear."""
+        if mode.is_serving() and self.tried.acquire(blocking=False):
+            try:
+                if layer := shared_layer():
+                    self.wire = Wire(layer, self.on_ring)
+            except Exception as error:
+                log_failure(logger, "Loading the channel layer", error)
 
     def stop(self, **kwargs: Any) -> None:
-        wire, self.wire = self.wire, None
-        if wire:
+        if wire := self.wire:
             wire.set(wire.cut)
+        self.reset()
 
     def ring(self) -> None:
-        if (wire := self.wire) and scheduler.running:
+        self.connect()
+        if wire := self.wire:
             wire.set(wire.pressed)
 
 

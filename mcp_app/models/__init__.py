@@ -1,6 +1,7 @@
 from mcp_app.models.audit import AuditEntry
 from mcp_app.models.changes import Change, ChangedRow
-from mcp_app.models.events import Event, Watch
+from mcp_app.models.downloads import Download
+from mcp_app.models.events import Event
 from mcp_app.models.jobs import Job, Pulse
 from mcp_app.models.sessions import Receipt, Session
 from mcp_app.models.switches import Switch
@@ -10,6 +11,7 @@ __all__ = [
     "AuditEntry",
     "Change",
     "ChangedRow",
+    "Download",
     "Event",
     "Job",
     "Pulse",
@@ -17,5 +19,4 @@ __all__ = [
     "Session",
     "Switch",
     "Token",
-    "Watch",
 ]

@@ -22,18 +22,3 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return self.topic
-
-
-class Watch(models.Model):
-    """Says that some process has subscribers to topics that start with ``prefix``."""
-
-    prefix = models.CharField(max_length=200)
-    expires_at = models.DateTimeField()
-
-    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.prefix

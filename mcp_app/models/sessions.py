@@ -4,14 +4,14 @@ from typing import ClassVar, Self
 from django.db import models
 from django.utils import timezone
 
-from mcp_app.models.base import PrimaryManager
+from mcp_app.models.base import PrimaryManager, TenantModel
 
 
 def unguessable_id() -> str:
     return secrets.token_hex(16)
 
 
-class Session(models.Model):
+class Session(TenantModel):
     """What a client said in ``initialize``, and has asked for since."""
 
     id = models.CharField(primary_key=True, max_length=32, default=unguessable_id)
@@ -26,8 +26,6 @@ class Session(models.Model):
     # The one stream that carries this session's notifications.
     listener = models.CharField(max_length=32, blank=True)
     last_used_at = models.DateTimeField(default=timezone.now, db_index=True)
-
-    objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:
         default_permissions = ()

@@ -1,16 +1,18 @@
 """Streams that stay open and tell of changes: ``subscriptions/listen``, and a session's own."""
 
+import math
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Resource
 from mcp_app.core.registry import list_topic
+from mcp_app.core.switches import switchboard
 from mcp_app.events import hub
 from mcp_app.exceptions import Cancelled, Refusal
 from mcp_app.protocol import jsonrpc, sessions
@@ -18,11 +20,19 @@ from mcp_app.protocol.capabilities import offers
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 from mcp_app.protocol.streams import holding_stream
-from mcp_app.protocol.tasks_streams import TaskFeed
+from mcp_app.protocol.tasks import TaskFeed
+from mcp_app.runtime import mode
 
 SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 KINDS = ("tool", "resource", "prompt")
 SESSION_CHECK = 3600  # An open stream keeps its session from expiring.
+
+# A resource that has a version, as a model's have, is read again and again. Signals would miss
+# update() and raw SQL, and would cost the project its fast deletes even while nobody subscribes.
+REREAD_INTERVAL = 1
+MAX_LOAD = 0.2  # The share of its time that a process gives to that.
+STEP_COST = 0.001  # Of passing the middleware and signing in.
+rereading: set["Listener"] = set()
 
 # How a resource stood: its version or, if it has none, the id of its latest event.
 Mark = str | int
@@ -34,8 +44,8 @@ def check_subscriptions(uris: list[Any]) -> None:
 
 
 def announce(exchange: Exchange, topics: list[str]) -> Steps[None]:
-    """Return once every process knows to publish these topics, so that no change is missed."""
-    return exchange.sleep(hub.watches.announce(topics))
+    """Goes with its last caller."""
+    yield from ()
 
 
 def last_event(topic: str) -> int:
@@ -57,6 +67,13 @@ class Listener:
         self.touched: set[str] = set()
         self.changed_lists: set[str] = set()
         self.is_open = False
+        self.reread_at = math.inf
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        rereading.discard(self)
 
     def notify(self, method: str, **params: Any) -> None:
         if self.exchange.is_spent:
@@ -81,6 +98,7 @@ class Listener:
         for kind in kinds:
             topic = list_topic(self.exchange.server.name, kind)
             self.exchange.subscribe(topic, partial(self.list_changed, kind))
+        switchboard.follow(self.exchange.request.gate.switches)
 
     def touch(self, uri: str, event: Any = None) -> None:
         if uri not in self.touched:
@@ -90,7 +108,7 @@ class Listener:
     def find(self, uri: str) -> tuple[Resource, dict[str, str]] | None:
         return self.exchange.request.gate.find_resource(uri)
 
-    def watch(self, uris: Iterable[str], marks: Mapping[str, Mark]) -> Steps[None]:
+    def watch(self, uris: Iterable[str], marks: Mapping[str, Mark]) -> None:
         """Watch just these URIs. ``marks`` says how they stood when the client subscribed."""
         wanted = dict.fromkeys(uris)
         for uri in self.watched.keys() - wanted.keys():
@@ -99,7 +117,6 @@ class Listener:
         for uri in wanted:
             if uri not in self.watched and (found := self.find(uri)):
                 self.add(uri, *found, marks.get(uri))
-        yield from announce(self.exchange, [watched.topic for watched in self.watched.values()])
 
     def add(
         self, uri: str, resource: Resource, arguments: dict[str, str], mark: Mark | None
@@ -110,10 +127,27 @@ class Listener:
             version = resource.version(self.exchange.request, arguments)
         self.watched[uri] = watched = Watched(topic, partial(self.touch, uri), version)
         self.exchange.subscribe(topic, watched.subscriber)
-        if version is not None or (isinstance(mark, int) and hub.history(topic, after=mark)):
+        if version is not None:
+            rereading.add(self)
+            self.reread_at = min(self.reread_at, monotonic() + REREAD_INTERVAL)
+        if isinstance(mark, str) or (mark is not None and hub.history(topic, after=mark)):
             self.touch(uri)
 
     def report_resources(self) -> None:
+        began = monotonic()
+        if began < self.reread_at and mode.is_serving():
+            return self.report_touched()
+        uris = [uri for uri, watched in self.watched.items() if watched.version is not None]
+        self.touched.update(uris)
+        self.report_touched()
+        if uris:
+            pause = (monotonic() - began + STEP_COST) * len(rereading) / MAX_LOAD
+            self.reread_at = monotonic() + max(pause, REREAD_INTERVAL)
+        else:
+            self.reread_at = math.inf
+            rereading.discard(self)
+
+    def report_touched(self) -> None:
         while self.touched:
             uri = self.touched.pop()
             if uri in self.watched and (found := self.find(uri)):
@@ -132,8 +166,8 @@ def listen(rpc: RPC) -> Steps[dict[str, Any]]:
     check_subscriptions(uris)
     kinds = [k for k in KINDS if wanted.get(f"{k}sListChanged") and offers(exchange.server, k)]
     listener = Listener(exchange, {"_meta": {SUBSCRIPTION_ID: rpc.id}})
-    with holding_stream(exchange), TaskFeed(exchange, listener.notify) as tasks:
-        yield from listener.watch(uris, {})
+    with holding_stream(exchange), listener, TaskFeed(exchange, listener.notify) as tasks:
+        listener.watch(uris, {})
         agreed: dict[str, Any] = {f"{kind}sListChanged": True for kind in kinds}
         agreed |= tasks.agree(rpc, wanted)
         if listener.watched:
@@ -145,7 +179,7 @@ def listen(rpc: RPC) -> Steps[dict[str, Any]]:
             while not exchange.is_spent:
                 listener.report_resources()
                 tasks.report()
-                yield from exchange.wait()
+                yield from exchange.wait(listener.reread_at)
         except Cancelled:
             if not exchange.is_closing:
                 raise
@@ -158,6 +192,7 @@ def follow_session(exchange: Exchange, *, resumed: bool = False) -> Steps[None]:
     listener = Listener(exchange, {})
     with (
         holding_stream(exchange),
+        listener,
         suppress(Cancelled),
         TaskFeed(exchange, listener.notify) as tasks,
     ):
@@ -170,8 +205,10 @@ def follow_session(exchange: Exchange, *, resumed: bool = False) -> Steps[None]:
             listener.touched.update(session.subscriptions)
         exchange.open_stream()
         events: list[Any] = []
+        check_at = 0.0
         while not exchange.is_spent:
-            if not events or None in events:  # No other event is about the session.
+            if None in events or monotonic() >= check_at:  # No other event is about the session.
+                check_at = monotonic() + SESSION_CHECK
                 try:
                     session = sessions.load(exchange, fresh=True)
                 except Refusal:
@@ -180,7 +217,7 @@ def follow_session(exchange: Exchange, *, resumed: bool = False) -> Steps[None]:
                     return
                 if session.revision:  # Before initialize, a client has asked for nothing.
                     listener.open()
-                yield from listener.watch(session.subscriptions, session.subscriptions)
+                listener.watch(session.subscriptions, session.subscriptions)
             listener.report_resources()
             tasks.report()
-            events = yield from exchange.wait(monotonic() + SESSION_CHECK)
+            events = yield from exchange.wait(min(check_at, listener.reread_at))

@@ -12,12 +12,13 @@ from mcp_app.models import Session
 from mcp_app.protocol import cancellation
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.revisions import REVISIONS
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode, scheduler, tenants
+from mcp_app.runtime.caches import BriefCache
 from mcp_app.runtime.transactions import bookkeeping
 
 STALENESS = 0.1
 
-cache: scheduler.BriefCache[Session] = scheduler.BriefCache(STALENESS)
+cache: BriefCache[Session] = BriefCache(STALENESS)
 
 
 def create(exchange: Exchange, **fields: Any) -> Session:
@@ -51,7 +52,10 @@ def load(exchange: Exchange, *, fresh: bool = False) -> Session:
 
 def read(key: str) -> Session:
     now, lifetime = timezone.now(), timedelta(seconds=conf.SESSION_TIMEOUT)
-    sessions = Session.objects.filter(pk=key, last_used_at__gt=now - lifetime)
+    tenant = tenants.current()
+    # As with tokens, one from outside any tenant serves all that share its user.
+    labels = {tenant.label, tenant.users_label and tenant.label}
+    sessions = Session.everyones.filter(pk=key, tenant__in=labels, last_used_at__gt=now - lifetime)
     session = sessions.first() if key.isascii() and key.isalnum() else None
     if session is None:
         raise unknown()
@@ -65,13 +69,13 @@ def unknown() -> Refusal:
 
 def save(session: Session, **fields: Any) -> None:
     with bookkeeping(Session):
-        Session.objects.filter(pk=session.pk).update(**fields)
+        Session.everyones.filter(pk=session.pk).update(**fields)
     changed(session)
 
 
 def end(session: Session) -> None:
     with bookkeeping(Session):
-        Session.objects.filter(pk=session.pk).delete()
+        Session.everyones.filter(pk=session.pk).delete()
     changed(session)
     cancellation.cancel_all(session.pk)
 
@@ -83,13 +87,13 @@ def changed(session: Session) -> None:
 
 def settle(exchange: Exchange) -> Steps[None]:
     """Outwait every process's cache, so that the client's next request sees a change."""
-    return exchange.sleep(STALENESS if scheduler.running else 0)
+    return exchange.sleep(STALENESS if mode.is_serving() else 0)
 
 
 def record_use(uses: list[tuple[str, datetime]]) -> None:
     latest = [Session(pk=key, last_used_at=moment) for key, moment in dict(uses).items()]
     with bookkeeping(Session):
-        Session.objects.bulk_update(latest, ["last_used_at"], batch_size=100)
+        Session.everyones.bulk_update(latest, ["last_used_at"], batch_size=100)
 
 
 used = scheduler.Batch(record_use, 5)

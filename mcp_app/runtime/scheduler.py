@@ -304,7 +304,6 @@ class Former:
 
 reader, writer = Former(quick), Former(slow)
 start = mode.serve
-started, stopped = mode.started, stopping
 
 
 def start_outside_tests() -> None:

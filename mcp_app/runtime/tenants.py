@@ -191,7 +191,7 @@ def are_possible() -> bool:
     return bool(router.routers) or not all(path.startswith("django.") for path in plugged_in)
 
 
-def observe() -> Tenant:
+def observe(*, schemas: bool = True) -> Tenant:
     if not are_possible():
         return NONE
     ours, user = apps.get_model("mcp_app", "Token"), get_user_model()
@@ -202,7 +202,7 @@ def observe() -> Tenant:
     for each in sorted({tables_alias, users_alias, DEFAULT_DB_ALIAS}):
         connection = connections[each]
         refuse_if_redirected(connection)
-        if connection.vendor not in DIALECTS or not may_have_schemas(each, tables_alias):
+        if not (schemas and connection.vendor in DIALECTS and may_have_schemas(each, tables_alias)):
             continue
         path, schema, has_ours, has_users = ask(connection)
         paths.append((each, path))

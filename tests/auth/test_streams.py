@@ -1,4 +1,4 @@
-"""One round of the sentry finds a lost credential, however many streams are ahead of it."""
+"""One round of checks finds a lost credential, however many streams are ahead of it."""
 
 from contextlib import ExitStack
 from datetime import timedelta
@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from mcp_app.auth import Caller
 from mcp_app.auth.drf import DRFAuthenticator
-from mcp_app.auth.streams import OPAQUE_PER_ROUND, sentry
+from mcp_app.auth.streams import OPAQUE_PER_ROUND, check_streams, guarding, monitors
 from mcp_app.runtime.request import MCPRequest
 
 
@@ -18,18 +18,18 @@ from mcp_app.runtime.request import MCPRequest
 def open_last(user):
     def open_stream(caller):
         stream = Mock(request=Mock(caller=caller), subscriptions=[])
-        streams.enter_context(sentry.guarding(stream))
+        streams.enter_context(guarding(stream))
         return stream
 
     with ExitStack() as streams:
         for _ in range(3 * OPAQUE_PER_ROUND):
             open_stream(Caller(user=user))
         yield open_stream
-    sentry.news.clear()
+    monitors.clear()
 
 
 def is_woken(stream):
-    sentry.patrol()
+    check_streams()
     return stream.post.called
 
 

@@ -7,25 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_app.core import retention
+from mcp_app.events import hubs
 from mcp_app.events.cursors import Cursor
 from mcp_app.events.hubs import Hub
 from mcp_app.events.layer import Doorbell
 from mcp_app.inputs import codec
 from mcp_app.models import Event
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode, scheduler
 from tests.production.deployment import LAYERS
 
 
 @pytest.fixture
 def make_hub(db, monkeypatch):
     """Each hub stands for a process."""
-    for owner, name in [
-        (scheduler.reader, "chores"),
-        (scheduler.writer, "chores"),
-        (scheduler, "batches"),
-        (scheduler.started, "receivers"),
-    ]:
-        monkeypatch.setattr(owner, name, [])
+    monkeypatch.setattr(scheduler, "batches", [])
 
     def make_hub():
         hub = Hub()
@@ -70,11 +65,13 @@ def test_a_cursor_waits_for_just_the_ids_that_it_has_not_seen(order, at_once):
         assert awaited == sorted(pk for pk in order[start + at_once :] if pk < cursor.last)
 
 
-def test_events_are_heard_after_the_database_was_restored(make_hub):
+def test_events_are_heard_after_the_database_was_restored(make_hub, monkeypatch):
     commit(1, 500)
+    Event.objects.update(created_at=timezone.now() - timedelta(minutes=1))
     hub = make_hub()
     Event.objects.filter(pk=500).delete()
-    hub.rewind()
+    monkeypatch.setattr(hubs, "REWIND_INTERVAL", 0)
+    hub.poll()
     commit(2)
     hub.poll()
     assert hub.heard == [2]
@@ -89,20 +86,17 @@ def test_a_subscriber_that_raises_harms_no_other(make_hub):
     assert hub.heard == [1]
 
 
-def test_a_model_is_watched_only_once_some_process_subscribes(make_hub):
-    listener, writer = make_hub(), make_hub()
-    listener.watches.announce(["resource:django://shop/order/7"])
-    assert writer.is_watched("resource:django://shop/order")
-    assert not writer.is_watched("resource:django://shop/customer")
-
-
-def test_asking_what_is_watched_adds_nothing_to_a_hosts_count_of_queries(
+def test_only_a_poll_with_subscribers_reads(
     make_hub, django_assert_num_queries
 ):
     hub = make_hub()
-    with django_assert_num_queries(1):
-        assert not hub.is_watched("resource:django://shop/order")
-        Event.objects.count()
+    with django_assert_num_queries(0):
+        hub.unsubscribe("news", hub.heard.append)
+        assert hub.poll() is None
+        hub.subscribe("news", hub.heard.append, brief=True)
+    commit(1)
+    assert hub.poll() == hubs.POLL_INTERVAL
+    assert hub.heard == [1]
 
 
 def test_old_events_are_deleted_in_chunks_and_new_ones_kept(db):
@@ -117,11 +111,8 @@ def test_old_events_are_deleted_in_chunks_and_new_ones_kept(db):
 
 @pytest.mark.services
 @pytest.mark.parametrize("layer", LAYERS.values())
-def test_the_doorbell_rings_through_redis_and_again_after_its_restart(
-    layer, redis, settings, monkeypatch
-):
+def test_the_doorbell_rings_through_redis_and_again_after_its_restart(layer, redis, settings):
     settings.CHANNEL_LAYERS = {"default": {"BACKEND": layer, "CONFIG": {"hosts": [redis.url]}}}
-    monkeypatch.setattr(scheduler.started, "receivers", [])
     rung = threading.Event()
     speaker, listener = Doorbell(lambda: None), Doorbell(rung.set)
 
@@ -129,10 +120,8 @@ def test_the_doorbell_rings_through_redis_and_again_after_its_restart(
         rung.clear()
         return any(speaker.ring() or rung.wait(0.1) for _ in range(200))
 
-    with monkeypatch.context() as serving:
-        serving.setattr(scheduler, "running", True)
-        speaker.start()
-        listener.start()
+    with mode.use(mode.Mode.SERVING):
+        listener.connect()
         try:
             assert is_heard()
             redis.kill()
