@@ -64,6 +64,30 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Download",
+            fields=[
+                (
+                    "tenant",
+                    mcp_app.models.base.TenantField(
+                        blank=True, db_default="", default="", editable=False, max_length=150
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64, primary_key=True, serialize=False)),
+                ("server", models.CharField(max_length=100)),
+                ("user_id", models.CharField(max_length=255)),
+                ("credential", models.TextField()),
+                ("tool", models.CharField(max_length=255)),
+                ("call", models.JSONField()),
+                ("name", models.CharField(blank=True, max_length=255)),
+                ("content_type", models.CharField(blank=True, max_length=255)),
+                ("content", models.BinaryField(null=True)),
+                ("expires_at", models.DateTimeField(db_index=True)),
+            ],
+            options={
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Heartbeat",
             fields=[
                 ("id", models.CharField(max_length=32, primary_key=True, serialize=False)),
@@ -80,6 +104,9 @@ class Migration(migrations.Migration):
         ),
         migrations.DeleteModel(
             name="Pulse",
+        ),
+        migrations.DeleteModel(
+            name="Watch",
         ),
         migrations.AlterModelOptions(
             name="job",
@@ -152,6 +179,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="job",
+            name="tenant",
+            field=mcp_app.models.base.TenantField(
+                blank=True, db_default="", default="", editable=False, max_length=150
+            ),
+        ),
+        migrations.AddField(
+            model_name="session",
             name="tenant",
             field=mcp_app.models.base.TenantField(
                 blank=True, db_default="", default="", editable=False, max_length=150
