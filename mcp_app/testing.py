@@ -175,6 +175,7 @@ class Client:
                 result_of(message)
             with committing():
                 yield heard
+            stream.post()  # So that it reads its rows again now.
             heard += pump(stream)
         finally:
             stream.disconnect()

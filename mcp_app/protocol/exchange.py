@@ -35,6 +35,7 @@ from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS
 from mcp_app.runtime import host
 from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.tenants import Tenant
 
 logger = logging.getLogger("mcp_app.protocol")
 
@@ -114,7 +115,8 @@ class Exchange:
             if request.script_name:
                 set_script_prefix(request.script_name)
             if self.steps and self.has_awaited:  # Its outcome stands, even if the token has lapsed.
-                self.pause = next(self.steps, None)
+                with self.tenant.enter():
+                    self.pause = next(self.steps, None)
             else:
                 self.pause = host.run(request, self.authenticate, self.step)
         except Refusal as refusal:
@@ -125,6 +127,11 @@ class Exchange:
             self.refuse(host.refusal_for(error))
         if self.pause is None:
             self.finish()
+
+    @property
+    def tenant(self) -> Tenant:
+        """For what is done outside the project's middleware, once the caller is known."""
+        return self.request.caller.tenant
 
     @property
     def has_awaited(self) -> bool:
@@ -147,7 +154,8 @@ class Exchange:
     def finish(self) -> None:
         if self.steps is not None:
             try:
-                self.steps.close()
+                with self.tenant.enter():
+                    self.steps.close()
             except Exception as error:
                 log_failure(logger, "Cleaning up after a request", error)
         # This ends a cycle, so that memory is freed without the collector.

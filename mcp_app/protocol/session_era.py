@@ -86,14 +86,13 @@ def set_log_level(rpc: RPC) -> Steps[dict[str, Any]]:
     return {}
 
 
-def subscribe(rpc: RPC) -> Steps[dict[str, Any]]:
+def subscribe(rpc: RPC) -> dict[str, Any]:
     uri = member(rpc.params, "uri", str)
     resource, arguments = find_resource(rpc, uri)
     # Recorded now, so that a change before the stream hears of this subscription is not missed.
     topic = resource.topic(uri, arguments)
     mark = resource.version(rpc.request, arguments) or listening.last_event(topic)
     change_subscriptions(rpc.exchange, uri, {uri: mark})
-    yield from listening.announce(rpc.exchange, [topic])
     return {}
 
 

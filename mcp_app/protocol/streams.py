@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mcp_app.auth.limits import who
-from mcp_app.auth.streams import sentry
+from mcp_app.auth.streams import guarding
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
 from mcp_app.protocol.exchange import Exchange
@@ -32,7 +32,7 @@ def holding_stream(exchange: Exchange, *, resumable: bool = False) -> Iterator[N
         streams_by_user[user] += 1
     exchange.ends_on_disconnect = exchange.is_listening = not resumable
     try:
-        with sentry.guarding(exchange):
+        with guarding(exchange):
             yield
     finally:
         with lock:

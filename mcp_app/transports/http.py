@@ -173,7 +173,8 @@ class HTTPExchange(Exchange):
         if finished and self.reply and self.request.method == "POST":
             messages.append(self.reply)
         if self.is_recorded and (messages or finished or is_first or keep_alive):
-            hub.broadcast(self.topic, [self.sequence + 1, [m.decode() for m in messages], finished])
+            event = [self.sequence + 1, [message.decode() for message in messages], finished]
+            hub.broadcast(self.topic, event, tenant=self.tenant)
         body += self.frame(messages)
         if self.is_released or not (body or finished or keep_alive or self.wants_release):
             return None

@@ -67,7 +67,8 @@ class MessageExchange(HTTPExchange):
             return super().take_piece() if finished else None
         messages = self.take_messages() + ([self.reply] if finished and self.reply else [])
         if messages:
-            hub.send(f"outbound:{self.session_id}", [message.decode() for message in messages])
+            texts = [message.decode() for message in messages]
+            hub.send(f"outbound:{self.session_id}", texts, tenant=self.tenant)
         if self.is_released:
             return None
         self.is_released = True
