@@ -202,7 +202,7 @@ class Server(Registry):
         """Offer a Celery task as a tool that runs as a job, on the task's own queue."""
 
         def read() -> Iterable[Component]:
-            from mcp_app.jobs import celery_tool
+            from mcp_app.jobs.celery_tasks import celery_tool
 
             return [celery_tool(task, **options)]
 

@@ -289,7 +289,7 @@ class Attempt:
             arguments=call.arguments,
             secrets=call.component.secret_arguments,
             client=call.peer.name,
-            detail=detail,
+            detail=f"Approved by {call.approver}. {detail}".strip() if call.approver else detail,
             duration=monotonic() - self.started,
             wrote=wrote,
         )

@@ -10,7 +10,7 @@ from django.http import Http404, HttpResponseBase
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.core.components import Component, Resource
-from mcp_app.core.index import Index, Origin
+from mcp_app.core.index import Entry, Index, Origin
 from mcp_app.core.registry import Registry
 from mcp_app.core.switches import Snapshot, switchboard
 from mcp_app.exceptions import DATABASE_DOWN, Refusal, ToolError, log_failure
@@ -110,11 +110,23 @@ class Gate:
         return next((found for found in index.match(uri) if self.allows(found[0])), None)
 
     def provide(self, kind: str) -> Index:
-        if not (self.server.providers or self.server.mounts):
-            return NOTHING
         if kind not in self.provided:
-            self.provided[kind] = Index(self.server.provide(self.request, kind))
+            server = self.server
+            entries: list[Entry] = []
+            if server.providers or server.mounts:
+                entries += server.provide(self.request, kind)
+            if kind == "tool" and "job" not in self.index.kinds and self.may_hold_calls(entries):
+                entries += map(Entry, server.get_builtins(has_jobs=True))
+            self.provided[kind] = Index(entries) if entries else NOTHING
         return self.provided[kind]
+
+    def may_hold_calls(self, provided: list[Entry]) -> bool:
+        """Whether a call may wait for approval, as a job, though no declaration says so."""
+        switched = (
+            setting.approval and (home == self.server.name or bool(self.server.mounts))
+            for (home, _key), setting in self.switches.settings.items()
+        )
+        return any(switched) or any(entry.shown.real.approval for entry in provided)
 
     def origins(self, component: Component) -> tuple[Origin, ...]:
         """The servers that a real component is mounted from, innermost first."""

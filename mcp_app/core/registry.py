@@ -157,7 +157,8 @@ class Registry:
             get_resolver(urlconf).url_patterns  # noqa: B018
         with self.lock:
             entries = list(self.entries())
-            has_jobs = any(getattr(entry.shown.real, "task", False) for entry in entries)
+            reals = (entry.shown.real for entry in entries)
+            has_jobs = any(getattr(real, "task", False) or real.approval for real in reals)
             entries += map(Entry, self.get_builtins(has_jobs=has_jobs))
             self._index = index = Index(entries, [*self.provided_kinds(), *["job"] * has_jobs])
             return index

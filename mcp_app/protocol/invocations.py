@@ -14,6 +14,7 @@ from mcp_app.core.context import Call
 from mcp_app.exceptions import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
+    ApprovalRequired,
     Cancelled,
     InternalError,
     NotFound,
@@ -40,7 +41,7 @@ LOCK_TIMEOUT = 3
 
 def find(rpc: RPC, kind: str, name: str) -> Component:
     gate = rpc.request.gate
-    component = gate.get(kind, name)
+    component = gate.get(kind, name) or (tasks.unlisted_tool(rpc, name) if kind == "tool" else None)
     if component is None:
         record_refusal(rpc, f"{kind}:{name}")
         auth.offer_step_up(rpc.exchange.server, rpc.request, kind, name)
@@ -141,7 +142,10 @@ def invoke(
     is_job = isinstance(tool, Tool) and (tool.task or tool is GET_JOB or "task" in rpc.params)
     if is_job and (result := (yield from tasks.intercept(rpc, call))):
         return result
-    return (yield from rounds.until_answered(rpc, call, partial(attempt, rpc, call)))
+    try:
+        return (yield from rounds.until_answered(rpc, call, partial(attempt, rpc, call)))
+    except ApprovalRequired as needed:
+        return tasks.hold(rpc, call, needed)
 
 
 def attempt(rpc: RPC, call: Call) -> Steps[Result]:
