@@ -10,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode, scheduler
 
 
 def with_mcp(application: Any) -> "Router":
@@ -40,7 +40,7 @@ class Router:
         }
         # daphne has no lifespan. It installs this reactor first, and runs it only if it serves.
         if reactor := sys.modules.get("twisted.internet.reactor"):
-            reactor.callWhenRunning(scheduler.start)
+            reactor.callWhenRunning(mode.serve)
 
     def find(self, path: str, root_path: str = "") -> Any:
         return self.consumers.get(path.removeprefix(self.script_name or root_path).rstrip("/"))
@@ -62,7 +62,7 @@ class Router:
             starting = message["type"] == "lifespan.startup"
             if starting:
                 end_streams_on_signals()
-            await asyncio.to_thread(scheduler.start if starting else scheduler.stop)
+            await asyncio.to_thread(mode.serve if starting else scheduler.stop)
             return message
 
         try:

@@ -17,6 +17,7 @@ from mcp_app.inputs import codec
 from mcp_app.protocol import headers as mirrors
 from mcp_app.protocol import stateless_era
 from mcp_app.protocol.revisions import REVISIONS, STATELESS
+from mcp_app.runtime import internals, mode, tenants
 from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.server import mcp
 from mcp_app.transports.blocking import Driver
@@ -29,13 +30,20 @@ CAN_ANSWER: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}, "sampling"
 
 class SignedIn(HTTPExchange):
     user: Any = None
+    tenant: tenants.Tenant | None = None  # Where the user was read.
+
+    def advance(self) -> None:
+        with mode.use(mode.Mode.TEST):
+            super().advance()
 
     def authenticate(self) -> None:
         if self.user is None:
             return super().authenticate()
         anonymous = isinstance(self.user, AnonymousUser)
         self.request.caller = (
-            Caller(user=self.user) if anonymous else auth.caller_for(str(self.user.pk))
+            Caller(user=self.user)
+            if anonymous
+            else auth.caller_for(str(self.user.pk), tenant=self.tenant)
         )
 
 
@@ -62,15 +70,13 @@ def pump(stream: HTTPExchange) -> list[dict[str, Any]]:
 def committing() -> Iterator[None]:
     """Run the block's ``on_commit()`` callbacks, for which a test's transaction never commits."""
     known: Iterable[Any] = connections.all(initialized_only=True)
-    starts = [
-        (connection, len(connection.run_on_commit))
-        for connection in known
-        if connection.atomic_blocks and connection.atomic_blocks[-1]._from_testcase
-    ]
-    yield
-    for connection, start in starts:
-        while len(connection.run_on_commit) > start:
-            connection.run_on_commit.pop(start)[1]()
+    starts = {c: len(internals.commit_hooks(c)) for c in known if c.in_atomic_block}
+    with mode.use(mode.Mode.TEST):
+        yield
+        for connection, start in starts.items():
+            while hooks := internals.take_commit_hooks(connection, start):
+                for hook in hooks:
+                    hook()
 
 
 class Client:
@@ -93,6 +99,7 @@ class Client:
         capabilities: Mapping[str, Any] | None = None,
     ):
         self.user = user
+        self.tenant = tenants.current() if user else None
         self.server = server
         self.revision = REVISIONS[revision]
         self.headers = {name.lower(): value for name, value in (headers or {}).items()}
@@ -228,7 +235,7 @@ class Client:
         request = MCPRequest.local(path, body=body, headers=headers | self.headers)
         request.method = "POST" if message else "GET"
         exchange = SignedIn(self.server, request)
-        exchange.user = self.user
+        exchange.user, exchange.tenant = self.user, self.tenant
         return exchange
 
     def post(self, message: dict[str, Any], headers: dict[str, str]) -> Iterator[dict[str, Any]]:

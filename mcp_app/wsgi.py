@@ -6,6 +6,8 @@ from typing import Any
 from django.core.handlers.wsgi import WSGIRequest
 from django.db import close_old_connections
 
+from mcp_app.runtime import mode
+
 
 def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
     """Serve every MCP server at its path, and pass all else to ``application``."""
@@ -21,6 +23,7 @@ def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
         server = servers.get(environ.get("PATH_INFO", "").rstrip("/"))
         if server is None:
             return application(environ, start_response)
+        mode.serve()  # Not before, since a server may load the application and then fork.
         close_old_connections()  # Django does so before a request too.
         response = endpoint(WSGIRequest(environ), server)
         start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from time import monotonic
@@ -22,7 +22,7 @@ from django.http import Http404
 from django.utils.functional import Promise
 
 from mcp_app.conf import conf
-from mcp_app.core import audit, tracing
+from mcp_app.core import audit, changes, tracing
 from mcp_app.core.content import Result, text_block
 from mcp_app.core.context import Call, current_call
 from mcp_app.core.questions import InputRequired
@@ -46,7 +46,7 @@ from mcp_app.exceptions import (
 from mcp_app.inputs.error_reports import secrets_in
 from mcp_app.inputs.secrets import redact
 from mcp_app.models import AuditEntry
-from mcp_app.runtime import host, internals, scheduler
+from mcp_app.runtime import host, internals, mode
 from mcp_app.runtime.executor import LentThread
 from mcp_app.runtime.guards import ReadOnlyGuard, unguarded
 from mcp_app.runtime.sqlite import is_locked
@@ -55,6 +55,7 @@ from mcp_app.runtime.transactions import (
     has_lost_a_database,
     is_in_transaction,
     met_locked_row,
+    run_hook,
 )
 from mcp_app.signals import call_finished, call_started
 
@@ -188,20 +189,27 @@ def run_detached(server: Registry, call: Call) -> Generator[Await, None, Result]
 def ends_without_blocking(task: Any) -> bool:
     """Whether what is left of ``run_detached()`` may be run on the event loop."""
     has_succeeded = not (task.cancelled() or task.exception())
-    return has_succeeded and scheduler.running and not call_finished.receivers
+    return has_succeeded and mode.is_serving() and not call_finished.receivers
 
 
 class Attempt:
     """Watches one run of a call: explains what it raised, and records how it ended."""
 
     result: Result
+    observer: changes.Observer | None = None
+    change = ""
+    is_recorded = False
 
     def __init__(self, server: Registry, call: Call):
         self.server = server
         self.call = call
         self.started = monotonic()
-        self.is_recorded = False
         call.guard = guard_for(call)
+        component = call.component
+        if not (
+            isinstance(call.guard, ReadOnlyGuard) or (component.builtin and component.read_only)
+        ):
+            self.observer = changes.Observer(atomic=component.atomic)
         # Without a savepoint, a write that is refused would break a transaction around the call.
         if call.component.atomic or (isinstance(call.guard, ReadOnlyGuard) and is_in_transaction()):
             is_eager = call.component.atomic and not call.component.read_only
@@ -217,9 +225,9 @@ class Attempt:
         explained = explain(error, call) if isinstance(error, (Exception, SystemExit)) else error
         outcome, wrote = outcome_of(explained), bool(call.guard.writes)
         if conf.AUDIT and (error is not None or not self.is_recorded):
-            # A ToolError's text can repeat an argument, which may be a secret.
             detail = str(explained) if isinstance(explained, InternalError) else ""
-            self.record(outcome, detail, wrote=wrote)
+            told = error.result.text if isinstance(error, ErrorResult) else str(explained or "")
+            self.record(outcome, detail, told if isinstance(error, Exception) else "", wrote=wrote)
         if wrote:
             call.request.writes.append(call.guard.writes)
             if isinstance(error, ErrorResult) and call.component.atomic:
@@ -233,9 +241,25 @@ class Attempt:
             raise explained from None
         return isinstance(error, ErrorResult)
 
-    def saving(self) -> AbstractContextManager[Any]:
-        """What is entered on the thread that does the call's queries."""
-        return self.call.transaction or nullcontext()
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Entered on the thread that makes the call's queries."""
+        call = self.call
+        try:
+            with call.transaction or nullcontext(), self.observer or nullcontext():
+                yield
+        except BaseException:
+            self.change = ""
+            for hook in [self.store_change] if call.guard.writes else call.on_rollback:
+                with unguarded():
+                    run_hook(hook, "Tidying up after a call")
+            call.on_rollback.clear()
+            raise
+
+    def store_change(self) -> None:
+        if self.observer:
+            caller, key = self.call.request.caller, self.call.component.key
+            self.change = changes.record(self.observer, caller.id, self.server.name, key)
 
     def conclude(self, result: Result) -> None:
         """The last steps inside the transaction; any of them may still undo it."""
@@ -254,6 +278,8 @@ class Attempt:
         call.deadline = math.inf  # It will commit now, so it must not be reported as undone.
         if wrote or call.before_commit:
             with unguarded():
+                if wrote:
+                    self.store_change()
                 for hook in call.before_commit:
                     hook(wrote)
                 if wrote:
@@ -262,7 +288,7 @@ class Attempt:
 
     async def attend(self, work: Awaitable[Result]) -> None:
         call = self.call
-        thread = LentThread(self.saving(), call.request.caller.id, call.component)
+        thread = LentThread(self.saving(), call.request.caller.key, call.component)
         internals.send_sync_work_to(thread)
         with guarding(call):
             try:
@@ -279,7 +305,9 @@ class Attempt:
                 raise
             await thread.give_back(None)
 
-    def record(self, outcome: str, detail: str = "", *, wrote: bool = False) -> None:
+    def record(
+        self, outcome: str, detail: str = "", error: str = "", *, wrote: bool = False
+    ) -> None:
         call = self.call
         audit.record(
             call.request,
@@ -290,8 +318,10 @@ class Attempt:
             secrets=call.component.secret_arguments,
             client=call.peer.name,
             detail=f"Approved by {call.approver}. {detail}".strip() if call.approver else detail,
+            error=error,
             duration=monotonic() - self.started,
             wrote=wrote,
+            change=self.change,
         )
 
 

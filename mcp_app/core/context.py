@@ -54,7 +54,9 @@ class Call:
     transaction: CallTransaction | None = None
     # Run once the component has succeeded, inside its transaction; told whether it wrote.
     before_commit: list[Callable[[bool], None]] = field(default_factory=list)
-    result: Result | None = None  # Set before these hooks run.
+    # Run if the call ends with none of its writes standing.
+    on_rollback: list[Callable[[], None]] = field(default_factory=list)
+    result: Result | None = None  # Set before the commit's hooks run.
     # Once a person has approved the call: their name, and the fingerprint of what they saw.
     approver: str = ""
     approved: str | None = None

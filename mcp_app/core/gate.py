@@ -156,7 +156,7 @@ class Gate:
 
     def needs_approval(self, component: Component) -> bool:
         switches = (self.switches.get(*home) for home in self.homes(component.real))
-        return component.real.approval or any(getattr(s, "approval", False) for s in switches)
+        return component.real.approval or any(switch.approval for switch in switches)
 
     def why_stopped(self, component: Component) -> str:
         """Say what keeps a call that is under way from writing, if a switch does."""
@@ -224,13 +224,7 @@ class Gate:
         return UNAVAILABLE if why is NO_PERMISSION else why
 
     def get_groups(self) -> set[str]:
-        memo = self.request.caller.memo
-        if "groups" not in memo:
-            groups = getattr(self.request.user, "groups", None)
-            keys = groups.values_list("pk", flat=True) if groups is not None else ()
-            memo["groups"] = set(map(str, keys))
-        found: set[str] = memo["groups"]
-        return found
+        return set(map(str, self.request.permissions.group_keys))
 
 
 NOTHING = Index(())

@@ -12,9 +12,7 @@ from mcp_app.core.components import Component, Resource
 from mcp_app.core.context import Context
 from mcp_app.functions.hints import hints_of, is_a, is_ordinary, leaves, parameters_of
 from mcp_app.inputs.schema import Schema
-from mcp_app.lazy import LazyModule
-
-validation = LazyModule("mcp_app.inputs.validation")
+from mcp_app.inputs.validation import fault_in
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
@@ -58,7 +56,7 @@ def check_function(
 
 
 def check_schema(component: Component, schema: Schema) -> Iterator[CheckMessage]:
-    if fault := validation.fault_in(schema):
+    if fault := fault_in(schema):
         hint = "Mend input_schema. It may be of 2020-12, which is the default, or an earlier draft."
         yield Error(fault, hint=hint, obj=component, id="mcp_app.E018")
 

@@ -3,13 +3,11 @@
 import re
 from typing import Any
 
-from mcp_app.lazy import LazyModule
-
-docstring_parser = LazyModule("docstring_parser")
-
 # A line that starts with a Sphinx role would be taken for a field, and end the description.
 ROLE = re.compile(r":[\w:]+:(?=`)")
 
 
 def parse_docstring(text: str) -> Any:
+    import docstring_parser
+
     return docstring_parser.parse(ROLE.sub("", text))

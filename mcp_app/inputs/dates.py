@@ -6,9 +6,6 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import cast
 
 from mcp_app.exceptions import quote
-from mcp_app.lazy import LazyModule
-
-parser = LazyModule("dateutil.parser")  # Most dates are ISO.
 
 MEND = "Write it as YYYY-MM-DD, or YYYY-MM-DDTHH:MM:SS with an optional offset."
 
@@ -37,6 +34,8 @@ def spelled(text: str, dayfirst: bool) -> date | datetime:
     # dateutil reads "UTC+2" as two hours behind.
     text = re.sub(r"(?i)(?:UTC|GMT)\s*(?=[+-])", "", text)
     # What the text leaves out comes from the default, so two defaults show what is missing.
+    from dateutil import parser  # Most dates are ISO.
+
     one, other = (
         parser.parse(text, default=default, dayfirst=dayfirst, tzinfos=zone)
         for default in (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))

@@ -111,10 +111,11 @@ class ErrorReport:
     def clean_variables(self, frame: FrameType) -> dict[str, Any]:
         # The project's filter knows of @sensitive_variables.
         hiding = get_exception_reporter_filter(self.request)
-        return {
-            name: REDACTED if is_secret_name(name) else Variable(value, self.clean)
-            for name, value in hiding.get_traceback_frame_variables(self.request, frame)
-        }
+        try:
+            shown = hiding.get_traceback_frame_variables(self.request, frame)
+        except Exception:  # It evaluates lazy objects, and one of those may be what failed.
+            return {}
+        return {n: REDACTED if is_secret_name(n) else Variable(v, self.clean) for n, v in shown}
 
 
 class Variable:

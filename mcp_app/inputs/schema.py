@@ -1,6 +1,6 @@
 """JSON Schemas that every client can read, and arguments tidied against them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
@@ -17,9 +17,6 @@ from mcp_app.inputs import codec
 from mcp_app.inputs.dates import read_date
 from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.numerals import DECIMAL_PATTERN, spell_number
-from mcp_app.lazy import LazyModule
-
-pydantic = LazyModule("pydantic")
 
 Schema = dict[str, Any]
 Problems = dict[str, list[str]]
@@ -30,10 +27,22 @@ NUMERIC = ("integer", "number")
 ONE_SCHEMA = ("items", "additionalProperties", "propertyNames", "not", "contains")
 MANY_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
 DATE_FORMATS = {"date", "date-time"}
+# What some clients add to the arguments. n8n merges in its chat's input, and names the call.
+CLIENTS_OWN = {
+    "toolCallId",
+    "sessionId",
+    "chatInput",
+    "wait_for_previous",
+    "random_string",
+    "_meta",
+}
+WITH_CALL_ID = {"action", "tool"}
 LOOK_AROUND = ("(?=", "(?!", "(?<=", "(?<!")
 
 
 def type_schema(annotation: Any) -> Schema:
+    import pydantic
+
     return plain_schema(pydantic.TypeAdapter(annotation).json_schema())
 
 
@@ -52,17 +61,54 @@ def plain_schema(schema: Mapping[str, Any]) -> Schema:
             return visit(target, (*within, name)) | visit(node, within)
         if any(mark in node.get("pattern", "") for mark in LOOK_AROUND):
             del node["pattern"]
-        for key, value in node.items():
-            if key in ONE_SCHEMA:
-                node[key] = visit(value, within)
-            elif key in MANY_SCHEMAS:
-                node[key] = [visit(item, within) for item in value]
-            elif key in ("properties", "patternProperties"):
-                node[key] = {name: visit(item, within) for name, item in value.items()}
-        return node
+        return with_inner(node, lambda inner: visit(inner, within))
 
     plain: Schema = visit(schema, ())
     return plain
+
+
+def explicit_schema(node: Any) -> Any:
+    """Spell out two defaults. Without them OpenAI's strict mode closes a free-form object, and
+    refuses an array.
+    """
+    if not isinstance(node, Mapping):
+        return node
+    node = with_inner(node, explicit_schema)
+    if "type" in node and allows(node, "object") and "properties" not in node:
+        node.setdefault("additionalProperties", True)
+    if "type" in node and allows(node, "array") and not isinstance(node.get("items"), dict):
+        places = node.get("prefixItems", [])
+        kinds = [inner for place, inner in enumerate(places) if inner not in places[:place]]
+        is_tuple = node.get("items") is False or node.get("maxItems") == len(places)
+        node["items"] = {}
+        if is_tuple and kinds:
+            node |= {"items": {"anyOf": kinds} if kinds[1:] else kinds[0], "maxItems": len(places)}
+    return node
+
+
+def with_inner(node: Mapping[str, Any], visit: Callable[[Any], Any]) -> Schema:
+    """Return a copy of a schema in which each schema directly inside has been visited."""
+    copy = dict(node)
+    for key, value in node.items():
+        if key in ONE_SCHEMA:
+            copy[key] = visit(value)
+        elif key in MANY_SCHEMAS:
+            copy[key] = [visit(item) for item in value]
+        elif key in ("properties", "patternProperties"):
+            copy[key] = {name: visit(item) for name, item in value.items()}
+    return copy
+
+
+def without_clients_own(schema: Schema, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop what a client has added. Any other unknown name is refused: it may be a misspelling."""
+    added = CLIENTS_OWN | WITH_CALL_ID if "toolCallId" in arguments else CLIENTS_OWN
+    known = schema.get("properties", {})
+    missing = {name.replace("_", "").lower() for name in known if name not in arguments}
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in added or name in known or name.lower() in missing
+    }
 
 
 def invalid_arguments(problems: Problems) -> ToolError:

@@ -1,20 +1,18 @@
 """Validation by pydantic and by JSON Schema, with errors that a model can act on.
 
-Both libraries are slow to import, so this module is imported at first use.
+Both libraries are slow to import, so each waits for its first use.
 """
 
 from itertools import islice
 from typing import Any
-
-import jsonschema
-import pydantic
-import referencing
 
 from mcp_app.exceptions import ProtocolError, quote
 from mcp_app.inputs.schema import MAX_PROBLEMS, Problems, Schema, invalid_arguments
 
 
 def validate(validator: Any, values: Any, context: Any = None) -> Any:
+    import pydantic
+
     try:
         return validator.validate_python(values, context=context)
     except pydantic.ValidationError as error:
@@ -28,11 +26,15 @@ def validate(validator: Any, values: Any, context: Any = None) -> Any:
 
 def dialect_of(schema: Schema) -> Any:
     """Return the validator class of a schema's dialect, or None if there is none."""
+    import jsonschema
+
     default: Any = None if "$schema" in schema else jsonschema.Draft202012Validator
     return jsonschema.validators.validator_for(schema, default)
 
 
 def fault_in(schema: Schema) -> str | None:
+    import jsonschema
+
     if (dialect := dialect_of(schema)) is None:
         return f"The JSON Schema dialect {quote(schema['$schema'])} is not supported."
     try:
@@ -43,6 +45,8 @@ def fault_in(schema: Schema) -> str | None:
 
 
 def validate_json_schema(schema: Schema, values: Any) -> None:
+    import referencing
+
     if (dialect := dialect_of(schema)) is None:
         raise ProtocolError(str(fault_in(schema)))
     # An empty registry keeps a $ref from being fetched over the network.

@@ -26,7 +26,7 @@ from mcp_app.exceptions import (
     quote,
 )
 from mcp_app.inputs import uris
-from mcp_app.inputs.schema import decode_once
+from mcp_app.inputs.schema import CLIENTS_OWN, decode_once, without_clients_own
 from mcp_app.jobs.tools import GET_JOB
 from mcp_app.protocol import headers, rounds, shapes, tasks
 from mcp_app.protocol.exchange import Exchange, Steps
@@ -36,7 +36,6 @@ from mcp_app.runtime.turns import Turn, turns
 
 RESOURCE_NOT_FOUND = -32002  # Of the session era only.
 TURN = "turn"
-LOCK_TIMEOUT = 3
 
 
 def find(rpc: RPC, kind: str, name: str) -> Component:
@@ -88,6 +87,8 @@ def call_tool(rpc: RPC) -> Steps[dict[str, Any]]:
     exchange = rpc.exchange
     tool = cast(Tool, find(rpc, "tool", member(rpc.params, "name", str)))
     arguments = arguments_of(rpc)
+    if not CLIENTS_OWN.isdisjoint(arguments):
+        arguments = without_clients_own(tool.input_schema, arguments)
     if exchange.headers is not None and rpc.knows("stateless"):
         headers.check_arguments(exchange.headers, tool, arguments)
     try:
@@ -134,7 +135,7 @@ def invoke(
         uri=uri,
         meta=rpc.meta,
         peer=rpc,
-        lock_timeout=LOCK_TIMEOUT,
+        lock_timeout=conf.LOCK_TIMEOUT,
     )
     if component.forwards:  # An alias, or a tool that leads to another component.
         calls.resolve(rpc.exchange.server, call)
@@ -157,7 +158,9 @@ def attempt(rpc: RPC, call: Call) -> Steps[Result]:
             return calls.run(exchange.server, call)
         if call.component.is_async and calls.can_detach(exchange.server, call):
             return (yield from calls.run_detached(exchange.server, call))
-        turn = Turn(who(request), call.component, partial(exchange.post, TURN), len(request.body))
+        component, start = call.component, partial(exchange.post, TURN)
+        is_query = component.builtin or component.parent is not None
+        turn = Turn(who(request), component, start, len(request.body), is_query)
         try:
             if not turns.take(turn):
                 yield from wait_for_turn(exchange, call)

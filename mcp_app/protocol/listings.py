@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from itertools import islice
 from typing import Any, cast
 
@@ -10,11 +11,13 @@ from django.utils.translation import get_language
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Component, Resource
+from mcp_app.core.withdrawal import READ_ONLY
 from mcp_app.exceptions import DATABASE_DOWN, ToolError, log_failure, quote
 from mcp_app.inputs import codec
 from mcp_app.protocol import shapes, tasks
 from mcp_app.protocol.invocations import find
 from mcp_app.protocol.rpc import RPC, invalid_params, member
+from mcp_app.runtime.guards import refusing_writes
 
 logger = logging.getLogger("mcp_app.protocol")
 
@@ -92,8 +95,9 @@ def complete(rpc: RPC) -> dict[str, Any]:
         raise invalid_params("The values of arguments must be strings, without NUL characters.")
     component = referenced(rpc, member(rpc.params, "ref", dict))
     try:
-        suggestions = component.complete(rpc.request, name, prefix, others)
-        values = list(islice(suggestions, MAX_COMPLETIONS + 1))
+        with nullcontext() if rpc.request.gate.may_write(component) else refusing_writes(READ_ONLY):
+            suggestions = component.complete(rpc.request, name, prefix, others)
+            values = list(islice(suggestions, MAX_COMPLETIONS + 1))
     except ToolError as error:
         raise invalid_params(str(error)) from None
     more = len(values) > MAX_COMPLETIONS

@@ -7,6 +7,7 @@ from types import GeneratorType
 from typing import Any
 
 from mcp_app import auth
+from mcp_app.conf import conf
 from mcp_app.core.gate import Gate
 from mcp_app.exceptions import (
     DATABASE_DOWN,
@@ -120,9 +121,15 @@ def answer_batch(exchange: Exchange, messages: list[Any]) -> Steps[None]:
     for _ in messages:
         auth.count_request(exchange.server.name, exchange.request)
     exchange.is_batch = True
-    replies = []
+    replies: list[bytes] = []
     for message in messages:
         try:
+            if (
+                jsonrpc.id_of(message) is not None
+                and sum(map(len, replies)) > conf.MAX_RESULT_BYTES
+            ):
+                limit = f"The replies before it are over {conf.MAX_RESULT_BYTES} bytes together"
+                raise Refusal(413, f"This request was not run. {limit}. Send it again.")
             if reply := (yield from answer(exchange, message)):
                 replies.append(reply)
         except Refusal as refusal:  # The replies to calls that were done must not be lost.

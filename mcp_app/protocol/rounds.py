@@ -87,7 +87,7 @@ class Retries:
     def signer(self) -> signing.TimestampSigner:
         """The state verifies only for this server, user, component and arguments."""
         call, server = self.call, self.rpc.exchange.server
-        bound = [server.name, call.request.caller.id, call.component.key, call.uri, call.arguments]
+        bound = [server.name, call.request.caller.key, call.component.key, call.uri, call.arguments]
         return signing.TimestampSigner(salt=f"mcp_app.rounds.{codec.digest(bound)}")
 
     def resume(self) -> None:

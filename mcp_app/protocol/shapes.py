@@ -4,6 +4,8 @@ from typing import Any
 
 from mcp_app.core.components import Component, Prompt, Resource, Tool
 from mcp_app.core.content import Block, Result, text_block
+from mcp_app.functions import FunctionTool
+from mcp_app.inputs.schema import explicit_schema
 from mcp_app.protocol.revisions import Revision
 
 # The feature that brought each member.
@@ -31,9 +33,11 @@ def definition(component: Component, description: str, revision: Revision) -> di
     particular: dict[str, Any] = {}
     match component:
         case Tool():
+            schema = component.input_schema
+            is_raw = isinstance(component.real, FunctionTool) and component.real.raw_schema
             particular = {
-                "inputSchema": component.input_schema,
-                "outputSchema": component.output_schema,
+                "inputSchema": schema if is_raw else explicit_schema(schema),
+                "outputSchema": explicit_schema(component.output_schema),
                 "annotations": tool_annotations(component, revision),
             }
         case Resource():

@@ -4,15 +4,16 @@ import asyncio
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from django.db import close_old_connections
+from django.db import Error, close_old_connections, connections
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
@@ -21,8 +22,14 @@ from mcp_app.runtime.turns import Turn, turns
 logger = logging.getLogger("mcp_app.pool")
 
 
+IDLE_SECONDS = 3
+
+
 class Pool:
-    """A ``ThreadPoolExecutor`` whose jobs treat connections as Django's requests do."""
+    """A ``ThreadPoolExecutor`` whose jobs treat connections as Django's requests do.
+
+    It exists only while it is in use, so an idle process has none of its threads or connections.
+    """
 
     def __init__(self, name: str, get_size: Callable[[], int]):
         self.name = name
@@ -33,29 +40,51 @@ class Pool:
     def reset(self) -> None:
         self.executor: ThreadPoolExecutor | None = None
         self.lock = threading.Lock()
-        self.waiting = 0
+        self.submitted = self.ended = 0
 
     @property
     def is_full(self) -> bool:
-        return self.waiting >= conf.MAX_QUEUE
+        return self.submitted - self.ended >= conf.MAX_QUEUE + self.get_size()
 
     def submit(self, job: Callable[[], object]) -> None:
         with self.lock:
-            self.executor = self.executor or ThreadPoolExecutor(self.get_size(), self.name)
-            self.waiting += 1
+            executor = self.executor = self.executor or self.start()
+            self.submitted += 1
         try:
-            self.executor.submit(self.run, job)
+            executor.submit(self.run, job)
         except RuntimeError as error:  # The system's limit. The threads that exist will do the job.
             log_failure(logger, "Starting a thread", error)
 
     def run(self, job: Callable[[], object]) -> None:
-        with self.lock:
-            self.waiting -= 1
         for step in (close_old_connections, job, close_old_connections):
             try:
                 step()
             except BaseException as error:  # Nobody reads the future.
                 log_failure(logger, "A step", error)
+        with self.lock:
+            self.ended += 1
+
+    def start(self) -> ThreadPoolExecutor:
+        used: list[Any] = []
+        executor = ThreadPoolExecutor(
+            self.get_size(), self.name, initializer=lambda: used.extend(connections.all())
+        )
+        threading.Thread(None, self.end_when_idle, self.name, [executor, used], daemon=True).start()
+        return executor
+
+    def end_when_idle(self, executor: ThreadPoolExecutor, used: list[Any]) -> None:
+        while True:
+            ended = self.ended
+            time.sleep(IDLE_SECONDS)
+            with self.lock:
+                if self.submitted == ended:
+                    self.executor = None
+                    break
+        executor.shutdown()
+        for connection in used:
+            connection.inc_thread_sharing()
+            with suppress(Error):
+                connection.close()
 
 
 pool = Pool("mcp_app.pool", lambda: conf.THREADS)

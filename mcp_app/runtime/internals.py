@@ -14,12 +14,12 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import Any
 
-from asgiref.sync import SyncToAsync, ThreadSensitiveContext
+from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext
 from django.core.exceptions import ImproperlyConfigured
 
 # Names by their owner: a module or a class that has them, or a function that looks for them.
 PRIVATE = {
-    "asgiref.sync:AsyncToSync": ["main_event_loop", "main_event_loop_pid"],
+    "asgiref.sync:AsyncToSync": ["executors", "main_event_loop", "main_event_loop_pid"],
     "asgiref.sync:SyncToAsync": [
         "context_to_thread_executor",
         "thread_sensitive_context",
@@ -47,6 +47,7 @@ PRIVATE = {
         "errors_occurred",
         "execute_wrappers",
         "in_atomic_block",
+        "inc_thread_sharing",
         "run_on_commit",
         "savepoint_ids",
     ],
@@ -145,6 +146,14 @@ def return_to(loop: AbstractEventLoop) -> None:
     """Have ``async_to_sync`` on this thread run on ``loop``, as it does under ``sync_to_async``."""
     local = SyncToAsync.threadlocal
     local.main_event_loop, local.main_event_loop_pid = loop, os.getpid()
+
+
+def executor_of_sync_work() -> Executor | None:
+    """Return where this task's ``sync_to_async`` calls run, if that is a thread of its own."""
+    context = SyncToAsync.thread_sensitive_context.get(None)
+    chosen = SyncToAsync.context_to_thread_executor.get(context) if context else None
+    executor: Executor | None = getattr(AsyncToSync.executors, "current", None) or chosen
+    return executor
 
 
 def send_sync_work_to(executor: Executor) -> None:

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from functools import partial
 from typing import Any, Self
 
-from django.db import DEFAULT_DB_ALIAS, DatabaseError, Error, connections, router, transaction
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, Error, connections, transaction
 from django.db.models import Model
 
 from mcp_app.exceptions import Interruption, log_failure
-from mcp_app.runtime import internals
+from mcp_app.runtime import internals, tenants
 from mcp_app.runtime.guards import Writes, lookout_of, unguarded
 from mcp_app.runtime.sqlite import when_free
 from mcp_app.runtime.statements import Effect, effect_of
@@ -178,11 +178,11 @@ def restore_mysql_wait(connection: Any) -> None:
         cursor.execute("SET innodb_lock_wait_timeout = @mcp_app_wait")
 
 
-def run_hook(hook: Callable[[], Any]) -> None:
+def run_hook(hook: Callable[[], Any], what: str = "An on_commit() callback") -> None:
     try:
         hook()
     except (Exception, Interruption) as error:  # The writes stand, so a retry would double them.
-        log_failure(logger, "An on_commit() callback", error)
+        log_failure(logger, what, error)
 
 
 def met_locked_row(error: BaseException) -> bool:
@@ -216,16 +216,13 @@ def atomic_as(connection: Any, sqlite_mode: str) -> Iterator[None]:
 
 def writing(model: type[Model]) -> AbstractContextManager[None]:
     """A transaction that waits for SQLite's lock, where one that reads first would just fail."""
-    return atomic_as(connections[router.db_for_write(model)], "IMMEDIATE")
+    return atomic_as(connections[tenants.alias(model)], "IMMEDIATE")
 
 
 @contextmanager
 def bookkeeping(model: type[Model]) -> Iterator[None]:
     """A transaction for our own rows that does not make the host's transactions fail."""
-    connection = connections[router.db_for_write(model)]
+    connection = connections[tenants.alias(model)]
     with unguarded(), ExitStack() as stack:
         when_free(connection, lambda: stack.enter_context(atomic_as(connection, "EXCLUSIVE")))
         yield
-
-
-LazyTransaction = partial(CallTransaction, eager=True)

@@ -21,6 +21,7 @@ class Turn:
     component: object
     start: Callable[[], object]
     size: int = 0
+    is_query: bool = False  # Its client chooses how hard the database works.
 
     @property
     def places(self) -> int:
@@ -61,7 +62,8 @@ class Turns:
         with self.lock:
             # While over half are free nobody can be at their share, so nothing need be counted.
             running, threads = self.running, conf.THREADS
-            if 2 * len(running) < threads or Shares(running).has_room(turn, threads):
+            has_room = 2 * len(running) < threads or Shares(running).has_room(turn, threads)
+            if has_room and self.may_query(turn):
                 running.add(turn)
                 return True
             if not self.places.has_room(turn, conf.MAX_QUEUE):
@@ -70,6 +72,12 @@ class Turns:
             self.places.add(turn, turn.places)
             self.lines.setdefault((turn.user, turn.component), {})[turn] = None
             return False
+
+    def may_query(self, turn: Turn) -> bool:
+        if not turn.is_query:
+            return True
+        queries = sum(other.is_query and other.user == turn.user for other in self.running)
+        return queries < conf.MAX_QUERIES_PER_USER
 
     def end(self, turn: Turn) -> None:
         with self.lock:
@@ -102,7 +110,8 @@ class Turns:
 
     def find_ready(self, threads: Shares) -> Turn | None:
         heads = (next(iter(line)) for line in self.lines.values())
-        return next((turn for turn in heads if threads.has_room(turn, conf.THREADS)), None)
+        ready = (t for t in heads if threads.has_room(t, conf.THREADS) and self.may_query(t))
+        return next(ready, None)
 
 
 turns = Turns()

@@ -10,7 +10,7 @@ from django.db import close_old_connections
 
 from mcp_app.conf import conf
 from mcp_app.protocol.exchange import Wait
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode
 from mcp_app.runtime.executor import pool
 from mcp_app.transports.http import HTTPExchange, Piece
 
@@ -56,7 +56,7 @@ class Driver:
                 yield piece
             if finished:
                 return
-            if scheduler.running:  # Nothing is held while waiting; in a test, all must be.
+            if mode.is_serving():  # Nothing is held while waiting; in a test, all must be.
                 close_old_connections()
             self.woken.wait(min(self.next_due(), keep_alive_at) - monotonic())
 

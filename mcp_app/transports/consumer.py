@@ -9,7 +9,7 @@ from channels.generic.http import AsyncHttpConsumer
 
 from mcp_app.conf import conf
 from mcp_app.core.registry import Registry
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.http import JSON_HEADERS, HTTPExchange, Piece, body_too_large
 from mcp_app.transports.runner import Runner
@@ -34,8 +34,7 @@ class MCPConsumer(AsyncHttpConsumer):
         self.script_name = script_name
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        if not scheduler.running:
-            scheduler.start()
+        mode.serve()  # Under a server that has no lifespan.
         headers = read_headers(scope["headers"])
         body = None
         declared = headers.get("content-length", "")

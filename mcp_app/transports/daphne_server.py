@@ -13,7 +13,7 @@ from daphne.server import Server
 from mcp_app.conf import conf
 from mcp_app.exceptions import ProtocolError
 from mcp_app.protocol import jsonrpc
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import internals, mode
 from mcp_app.transports.http import body_too_large
 
 LINGER_SECONDS = 2
@@ -80,9 +80,10 @@ class CappedBody(io.BytesIO):
 
 def serve(application: Any, is_ours: Callable[[str], bool], host: str, port: int) -> bool:
     """Serve until stopped. Return False if the port could not be had."""
+    internals.verify("twisted")
     endpoints = build_endpoint_description_strings(host=host, port=port)
     endpoints = [f"{endpoint}:backlog=2048" for endpoint in endpoints]
-    server = GuardedServer(application, endpoints, ready_callable=scheduler.start)
+    server = GuardedServer(application, endpoints, ready_callable=mode.serve)
     server.is_ours = is_ours
     server.run()
     return not server.abort_start

@@ -14,8 +14,9 @@ from mcp_app.core.registry import Registry
 from mcp_app.models import Session
 from mcp_app.protocol import jsonrpc, listening, methods, sessions
 from mcp_app.protocol.exchange import Exchange, Steps, Wait
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode, tenants
 from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.tenants import Tenant
 from mcp_app.runtime.transactions import bookkeeping
 from mcp_app.transports import pipes
 from mcp_app.transports.http import body_too_large
@@ -28,13 +29,14 @@ IN_ORDER = ("initialize", "logging/setLevel", "resources/subscribe", "resources/
 
 
 class LineExchange(Exchange):
-    def __init__(self, server: Registry, session: Session, line: bytes):
+    def __init__(self, server: Registry, session: Session, tenant: Tenant, line: bytes):
         super().__init__(server, MCPRequest.local(server.path or "/", body=line))
         self.session_id = session.pk
         self.user_id = session.user_id
+        self.tenant = tenant
 
     def authenticate(self) -> None:
-        self.request.caller = caller_for(self.user_id, "stdio")
+        self.request.caller = caller_for(self.user_id, "stdio", tenant=self.tenant)
 
     def converse(self) -> Steps[None]:
         return methods.respond(self)
@@ -78,19 +80,23 @@ def read_lines(source: BinaryIO) -> Iterator[bytes | None]:
 def serve(server: Registry, user_id: str) -> None:
     with bookkeeping(Session):
         session = Session.objects.create(server=server.name, user_id=user_id)
+    tenant = tenants.current()
     connections.close_all()
-    scheduler.start()
+    mode.serve()
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(Pipe(server, session, *pipes.claim()).run())
+            asyncio.run(Pipe(server, session, tenant, *pipes.claim()).run())
     finally:
         sessions.end(session)
 
 
 class Pipe:
-    def __init__(self, server: Registry, session: Session, source: BinaryIO, output: BinaryIO):
+    def __init__(
+        self, server: Registry, session: Session, tenant: Tenant, source: BinaryIO, output: BinaryIO
+    ):
         self.server = server
         self.session = session
+        self.tenant = tenant
         self.source = source
         self.output = output
         self.running: dict[asyncio.Task[None], Exchange] = {}
@@ -106,7 +112,7 @@ class Pipe:
             finally:
                 loop.call_soon_threadsafe(closed.set)
 
-        self.start(ListeningExchange(self.server, self.session, b""))
+        self.start(ListeningExchange(self.server, self.session, self.tenant, b""))
         threading.Thread(target=read, name="mcp_app.stdio", daemon=True).start()
         await closed.wait()
         await self.close()
@@ -115,7 +121,7 @@ class Pipe:
         """Start on a line, and return when the next may be read."""
         while len(self.running) >= MAX_UNDER_WAY:
             await asyncio.wait(self.running, return_when=asyncio.FIRST_COMPLETED)
-        exchange = LineExchange(self.server, self.session, line or b"")
+        exchange = LineExchange(self.server, self.session, self.tenant, line or b"")
         if line is None:
             exchange.refuse(body_too_large())
         task = self.start(exchange)

@@ -8,14 +8,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 
 from mcp_app.conf import conf
 from mcp_app.core.registry import Registry
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.blocking import Driver
 from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
 
 
 def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
-    scheduler.start_outside_tests()
     body = request.read(conf.MAX_BODY_BYTES + 1)
     exchange = HTTPExchange(server, rebuild(request, body))
     exchange.can_listen = False
@@ -27,7 +26,7 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
     if len(body) > conf.MAX_BODY_BYTES:
         exchange.refuse(body_too_large())
         exchange.finish()
-    live = scheduler.running and (b'"progressToken"' in body or b'/logLevel"' in body)
+    live = mode.is_serving() and (b'"progressToken"' in body or b'/logLevel"' in body)
     if not (live or exchange.finished):
         copy_context().run(exchange.advance)  # Most requests end here, and need no driver.
     if exchange.finished and (only := exchange.take_piece()):

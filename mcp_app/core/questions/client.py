@@ -5,10 +5,6 @@ from typing import Any
 
 from mcp_app.core.content import Message, text_block
 from mcp_app.core.questions.base import Question, awaitable
-from mcp_app.lazy import LazyModule
-
-mcp_types = LazyModule("mcp_types")
-spellings = LazyModule("pydantic.alias_generators")
 
 
 class Sample(Question):
@@ -27,7 +23,9 @@ class Sample(Question):
         return {"sampling": {"tools": {}} if names_tools else {}}
 
     def get_params(self) -> dict[str, Any]:
-        options = {spellings.to_camel(name): value for name, value in self.options.items()}
+        from pydantic.alias_generators import to_camel
+
+        options = {to_camel(name): value for name, value in self.options.items()}
         return {"messages": [self.spell(message) for message in self.messages], **options}
 
     def spell(self, message: str | Message | Mapping[str, Any]) -> Mapping[str, Any]:
@@ -40,6 +38,8 @@ class Sample(Question):
         return {"role": turn.role, "content": block}
 
     def read(self, response: Mapping[str, Any]) -> Any:
+        import mcp_types
+
         if "tools" in self.options:
             return awaitable(mcp_types.CreateMessageResultWithTools).model_validate(response)
         return awaitable(mcp_types.CreateMessageResult).model_validate(response)
@@ -51,4 +51,6 @@ class Roots(Question):
     purpose = "ask for the client's folders"
 
     def read(self, response: Mapping[str, Any]) -> Any:
+        import mcp_types
+
         return awaitable(list)(mcp_types.ListRootsResult.model_validate(response).roots)

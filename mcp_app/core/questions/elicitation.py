@@ -11,10 +11,7 @@ from mcp_app.exceptions import ToolError
 from mcp_app.inputs.form_data import form_data
 from mcp_app.inputs.form_schemas import form_schema
 from mcp_app.inputs.schema import Schema, alternatives, plain_schema, tidy_arguments
-from mcp_app.lazy import LazyModule
-
-pydantic = LazyModule("pydantic")
-validation = LazyModule("mcp_app.inputs.validation")
+from mcp_app.inputs.validation import validate, validate_json_schema
 
 NO_SECRETS = "The protocol forbids asking for a secret in a form. Send the user to a url=."
 
@@ -72,6 +69,8 @@ class Elicit(Question):
         return isinstance(self.schema, type) and issubclass(self.schema, BaseForm)
 
     def get_model(self) -> Any:
+        import pydantic
+
         if hasattr(self.schema, "model_json_schema"):
             return self.schema
         kind: Any = Literal[*self.schema] if isinstance(self.schema, list) else self.schema
@@ -87,12 +86,12 @@ class Elicit(Question):
 
     def clean(self, content: dict[str, Any]) -> Any:
         if isinstance(self.schema, dict):
-            validation.validate_json_schema(self.schema, content)
+            validate_json_schema(self.schema, content)
             return content
         content = tidy_arguments(self.get_schema(), content)
         if not self.is_form:
             model = self.get_model()
-            filled = validation.validate(model.__pydantic_validator__, content)
+            filled = validate(model.__pydantic_validator__, content)
             return filled if model is self.schema else filled.value
         form = self.schema(*form_data(self.schema(), content))
         if not form.is_valid():

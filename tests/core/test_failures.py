@@ -1,0 +1,37 @@
+"""A failure is logged as Django logs a view's, with no credential in it."""
+
+import logging
+
+import django
+import pytest
+from django.utils.log import AdminEmailHandler
+from pydantic import SecretStr
+
+from mcp_app import Context
+from mcp_app.models import Token
+from mcp_app.testing import Client
+
+
+@pytest.fixture
+def mail(settings, mailoutbox, monkeypatch):
+    settings.ADMINS = [("Ops", "ops@example.com")] if django.VERSION < (6,) else ["ops@example.com"]
+    handler = AdminEmailHandler(include_html=True)
+    monkeypatch.setattr(logging.getLogger("django.request"), "handlers", [handler])
+    return mailoutbox
+
+
+def test_admins_get_the_whole_failure_but_for_its_secrets(server, user, mail, caplog):
+    @server.tool
+    def pay(ctx: Context, phrase: SecretStr, password: str, amount: int):
+        header, copy, doubled = ctx.request.headers["Authorization"], password, 2 * amount
+        raise KeyError(f"{doubled} {header} {copy} {phrase.get_secret_value()}")
+
+    token, secrets = Token.objects.issue(user)[1], {"phrase": "open" * 2, "password": "hunter" * 2}
+    result = Client(token=token, server=server).call("pay", amount=21212, **secrets)
+    (record,) = (record for record in caplog.records if record.name == "mcp_app.calls")
+    assert isinstance(record.exc_info[1], KeyError) and record.request.user == user
+    assert "42424" not in result.text and record.args[1] in result.text
+    (page,) = (page.content for message in mail for page in message.alternatives)
+    for text in (caplog.text, mail[0].body, page):
+        assert "42424" in text and "pay" in text
+        assert not [secret for secret in (token, *secrets.values()) if secret in text]
