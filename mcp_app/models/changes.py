@@ -8,7 +8,7 @@ from mcp_app.models.base import PrimaryManager, TenantModel
 
 
 class Change(TenantModel):
-    """All that one call did to the project's tables."""
+    """All that one call did to the project's tables. Its rows are kept for ``CHANGE_DAYS``."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     created_at = models.DateTimeField(_("time"), auto_now_add=True, db_index=True)
