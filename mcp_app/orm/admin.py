@@ -18,7 +18,6 @@ from mcp_app.conf import conf
 from mcp_app.core.components import Component
 from mcp_app.exceptions import ToolError, log_failure
 from mcp_app.inputs.secrets import is_secret_field, is_secret_name
-from mcp_app.orm import subscriptions
 from mcp_app.orm.components import docstring, expose
 from mcp_app.orm.policy.members import find_field, key_members
 from mcp_app.orm.resources import OPERATIONS, ModelResource
@@ -277,7 +276,6 @@ def admin_components(
     site: Any, /, *, operations: Sequence[str] = tuple(OPERATIONS), **options: Any
 ) -> Iterator[Component]:
     """Start announcing changes now, in every process; the components are made when iterated."""
-    subscriptions.listen(site._registry)
     return expose_site(site, operations, options)
 
 
