@@ -12,11 +12,10 @@ from django.utils.text import capfirst
 from mcp_app.core.components import Component, Resource
 from mcp_app.core.content import Result, resource_contents
 from mcp_app.core.context import Call
-from mcp_app.exceptions import NotFound, ToolError, did_you_mean
+from mcp_app.exceptions import ToolError, did_you_mean
 from mcp_app.inputs import codec
-from mcp_app.orm import describe, instances, subscriptions
+from mcp_app.orm import describe, instances
 from mcp_app.orm.checks import check_model, refuse_what_is_ignored
-from mcp_app.orm.fields.values import read_key
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import ModelComponent
 from mcp_app.orm.read import queries
@@ -76,15 +75,6 @@ class Rows(Resource):
     ) -> Iterable[str]:
         return instances.complete_key(request, self.model, prefix) if argument == "pk" else ()
 
-    def topic(self, uri: str, arguments: Mapping[str, str]) -> str:
-        if "pk" not in arguments:
-            return subscriptions.topic(self.model)
-        try:
-            parts = read_key(self.model, arguments["pk"])
-        except NotFound:
-            parts = [arguments["pk"]]
-        return subscriptions.topic(self.model, parts if parts[1:] else parts[0])
-
     def version(self, request: MCPRequest, arguments: Mapping[str, str]) -> str:
         """Sum up what this caller sees, so that no hidden row or field makes itself heard."""
         access = Access(request)
@@ -111,7 +101,6 @@ def model_components(
         setattr(resource, name, options.pop(name))
     refuse_what_is_ignored(resource)
     options.setdefault("description", docstring(resource_class) or docstring(model))
-    subscriptions.listen([model])
     return expose(resource, source=resource_class or model, **options)
 
 

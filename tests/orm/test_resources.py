@@ -5,7 +5,6 @@ from django.db import transaction
 from django.db.models.deletion import Collector
 
 from mcp_app import ProtocolError
-from mcp_app.events import hub
 from tests.orm.trade import models as m
 
 ORDERS = "django://trade/order"
@@ -64,6 +63,7 @@ def undone():
         (lambda: m.Order.objects.get(pk=105).delete(), set()),
         (lambda: change(101, margin=7), set()),
         (undone, set()),
+        (lambda: m.Order.objects.filter(pk=102).update(total=1), {ORDERS}),
     ],
 )
 def test_subscribers_hear_of_what_they_may_see_and_nothing_else(trade, action, expected):
@@ -73,17 +73,9 @@ def test_subscribers_hear_of_what_they_may_see_and_nothing_else(trade, action, e
     assert {message["params"]["uri"] for message in heard} == expected
 
 
-def test_fast_deletes_stay_while_nobody_subscribes(trade, monkeypatch):
-    monkeypatch.setattr(hub.watches, "read_at", -1)
-    assert Collector("default").can_fast_delete(m.Line.objects.all())
+def test_fast_deletes_stay_while_somebody_subscribes(trade):
     with trade.listen(ORDERS):
-        assert not Collector("default").can_fast_delete(m.Line.objects.all())
-
-
-def test_a_save_survives_a_failure_of_ours(trade, monkeypatch):
-    monkeypatch.setattr(hub, "is_watched", lambda prefix: 1 / 0)
-    change(101, total=1)
-    assert m.Order.objects.get(pk=101).total == 1
+        assert Collector("default").can_fast_delete(m.Line.objects.all())
 
 
 def test_a_row_hears_that_its_links_were_cleared_from_the_other_side(trade):
