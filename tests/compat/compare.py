@@ -41,11 +41,15 @@ class Comparison:
             raise Refused(result.text)
         return result.data["rows"]
 
+    def value_in(self, row):
+        """An amount of money comes with its currency beside it."""
+        return f"{row['value']} {row['value_currency']}" if "value_currency" in row else row["value"]
+
     def keys(self, **arguments):
         return [row["id"] for row in self.ask(fields=["id"], **arguments)]
 
     def read(self):
-        return {row["id"]: row["value"] for row in self.ask()}, self.spelled
+        return {row["id"]: self.value_in(row) for row in self.ask()}, self.spelled
 
     def count(self):
         return self.ask("aggregate_records"), [{"count": len(self.instances)}]
@@ -54,7 +58,7 @@ class Comparison:
         fields = [f"{self.name}_rows__id", f"{self.name}_rows__value"]
         owners = self.ask(model="zoo.owner", fields=fields)
         nested = [row for owner in owners for row in owner[f"{self.name}_rows"]]
-        return {row["id"]: row["value"] for row in nested}, self.spelled
+        return {row["id"]: self.value_in(row) for row in nested}, self.spelled
 
     def filter(self):
         is_tags = getattr(self.instances[0].value, "through", None)
@@ -79,7 +83,7 @@ class Comparison:
         is_tags = getattr(self.instances[0].value, "through", None)
         values = [value[0] if is_tags else value for value in self.spelled.values()]
         right = sorted(Counter(map(text, values)).items())
-        return sorted((text(group["value"]), group["count"]) for group in groups), right
+        return sorted((text(self.value_in(group)), group["count"]) for group in groups), right
 
     def sum(self):
         (row,) = self.ask("aggregate_records", metrics={"sum": "sum(value)"})

@@ -106,7 +106,7 @@ PACKAGES = {
     "django-money": Package(
         m.Priced,
         MONEY,
-        lambda money: {"amount": f"{money.amount:.2f}", "currency": str(money.currency)},
+        lambda money: f"{money.amount:.2f} {money.currency}",
         rank=lambda money: money,
     ),
     "django-mptt": Package(m.Nested, make=under_first),
