@@ -10,14 +10,15 @@ from django import forms
 from mcp_app.exceptions import quote
 from mcp_app.inputs.form_data import as_text, field_data, read_choice, read_file
 from mcp_app.inputs.form_schemas import field_schema
-from mcp_app.inputs.schema import Schema, invalid_arguments
+from mcp_app.inputs.schema import Schema, invalid_arguments, takes_blank
 from mcp_app.inputs.secrets import is_secret_name
 
 Place = Literal["path", "query", "body", "inputs"]
 
 INPUTS_SCHEMA: Schema = {
     "type": "object",
-    "description": "Other inputs of the form, by the names that its page shows in [brackets].",
+    "description": "Other inputs of the form, by the names that its page shows in [brackets]. "
+    "To add a row to a formset, use the next row number in the names.",
 }
 
 
@@ -29,6 +30,10 @@ class Argument:
     place: Place
     schema: Schema
     required: bool = False
+
+    @property
+    def html_name(self) -> str:
+        return self.name
 
     @property
     def is_secret(self) -> bool:
@@ -170,6 +175,14 @@ def by_name(path: Mapping[str, Argument], others: Iterable[Argument]) -> dict[st
     return named
 
 
+def as_emptying(argument: Argument | None, value: Any) -> Any:
+    """Respell null or ``""`` as the one that empties this argument. The other would be omitted."""
+    if argument is None or argument.place != "body" or value not in (None, ""):
+        return value
+    blanks = (blank for blank in (value, None, "") if takes_blank(argument.schema, blank))
+    return next(blanks, [] if argument.schema.get("type") == "array" else value)
+
+
 def object_schema(arguments: Mapping[str, Argument]) -> Schema:
     properties = {name: argument.schema for name, argument in arguments.items()}
     required = [name for name, argument in arguments.items() if argument.required]
@@ -190,13 +203,14 @@ def field_arguments(
     *,
     prefix: str | None = None,
     partial: bool = False,
-    prefilled: bool = False,
+    adds: bool = True,
 ) -> Iterator[FieldArgument]:
-    """In a partial update every field may be left out. Null empties one that may be prefilled."""
+    """In a partial update every field may be left out. Null empties one, but in a new row it
+    only empties text, and is otherwise taken for the default.
+    """
     for name, form_field in fields.items():
         schema = field_schema(name, form_field, None if partial else form_field.initial)
-        can_be_emptied = (partial or prefilled) and not form_field.required
-        if can_be_emptied and not is_emptied_without_null(form_field, schema):
+        if not (adds or form_field.required):
             schema = nullable(schema)
         required = form_field.required and not partial and form_field.initial in (None, "")
         yield FieldArgument(
@@ -207,9 +221,3 @@ def field_arguments(
             field=form_field,
             prefix=prefix,
         )
-
-
-def is_emptied_without_null(form_field: forms.Field, schema: Schema) -> bool:
-    if schema.get("type") == "string":
-        return not schema.keys() & {"format", "enum", "minLength"}
-    return schema.get("type") == "array" or isinstance(form_field.widget, forms.CheckboxInput)

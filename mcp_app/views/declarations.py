@@ -14,18 +14,13 @@ from mcp_app.exceptions import did_you_mean
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.views import routes as urlconf
 from mcp_app.views import wrappers
-from mcp_app.views.browser import BrowserEndpoint
-from mcp_app.views.endpoints import METHODS, Endpoint
-from mcp_app.views.options import NamespaceOptions, RequestOptions, ViewOptions
+from mcp_app.views.adapters import adapter_for
+from mcp_app.views.adapters.admin import ActionAdapter
+from mcp_app.views.adapters.base import METHODS, Adapter
+from mcp_app.views.options import DeclarationError, NamespaceOptions, RequestOptions, ViewOptions
 from mcp_app.views.parameters import has_schema, parameters_of, path_arguments
 from mcp_app.views.routes import Route
 from mcp_app.views.tools import ViewTool
-
-
-class DeclarationError(Exception):
-    def __init__(self, id: str, message: str, hint: str):
-        super().__init__(message)
-        self.id, self.hint = id, hint
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -48,10 +43,10 @@ def view_tools(target: Any, **options: Any) -> Iterable[Tool]:
     try:
         check_options(options, ViewOptions.__annotations__)
         routes = routes_for(target)
-        if inspect.isclass(target) and hasattr(target, "get_extra_actions"):
+        if adapter_for(target).is_view_set(target):
             return view_set_tools(routes, options)
         view = routes[-1].view if routes else view_for(target)
-        return [make_tool(name, make_endpoint(view, routes, options), options)]
+        return [make_tool(name, make_adapter(view, routes, options), options)]
     except DeclarationError as problem:
         return [Misdeclared(name=options.get("name", name), problem=problem)]
 
@@ -73,6 +68,19 @@ def namespace_tools(namespace: str, **options: Any) -> Iterable[Tool]:
         return list(route_tools(routes, methods, {"enabled": False} | options))
     except DeclarationError as problem:
         return [Misdeclared(name=tool_name(namespace), problem=problem)]
+
+
+def admin_action_tools(model: Any, action: Any, **options: Any) -> Iterable[Tool]:
+    """Return the tool for an action of a model's ``ModelAdmin``."""
+    action = getattr(action, "__name__", action)
+    name = f"{model._meta.app_label}_{model._meta.model_name}_{action}"
+    site = options.pop("site", None)
+    try:
+        check_options(options, ViewOptions.__annotations__.keys() - {"method", "json", "page"})
+        adapter = ActionAdapter.find(model, action, site, split_options(options)[0])
+        return [make_tool(name, adapter, options)]
+    except DeclarationError as problem:
+        return [Misdeclared(name=options.get("name", name), problem=problem)]
 
 
 def without(routes: list[Route], excluded: set[str]) -> list[Route]:
@@ -117,19 +125,19 @@ def split_options(options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     return own, {name: value for name, value in options.items() if name not in own}
 
 
-def check_types(endpoint: Endpoint) -> None:
-    types = dict(endpoint.options.get("params", {}))
-    if not endpoint.routes:
-        types |= {name: each.annotation for name, each in parameters_of(endpoint.handler).items()}
+def check_types(adapter: Adapter) -> None:
+    types = dict(adapter.options.get("params", {}))
+    if not adapter.routes:
+        types |= {name: each.annotation for name, each in parameters_of(adapter.handler).items()}
     for name, annotation in types.items():
         if annotation is not inspect.Parameter.empty and not has_schema(annotation):
             hint = "Use a type such as str, int, date, Decimal, an enum, or a list of one."
             raise DeclarationError("E306", f"No schema can be made for {name!r}.", hint)
 
 
-def check_page(endpoint: Endpoint, routes: list[Route]) -> None:
-    known = {argument.name for argument in endpoint.get_path_arguments().values()}
-    for argument in path_arguments(routes, endpoint.handler).values():
+def check_page(adapter: Adapter, routes: list[Route]) -> None:
+    known = {argument.name for argument in adapter.get_path_arguments().values()}
+    for argument in path_arguments(routes, adapter.handler).values():
         if argument.required and argument.name not in known:
             hint = "Name a page whose URL arguments the view's URL has too."
             raise DeclarationError("E304", f"The page's URL needs {argument.name!r}.", hint)
@@ -137,13 +145,14 @@ def check_page(endpoint: Endpoint, routes: list[Route]) -> None:
 
 def routes_for(target: Any) -> list[Route]:
     if not isinstance(target, str):
-        return urlconf.routes_to(target)
+        layers = ((each, adapter_for(each.view).layers_at(each)) for each in urlconf.all_routes())
+        return urlconf.without_suffixes([r for r, found in layers if id(target) in map(id, found)])
     routes = urlconf.routes_named(target)
     if not routes:
         known = {route.name for route in urlconf.all_routes()}
         hint = f"Give a name as reverse() takes it.{did_you_mean(target, known)}"
         raise DeclarationError("E301", f"There is no URL named {target!r}.", hint)
-    return routes
+    return adapter_for(routes[-1].view).narrow(routes)
 
 
 def view_for(target: Any) -> Any:
@@ -154,40 +163,32 @@ def view_for(target: Any) -> Any:
     return view.as_view() if hasattr(view, "as_view") else view
 
 
-def make_endpoint(view: Any, routes: list[Route], options: Mapping[str, Any]) -> Endpoint:
-    own, _ = split_options(options)
-    endpoint = BrowserEndpoint(view, routes, own)
-    if hasattr(endpoint.instance, "initialize_request"):
-        from mcp_app.views.drf import RestEndpoint
-
-        return RestEndpoint(view, routes, own)
-    if wrappers.ninja_operations(view):
-        from mcp_app.views.ninja import NinjaEndpoint
-
-        return NinjaEndpoint(view, routes, own)
-    return endpoint
+def make_adapter(view: Any, routes: list[Route], options: Mapping[str, Any]) -> Adapter:
+    return adapter_for(view)(view, routes, split_options(options)[0])
 
 
-def make_tool(name: str, endpoint: Endpoint, options: Mapping[str, Any]) -> ViewTool:
-    method = endpoint.method
-    if method not in endpoint.methods:
-        hint = f"Pass method= with one of {', '.join(endpoint.methods or METHODS)}."
+def make_tool(name: str, adapter: Adapter, options: Mapping[str, Any]) -> ViewTool:
+    method = adapter.method
+    if method not in adapter.methods:
+        hint = f"Pass method= with one of {', '.join(adapter.methods or METHODS)}."
         raise DeclarationError("E303", f"The view does not accept {method}.", hint)
-    if not all(route.shapes for route in endpoint.routes):
+    if not all(route.shapes for route in adapter.routes):
         hint = "Move the '|' in its pattern into a named group, or split the pattern in two."
         raise DeclarationError("E304", "No URL can be made from the view's pattern.", hint)
-    check_types(endpoint)
+    check_types(adapter)
     if "page" in options:
-        check_page(endpoint, routes_for(options["page"]))
+        check_page(adapter, routes_for(options["page"]))
     hints: dict[str, Any] = {
         "name": name,
+        "atomic": False,  # A view has the transactions that it has in a browser.
         "read_only": method == "GET",
+        "refuses_writes": options.get("read_only", False),
         # A POST can do anything, unless it is known only to add.
-        "destructive": method != "GET" and not endpoint.only_adds,
+        "destructive": None if method == "GET" else not adapter.only_adds,
         "idempotent": method in ("GET", "PUT", "DELETE"),
     }
     _, own = split_options(options)
-    return ViewTool(**hints | own, endpoint=endpoint, source=endpoint.source)
+    return ViewTool(**hints | own, adapter=adapter, source=adapter.definition)
 
 
 def view_set_tools(routes: list[Route], options: dict[str, Any]) -> list[Tool]:
@@ -208,9 +209,9 @@ def route_tools(routes: list[Route], methods: list[str], options: dict[str, Any]
         if route.name and route.shapes:
             named.setdefault(route.name, []).append(route)
     for name, group in named.items():
-        group = urlconf.one_view(group)
-        endpoint = make_endpoint(group[-1].view, group, options)
-        for method in [each for each in endpoint.evident_methods if each in methods]:
-            suffix = "" if method == "GET" or endpoint.methods == [method] else f"_{method.lower()}"
-            chosen = replace(endpoint, options=endpoint.options | {"method": method})
+        group = adapter_for(group[-1].view).narrow(urlconf.without_suffixes(group))
+        adapter = make_adapter(group[-1].view, group, options)
+        for method in [each for each in adapter.evident_methods if each in methods]:
+            suffix = "" if method == "GET" or adapter.methods == [method] else f"_{method.lower()}"
+            chosen = replace(adapter, options=adapter.options | {"method": method})
             yield make_tool(tool_name(name) + suffix, chosen, options)

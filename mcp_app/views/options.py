@@ -23,6 +23,7 @@ class RequestOptions(TypedDict, total=False):
     prefix: str
     partial: bool
     json: bool
+    skip_authentication: bool  # That of a REST framework view: the caller's sign-in will do.
 
 
 class ViewOptions(ToolOptions, RequestOptions, total=False):
@@ -33,3 +34,10 @@ class NamespaceOptions(ToolOptions, total=False):
     methods: Iterable[str]
     exclude: Iterable[str]
     headers: Headers
+    skip_authentication: bool
+
+
+class DeclarationError(Exception):
+    def __init__(self, id: str, message: str, hint: str):
+        super().__init__(message)
+        self.id, self.hint = id, hint

@@ -11,7 +11,6 @@ from django.urls import Resolver404, ResolverMatch, URLPattern, URLResolver, get
 from django.utils.regex_helper import normalize
 
 from mcp_app.exceptions import NotFound, ToolError, quote
-from mcp_app.views.wrappers import innermost, layers, ninja_operations
 
 MAX_PATH = 8000
 PLACEHOLDER = re.compile(r"%\((\w+)\)s")
@@ -28,17 +27,6 @@ class Route:
     @property
     def view(self) -> Any:
         return self.leaf.callback
-
-    @cached_property
-    def layers(self) -> list[Any]:
-        operations = ninja_operations(self.view)
-        if operations is None:
-            return layers(self.view)
-        # Ninja adds one route for each operation on a path, in order.
-        patterns = self.includes[-1].url_patterns if self.includes else get_resolver().url_patterns
-        views = (getattr(pattern, "callback", None) for pattern in patterns)
-        siblings = [view for view in views if view and ninja_operations(view) is operations]
-        return layers(operations[siblings.index(self.view)].view_func)
 
     @cached_property
     def namespace(self) -> str:
@@ -128,25 +116,12 @@ def instance_namespace(namespace: str) -> str:
 def routes_named(name: str) -> list[Route]:
     namespace, colon, leaf_name = name.rpartition(":")
     name = instance_namespace(namespace) + colon + leaf_name
-    return one_view([route for route in all_routes() if route.name == name])
-
-
-def routes_to(view: Any) -> list[Route]:
-    routes = [route for route in all_routes() if any(each is view for each in route.layers)]
-    return without_suffixes(routes)
+    return without_suffixes([route for route in all_routes() if route.name == name])
 
 
 def without_suffixes(routes: list[Route]) -> list[Route]:
     """Django REST framework repeats each route with a suffix such as ``.json``."""
     return [route for route in routes if "(?P<format>" not in route.regex] or routes
-
-
-def one_view(routes: list[Route]) -> list[Route]:
-    """Of routes that share a name, keep those to the view that ``reverse()`` prefers."""
-    routes = without_suffixes(routes)
-    if routes and ninja_operations(routes[-1].view):
-        return [route for route in routes if route.regex == routes[-1].regex]
-    return [route for route in routes if innermost(route.view) is innermost(routes[-1].view)]
 
 
 def locate(

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.core import checks
 
@@ -15,46 +16,48 @@ from mcp_app.exceptions import log_failure
 from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.inputs.secrets import encrypted_names
-from mcp_app.lazy import LazyModule
+from mcp_app.runtime.guards import refusing_writes
 from mcp_app.runtime.request import MCPRequest
-from mcp_app.views import guards
-from mcp_app.views.arguments import Argument, Submission, TypedArgument, by_name, object_schema
-from mcp_app.views.endpoints import Endpoint
-
-if TYPE_CHECKING:
-    from mcp_app.views import visits
-else:
-    visits = LazyModule("mcp_app.views.visits")
+from mcp_app.views.adapters.base import Adapter
+from mcp_app.views.arguments import (
+    Argument,
+    Submission,
+    TypedArgument,
+    as_emptying,
+    by_name,
+    object_schema,
+)
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ViewTool(Tool):
-    varies = False
+    adapter: Adapter
+    refuses_writes: bool = False  # Even for a caller who may write.
 
-    endpoint: Endpoint
+    @property
+    def read_only_hint(self) -> bool:
+        """Some GETs write. A read-only caller may try any, and is refused at the write."""
+        return self.refuses_writes
 
     @cached_property
     def docstring(self) -> Any:
-        return parse_docstring(self.endpoint.docstring)
+        return parse_docstring(self.adapter.docstring)
 
     def get_description(self) -> str:
         if self.description:
             return str(self.description)
-        routes = self.endpoint.routes
+        routes = self.adapter.routes
         where = routes[-1].outline if routes else self.name
-        return str(self.docstring.description or f"{self.endpoint.method} {where}").strip()
+        return str(self.docstring.description or f"{self.adapter.method} {where}").strip()
 
     @cached_property
     def arguments(self) -> dict[str, Argument]:
-        endpoint = self.endpoint
-        others = [*endpoint.get_declared_arguments(), *endpoint.get_own_arguments()]
-        if all(argument.place == "query" for argument in others):
-            others += endpoint.get_looked_up_arguments()
-        fixed = endpoint.options.get("data", {})
-        others = [argument for argument in others if argument.name not in fixed]
-        arguments = by_name(endpoint.get_path_arguments(), others)
+        adapter = self.adapter
+        fixed = adapter.options.get("data", {})
+        others = [argument for argument in adapter.get_arguments() if argument.name not in fixed]
+        arguments = by_name(adapter.get_path_arguments(), others)
         for parameter in self.docstring.params:
             if (argument := arguments.get(parameter.arg_name)) and parameter.description:
                 schema = argument.schema | {"description": parameter.description}
@@ -80,13 +83,6 @@ class ViewTool(Tool):
         return self.input_schema | {"required": required}
 
     @cached_property
-    def user_tests(self) -> list[guards.UserTest]:
-        # Routes to one view can differ in their guards.
-        if len({id(route.view) for route in self.endpoint.routes}) > 1:
-            return []
-        return guards.user_tests(self.endpoint.view, self.endpoint.instance)
-
-    @cached_property
     def is_understood(self) -> bool:
         """A view whose code we cannot read is left out, since it would fail the whole list."""
         try:
@@ -97,41 +93,36 @@ class ViewTool(Tool):
         return True
 
     def is_available(self, request: MCPRequest) -> bool:
-        return self.is_understood and self.admits(request)
+        return self.refusal(request) is None
 
-    def admits(self, request: MCPRequest) -> bool:
-        return all(test(request.user) for test in self.user_tests)
+    def refusal(self, request: MCPRequest) -> str | None:
+        """Return why a user is not offered the tool, for operators. The view may yet refuse."""
+        return self.adapter.refusal(request) if self.is_understood else "cannot use a broken view"
 
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
-        if self.endpoint.needs_credential and "headers" not in self.endpoint.options:
-            yield checks.Warning(
-                "This view asks for a credential of its own, which no tool call has.",
-                hint='Pass headers=lambda request: {"Authorization": ...}, '
-                "or let the view accept Django's session authentication too.",
-                obj=self,
-                id="mcp_app.W301",
-            )
+        for message in self.adapter.check():
+            message.obj = self
+            yield message
 
     def run(self, call: Call) -> Result:
-        return self.plan_visit(call).make()
-
-    def plan_visit(self, call: Call) -> "visits.Visit":
-        submission = self.read_arguments(call)
-        if not self.read_only or ".save(" in self.endpoint.code:  # Some GETs write.
-            call.request.refresh_user()
-        return visits.Visit(call, self.endpoint, submission)
+        refusing = refusing_writes("This tool is declared read-only, and its view changes data.")
+        with refusing if self.refuses_writes else nullcontext():
+            return self.adapter.run(call, self.read_arguments(call))
 
     def read_arguments(self, call: Call) -> Submission:
-        values = tidy_arguments(self.accepted_schema, call.arguments)
+        values = call.arguments
+        if self.adapter.edits:
+            values = {n: as_emptying(self.arguments.get(n), value) for n, value in values.items()}
+        values = tidy_arguments(self.accepted_schema, values)
         submission = Submission.of(self.arguments, values)
-        fixed = self.endpoint.options.get("data", {})
-        if not self.endpoint.has_body:
+        fixed = self.adapter.options.get("data", {})
+        if not self.adapter.has_body:
             submission.query |= fixed
             return submission
         for argument in submission.given.values():
             # URLs find their way into logs.
-            is_shown = argument.name in self.endpoint.query_params and not argument.is_secret
+            is_shown = argument.name in self.adapter.query_params and not argument.is_secret
             if is_shown and isinstance(argument, TypedArgument) and argument.place == "body":
                 submission.query[argument.name] = submission.body[argument.name]
         submission.body |= fixed

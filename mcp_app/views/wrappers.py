@@ -2,20 +2,18 @@
 
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 
-def closure(function: Any) -> dict[str, Any]:
-    variables = {}
-    if inspect.isfunction(function):
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            with suppress(ValueError):  # The cell is empty.
-                variables[name] = cell.cell_contents
-    return variables
+def held_by(function: Any) -> dict[int, Any]:
+    """Return the values that a function closes over, by their place."""
+    values = {}
+    for place, cell in enumerate((inspect.isfunction(function) and function.__closure__) or ()):
+        with suppress(ValueError):  # The cell is empty.
+            values[place] = cell.cell_contents
+    return values
 
 
 def layers(view: Any) -> list[Any]:
@@ -26,28 +24,27 @@ def layers(view: Any) -> list[Any]:
     return found
 
 
+def class_of(view: Any) -> Any:
+    """Return the class whose ``as_view()`` made this very function. Wrappers copy its marks."""
+    cls = getattr(view, "view_class", None) or getattr(view, "cls", None)
+    return cls if cls and any(value is cls for value in held_by(view).values()) else None
+
+
 def wrapped_by(view: Any) -> list[Any]:
     if inspect.isclass(view):
-        # Django REST framework's @api_view makes a class whose handlers call the function.
-        members = vars(view) if view.__qualname__ == "WrappedAPIView" else {}
-        return [members[name] for name in members.get("http_method_names", ()) if name in members]
-    variables = closure(view)
-    if inspect.isclass(variables.get("cls")) and hasattr(variables["cls"], "as_view"):
-        return [variables["cls"]]
+        return []
+    if cls := class_of(view):
+        return [cls]
     if hasattr(view, "__wrapped__"):
         return [view.__wrapped__]
     # Not every decorator uses functools.wraps().
     if isinstance(view, functools.partial):
         held = [view.func, *view.args, *view.keywords.values()]
+    elif inspect.isroutine(view):
+        held = [*held_by(view).values()]
     else:
-        held = [*(variables if inspect.isroutine(view) else getattr(view, "__dict__", {})).values()]
+        held = [*getattr(view, "__dict__", {}).values()]
     return [value for value in held if callable(value) and not inspect.isclass(value)]
-
-
-def ninja_operations(view: Any) -> Any:
-    """Return the operations behind one of Django Ninja's views; None for any other view."""
-    owners: Iterator[Any] = (closure(layer).get("self") for layer in layers(view))
-    return next((o.operations for o in owners if type(o).__module__ == "ninja.operation"), None)
 
 
 def innermost(view: Any) -> Any:
@@ -57,7 +54,7 @@ def innermost(view: Any) -> Any:
 
 
 def is_wrapper(layer: Any) -> bool:
-    if inspect.isclass(layer) or not wrapped_by(layer):
+    if not wrapped_by(layer):
         return False
     if hasattr(layer, "__wrapped__") or not inspect.isfunction(layer):
         return True
@@ -70,10 +67,23 @@ def as_published(view: Any) -> Any:
     return published if any(layer is view for layer in layers(published)) else view
 
 
-def django_decorators(view: Any, name: str) -> Iterator[tuple[Any, Any]]:
-    """Yield each of Django's own wrappers around a view that holds ``name``, with that value."""
+def uses_of(decorator: Callable[[Any], Any], view: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield each wrapper that ``decorator(argument)`` put around a view, with that argument.
+
+    Django's decorators leave no mark. One that we make ourselves shows where they keep it.
+    """
+
+    def plain() -> None: ...
+    async def awaited() -> None: ...
+
+    argument = object()
+    places = {
+        sample.__code__: place
+        for sample in map(decorator(argument), (plain, awaited))
+        for place, value in held_by(sample).items()
+        if value is argument
+    }
     while inspect.isfunction(view):
-        variables = closure(view)
-        if name in variables and view.__globals__.get("__name__", "").startswith("django."):
-            yield view, variables[name]
+        if view.__code__ in places:
+            yield view, held_by(view)[places[view.__code__]]
         view = getattr(view, "__wrapped__", None)

@@ -84,5 +84,6 @@ def parcel(db):
 @pytest.fixture
 def kept(parcel):
     """Return the fields that differ from how they began."""
-    before = Parcel.objects.values().get()
-    return lambda: {k: v for k, v in Parcel.objects.values().get().items() if before[k] != v}
+    rows = Parcel.objects.filter(pk=parcel.pk).values()
+    before = rows.get()
+    return lambda: {k: v for k, v in rows.get().items() if before[k] != v}

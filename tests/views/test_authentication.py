@@ -56,10 +56,27 @@ def test_views_own_choice_of_authenticators_is_asked(offer):
     assert "HTTP 403" in offer(Choosing)().text
 
 
-def test_caller_stands_in_for_an_ordinary_sign_in(offer, settings):
+def test_caller_stands_in_for_an_ordinary_sign_in(offer):
     assert offer(whoami(Bearer))().data == {"user": "clerk", "auth": None}
+
+
+class Lookalike(PartnerKey):
+    __module__ = "knox.partners"
+
+
+class OtherTable(authentication.TokenAuthentication):
+    model = object
+
+
+@pytest.mark.parametrize("classes", [[PartnerKey], [Lookalike], [OtherTable], [PartnerKey, Bearer]])
+def test_projects_own_class_is_skipped_only_when_that_is_declared(offer, settings, classes):
     settings.REST_FRAMEWORK = {"DEFAULT_AUTHENTICATION_CLASSES": [f"{__name__}.PartnerKey"]}
-    assert offer(whoami(PartnerKey))().data == {"user": "clerk", "auth": None}
+    tool = offer(whoami(*classes))
+    assert "permission" in tool().text
+    assert "skip_authentication=True" in next(iter(check_server(tool.server))).hint
+    tool = offer(whoami(*classes), skip_authentication=True)
+    assert tool().data == {"user": "clerk", "auth": None}
+    assert not list(check_server(tool.server))
 
 
 def test_declared_header_meets_the_views_own_check(offer):

@@ -20,7 +20,8 @@ def test_name_description_and_hints(server, mcp_client):
     assert tools["depot_home"]["description"] == "GET /depot/"
     assert tools["depot_claim"]["description"] == "Claim for a parcel."
     assert tools["depot_claim"]["inputSchema"]["properties"]["pk"]["description"]
-    assert tools["parcel_create"]["annotations"]["readOnlyHint"] is True
+    assert tools["parcel_create"]["annotations"]["idempotentHint"] is True
+    assert "readOnlyHint" not in tools["parcel_create"]["annotations"]
     assert tools["depot_claim"]["annotations"].get("readOnlyHint", False) is False
     assert tools["depot_claim"]["annotations"]["destructiveHint"] is True
 

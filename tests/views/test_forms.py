@@ -70,9 +70,9 @@ def test_bad_values_are_errors_that_name_the_field(offer, parcel, arguments, mes
     assert Parcel.objects.count() == 1
 
 
-def test_invalid_form_behind_a_plain_render_is_an_error_and_is_undone(offer, parcel):
+def test_invalid_form_behind_a_plain_render_is_an_error(offer, parcel):
     before = stored(parcel)
-    claim = offer("depot:claim", method="POST")
+    claim = offer("depot:claim", method="POST", atomic=True)
     assert claim.required == ["pk", "amount", "reason"]
     assert "amount: Ensure this value" in claim(pk=parcel.pk, amount=0, reason="lost").text
     assert "form: Large claims go by post" in claim(pk=parcel.pk, amount=900, reason="lost").text
@@ -130,7 +130,10 @@ def test_update_keeps_values_that_only_the_page_is_filled_in_with(offer, parcel)
 def test_update_keeps_values_that_the_page_binds_its_form_to(offer):
     def edit(request):
         form = NoteForm(request.POST if request.method == "POST" else {"note": "old"})
-        return JsonResponse(form.cleaned_data if form.is_valid() else {})
+        return JsonResponse(form.cleaned_data) if request.POST and form.is_valid() else bare(form)
+
+    def bare(form):
+        return HttpResponse(str(form))
 
     assert offer(edit, method="POST")(insured=True).data == {"note": "old", "insured": True}
 

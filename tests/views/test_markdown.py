@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from mcp_app import ToolError
-from mcp_app.views.markdown import to_markdown
+from mcp_app.views.html.markdown import to_markdown
 
 
 @pytest.mark.parametrize(

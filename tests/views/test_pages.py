@@ -92,7 +92,7 @@ def test_page_without_the_form_stops_the_call(offer, mount, parcel, kept):
     assert kept() == {}
 
 
-def test_without_a_page_an_omission_that_overwrites_is_undone(offer, post_only, parcel, kept):
+def test_without_a_page_an_omission_that_overwrites_is_refused(offer, post_only, parcel, kept):
     save = offer("save", params={"code": str, "note": str, "insured": str, "size": int})
     result = save(pk=parcel.pk, code="p-9", insured="y", size=2)
     assert result.is_error
@@ -218,7 +218,7 @@ def reporting(*levels, response=lambda: redirect("/")):
 )
 def test_error_message_is_an_error(offer, settings, method, view):
     settings.MESSAGE_TAGS = {messages.ERROR: "danger"}
-    result = offer(view, method=method)()
+    result = offer(view, method=method, atomic=True)()
     assert result.is_error
     assert "Level 40." in result.text
     assert not Carrier.objects.exists()

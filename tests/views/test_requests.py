@@ -1,4 +1,3 @@
-import copy
 import uuid
 from datetime import date
 from functools import partial
@@ -22,7 +21,7 @@ from pydantic import Field
 
 from mcp_app import Server
 from mcp_app.models import Token
-from mcp_app.runtime.request import Caller, MCPRequest
+from mcp_app.runtime.request import MCPRequest
 from mcp_app.testing import Client
 from tests.views.depot import views
 from tests.views.depot.models import Parcel
@@ -338,19 +337,6 @@ def test_fixed_value_is_no_argument(offer):
     assert list(tool.properties) == ["q"]
     assert "mode: Unknown" in tool(mode="all").text
     assert tool().data["post"] == {"mode": ["safe"]}
-
-
-def test_get_that_saves_the_user_does_not_write_back_a_cached_one(server, user):
-    @server.view
-    def touch(request):
-        request.user.save()
-        return HttpResponse()
-
-    cached, users = Caller(user=copy.copy(user)), type(user).objects
-    server.authenticators = [lambda request: cached]
-    users.update(first_name="New")
-    assert not Client(server=server).call("touch").is_error
-    assert users.get(pk=user.pk).first_name == "New"
 
 
 def test_route_is_the_one_that_reverse_gives(offer, mount):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from selectolax.lexbor import LexborNode
 
-from mcp_app.views.main_content import main_content
+from mcp_app.views.html.document import attribute, main_content
 
 MAX_OPTIONS = 50
 MAX_SPAN = 100
@@ -63,10 +63,6 @@ def one_line(text: str) -> str:
     if "\n\n#" in text:  # A heading's marks mean nothing in a cell or a link.
         text = re.sub(r"\n\n#+ ", " ", text)
     return " ".join(text.replace(INDENT, " ").split())
-
-
-def attribute(node: LexborNode, name: str) -> str:
-    return node.attrs.get(name) or ""
 
 
 def number(text: str | None) -> int:

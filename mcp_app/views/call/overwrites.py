@@ -20,6 +20,8 @@ from django.utils.datastructures import MultiValueDict
 from mcp_app.exceptions import ToolError
 
 WRITE = re.compile(r'(UPDATE|DELETE FROM|INSERT INTO) (["`]\S+["`])(?: SET )?')
+# How a row's links go when the row itself is deleted.
+CASCADE = re.compile(r' WHERE \S+_id["`] IN \([%s, ]*\)')
 # Quoted text is matched only to be passed over.
 PUNCTUATION = re.compile(r""""[^"]*"|`[^`]*`|'[^']*'|%.|[][(),]| (?:WHERE|ORDER BY|RETURNING) """)
 
@@ -61,10 +63,9 @@ class OverwriteGuard:
     def __init__(self, get_omitted: Callable[[set[str]], dict[str, str]]):
         self.get_omitted = get_omitted
         self.missed: set[str] = set()
-        self.lost: set[str] = set()
-        self.unlinked: dict[Any, str] = {}  # Many-to-many fields that lost rows, and their inputs.
+        self.refusal: ToolError | None = None
+        self.has_written = False
         self.added: set[Any] = set()  # Models.
-        self.deleted: set[Any] = set()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -74,6 +75,14 @@ class OverwriteGuard:
                 stack.enter_context(connection.execute_wrapper(self.execute))
             yield
 
+    def check(self) -> None:
+        """Raise if a write was refused, which the view may have swallowed."""
+        if self.refusal:
+            for connection in connections.all(initialized_only=True):
+                if connection.in_atomic_block:  # As in a test. No statement has failed in it.
+                    connection.set_rollback(False)
+            raise self.refusal
+
     def execute(self, execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
         write = isinstance(sql, str) and not many and WRITE.match(sql)
         alias = context["connection"].alias
@@ -81,15 +90,14 @@ class OverwriteGuard:
             return execute(sql, params, many, context)
         if write[1] == "UPDATE" and isinstance(params, Sequence):
             self.check_update(model, alias, sql[write.end() :], params)
-        result = execute(sql, params, many, context)
-        if write[1] == "INSERT INTO":
+        elif write[1] == "DELETE FROM" and model._meta.auto_created:
+            self.check_unlinking(model, alias, sql[write.end() :], params)
+        elif write[1] == "INSERT INTO":
             self.added.add(model)
-        elif write[1] == "DELETE FROM" and context["cursor"].rowcount:
-            self.note_deleted(model)
-        return result
+        self.has_written = True
+        return execute(sql, params, many, context)
 
     def check_update(self, model: Any, alias: str, sql: str, params: Sequence[Any]) -> None:
-        """Raise before the statement runs, since not every call has a transaction to undo."""
         if not (omitted := self.get_omitted(self.missed)):
             return
         inputs = {
@@ -108,28 +116,27 @@ class OverwriteGuard:
         }
         rows = model._base_manager.using(alias).filter(*map(condition, where))
         if values and (fields := overwritten(rows, values)):
-            self.lost.update(inputs[field] for field in fields)
-            self.check()
+            self.refuse({inputs[field] for field in fields})
 
-    def note_deleted(self, model: Any) -> None:
-        self.deleted.add(model)
-        if owner := model._meta.auto_created:
-            omitted = self.get_omitted(self.missed)
-            for field in owner._meta.local_many_to_many:
-                if field.remote_field.through is model and field.name in omitted:
-                    self.unlinked[field] = omitted[field.name]
+    def check_unlinking(self, through: Any, alias: str, sql: str, params: Sequence[Any]) -> None:
+        omitted, links = (
+            self.get_omitted(self.missed),
+            through._meta.auto_created._meta.many_to_many,
+        )
+        names = {omitted.get(each.name) for each in links if each.remote_field.through is through}
+        if (lost := set(filter(None, names))) and not CASCADE.fullmatch(sql):
+            where = map(condition, split_update(sql, params)[1])
+            if through._base_manager.using(alias).filter(*where).exists():
+                self.refuse(lost)
 
-    def check(self) -> None:
-        """Raise if anything was or would have been lost. The view may have swallowed the error."""
-        lost = self.lost | {
-            name
-            for field, name in self.unlinked.items()
-            if self.deleted.isdisjoint([field.model, field.related_model])
-        }
-        if lost:
-            hint = ["Give this too. Unless the view adds to it, its present value keeps it."]
-            message = "The view would overwrite what was left out."
-            raise ToolError(message, fields=dict.fromkeys(sorted(lost), hint))
+    def refuse(self, names: set[str]) -> None:
+        """Raise before the statement runs, since a view may have no transaction to undo it."""
+        hint = ["Give this too. Unless the view adds to it, its present value keeps it."]
+        message = "The view would overwrite what was left out, so it was stopped."
+        if self.has_written:
+            message += " What it had saved by then may stand."
+        self.refusal = ToolError(message, fields=dict.fromkeys(sorted(names), hint))
+        raise self.refusal
 
 
 @cache

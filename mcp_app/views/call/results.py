@@ -9,16 +9,16 @@ from typing import Any
 import msgspec
 from asgiref.sync import async_to_sync
 from django.contrib.messages import ERROR, get_messages
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest
 from django.utils.html import strip_tags
 from django.utils.http import parse_header_parameters
 
 from mcp_app.conf import conf
 from mcp_app.core.content import TEXT_TYPES, File, Result, text_block
-from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
-from mcp_app.views.markdown import to_markdown
+from mcp_app.views.call.request import ViewRequest
+from mcp_app.views.html.markdown import to_markdown
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 SENDFILE_HEADERS = ("X-Accel-Redirect", "X-Sendfile")
@@ -30,8 +30,9 @@ decode_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 class Content:
     """A response's body, read no further than the limit on results."""
 
-    def __init__(self, response: Any, call: Call):
-        self.response, self.call = response, call
+    def __init__(self, request: ViewRequest):
+        self.response = response = request.response
+        self.call = request.call
         self.mime_type: str = response.get("Content-Type", "").partition(";")[0].strip().lower()
         self.buffer = bytearray()
         if not response.streaming:
@@ -112,20 +113,20 @@ def text_of(message: Any) -> str:
     return " ".join(strip_tags(message).split()) if hasattr(message, "__html__") else str(message)
 
 
-def to_result(request: HttpRequest, response: HttpResponseBase, call: Call) -> Result:
-    messages = messages_of(request)
+def to_result(request: ViewRequest) -> Result:
+    response, messages = request.response, messages_of(request)
     report: dict[str, Any] = {"messages": messages}
     if has_error(request):
         report["warning"] = "Some or all of this was not done. Read the messages."
     if 300 <= response.status_code < 400:
         # It is not followed, since the target is a view that nobody declared.
         return Result.from_data({"redirect": response.get("Location")} | report)
-    content = Content(response, call)
+    content = Content(request)
     if not content.buffer:
         if any(header in response for header in SENDFILE_HEADERS):
             raise ToolError("This file is sent by the web server, so a tool cannot return it.")
         return Result.from_data({"status": response.status_code} | report)
-    result = content_result(content, call.component.name)
+    result = content_result(content, request.call.component.name)
     if messages:
         text = result.text
         unseen = [message for message in messages if message["text"] not in text]

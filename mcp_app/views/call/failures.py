@@ -14,17 +14,15 @@ from django.core.exceptions import (
     TooManyFieldsSent,
     TooManyFilesSent,
 )
-from django.http import HttpResponseBase
 from django.shortcuts import resolve_url
 from django.urls import NoReverseMatch, Resolver404, resolve
 from django.utils.datastructures import MultiValueDictKeyError
 
-from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
 from mcp_app.inputs import codec
 from mcp_app.runtime.host import status_for
-from mcp_app.views.requests import ViewRequest
-from mcp_app.views.responses import Content, has_error, messages_of
+from mcp_app.views.call.request import ViewRequest
+from mcp_app.views.call.results import Content, has_error, messages_of
 
 MAX_DETAIL = 2000
 MAX_MESSAGES = 100
@@ -46,22 +44,30 @@ def check_exception(request: ViewRequest) -> None:
     raise error_for(status, request) from None
 
 
-def check_serializer(response: HttpResponseBase) -> None:
-    """Raise if a REST framework view answers with a serializer's errors, whatever its status."""
-    serializer = getattr(getattr(response, "data", None), "serializer", None)
-    if errors := getattr(serializer, "_errors", None):
-        fields = by_field(errors)
-        raise ToolError(" ".join(["The data is not valid.", *fields.pop("", [])]), fields=fields)
+def check_response(request: ViewRequest, *, has_acted: bool) -> None:
+    """Raise if the response says no. ``has_acted`` is whether the view accepted a form."""
+    status = request.response.status_code
+    if status >= 400:
+        raise error_in(request)
+    if status >= 300:
+        check_redirect(request, has_acted=has_acted)
+    # With good news beside an error, part of the view's work stands.
+    levels = {message.level for message in messages.get_messages(request)}
+    has_failed = has_error(request) and levels.isdisjoint([messages.INFO, messages.SUCCESS])
+    if has_failed and (status >= 300 or request.method != "GET"):
+        raise ToolError(with_messages("The view reported an error:", request))
 
 
-def check_status(request: ViewRequest, response: HttpResponseBase, call: Call) -> None:
-    status = response.status_code
-    if status < 400:
-        return
+def with_messages(text: str, request: ViewRequest) -> str:
+    return f"{text} {' '.join(each['text'] for each in messages_of(request))[:MAX_DETAIL]}".strip()
+
+
+def error_in(request: ViewRequest) -> ToolError:
+    response, status = request.response, request.response.status_code
     # With DEBUG on, these bodies hold URL patterns, tracebacks and exception text.
     if status == 404 or status >= 500:
-        raise error_for(status, request)
-    content = Content(response, call)
+        return error_for(status, request)
+    content = Content(request)
     detail = ""
     fields: dict[str, list[str]] = {}
     if content.is_json:
@@ -76,7 +82,7 @@ def check_status(request: ViewRequest, response: HttpResponseBase, call: Call) -
         detail = content.text or ""
     if "Retry-After" in response:
         detail += f" Retry after {response['Retry-After']} seconds."
-    raise error_for(status, request, detail.strip()[:MAX_DETAIL], fields)
+    return error_for(status, request, detail.strip()[:MAX_DETAIL], fields)
 
 
 def error_for(
@@ -93,8 +99,7 @@ def error_for(
         text = f"The view does not accept {request.method}"
     elif status >= 500:
         return ToolError(f"The view failed on the server (HTTP {status}).")
-    notes = [message["text"] for message in messages_of(request)]
-    return kind(" ".join(filter(None, [f"{text} (HTTP {status}).", detail, *notes])), fields=fields)
+    return kind(with_messages(f"{text} (HTTP {status}). {detail}".strip(), request), fields=fields)
 
 
 def by_field(errors: Any) -> dict[str, list[str]]:
@@ -125,28 +130,19 @@ def flatten(errors: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]
             yield ".".join(path), str(errors)
 
 
-def check_messages(request: ViewRequest) -> None:
-    """Raise if the view reported an error and no good news. With both, part of its work stands."""
-    levels = {message.level for message in messages.get_messages(request)}
-    if has_error(request) and levels.isdisjoint([messages.INFO, messages.SUCCESS]):
-        notes = " ".join(message["text"] for message in messages_of(request))
-        raise ToolError(f"The view reported an error: {notes}"[:MAX_DETAIL])
-
-
-def check_redirect(request: ViewRequest, response: HttpResponseBase, *, accepted: bool) -> None:
+def check_redirect(request: ViewRequest, *, has_acted: bool) -> None:
     """Raise if a redirect is a guard's. A sign-up form may lead to the login page as well."""
-    target = urlsplit(urljoin(request.path, response.get("Location", "")))
+    target = urlsplit(urljoin(request.path, request.response.get("Location", "")))
     returns_here = any(
         "/" in value and unquote(urlsplit(value).path) == request.path
         for _, value in parse_qsl(target.query)
     )
     path = unquote(target.path)
-    if path == request.path or (accepted and not returns_here):
+    if path == request.path or (has_acted and not returns_here):
         return
-    if (returns_here and not accepted) or is_login(path, request):
-        notes = [message["text"] for message in messages_of(request)]
+    if (returns_here and not has_acted) or is_login(path, request):
         text = "You do not have permission to do this: the view redirected to a login page."
-        raise Forbidden(" ".join([text, *notes]))
+        raise Forbidden(with_messages(text, request))
 
 
 def is_login(path: str, request: ViewRequest) -> bool:

@@ -1,10 +1,12 @@
-"""Django Ninja's operations. Imported only once a project turns out to have one."""
+"""Django Ninja's operations."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from django.core import checks
+from ninja.operation import PathView
 from ninja.schema import NinjaGenerateJsonSchema
 from ninja.security.apikey import APIKeyHeader
 from ninja.security.http import HttpAuthBase
@@ -13,33 +15,48 @@ from mcp_app.inputs import codec
 from mcp_app.inputs.form_schemas import FILE_SCHEMA
 from mcp_app.inputs.schema import Schema, alternatives, plain_schema
 from mcp_app.views import wrappers
+from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
 from mcp_app.views.arguments import Argument, FileArgument
-from mcp_app.views.bodies import Body, form_body, json_body
-from mcp_app.views.endpoints import METHODS, Endpoint
+from mcp_app.views.call.bodies import Body, form_body, json_body
+from mcp_app.views.call.visit import Visit
 from mcp_app.views.routes import Route, all_routes
 
-if TYPE_CHECKING:
-    from mcp_app.views.visits import Visit
+
+def operations_of(view: Any) -> list[Any] | None:
+    """Return all the operations on the path that a view serves."""
+    owners = [getattr(view, "__self__", None), *wrappers.held_by(view).values()]
+    return next((each.operations for each in owners if issubclass(type(each), PathView)), None)
 
 
-class NinjaEndpoint(Endpoint):
+def siblings_of(route: Route) -> list[tuple[Route, Any]]:
     """Ninja adds a route for each operation on a path, and the first of them serves them all."""
+    shared = operations_of(route.view)
+    neighbours = (each for each in all_routes() if each.includes == route.includes)
+    routes = [each for each in neighbours if operations_of(each.view) is shared]
+    return list(zip(routes, shared or (), strict=False))
 
-    @cached_property
-    def siblings(self) -> list[Route]:
-        shared, route = wrappers.ninja_operations(self.view), self.routes[0]
-        neighbours = (each for each in all_routes() if each.includes == route.includes)
-        return [each for each in neighbours if wrappers.ninja_operations(each.view) is shared]
+
+class NinjaAdapter(Adapter):
+    @classmethod
+    def recognizes(cls, view: Any) -> bool:
+        return bool(operations_of(view))
+
+    @classmethod
+    def layers_at(cls, route: Route) -> list[Any]:
+        return wrappers.layers(dict(siblings_of(route))[route].view_func)
+
+    @classmethod
+    def narrow(cls, routes: list[Route]) -> list[Route]:
+        return [route for route in routes if route.regex == routes[-1].regex]
 
     @cached_property
     def targets(self) -> list[Route]:
-        return self.siblings[:1]
+        return [siblings_of(self.routes[0])[0][0]]
 
     @cached_property
     def operations(self) -> list[Any]:
-        """The operations that go by this endpoint's name."""
-        pairs = zip(self.siblings, wrappers.ninja_operations(self.view), strict=False)
-        return [operation for route, operation in pairs if route in self.routes]
+        """The operations that go by this tool's name."""
+        return [each for route, each in siblings_of(self.routes[0]) if route in self.routes]
 
     @cached_property
     def methods(self) -> list[str]:
@@ -47,7 +64,7 @@ class NinjaEndpoint(Endpoint):
 
     @property
     def can_get(self) -> bool:
-        return any("GET" in each.methods for each in wrappers.ninja_operations(self.view))
+        return any("GET" in each.methods for each in operations_of(self.view) or ())
 
     @cached_property
     def operation(self) -> Any:
@@ -55,7 +72,7 @@ class NinjaEndpoint(Endpoint):
         return next(matching, self.operations[0])
 
     @cached_property
-    def source(self) -> Any:
+    def definition(self) -> Any:
         return self.operation.view_func
 
     @property
@@ -74,10 +91,6 @@ class NinjaEndpoint(Endpoint):
     @property
     def is_json(self) -> bool:
         return not self.models.keys() & {"form", "file"}
-
-    @property
-    def is_partial(self) -> bool:
-        return self.options.get("partial", self.method == "PUT" and self.can_get)
 
     @cached_property
     def body(self) -> tuple[Schema, str | None]:
@@ -115,13 +128,13 @@ class NinjaEndpoint(Endpoint):
         if source in self.models:
             yield from properties(schema_of(self.models[source]), flatten=source != "file")
 
-    def fill_in(self, visit: "Visit") -> None:
+    def prepare(self, visit: Visit) -> None:
         if "body" not in self.models or self.body[1] is not None:
             return
         fields = self.body[0]["properties"]
         omitted = [name for name in fields if name not in visit.submission.body]
         if self.method == "PUT":
-            visit.fill_in_from_record(omitted)
+            visit.fill_in_from_record(omitted, can_get=self.can_get)
             omitted = [name for name in omitted if is_text(fields[name])]
         visit.unsure.update(omitted)
 
@@ -134,12 +147,11 @@ class NinjaEndpoint(Endpoint):
         encoded = {name: codec.encode(body[name]).decode() for name in body if parts.get(name)}
         return form_body(body | encoded)
 
-    @property
-    def needs_credential(self) -> bool:
+    def check(self) -> Iterator[checks.CheckMessage]:
         callbacks = self.operation.auth_callbacks
-        return bool(callbacks) and all(
-            isinstance(c, HttpAuthBase | APIKeyHeader) for c in callbacks
-        )
+        by_header = [isinstance(each, HttpAuthBase | APIKeyHeader) for each in callbacks]
+        if by_header and all(by_header) and "headers" not in self.options:
+            yield credential_warning("add django_auth to the operation's auth.")
 
 
 def is_text(schema: Schema) -> bool:

@@ -1,49 +1,70 @@
-"""Django REST framework's views. Imported only once a project turns out to have one."""
+"""Django REST framework's views."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
+from django.core import checks
 from django.http import HttpRequest, QueryDict
 from rest_framework import serializers
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.request import Request
-from rest_framework.settings import api_settings
+from rest_framework.views import APIView
+from rest_framework.viewsets import ViewSetMixin
 
+from mcp_app.exceptions import ToolError
 from mcp_app.functions.hints import is_a
 from mcp_app.inputs import codec
 from mcp_app.inputs.form_schemas import described, no_queries
 from mcp_app.inputs.schema import invalid_arguments
-from mcp_app.views import sources, wrappers
-from mcp_app.views.arguments import Argument, ChoiceArgument, FileArgument
-from mcp_app.views.bodies import Body, form_body, has_files, json_body
-from mcp_app.views.endpoints import METHODS, Endpoint
-from mcp_app.views.filters import filter_arguments
-from mcp_app.views.serializers import as_declared, default_of, field_schema, writable
-
-if TYPE_CHECKING:
-    from mcp_app.views.visits import Visit
-
-# Their authentication classes ask only who the user is, which a call has settled.
-SIGN_IN_PACKAGES = (
-    "builtins",
-    "knox",
-    "oauth2_provider",
-    "rest_framework",
-    "rest_framework_simplejwt",
+from mcp_app.inputs.secrets import is_secret_name
+from mcp_app.views import wrappers
+from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
+from mcp_app.views.adapters.filters import filter_arguments
+from mcp_app.views.adapters.serializers import (
+    as_declared,
+    default_of,
+    field_schema,
+    keys_read_by,
+    writable,
 )
+from mcp_app.views.arguments import Argument, ChoiceArgument, FileArgument
+from mcp_app.views.call.bodies import Body, form_body, has_files, json_body
+from mcp_app.views.call.failures import by_field
+from mcp_app.views.call.request import ViewRequest
+from mcp_app.views.call.visit import Visit
+from mcp_app.views.source import Source, is_framework
+
+# These ask only who the user is, which a call has settled.
+SIGN_INS = {
+    "knox.auth.TokenAuthentication",
+    "oauth2_provider.contrib.rest_framework.authentication.OAuth2Authentication",
+    "rest_framework.authentication.BasicAuthentication",
+    "rest_framework.authentication.RemoteUserAuthentication",
+    "rest_framework.authentication.SessionAuthentication",
+    "rest_framework.authentication.TokenAuthentication",
+    "rest_framework_simplejwt.authentication.JWTAuthentication",
+}
 
 
-class RestEndpoint(Endpoint):
+class RestAdapter(Adapter):
+    @classmethod
+    def recognizes(cls, view: Any) -> bool:
+        return any(is_a(layer, APIView) for layer in wrappers.layers(view))
+
+    @classmethod
+    def is_view_set(cls, target: Any) -> bool:
+        return is_a(target, ViewSetMixin)
+
     @cached_property
     def actions(self) -> Mapping[str, str]:
         """A view set's actions by method; empty for other views."""
-        closures = map(wrappers.closure, wrappers.layers(self.view))
-        return next((each["actions"] for each in closures if "actions" in each), {})
+        made = filter(wrappers.class_of, wrappers.layers(self.view))
+        return getattr(next(made), "actions", {})
 
     @cached_property
     def methods(self) -> list[str]:
@@ -58,7 +79,7 @@ class RestEndpoint(Endpoint):
 
     @property
     def handler(self) -> Any:
-        return self.source if self.is_function else getattr(self.instance, self.action)
+        return self.definition if self.is_function else getattr(self.instance, self.action)
 
     @property
     def only_adds(self) -> bool:
@@ -70,27 +91,28 @@ class RestEndpoint(Endpoint):
         return type(self.instance).__qualname__ == "WrappedAPIView"
 
     @cached_property
-    def source(self) -> Any:
+    def definition(self) -> Any:
         if not self.is_function:
             return type(self.instance)
-        return wrappers.innermost(vars(type(self.instance))[self.methods[0].lower()])
+        return wrappers.innermost(getattr(type(self.instance), self.methods[0].lower()))
 
     @cached_property
-    def code(self) -> str:
-        return sources.text_of(self.handler)
+    def source(self) -> Source:
+        return Source(self.handler)
 
     @cached_property
-    def takes_caller_on_trust(self) -> bool:
-        """Any other way to authenticate may be the view's guard, such as a partner's signature."""
-        view = self.instance
-        is_fixed = sources.is_framework(view.get_authenticators)
-        return is_fixed and any(map(is_sign_in, view.authentication_classes))
+    def trusts_caller(self) -> bool:
+        """Any other class may be the view's guard, such as one for a partner's signature."""
+        classes = self.instance.authentication_classes
+        is_fixed = is_framework(self.instance.get_authenticators)
+        is_stock = is_fixed and bool(classes) and all(map(is_sign_in, classes))
+        return self.options.get("skip_authentication", is_stock)
 
-    @property
-    def needs_credential(self) -> bool:
+    def check(self) -> Iterator[checks.CheckMessage]:
         classes = self.instance.authentication_classes
         has_session = any(is_a(each, SessionAuthentication) for each in classes)
-        return bool(classes) and not (has_session or self.takes_caller_on_trust)
+        if classes and not (has_session or self.trusts_caller or "headers" in self.options):
+            yield credential_warning("if it only asks who the user is, skip_authentication=True.")
 
     @property
     def is_json(self) -> bool:
@@ -111,26 +133,32 @@ class RestEndpoint(Endpoint):
         view = self.instance
         view.request = Request(HttpRequest())
         view.request.method, view.request.user = self.method, AnonymousUser()
-        vars(view).update(action=self.action, args=(), kwargs={}, format_kwarg=None)
+        view.action, view.args, view.kwargs, view.format_kwarg = self.action, (), {}, None
         # The project's code may need a real request or the database, which a schema lacks.
         for make in self.serializer_makers():
             with suppress(Exception), no_queries():
                 return writable(make())
         return {}
 
+    @cached_property
+    def companions(self) -> list[str]:
+        """The keys that fields read beside their own, as an amount does its currency."""
+        keys = {key for field in self.fields.values() for key in keys_read_by(field)}
+        return sorted(keys - self.fields.keys())
+
     def serializer_makers(self) -> Iterator[Callable[[], Any]]:
         """Yield ways to get the serializer, from the most faithful to the least demanding."""
         view = self.instance
-        named = sources.classes_in(self.handler, serializers.Serializer)
+        named = self.source.classes(serializers.Serializer)
         # A handler reads its input before it writes its output, so the first one named is ours.
         candidates = {"get_serializer", "serializer_class", *(each.__name__ for each in named)}
-        first = next((name for name in sources.names_in(self.handler) if name in candidates), "")
+        first = next((name for name in self.source.names if name in candidates), "")
         uses_own = first in ("get_serializer", "serializer_class")
         if named and not uses_own:
             yield named[0]
             yield partial(as_declared, named[0])
-        is_extra_action = hasattr(self.handler, "mapping")
-        if uses_own or not is_extra_action or "serializer_class" in vars(view):
+        extra_action = getattr(self.handler, "kwargs", None)
+        if uses_own or extra_action is None or "serializer_class" in extra_action:
             yield lambda: view.get_serializer()
             yield lambda: as_declared(view.get_serializer_class())
             yield lambda: as_declared(view.serializer_class)
@@ -152,11 +180,13 @@ class RestEndpoint(Endpoint):
                 kind = partial(ChoiceArgument, choices=field.choices)
             required = field.required and not self.is_partial
             yield kind(name=name, place="body", schema=schema, required=required)
+        for name in self.companions:
+            yield Argument(name=name, place="body", schema={"type": "string"})
         if self.method == "GET":
             yield from self.get_list_arguments()
 
     def get_list_arguments(self) -> Iterator[Argument]:
-        view, names = self.instance, sources.names_in(self.handler)
+        view, names = self.instance, self.source.names
         is_list = self.action == "list" or "list" in names
         helpers = []
         if is_list or "filter_queryset" in names:
@@ -180,8 +210,11 @@ class RestEndpoint(Endpoint):
         options = getattr(getattr(self.instance, "serializer_class", None), "Meta", None)
         return super().model or getattr(options, "model", None)
 
-    def fill_in(self, visit: "Visit") -> None:
+    def prepare(self, visit: Visit) -> None:
         """Supply what REST framework would otherwise demand, reset or read as unticked."""
+        visit.is_trusted = self.trusts_caller and (
+            "skip_authentication" in self.options or not any(map(is_secret_name, visit.headers))
+        )
         body = visit.submission.body
         is_html = not self.is_json or has_files(body)
         omitted = {
@@ -191,10 +224,17 @@ class RestEndpoint(Endpoint):
         }
         if self.method == "PUT":
             lost = [name for name, field in omitted.items() if is_lost(field, is_html=is_html)]
-            visit.fill_in_from_record(lost)
-            visit.unsure |= {n for n in lost if isinstance(omitted[n], serializers.CharField)}
+            # REST framework keeps the others by itself. A project's own code may not.
+            savers = [self.handler, *(field.parent.update for field in omitted.values())]
+            wanted = [] if all(map(is_framework, savers)) else [*omitted, *self.source.body_keys]
+            needed = [*lost, *self.companions]
+            visit.fill_in_from_record(needed, wanted, can_get=self.can_get)
+            texts = (name for name in omitted if isinstance(omitted[name], serializers.CharField))
+            visit.unsure |= {name for name in texts if name in visit.submission.body}
+            visit.unsure |= set(wanted) - visit.submission.body.keys()
             return
-        if self.method == "PATCH" and sources.is_framework(self.handler):
+        visit.unsure.update(name for name in self.companions if name not in body)
+        if self.method == "PATCH" and is_framework(self.handler):
             return  # REST framework's own partial update applies no defaults.
         for name, field in omitted.items():
             if field.default is not serializers.empty:
@@ -215,16 +255,35 @@ class RestEndpoint(Endpoint):
             inputs |= {name: codec.encode(value).decode()} if is_json else html_inputs(name, value)
         return form_body(inputs, multipart=self.can_parse("multipart"))
 
+    def check_answer(self, visit: Visit, request: ViewRequest) -> None:
+        """A view may answer with a serializer's errors and status 200."""
+        super().check_answer(visit, request)
+        serializer = getattr(getattr(request.response, "data", None), "serializer", None)
+        if not hasattr(serializer, "initial_data"):
+            return
+        if not serializer.is_valid():
+            fields = by_field(serializer.errors)
+            raise ToolError(
+                " ".join(["The data is not valid.", *fields.pop("", [])]), fields=fields
+            )
+        given = {each.name for each in visit.submission.given.values() if each.place == "body"}
+        is_own = any(type(field.parent) is type(serializer) for field in self.fields.values())
+        if is_own and (ignored := (given & self.fields.keys()) - writable(serializer).keys()):
+            errors = {name: ["This is read-only here."] for name in sorted(ignored)}
+            raise ToolError("The view ran without some of these fields.", fields=errors)
+
 
 def is_sign_in(authentication: Any) -> bool:
-    """Whether a class is the project's usual way to sign in, or a well-known one as it came."""
-    if authentication in api_settings.DEFAULT_AUTHENTICATION_CLASSES:
-        return True
-    return inspect.isclass(authentication) and all(
-        base.__module__.partition(".")[0] in SIGN_IN_PACKAGES
-        for base in authentication.__mro__
-        if any(map(callable, vars(base).values()))
-    )
+    """Whether a class is a well-known one as it came, or differs only in its header's wording."""
+    for base in getattr(authentication, "__mro__", ()):
+        if f"{base.__module__}.{base.__qualname__}" in SIGN_INS:
+            return True
+        own = {
+            name for name, value in vars(base).items() if inspect.isroutine(value) or name[0] != "_"
+        }
+        if own - {"keyword", "www_authenticate_realm"}:
+            break
+    return False
 
 
 def is_lost(field: Any, *, is_html: bool) -> bool:

@@ -1,5 +1,6 @@
 """Django REST framework's serializers as JSON schemas."""
 
+from contextlib import suppress
 from typing import Any
 
 from rest_framework import ISO_8601, serializers
@@ -43,6 +44,20 @@ def writable(serializer: Any) -> dict[str, Any]:
         for name, field in serializer.fields.items()
         if not field.read_only and not isinstance(field, serializers.HiddenField)
     }
+
+
+def keys_read_by(field: Any) -> set[str]:
+    """Return the keys that a field looks for in its serializer's input."""
+    keys = set()
+
+    class Probe(dict[str, Any]):
+        def get(self, key: str, default: Any = None) -> Any:
+            keys.add(key)
+            return super().get(key, default)
+
+    with suppress(Exception):  # The project's code may expect a real input.
+        field.get_value(Probe({field.field_name: "1"}))
+    return keys
 
 
 def field_schema(name: str, field: Any, depth: int = 0) -> Schema:

@@ -3,12 +3,10 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlencode
 
-from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.core.handlers.wsgi import WSGIRequest
-from django.http import HttpResponseBase
 from django.http.request import HttpHeaders
 from django.urls import (
     ResolverMatch,
@@ -17,13 +15,15 @@ from django.urls import (
     set_script_prefix,
     set_urlconf,
 )
-from django.utils.crypto import salted_hmac
 from django.utils.encoding import escape_uri_path
 
+from mcp_app.core.context import Call
 from mcp_app.runtime import host
-from mcp_app.runtime.request import MCPRequest, Messages
-from mcp_app.views import omissions
-from mcp_app.views.bodies import Body, pairs
+from mcp_app.runtime.guards import guards, unguarded
+from mcp_app.runtime.request import Messages
+from mcp_app.runtime.sessions import Session
+from mcp_app.views.call.bodies import Body, pairs
+from mcp_app.views.call.overwrites import notice_lookups
 
 ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
 # These are about the MCP exchange, or would change what the view is asked for.
@@ -43,25 +43,10 @@ DROPPED_HEADERS = (
 )
 
 
-def stand_in_credentials(origin: MCPRequest) -> dict[str, str]:
-    """Return headers that tell callers apart and prove nothing.
-
-    A view never sees the caller's token. With no header in its place, a cache that varies on
-    Cookie or Authorization would give one caller's page to the next.
-    """
-    caller = origin.caller
-    if not caller.id:
-        return {}
-    if stand_in_credentials not in caller.memo:
-        digest = salted_hmac(__name__, caller.id, algorithm="sha256").hexdigest()[:32]
-        headers = {"HTTP_COOKIE": f"mcp_caller={digest}", "HTTP_AUTHORIZATION": f"MCP {digest}"}
-        caller.memo[stand_in_credentials] = headers
-    return dict(caller.memo[stand_in_credentials])
-
-
 class ViewRequest(WSGIRequest):
     """What a browser would have sent, had the caller been signed in with it."""
 
+    response: Any
     exception: Exception | None = None
     is_trusted = False  # Whether the caller's sign-in will do for a REST framework view's.
     # No cookie carries authority here, so there is nothing to forge.
@@ -69,7 +54,8 @@ class ViewRequest(WSGIRequest):
 
     def __init__(
         self,
-        origin: MCPRequest,
+        call: Call,
+        session: Session,
         method: str,
         path: str,
         match: ResolverMatch,
@@ -77,8 +63,13 @@ class ViewRequest(WSGIRequest):
         body: Body,
         headers: Mapping[str, str],
     ):
+        origin = call.request
         environ = {k: v for k, v in origin.META.items() if not k.startswith(DROPPED_HEADERS)}
-        environ |= stand_in_credentials(origin)
+        if origin.caller.id:
+            # A view never sees the caller's token. With no header in its place, a cache that
+            # varies on Cookie or Authorization would give one caller's page to the next.
+            key = session.session_key
+            environ |= {"HTTP_COOKIE": f"mcp_caller={key}", "HTTP_AUTHORIZATION": f"MCP {key}"}
         environ |= {"HTTP_ACCEPT": ACCEPT} | HttpHeaders.to_wsgi_names(headers)
         environ |= {
             "REQUEST_METHOD": method,
@@ -93,9 +84,9 @@ class ViewRequest(WSGIRequest):
         super().__init__(environ)
         if method != "GET":  # Views send the browser back to the page that it came from.
             self.META["HTTP_REFERER"] = self.build_absolute_uri(escape_uri_path(self.path))
-        self.mcp_request = origin
+        self.call, self.mcp_request = call, origin
         self.resolver_match = match
-        self.session = SessionStore()
+        self.session = session
         self._messages = Messages(self)
 
     def authenticate(self) -> None:
@@ -111,10 +102,10 @@ class ViewRequest(WSGIRequest):
 
     def _load_post_and_files(self) -> None:
         super()._load_post_and_files()
-        omissions.notice_lookups(self.POST, self.FILES)
+        notice_lookups(self.POST, self.FILES)
 
     @contextmanager
-    def exchange(self) -> Iterator[HttpResponseBase]:
+    def exchange(self) -> Iterator[Self]:
         """Get the response, and release what it and the request hold once it has been read."""
         with ExitStack() as stack:
             if (prefix := get_script_prefix()).rstrip("/") != self.META["SCRIPT_NAME"]:
@@ -124,8 +115,11 @@ class ViewRequest(WSGIRequest):
                 stack.callback(set_urlconf, get_urlconf())
                 set_urlconf(urlconf)
             stack.callback(self.close)
-            response: Any = host.get_handler().respond(self)
+            # The call's guard is for the view. Middleware keeps its books, as in any request.
+            self.around_view = guards.get()[-1]
+            with unguarded():
+                self.response = host.get_handler().respond(self)
             # response.close() would also send request_finished, and so end the transaction.
-            for close in response._resource_closers:
+            for close in self.response._resource_closers:
                 stack.callback(close)
-            yield response
+            yield self

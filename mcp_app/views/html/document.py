@@ -1,4 +1,4 @@
-"""The part of a page that its reader came for."""
+"""Parsing a page, and finding the part that its reader came for."""
 
 import re
 
@@ -32,10 +32,8 @@ TABLE_PART = re.compile(r"(\s|<!--.*?-->)*+<(thead|tbody|tr|th|td)\b", re.IGNORE
 
 def main_content(html: str) -> LexborNode | None:
     """Return the page's main element, or else its body without the frame, less all unseen."""
-    if html.count("<") > MAX_DEPTH:
-        check_depth(html)
     # A view may answer a script with bare rows, whose tags a parser would drop.
-    body = LexborHTMLParser(f"<table>{html}" if TABLE_PART.match(html) else html).body
+    body = parse(f"<table>{html}" if TABLE_PART.match(html) else html).body
     if body is None:
         return None
     remove(body.css(UNSEEN))
@@ -50,10 +48,10 @@ def main_content(html: str) -> LexborNode | None:
     return main
 
 
-def check_depth(html: str) -> None:
-    """HTML's parsing rules search all the open elements at each tag, which is quadratic."""
+def parse(html: str) -> LexborHTMLParser:
+    # HTML's parsing rules search all the open elements at each tag, which is quadratic.
     depth, before = 0, dict[str, int]()
-    for is_end, item in NESTING.findall(html):
+    for is_end, item in NESTING.findall(html) if html.count("<") > MAX_DEPTH else ():
         if not item:
             depth += -1 if is_end else 1
         elif not is_end:
@@ -62,6 +60,11 @@ def check_depth(html: str) -> None:
             depth = min(depth, before.get(item, depth))
         if depth > MAX_DEPTH:
             raise ToolError(f"The page nests over {MAX_DEPTH} elements. Ask for less at once.")
+    return LexborHTMLParser(html)
+
+
+def attribute(node: LexborNode, name: str) -> str:
+    return node.attrs.get(name) or ""
 
 
 def remove(nodes: list[LexborNode]) -> None:

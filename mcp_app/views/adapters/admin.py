@@ -1,0 +1,184 @@
+"""A ``ModelAdmin`` action: the POST that the change list's "Go" button sends."""
+
+import copy
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, Self
+from urllib.parse import parse_qs, urljoin, urlsplit
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call
+from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
+from mcp_app.inputs.form_schemas import fields_of, key_schema
+from mcp_app.runtime.request import MCPRequest
+from mcp_app.views.adapters.base import Adapter
+from mcp_app.views.arguments import Argument, Submission, field_arguments
+from mcp_app.views.call.request import ViewRequest
+from mcp_app.views.call.results import Content
+from mcp_app.views.call.visit import Visit
+from mcp_app.views.options import DeclarationError, RequestOptions
+from mcp_app.views.routes import routes_named
+
+SELECTION = "_selected_action"
+MAX_SELECTION = 900  # Under Django's default limit on the fields in a request.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionArgument(Argument):
+    key: Any  # The model's primary key.
+
+    def inputs(self, value: Any) -> dict[str, Any]:
+        values = value if isinstance(value, list) else [value]
+        if not 0 < len(values) <= MAX_SELECTION:
+            raise ValueError(f"Give a list of 1 to {MAX_SELECTION} primary keys.")
+        try:
+            keys = [self.key.to_python(str(each)) for each in values]
+            for key in keys:
+                if isinstance(key, int):  # SQLite raises for one past its range.
+                    self.key.run_validators(key)
+        except ValidationError as error:
+            raise ValueError(" ".join(error.messages)) from None
+        return {SELECTION: keys}
+
+
+class Redirected(Exception):
+    """The change list wants this query, as one does that starts out with a filter."""
+
+
+@dataclass(frozen=True)
+class ActionAdapter(Adapter):
+    model_admin: Any
+    action: str
+
+    @classmethod
+    def find(cls, model: Any, action: str, site: Any, options: RequestOptions) -> Self:
+        if apps.is_installed("django.contrib.admin"):
+            from django.contrib import admin  # The admin is optional.
+
+            site = site or admin.site
+        if not (site and site.is_registered(model)):
+            hint = "Register it, or pass site= with the AdminSite that has it."
+            message = f"{model._meta.label} is not registered with the admin."
+            raise DeclarationError("E305", message, hint)
+        name = f"{site.name}:{model._meta.app_label}_{model._meta.model_name}_changelist"
+        if not (routes := routes_named(name)):
+            hint = 'Add path("admin/", admin.site.urls) to the URLconf.'
+            raise DeclarationError("E305", "The model's admin site has no URLs.", hint)
+        data = {**options.get("data", {}), "action": action, "index": "0"}
+        if action == "delete_selected":
+            data["post"] = "yes"  # It asks "Are you sure?", as clients do for a destructive tool.
+        options = options | {"method": "POST", "json": False, "data": data}
+        return cls(routes[-1].view, routes[-1:], options, site.get_model_admin(model), action)
+
+    @cached_property
+    def definition(self) -> Any:
+        model_admin, name = self.model_admin, self.action
+        actions = dict(model_admin.admin_site.actions)
+        for action in model_admin.actions or ():
+            if callable(action):
+                actions[action.__name__] = action
+            else:
+                own = getattr(type(model_admin), action, None)
+                actions[action] = own or model_admin.admin_site.get_action(action)
+        if name in actions and model_admin.actions is not None:
+            return actions[name]
+        if hasattr(model_admin, name) and "get_actions" in vars(type(model_admin)):
+            return getattr(model_admin, name)
+        hint = f"Add it to the ModelAdmin's actions.{did_you_mean(name, actions)}"
+        raise DeclarationError("E305", f"{model_admin} has no action {name!r}.", hint)
+
+    @property
+    def docstring(self) -> str:
+        options, function = self.model_admin.opts, self.definition
+        names = {key: getattr(options, key) for key in ("verbose_name", "verbose_name_plural")}
+        label = getattr(function, "short_description", function.__name__.replace("_", " "))
+        is_stock = function.__module__.startswith("django.")
+        return (not is_stock and inspect.getdoc(function)) or str(label) % names
+
+    @cached_property
+    def query_params(self) -> set[str]:
+        return set()  # The change list would take them for filters.
+
+    def get_own_arguments(self) -> Iterator[Argument]:
+        model = self.model_admin.model
+        items = key_schema(model._default_manager)
+        schema = {"type": "array", "items": items, "minItems": 1, "maxItems": MAX_SELECTION}
+        key = model._meta.pk
+        yield SelectionArgument(name="pks", place="body", schema=schema, required=True, key=key)
+        fields = fields_of(self.model_admin.action_form)
+        extra = {name: fields[name] for name in fields if name not in ("action", "select_across")}
+        yield from field_arguments(extra, "body")
+
+    def refusal(self, request: MCPRequest) -> str | None:
+        model_admin = self.model_admin
+        if not model_admin.admin_site.has_permission(request):
+            return "may not use the admin" if request.user.is_staff else "is not staff"
+        if not model_admin.has_view_or_change_permission(request):
+            return f"may not view {model_admin.opts.verbose_name_plural} in the admin"
+        return None if self.action in model_admin.get_actions(request) else "may not use the action"
+
+    def run(self, call: Call, submission: Submission) -> Result:
+        if SELECTION not in submission.body:
+            raise ToolError(f"Give 'pks' as a list of 1 to {MAX_SELECTION} primary keys.")
+        try:
+            return super().run(call, submission)
+        except Redirected as redirect:
+            submission.query |= redirect.args[0]
+            return super().run(call, submission)
+
+    def prepare(self, visit: Visit) -> None:
+        visit.match.func = self.changelist_for(visit.submission.body[SELECTION])
+
+    def changelist_for(self, keys: list[Any]) -> Any:
+        """Return the change list's view, made to act on all of these rows or on none.
+
+        The admin skips a row that its list lacks, and reports success all the same.
+        """
+        model_admin = self.model_admin
+
+        def choose(*querysets: Any) -> Any:
+            for rows in querysets:
+                found = set(rows.filter(pk__in=keys).values_list("pk", flat=True))
+                if not (missing := [str(key) for key in keys if key not in found]):
+                    return rows
+            noun = model_admin.opts.verbose_name
+            raise NotFound(f"Nothing was done: found no {noun} for {quote(', '.join(missing))}.")
+
+        def response_action(request: Any, queryset: Any) -> Any:
+            request.reached_action = True
+            rows = choose(queryset, model_admin.get_queryset(request))
+            return model_admin.response_action(request, rows)
+
+        @wraps(self.view)
+        def view(request: Any, **kwargs: Any) -> Any:
+            if getattr(self.view, "__wrapped__", None) != model_admin.changelist_view:
+                # The URL has guards of its own, and only its own list is behind them.
+                choose(model_admin.get_changelist_instance(request).queryset)
+                request.reached_action = True
+                return self.view(request, **kwargs)
+            unfiltered = copy.copy(model_admin)
+            unfiltered.response_action = response_action
+            return model_admin.admin_site.admin_view(unfiltered.changelist_view)(request, **kwargs)
+
+        return view
+
+    def check_answer(self, visit: Visit, request: ViewRequest) -> None:
+        response, is_reached = request.response, hasattr(request, "reached_action")
+        target = urlsplit(urljoin(request.path, response.get("Location", "")))
+        if (
+            not (is_reached or visit.submission.query)
+            and target.path == request.path
+            and target.query
+        ):
+            raise Redirected(parse_qs(target.query, keep_blank_values=True))
+        super().check_answer(visit, request)
+        asks_again = SELECTION.encode() in getattr(response, "content", b"")
+        is_page = response.status_code == 200 and (asks_again or self.action == "delete_selected")
+        if is_page or not is_reached:
+            page = Content(request).as_markdown()[:2000] or response.get("Location")
+            raise ToolError(f"The action was not carried out. The admin says:\n\n{page}")

@@ -1,0 +1,150 @@
+"""One call of a view: the requests that a browser would make, and what is learnt from them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from django.urls import ResolverMatch
+
+from mcp_app.core.context import Call
+from mcp_app.exceptions import ToolError
+from mcp_app.inputs import codec
+from mcp_app.runtime import validation
+from mcp_app.runtime.sessions import Session
+from mcp_app.views.arguments import FieldArgument, Submission
+from mcp_app.views.call import failures
+from mcp_app.views.call.bodies import Body
+from mcp_app.views.call.forms import FormWatcher
+from mcp_app.views.call.overwrites import OverwriteGuard
+from mcp_app.views.call.request import ViewRequest
+from mcp_app.views.html.forms import BLANK_ROW, choose, forms_in
+from mcp_app.views.options import RequestOptions
+from mcp_app.views.routes import Route, locate
+
+Location = tuple[str, ResolverMatch]
+
+
+class Visit:
+    def __init__(
+        self,
+        call: Call,
+        view: Any,
+        routes: list[Route],
+        options: RequestOptions,
+        submission: Submission,
+        forms: FormWatcher,
+    ):
+        self.call, self.options, self.submission, self.forms = call, options, submission, forms
+        self.urlconf = getattr(call.request, "urlconf", None)
+        headers = options.get("headers", {})
+        self.headers = headers if isinstance(headers, Mapping) else headers(call.request)
+        values, name = submission.path, call.component.name
+        if routes:
+            self.path, self.match = locate(routes, values, self.urlconf)
+        else:  # Caches know a page by its path, so a view without one gets a path for each call.
+            parts = [call.request.path_info.rstrip("/"), name, quote(urlencode(values), "=&")]
+            self.path, self.match = "/".join(parts), ResolverMatch(view, (), values, name)
+        self.session = Session(call.request.caller.key)
+        self.is_trusted = False  # Whether the caller's sign-in will do for the view's own.
+        self.unsure: set[str] = set()  # Left out, and sent with what may not be the stored value.
+        self.saved_as: set[tuple[str, str]] = set()  # Keys, and the model fields they may be for.
+
+    def make_request(self, method: str, location: Location, body: Body) -> ViewRequest:
+        query = self.submission.query
+        request = ViewRequest(self.call, self.session, method, *location, query, body, self.headers)
+        request.is_trusted = self.is_trusted
+        return request
+
+    def fetch(self, location: Location | None = None) -> AbstractContextManager[ViewRequest]:
+        """GET a page, by default the view's own."""
+        return self.make_request("GET", location or (self.path, self.match), Body()).exchange()
+
+    @contextmanager
+    def send(self, method: str, body: Body) -> Iterator[ViewRequest]:
+        """Make the request that the call stands for, and raise if the view refused or failed."""
+        request = self.forms.request = self.make_request(method, (self.path, self.match), body)
+        guard = OverwriteGuard(self.get_omitted)
+
+        with ExitStack() as stack:
+            token = validation.listener.set(self.forms.before_clean)
+            stack.callback(validation.listener.reset, token)
+            if body.content_type and self.options.get("partial") is not False:
+                stack.enter_context(guard.watching())
+            stack.enter_context(request.exchange())
+            guard.check()
+            if self.forms.refusal:
+                raise self.forms.refusal
+            failures.check_exception(request)
+            status = request.response.status_code
+            if status < 400 or status in (400, 422):
+                self.forms.check(redirected=300 <= status < 400)
+            yield request
+
+    def get_omitted(self, missed: set[str]) -> dict[str, str]:
+        """Map the model fields that an omission may overwrite to the inputs that were left out."""
+        sent = self.submission.body.keys() - self.unsure
+        names = (missed - self.forms.seen - sent) | self.forms.unfilled | self.unsure
+        by_hand = {field: name for name, field in self.saved_as if name not in sent}
+        return by_hand | {name: name for name in names}
+
+    def fill_in_from_page(self, location: Location | None) -> None:
+        """Open the form's page, the view's own or that at ``location``, and fill the form in."""
+        submission, found = self.submission, []
+        with self.fetch(location) as request:
+            response = request.response
+            if response.status_code == 200 and not response.streaming:
+                html = response.content.decode(response.charset, "replace")
+                found = forms_in(html, request.path, request.META["SCRIPT_NAME"] + self.path)
+            if not found and (location or submission.inputs):
+                failures.check_exception(request)
+                failures.check_response(request, has_acted=False)
+                text = "The page with this form does not offer it to you. Check the arguments."
+                raise ToolError(failures.with_messages(text, request))
+        form = choose(found, submission.inputs | submission.body)
+        # A form's field has spelt its own value. Only the page knows how any other is sent.
+        plain = {each.name for each in submission.given.values() if type(each) is not FieldArgument}
+        shown = {
+            n: submission.body[n] for n in plain & form.visible.keys() & submission.body.keys()
+        }
+        given = form.read(submission.inputs) | submission.body | form.read(shown)
+        skipped = form.unknown - given.keys()
+        self.unsure |= skipped
+        self.forms.has_page = bool(form.visible)
+        untouched = form.untouched.items()
+        submission.body = {n: v for n, v in untouched if n not in skipped and BLANK_ROW not in n}
+        submission.body |= given
+
+    def fill_in_from_record(
+        self, needed: Iterable[str], wanted: Iterable[str] = (), *, can_get: bool
+    ) -> None:
+        """Complete a PUT, which replaces a whole record, with what a GET says the record holds."""
+        if self.options.get("partial") is False:
+            return
+        body, record, status = self.submission.body, {}, 405
+        if can_get:
+            with self.fetch() as request:
+                status = request.response.status_code
+                if status == 200 and "json" in request.response.get("Content-Type", ""):
+                    record = codec.decode(request.response.getvalue())
+        record = record if isinstance(record, dict) else {}
+        unknown = [name for name in needed if name not in record and name not in body]
+        if unknown and status != 404:
+            hint = ["Give this too, since its present value cannot be read."]
+            reason = "" if status in (200, 405) else f", and reading it gave HTTP {status}"
+            message = f"This replaces the whole record{reason}."
+            raise ToolError(message, fields=dict.fromkeys(unknown, hint))
+        for each in self.submission.given.values():
+            if each.place == "body" and each.name in record:
+                body[each.name] = completed(body[each.name], record[each.name], each.schema)
+        self.submission.body = {n: record[n] for n in [*needed, *wanted] if n in record} | body
+
+
+def completed(given: Any, stored: Any, schema: Mapping[str, Any]) -> Any:
+    """An object with known fields is a record too, and keeps those that were left out."""
+    if not (isinstance(given, dict) and isinstance(stored, dict)):
+        return given
+    options = schema.get("anyOf", [schema])
+    fields = {name: one for each in options for name, one in each.get("properties", {}).items()}
+    kept = {name: stored[name] for name in fields if name in stored}
+    return kept | {n: completed(v, stored.get(n), fields.get(n, {})) for n, v in given.items()}

@@ -1,0 +1,1 @@
+"""Reading a page: its text, its forms and their errors."""
