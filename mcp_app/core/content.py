@@ -13,6 +13,7 @@ from mcp_app.inputs import codec
 
 Block = dict[str, Any]
 
+APP_TYPE = "text/html;profile=mcp-app"
 TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from mcp_app.conf import VERSION
+from mcp_app.core.content import APP_TYPE
 from mcp_app.core.registry import Registry
 from mcp_app.protocol import skills, tasks
 from mcp_app.protocol.exchange import Exchange
 
-APPS, APP_TYPE = "io.modelcontextprotocol/ui", "text/html;profile=mcp-app"
+APPS = "io.modelcontextprotocol/ui"
 
 
 def offers(server: Registry, *kinds: str) -> bool:
