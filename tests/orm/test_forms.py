@@ -21,14 +21,14 @@ def apply_to_form(form_class, instance, values):
 
 
 def test_null_stays_null(db):
-    sample = m.Sample()
+    sample = m.Sample.objects.create()
     apply_to_form(SampleForm, sample, {m.Sample.slug.field: "a"})
     assert (sample.slug, sample.moment, sample.ratio) == ("a", None, None)
 
 
 def test_a_value_in_several_parts_is_kept_whole_or_emptied(db):
     moment = at("2026-03-01T00:30:01.000002")
-    sample = m.Sample(moment=moment)
+    sample = m.Sample.objects.create(moment=moment)
     apply_to_form(SampleForm, sample, {m.Sample.slug.field: "a"})
     assert sample.moment == moment
     apply_to_form(SampleForm, sample, {m.Sample.moment.field: None})
@@ -36,7 +36,7 @@ def test_a_value_in_several_parts_is_kept_whole_or_emptied(db):
 
 
 def test_empty_text_does_not_become_null(db):
-    sample = m.Sample(colour="")
+    sample = m.Sample.objects.create(colour="")
     form = forms.modelform_factory(m.Sample, fields=["colour", "slug"])
     apply_to_form(form, sample, {m.Sample.slug.field: "a"})
     assert sample.colour == ""

@@ -140,13 +140,13 @@ def test_a_row_that_cannot_be_named_is_not_made_but_can_be_deleted(trade, monkey
     text = trade.error("create_record", "order", values=ORDER)
     assert "These have no value: referrer, priority." in text
     assert m.Order.objects.count() == 5
-    trade.data("delete_record", "order", pk=102)
-    assert LogEntry.objects.get().object_repr == "Order object (102)"
+    trade.data("delete_record", "order", pk=104)
+    assert LogEntry.objects.get().object_repr == "Order object (104)"
 
 
 def test_composite_keys(trade):
     values = {"product": 102, "region": "EU", "units": 1}
-    assert trade.data("create_record", "stock", values=values) == {"record": values}
+    assert trade.data("create_record", "stock", values=values)["record"] == values
     assert "already exists" in trade.error("create_record", "stock", values=values | {"units": 9})
     trade.data("update_record", "stock", pk=[102, "EU"], values={"units": 2})
     assert "no such field" in trade.error("update_record", "stock", pk="102,EU", values=values)
@@ -155,11 +155,10 @@ def test_composite_keys(trade):
 
 
 def test_delete_says_what_went_with_it(trade):
-    assert trade.data("delete_record", "order", pk=101) == {
-        "model": "trade.order",
-        "pk": 101,
-        "deleted": {"trade.order": 1, "trade.line": 2, "trade.payment": 2},
-    }
+    confirm = trade.call("delete_record", model="trade.order", pk=101).data["confirm"]
+    data = trade.data("delete_record", "order", pk=101, confirm=confirm)
+    assert (data["model"], data["pk"]) == ("trade.order", 101)
+    assert data["deleted"] == {"trade.order": 1, "trade.line": 2, "trade.payment": 2}
     assert not m.Line.objects.filter(order=101).exists()
     assert LogEntry.objects.get().is_deletion()
 

@@ -17,6 +17,7 @@ class Conflict(NamedTuple):
     table: Table
     key: Key
     reason: str  # Follows the row's name.
+    is_gone: bool = False  # One of the change's own rows, which does not exist now.
 
 
 class Irreversible(Exception):
@@ -64,7 +65,7 @@ def changed_since(table: Table, tables: Tables) -> Iterator[Conflict]:
             fate = (
                 "deleted" if key not in now else "changed" if row.fingerprint else "created again"
             )
-            yield Conflict(table, key, f"has been {fate}")
+            yield Conflict(table, key, f"has been {fate}", key not in now)
 
 
 def new_referrers(table: Table, tables: Tables) -> Iterator[Conflict]:

@@ -40,6 +40,20 @@ def find_model(table: str) -> type[Model] | None:
     return max(models, key=lambda model: model._meta.managed, default=None)
 
 
+@cache
+def lineage(model: Any) -> list[Any]:
+    """Return the models whose tables hold one record, its own first."""
+    return [model._meta.concrete_model, *model._meta.concrete_model._meta.get_parent_list()]
+
+
+@cache
+def root_of(model: Any) -> Any:
+    """Proxies, children and parents of a model share its rows, and their keys."""
+    while model._meta.pk.is_relation and model._meta.pk.remote_field.parent_link:
+        model = model._meta.pk.related_model
+    return model._meta.concrete_model
+
+
 class Table:
     def __init__(self, model: type[Model], using: str):
         self.model = model
@@ -97,6 +111,11 @@ class Table:
     def key_of(self, image: Image) -> Key:
         return tuple(map(image.__getitem__, self.key_names))
 
+    def key_for(self, pk: Any) -> Key:
+        """Return a primary key as parameters."""
+        parts = zip(self.key_names, pk if self.key_names[1:] else [pk], strict=True)
+        return tuple(self.fields[n].get_db_prep_value(part, self.connection) for n, part in parts)
+
     def select(
         self, source: str, params: Any, *, limit: int | None = None, lock: bool = False
     ) -> list[Image]:
@@ -104,9 +123,8 @@ class Table:
         sql = f"SELECT {self.selection} FROM {source}"
         if limit is not None:
             sql += f" LIMIT {limit:d}"
-        if lock and connection.features.has_select_for_update:
-            # PostgreSQL's weaker lock is the one that an UPDATE takes: others can refer to the row.
-            sql += " FOR NO KEY UPDATE" if connection.vendor == "postgresql" else " FOR UPDATE"
+        if lock:
+            sql += self.locking
         with connection.cursor() as cursor:
             cursor.execute(sql, params)
             return [dict(zip(self.fields, row, strict=True)) for row in cursor.fetchall()]
@@ -133,6 +151,10 @@ class Table:
         self, columns: Sequence[str], values: Sequence[Key], **options: Any
     ) -> Iterator[Image]:
         """Yield the rows whose ``columns`` hold one of these tuples of values."""
+        for source, params in self.sources(columns, values):
+            yield from self.select(source, params, **options)
+
+    def sources(self, columns: Sequence[str], values: Sequence[Key]) -> Iterator[tuple[str, Any]]:
         size = MAX_PARAMETERS // len(columns)
         for start in range(0, len(values), size):
             chunk = values[start : start + size]
@@ -140,7 +162,23 @@ class Table:
                 where = f"{self.quote(columns[0])} IN ({', '.join(['%s'] * len(chunk))})"
             else:
                 where = " OR ".join([f"({self.equal(columns)})"] * len(chunk))
-            yield from self.select(f"{self.name} WHERE {where}", list(chain(*chunk)), **options)
+            yield f"{self.name} WHERE {where}", list(chain(*chunk))
+
+    def lock(self, keys: Sequence[Key]) -> int:
+        """Lock rows, in an order that lets no two callers deadlock, and weigh them."""
+        size, order = 0, ", ".join(map(self.quote, self.key_columns))
+        with self.connection.cursor() as cursor:
+            for source, params in self.sources(self.key_columns, sorted(keys, key=str)):
+                sql = f"SELECT {self.lengths or 0} FROM {source} ORDER BY {order}{self.locking}"
+                cursor.execute(sql, params)
+                size += sum(length for (length,) in cursor.fetchall())
+        return size
+
+    @cached_property
+    def locking(self) -> str:
+        # PostgreSQL's weaker lock is the one that an UPDATE takes: others can refer to the row.
+        clauses = {"postgresql": " FOR NO KEY UPDATE", "sqlite": ""}
+        return clauses.get(self.connection.vendor, " FOR UPDATE")
 
     def equal(self, columns: Sequence[str], joint: str = " AND ") -> str:
         return joint.join(f"{self.quote(column)} = %s" for column in columns)

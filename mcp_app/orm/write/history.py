@@ -2,47 +2,65 @@
 
 import json
 import logging
-from typing import Any, Literal
+from typing import Any
 
 from django.apps import apps
 from django.db.models import Model
 
 from mcp_app.exceptions import log_failure
-from mcp_app.lazy import LazyModule
 from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.orm")
 
-admin = LazyModule("django.contrib.admin.models")
-contenttypes = LazyModule("django.contrib.contenttypes.models")
+FLAGS = {"create": 1, "update": 2, "delete": 3}  # The admin's ADDITION, CHANGE and DELETION.
 
 
 class Unnamed(Exception):
     """The row's ``__str__()`` fails, so it would break each page of the admin that lists it."""
 
 
-def log(
-    request: MCPRequest,
-    instance: Model,
-    action: Literal["ADDITION", "CHANGE", "DELETION"],
-    message: Any = None,
-) -> None:
-    if not apps.is_installed("django.contrib.admin") or request.user.pk is None:
-        return
-    try:
-        name = str(instance)
-    except Exception as error:
-        reference = log_failure(logger, f"{instance._meta.label}.__str__()", error)
-        if action != "DELETION":
-            raise Unnamed(
-                f"The project's code cannot display it (reference {reference})."
-            ) from None
-        name = Model.__str__(instance)
-    admin.LogEntry.objects.create(
-        user_id=request.user.pk,
-        content_type=contenttypes.ContentType.objects.get_for_model(instance, False),
-        object_id=str(instance.pk),
-        object_repr=name[:200],
-        action_flag=getattr(admin, action),
-        change_message=json.dumps([message]) if message else "",
-    )
+class History:
+    def __init__(self, request: MCPRequest):
+        self.user_id = request.user.pk
+        is_kept = apps.is_installed("django.contrib.admin") and self.user_id is not None
+        self.model: Any = apps.get_model("admin.LogEntry") if is_kept else None
+        self.entries: list[Any] = []
+        self.types: dict[type[Model], Any] = {}
+
+    def add(self, op: str, row: Model, message: Any = None) -> None:
+        if self.model is None:
+            return
+        try:
+            name = str(row)
+        except Exception as error:
+            reference = log_failure(logger, f"{row._meta.label}.__str__()", error)
+            if op != "delete":
+                raise Unnamed(
+                    f"The project's code cannot display it (reference {reference})."
+                ) from None
+            name = Model.__str__(row)
+        if type(row) not in self.types:
+            types: Any = apps.get_model("contenttypes.ContentType")._default_manager
+            self.types[type(row)] = types.get_for_model(row, for_concrete_model=False).pk
+        entry = self.model(
+            user_id=self.user_id,
+            content_type_id=self.types[type(row)],
+            object_id=str(row.pk),
+            object_repr=name[:200],
+            action_flag=FLAGS[op],
+            change_message=json.dumps([message]) if isinstance(message, dict) else message or "",
+        )
+        self.entries.append(entry)
+
+    def save(self) -> None:
+        """As the admin does it: ``save()`` for one entry, and one statement for many."""
+        if len(self.entries) == 1:
+            self.entries[0].save()
+        elif self.entries:
+            self.model.objects.bulk_create(self.entries, batch_size=500)
+
+
+def log(request: MCPRequest, row: Model, action: str, message: Any = None) -> None:
+    history = History(request)
+    history.add({"ADDITION": "create", "CHANGE": "update"}.get(action, "delete"), row, message)
+    history.save()

@@ -23,7 +23,7 @@ def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping
         if not field.many_to_many:
             setattr(instance, field.name, value)
     checked = writable.values() if instance._state.adding else values
-    others = {field.name for field in instance._meta.fields if field not in checked}
+    others = {field.name for field in instance._meta.fields} - {field.name for field in checked}
     errors: dict[str, Any] = {}
     for field in checked:
         if field.many_to_many and not field.blank and not values.get(field):
@@ -52,11 +52,15 @@ def unset_names(instance: Model) -> set[str]:
 
 def as_stored(instance: Model) -> Model:
     """Return a copy with null where a field stores "" as null, which clashes with no other row."""
-    stored = copy(instance)
-    for field in instance._meta.concrete_fields:
-        value = vars(instance).get(field.attname)
-        if field.null and isinstance(value, str) and not value and field.get_prep_value("") is None:
-            vars(stored)[field.attname] = None
+    nulls = {
+        field.attname: None
+        for field in instance._meta.concrete_fields
+        if field.null
+        and instance.__dict__.get(field.attname) == ""
+        and field.get_prep_value("") is None
+    }
+    stored = copy(instance) if nulls else instance
+    stored.__dict__.update(nulls)
     return stored
 
 
@@ -112,8 +116,10 @@ def open_form(form_class: Any, instance: Model, is_empty: bool) -> Any:
 def apply_to_form(form: Any, values: Mapping[Any, Any], writable: Collection[str]) -> None:
     """Fill and validate. A field that is left out keeps its value."""
     data: dict[str, Any] = {}
-    instance = form.instance
+    opts = form.instance._meta
     given = {field.name: value for field, value in values.items()}
+    stored = () if form.instance._state.adding else (*opts.fields, *opts.many_to_many)
+    kept = [field for field in stored if field.name in form.fields and field.name not in given]
     for name, field in form.fields.items():
         if isinstance(field, forms.MultiValueField):
             initial = form.initial.get(name, field.initial)
@@ -125,15 +131,30 @@ def apply_to_form(form: Any, values: Mapping[Any, Any], writable: Collection[str
         if name not in writable:
             field.error_messages = {**field.error_messages, "required": CANNOT_BE_GIVEN}
         field.widget = Given()
+    for field in kept:
+        keep(form, field)
     if ignored := [name for name in given if name not in form.fields or form.fields[name].disabled]:
         raise ValidationError(dict.fromkeys(ignored, "This field cannot be changed here."))
     form.data = data
-    blanks = {name: value for name, value in vars(instance).items() if is_blank(value)}
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
-    for name in (form.fields.keys() - given) & blanks.keys():
-        if is_blank(getattr(instance, name)):  # A form cannot tell null from empty text.
-            setattr(instance, name, blanks[name])
+    for field in kept:
+        if field.many_to_many:  # Or the form would set its links anew.
+            form.cleaned_data.pop(field.name, None)
+
+
+def keep(form: Any, field: Any) -> None:
+    """Give the form a stored value as it is. The trip to a page and back can change one."""
+    value = getattr(form.instance, field.name)
+    value = value.all() if field.many_to_many else value
+    form.fields[field.name].clean = lambda *args: value
+    if hook := getattr(form, f"clean_{field.name}", None):
+
+        def check_only() -> Any:
+            hook()
+            return value
+
+        setattr(form, f"clean_{field.name}", check_only)
 
 
 def is_blank(value: Any) -> bool:
@@ -143,6 +164,8 @@ def is_blank(value: Any) -> bool:
 def form_value(field: forms.Field, value: Any) -> Any:
     if isinstance(field, forms.JSONField | forms.ModelChoiceField):
         return field.prepare_value(value)
+    if isinstance(field, forms.FileField):
+        return value or False  # As when the box that clears it is ticked.
     if isinstance(field, forms.SplitDateTimeField) and value is not None:
         local = timezone.localtime(value) if timezone.is_aware(value) else value
         return [local.date(), local.time()]
@@ -151,7 +174,7 @@ def form_value(field: forms.Field, value: Any) -> Any:
     return value
 
 
-def by_field(error: ValidationError, known: set[str]) -> dict[str, list[str]]:
+def by_field(error: ValidationError, known: Collection[str]) -> dict[str, list[str]]:
     """Sort messages by field. Those about a field that the caller does not know name none."""
     found = error.message_dict if hasattr(error, "error_dict") else {"": error.messages}
     messages: dict[str, list[str]] = {}

@@ -1,0 +1,288 @@
+"""What a write does to each record, and whether the caller may do that.
+
+A preview and a finished write are judged by the same rules. One foresees its rows, and the other
+has them from the observer.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.apps import apps
+from django.db.models import Model
+
+from mcp_app.conf import conf
+from mcp_app.core.changes import Observation, reversal
+from mcp_app.core.changes.observer import NOT_UNDERSTOOD, TOO_MANY
+from mcp_app.core.changes.tables import lineage, root_of
+from mcp_app.exceptions import Forbidden, ToolError
+from mcp_app.inputs import codec
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.members import Member
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.policy.sources import Source
+from mcp_app.orm.write import rights
+
+MAX_VALUE = 2000  # Characters of one value in a result.
+
+Identity = tuple[type[Model], Any]  # A concrete model, and a primary key.
+
+
+class Touch(NamedTuple):
+    """One row of one table."""
+
+    op: str
+    model: Any
+    pk: Any
+    changed: Sequence[str] = ()
+    planned: Mapping[str, Any] = {}
+
+
+@dataclass(eq=False, slots=True)
+class Effect:
+    """One record. What it holds of it, the caller may see."""
+
+    op: str
+    model: Any
+    pk: Any
+    changed: set[str] = field(default_factory=set)
+    planned: dict[str, Any] = field(default_factory=dict)
+    is_named: bool = False
+    scope: Scope | None = None  # None if the caller cannot see it.
+    before: dict[str, Any] = field(default_factory=dict)
+    after: dict[str, Any] = field(default_factory=dict)
+    digest: str = ""  # Of ``before``, uncut.
+    needs_consent: bool = False
+    refusal: str = ""
+    # As a write has left it: in the caller's scope, and in the model's default manager.
+    stays_visible: bool = True
+    stays_alive: bool = True
+
+    @property
+    def identity(self) -> tuple[str, Identity]:
+        return self.op, (root_of(self.model), self.pk)
+
+    def show(
+        self, before: dict[str, Any] | None = None, after: dict[str, Any] | None = None
+    ) -> None:
+        if before is not None:
+            self.digest, self.before = codec.digest(before), {n: cut(v) for n, v in before.items()}
+        if after is not None:
+            self.after = {name: cut(value) for name, value in after.items()}
+
+
+def cut(value: Any, length: int = MAX_VALUE) -> Any:
+    text = codec.encode(value).decode() if isinstance(value, dict | list) else value
+    if isinstance(text, str) and len(text) > length:
+        return f"{text[:length]}…[cut at {length}]"
+    return value
+
+
+def too_large() -> ToolError:
+    return ToolError(
+        f"This reaches more than one call may: {conf.MAX_CHANGED_ROWS} rows, or 32 MB of them. "
+        "Nothing was changed. Do it in parts, and delete a record's dependents before it."
+    )
+
+
+def columns(scope: Scope, names: Collection[str] | None = None) -> list[Member]:
+    """Return the members that show these columns; by default all but the masked, which are slow."""
+    members = [m for m in scope.members.values() if m.field and m.field.concrete and not m.is_many]
+    if names is None:
+        return [member for member in members if not member.is_masked]
+    return [member for member in members if member.field.attname in names]
+
+
+def shown(scope: Scope, row: Model, names: Collection[str] | None = None) -> dict[str, Any]:
+    return {member.name: scope.show(row, member) for member in columns(scope, names)}
+
+
+def identities(row: Model) -> Iterator[Identity]:
+    own, *parents = lineage(type(row))
+    yield own, row.pk
+    yield from ((parent, getattr(row, parent._meta.pk.attname)) for parent in parents)
+
+
+def gather(touches: Iterable[Touch], named: Collection[Identity]) -> list[Effect]:
+    """Return the records that the caller did not name. A child's and its parent's rows are one."""
+    effects: dict[Identity, Effect] = {}
+    for touch in touches:
+        model = touch.model._meta.concrete_model
+        if model._meta.auto_created or (model, touch.pk) in named:
+            continue
+        effect = effects.setdefault((root_of(model), touch.pk), Effect(touch.op, model, touch.pk))
+        if issubclass(model, effect.model):
+            effect.model = model
+        if touch.op != "update":
+            effect.op = touch.op
+        effect.changed.update(touch.changed)
+        effect.planned.update(touch.planned)
+    return list(effects.values())
+
+
+def by_model(effects: Iterable[Effect]) -> Iterable[tuple[Any, dict[Any, Effect]]]:
+    groups: dict[Any, dict[Any, Effect]] = defaultdict(dict)
+    for effect in effects:
+        groups[effect.model][effect.pk] = effect
+    return groups.items()
+
+
+@cache
+def proxies_of(model: Any) -> list[Any]:
+    return [m for m in apps.get_models() if m._meta.proxy and m._meta.concrete_model is model]
+
+
+def governing(access: Access, model: Any) -> list[Scope]:
+    """Return the scopes of a model and its proxies, or else those of its nearest parent."""
+    for level in lineage(model):
+        scopes = [access.behind(candidate) for candidate in (level, *proxies_of(level))]
+        if declared := [scope for scope in scopes if scope.component]:
+            return declared
+    return []
+
+
+def load(access: Access, model: Any, keys: Iterable[Any]) -> Iterator[tuple[Scope, Model]]:
+    """Yield those of these rows that are in a scope, few at a time."""
+    missing = set(keys)
+    for scope in governing(access, model):
+        for row in scope.source.load(list(missing)):
+            missing.discard(row.pk)
+            yield scope, row
+
+
+def alive(access: Access, model: Any, keys: Collection[Any]) -> set[Any]:
+    """A row that the default manager has lost is soft-deleted."""
+    return Source(model._default_manager.using(access.behind(model).db)).existing(keys)
+
+
+def is_edited(model: Any, names: Collection[str]) -> bool:
+    """Whether these are more than the model's own bookkeeping, such as a tree's numbering."""
+    fields = model._meta.concrete_fields
+    return any(
+        field.editable and not field.generated and {field.attname, field.column} & {*names}
+        for field in fields
+    )
+
+
+class Judge:
+    """Looks at unnamed records as they are before a write, and says what the caller may not do."""
+
+    def __init__(self, access: Access, *, deletes: bool):
+        self.access = access
+        self.request = access.request
+        self.rights = rights.RowRights(access.request)
+        self.deletes = deletes  # Whether the caller has asked for any delete.
+
+    def judge(self, effects: Iterable[Effect]) -> None:
+        for model, group in by_model(effects):
+            for pk in alive(self.access, model, [pk for pk in group if not group[pk].stays_alive]):
+                group[pk].op = "delete"
+            is_declared, others = bool(governing(self.access, model)), dict(group)
+            for scope, row in load(self.access, model, group):
+                self.judge_seen(others.pop(row.pk), scope, row)
+            if not is_declared:
+                self.judge_undeclared(model, others)
+            for effect in others.values() if is_declared else ():
+                if effect.op == "delete" or is_edited(model, effect.changed):
+                    effect.refusal = refusal(effect.op)
+            for effect in group.values():
+                effect.needs_consent |= effect.op == "delete" or bool(effect.planned)
+
+    def judge_seen(self, effect: Effect, scope: Scope, row: Model) -> None:
+        if effect.op == "update" and not effect.stays_visible:
+            if self.deletes:
+                effect.op = "delete"
+            else:
+                effect.refusal = "This would put other records outside the rows that you may see."
+        effect.scope = self.access.get(scope.model)
+        if effect.op == "update" and not effect.planned:
+            # What the caller could have sent is held to the same rules. The rest, such as a total
+            # that is kept up to date, is the project's own business.
+            writable = rights.writable_fields(self.request, scope, row).values()
+            names = {getattr(field, "attname", None) for field in writable}
+            effect.needs_consent = not names.isdisjoint(effect.changed)
+        if effect.op == "delete" or effect.needs_consent:
+            is_child = not issubclass(scope.model, effect.model)
+            if not self.rights.permits(scope, effect.op, row) or (
+                is_child
+                and not self.rights.permits(self.access.behind(effect.model), effect.op, row)
+            ):
+                effect.refusal = refusal(effect.op, effect.scope)
+        if effect.scope and effect.op == "delete":
+            effect.show(shown(scope, row), {})
+        elif effect.scope:
+            effect.show(shown(scope, row, effect.changed))
+            if effect.planned:
+                for name, value in effect.planned.items():
+                    setattr(row, name, value)
+                effect.show(after=shown(scope, row, effect.changed))
+
+    def judge_undeclared(self, model: Any, effects: Mapping[Any, Effect]) -> None:
+        scope = self.access.behind(model)
+        for row in scope.source.load(pk for pk in effects if effects[pk].op == "delete"):
+            if not self.rights.permits(scope, "delete", row):
+                effects[row.pk].refusal = refusal("delete")
+
+
+def refusal(op: str, scope: Scope | None = None) -> str:
+    verb, what = rights.ACTIONS[op], scope.name if scope else "other records"
+    return f"This would also {verb} {what}, which you may not {verb}."
+
+
+def enforce(effects: Iterable[Effect]) -> None:
+    if refusals := {effect.refusal for effect in effects} - {""}:
+        raise Forbidden(min(refusals))
+
+
+def observed(
+    judge: Judge, observation: Observation, named: Collection[Identity], foreseen: Iterable[Effect]
+) -> list[Effect]:
+    """Return the unnamed records that a write has changed, judged as they were before it."""
+    access = Access(judge.request, judge.access.using, judge.access.home)  # Scopes may now differ.
+    touches = (Touch(row.op, row.table.model, row.pk, row.changed) for row in observation.rows)
+    effects = gather(touches, named)
+    for model, group in by_model(effect for effect in effects if effect.op != "delete"):
+        living = alive(access, model, group)
+        for pk, effect in group.items():
+            effect.stays_visible, effect.stays_alive = False, pk in living
+        for scope, row in load(access, model, group):
+            effect = group[row.pk]
+            effect.stays_visible, effect.scope = True, access.get(scope.model)
+            if effect.scope:
+                effect.show(
+                    after=shown(scope, row, effect.changed if effect.op == "update" else None)
+                )
+    known = {effect.identity: effect for effect in foreseen}
+    unknown = []
+    for place, effect in enumerate(effects):
+        earlier = known.get(effect.identity)
+        if earlier and (
+            effect.op == "delete" or (effect.changed <= earlier.changed and effect.stays_alive)
+        ):
+            effects[place] = earlier
+        elif effect.op != "create" and (
+            effect.op == "delete" or not effect.stays_alive or governing(access, effect.model)
+        ):
+            unknown.append(effect)
+    if unknown:
+        with reversal.rewound(observation.rows):
+            judge.judge(unknown)
+    return effects
+
+
+def unfollowed(access: Access, observation: Observation) -> Iterator[tuple[str, int]]:
+    """Yield the number of rows that are only counted, unless they might be outside the scope."""
+    for gap, rows in observation.gaps.items():
+        model = gap.table and gap.table.model
+        scopes = governing(access, model) if model and gap.op == "update" else []
+        is_doubtful = not all(scope.is_whole for scope in scopes) and is_edited(model, gap.columns)
+        if gap.reason == TOO_MANY and (gap.op != "update" or is_edited(model, gap.columns)):
+            raise too_large()
+        if gap.reason == NOT_UNDERSTOOD or is_doubtful or (model and gap.op == "delete"):
+            raise ToolError(
+                "The project's code ran SQL whose rows cannot be told, so they cannot be checked "
+                "against your rights. Nothing was changed. The project must offer this as a tool."
+            )
+        yield gap.op, rows

@@ -1,0 +1,51 @@
+"""Finding and locking the rows that a list of changes names."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from mcp_app.conf import conf
+from mcp_app.core.changes.observer import MAX_BYTES
+from mcp_app.core.changes.tables import lineage, table_of
+from mcp_app.orm.fields.values import read_key
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.read import filters
+from mcp_app.orm.read.plans import get_plan
+from mcp_app.orm.write import effects
+from mcp_app.orm.write.edits import Edit, at
+
+
+def find_rows(access: Access, edits: Sequence[Edit]) -> None:
+    """Give each edit its keys, and lock their rows, so that saving undoes nobody's change."""
+    keys: dict[Scope, set[Any]] = defaultdict(set)
+    searches = [edit for top in edits for edit in top.walk() if edit.op != "create"]
+    for edit in searches:
+        with at(edit.place):
+            edit.keys = matching(access, edit)
+        keys[edit.scope].update(edit.keys)
+        if sum(map(len, keys.values())) > conf.MAX_CHANGED_ROWS:
+            raise effects.too_large()
+    size = 0
+    for scope in sorted(keys, key=lambda scope: scope.name):
+        visible = scope.existing(keys[scope])
+        for model in lineage(scope.model):
+            table = table_of(model, scope.db)
+            size += table.lock([table.key_for(pk) for pk in visible])
+    if size > MAX_BYTES:
+        raise effects.too_large()
+    for edit in searches:
+        if edit.filter:  # A row may have changed while its lock was awaited.
+            locked = set(edit.keys)
+            edit.keys = [pk for pk in matching(access, edit) if pk in locked]
+
+
+def matching(access: Access, edit: Edit) -> list[Any]:
+    scope = edit.scope
+    if not edit.filter:
+        parts = read_key(scope.model, edit.pk)
+        return [tuple(parts) if parts[1:] else parts[0]]
+    plan = get_plan(access, scope, (), ("pk",), by_key=True)
+    joins = plan.start(access, scope)
+    condition = filters.where(joins, filters.parse_filter(access, scope, edit.filter))
+    return list(plan.keys_of(joins, plan.fetch(joins, [condition], conf.MAX_CHANGED_ROWS + 1)))

@@ -1,0 +1,134 @@
+"""Saving changes through the project's own code, and checking what came of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from django.db import IntegrityError
+from django.db.models import FileField, Model, ProtectedError, RestrictedError
+
+from mcp_app.core.changes import Observation, Observer
+from mcp_app.core.changes.tables import lineage
+from mcp_app.core.context import Call
+from mcp_app.exceptions import Forbidden, ToolError, quote
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.write import cascades, effects, files, refusals, validation, values
+from mcp_app.orm.write.edits import Edit, at
+from mcp_app.orm.write.effects import Effect
+from mcp_app.orm.write.history import History, Unnamed
+from mcp_app.orm.write.writer import Record, Writer, place_of
+
+
+class Saver(Writer):
+    def __init__(self, call: Call, access: Access, edits: Sequence[Edit], observer: Observer):
+        super().__init__(call, access, edits)
+        self.observer = observer
+        self.history = History(self.request)
+
+    def save(
+        self,
+        edit: Edit,
+        row: Model,
+        form: Any,
+        sent: Mapping[Any, Any],
+        hidden: Mapping[Any, set[Any]],
+        writable: Mapping[str, Any],
+    ) -> Model:
+        resource, change, written = edit.scope.resource, edit.op == "update", self.observer.written
+        row = form.save(commit=False) if form else row
+        uploads = {f: getattr(row, f.name) for f in sent if isinstance(f, FileField) and sent[f]}
+        try:
+            resource.save_model(self.request, row, form, change)
+        finally:
+            old = self.originals.get((edit.scope, row.pk))
+            for field, upload in uploads.items():
+                stored = getattr(row, field.name)  # Storing a file puts another object there.
+                if stored is not upload and stored and stored != getattr(old, field.name, None):
+                    files.remove_on_rollback(self.call, stored)
+        for field, keys in hidden.items():
+            if form is None:
+                getattr(row, field.name).set([*sent[field], *keys])
+            elif keys:
+                chosen = [*(other.pk for other in form.cleaned_data[field.name]), *keys]
+                rows = field.related_model._base_manager.using(edit.scope.db)
+                form.cleaned_data[field.name] = rows.filter(pk__in=chosen)
+        if form is not None:
+            resource.save_related(self.request, form, change)
+        if self.observer.written != written + len(lineage(type(row))):
+            self.fresh.clear()
+        self.log(edit, row, sent, writable)
+        return row
+
+    def log(self, edit: Edit, row: Model, sent: Iterable[Any], writable: Mapping[str, Any]) -> None:
+        labels = [str(field.verbose_name) for field in sent]
+        message = {"changed": {"fields": labels}} if edit.op == "update" else {"added": {}}
+        try:
+            self.history.add(edit.op, row, message)
+        except Unnamed as error:
+            stored = [field for field in row._meta.concrete_fields if field.name in writable]
+            empty = [f.name for f in stored if validation.is_blank(getattr(row, f.attname))]
+            mend = f" These have no value: {', '.join(empty)}." if empty else ""
+            raise ToolError(f"The {edit.scope.name} was not saved. {error}{mend}") from None
+
+    def delete(self, edit: Edit) -> None:
+        scope = edit.scope
+        for pk in edit.keys:
+            self.call.check_cancelled()
+            with at(place_of(edit, pk)), refusals.reporting(scope.model, scope.members, "deleted"):
+                row, written = self.find(edit, pk), self.observer.written
+                if row is None:
+                    if (scope, pk) not in self.records:
+                        self.note(edit, self.originals[scope, pk])
+                    continue
+                self.note(edit, row)
+                self.history.add("delete", row)
+                try:
+                    scope.resource.delete_model(self.request, row)
+                except (ProtectedError, RestrictedError) as error:
+                    raise cascades.protected(self.access, scope, error) from None
+                except IntegrityError:
+                    raise ToolError(refusals.BY_THE_DATABASE) from None
+            if self.observer.written != written + 1:
+                self.fresh.clear()
+
+    def outcome(self, observation: Observation, foreseen: Iterable[Effect]) -> list[Effect]:
+        """Return what really happened, or raise if that is not what was asked or is allowed."""
+        changed = {(row.table.model, row.pk): row for row in observation.rows}
+        access = Access(self.request, self.access.using, self.access.home)  # Scopes may now differ.
+        keys = defaultdict(list)
+        for record in self.records.values():
+            keys[record.scope.model].append(record.pk)
+        now = {(m, row.pk): row for m in keys for row in access.require(m).source.load(keys[m])}
+        found, named = [], self.named
+        for key, record in self.records.items():
+            row = now.get((record.scope.model, record.pk)) if isinstance(key, tuple) else None
+            rows = [changed[identity] for identity in record.identities if identity in changed]
+            if record.op == "update" and any(each.op == "delete" for each in rows):
+                named -= set(record.identities)  # Another change has taken it with it.
+            elif record.old or record.op != "delete":
+                with at(record.place):
+                    self.verify(record, row, bool(rows))
+                found.append(self.describe(record, row, [n for each in rows for n in each.changed]))
+        others = effects.observed(self.judge, observation, named, foreseen)
+        effects.enforce(others)
+        return found + others
+
+    def verify(self, record: Record, row: Model | None, has_changed: bool) -> None:
+        scope = record.scope
+        if record.op == "delete":
+            if row and not has_changed:
+                raise ToolError(f"The {scope.name} was not deleted: the project's code keeps it.")
+            return
+        if row is None:
+            raise Forbidden(f"This would put the {scope.name} outside the rows that you may see.")
+        errors = {}
+        for field, (sent, cleaned) in record.sent.items():
+            if field.many_to_many:
+                if not {other.pk for other in sent} <= values.linked_keys(row, field):
+                    errors[field.name] = ["The project's code does not store these links."]
+            elif not values.holds(row, record.old, field, sent, cleaned):
+                shown = [scope.show(row, m) for m in effects.columns(scope) if m.field == field]
+                other = quote(shown[0]) if shown else "another value"
+                errors[field.name] = [f"The project's code stores {other} in its place."]
+        if errors:
+            raise ToolError(f"The {scope.name} was not saved.", fields=errors)

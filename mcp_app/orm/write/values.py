@@ -1,0 +1,167 @@
+"""A caller's values as the fields' own, and whether a row holds them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from django.db.models import FileField, JSONField, Model
+
+from mcp_app.conf import conf
+from mcp_app.exceptions import ToolError, did_you_mean, quote
+from mcp_app.inputs import codec
+from mcp_app.inputs.secrets import is_secret_field
+from mcp_app.orm.fields.kinds import value_field
+from mcp_app.orm.fields.output import as_json
+from mcp_app.orm.fields.values import check_choice, read_list, read_value
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.read import queries
+from mcp_app.orm.write import files, rights, validation
+from mcp_app.orm.write.edits import is_json
+
+
+def read_values(
+    access: Access, scope: Scope, row: Model, given: Mapping[str, Any], writable: Mapping[str, Any]
+) -> dict[Any, Any]:
+    """Return the values by field."""
+    values, errors = {}, {}
+    for name, value in given.items():
+        field = writable.get(name) or find_respelled(name, writable)
+        try:
+            if field is None:
+                # A field that can only be read is no slip of the pen for one with a similar name.
+                mend = "" if access.member(scope, name) else did_you_mean(name, writable)
+                mend = mend or f" Writable: {', '.join(writable)}."
+                raise ValueError(f"There is no such field to write.{mend}")
+            if field in values:
+                raise ValueError("This field is given twice.")
+            values[field] = read_field(access, row, field, value)
+        except ValueError as error:
+            errors[name[:80]] = [str(error)]
+    if errors:
+        raise ToolError(f"The {scope.name} was not saved.", fields=errors)
+    return values
+
+
+def find_respelled(name: str, writable: Mapping[str, Any]) -> Any:
+    for field in writable.values():
+        spellings = (field.name, getattr(field, "attname", field.name))
+        if name.strip().casefold() in map(str.casefold, spellings):
+            return field
+    return None
+
+
+def read_field(access: Access, row: Model, field: Any, value: Any) -> Any:
+    if rights.is_children(field):
+        raise ValueError("Give a list of records, each as an object of its values.")
+    if field.many_to_many:
+        return related_rows(access, field, [] if value in (None, "") else read_list(value))
+    if isinstance(field, FileField):
+        return files.read_upload(field, value)
+    if value == "" and (field.is_relation or not field.empty_strings_allowed):
+        value = None
+    if value is None and not field.null:
+        if not (field.blank and field.empty_strings_allowed):
+            raise ValueError(str(field.error_messages["null"]))
+        return ""
+    if isinstance(field, JSONField) and is_json(value):
+        with suppress(ValueError, ArithmeticError, RecursionError):
+            value = codec.decode(value)
+    try:
+        parsed = read_value(value_field(field), value)
+    except ValueError as error:
+        hint = " Give the related record's key, which query_records finds."
+        raise ValueError(f"{error}{hint if field.is_relation else ''}") from None
+    if not field.is_relation or value is None:
+        check_choice(field, parsed)
+        return parsed
+    if not row._state.adding and parsed == getattr(row, field.attname):
+        return getattr(row, field.name)
+    return related_rows(access, field, [value])[0]
+
+
+def target_of(access: Access, field: Any) -> Scope:
+    """A token that is limited to one operation can still name the rows that it refers to."""
+    model, gate = field.related_model, access.request.gate
+    component = gate.declared("model", model._meta.label_lower)
+    if component is None or not gate.referable(component):
+        raise ValueError(
+            f"This points at {model._meta.label_lower}, which is not available to you, so no value "
+            "will do. The project must declare that model, as in "
+            f'mcp.model({model.__name__}, fields=["pk"]), switch it on and let you view it.'
+        )
+    return access.behind(model)
+
+
+def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
+    """Find the rows that keys point at, among those that the caller may see."""
+    target = target_of(access, field)
+    if len(given) > conf.MAX_ROWS or None in given:
+        raise ValueError(f"Give a list of at most {conf.MAX_ROWS} keys.")
+    key = field.related_model._meta.pk if field.many_to_many else field.target_field
+    keys = [read_value(value_field(key), item) for item in given]
+    rows = target.source.instances(**{f"{key.attname}__in": keys})
+    found = {getattr(row, key.attname): row for row in rows}
+    for item, parsed in zip(given, keys, strict=True):
+        if parsed not in found:
+            raise ValueError(str(queries.not_found(target, item)))
+    if field.many_to_many:  # A model validates its foreign keys, but not its links.
+        validation.check_limit(field, keys, target.db)
+    return [found[parsed] for parsed in keys]
+
+
+def linked_keys(row: Model, field: Any) -> set[Any]:
+    return set() if row._state.adding else {other.pk for other in getattr(row, field.name).all()}
+
+
+def check_expected(access: Access, scope: Scope, row: Model, expect: Mapping[str, Any]) -> None:
+    """Values are compared as they are shown, so a masked one cannot be guessed."""
+    errors = {}
+    for name, value in expect.items():
+        path = access.resolve(scope, name)
+        member = path.member
+        if path.steps or member.is_remote:
+            raise ToolError(f"'expect' takes the record's own fields, and not {quote(name)}.")
+        shown = scope.show(row, member)
+        if shown == value:
+            continue
+        if member.field and not member.is_masked:
+            with suppress(ValueError):
+                if is_equal(member.field, read_value(member.output_field, value), row):
+                    continue
+        errors[name] = [f"It is now {quote(shown)}, not {quote(value)}."]
+    if errors:
+        message = f"The {scope.name} is not as expected. Read it again, and decide anew."
+        raise ToolError(message, fields=errors)
+
+
+def is_equal(field: Any, value: Any, row: Model) -> bool:
+    held = getattr(row, field.attname)
+    if value == held or (validation.is_blank(value) and validation.is_blank(held)):
+        return True
+    probe = copy(row)  # A descriptor may wrap what it is given, as an amount of money is.
+    setattr(probe, field.attname, value)
+    return bool(as_json(getattr(probe, field.attname), field) == as_json(held, field))
+
+
+def holds(row: Model, old: Model | None, field: Any, sent: Any, cleaned: Any) -> bool:
+    """Whether a saved row has the value that was sent. Text may have been tidied."""
+    held = getattr(row, field.attname)
+    earlier = getattr(old, field.attname) if old else None
+    if isinstance(field, FileField):
+        return bool(held) == bool(sent)
+    if isinstance(sent, Model):
+        sent = getattr(sent, field.target_field.attname)
+    if is_equal(field, sent, row):
+        return True
+    if field.is_relation or not isinstance(sent, str) or validation.is_blank(held):
+        return False
+    if letters(sent) == letters(str(held)):
+        return True
+    # Validation completes a URL, and a password is stored as its hash.
+    return bool(held != earlier and (held == cleaned or is_secret_field(field)))
+
+
+def letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).casefold()
