@@ -10,7 +10,6 @@ from django.db import connections
 from mcp_app.exceptions import did_you_mean
 from mcp_app.inputs.secrets import is_secret_field
 from mcp_app.orm.policy.members import (
-    can_write,
     expand,
     find_field,
     find_member,
@@ -19,6 +18,7 @@ from mcp_app.orm.policy.members import (
 from mcp_app.orm.policy.parents import find_fault
 from mcp_app.orm.policy.scopes import ModelComponent
 from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
+from mcp_app.orm.write.rights import can_write
 
 Problem = tuple[str, str, str]  # An id, what is wrong, and the mend.
 
@@ -148,5 +148,5 @@ def check_writes(resource: ModelResource) -> Iterator[Problem]:
         if field is None:
             yield "E107", f"The writable {name!r} is no field.", suggest(resource, name)
         elif not can_write(field):
-            hint = "Remove it. Files, reverse relations and through models need a tool or a view."
+            hint = "Remove it. For a relation with a through model, write that model itself."
             yield "E108", f"{name!r} cannot be written by value.", hint

@@ -2,9 +2,11 @@
 
 import inspect
 import re
+from collections import ChainMap
 from typing import Any
 
 from django.conf import settings
+from django.db.models import FileField
 from django.utils import timezone
 from django.utils.text import Truncator
 
@@ -14,7 +16,7 @@ from mcp_app.orm.policy.members import Member, key_members
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import filters, queries
 from mcp_app.orm.resources import OPERATIONS
-from mcp_app.orm.write import writes
+from mcp_app.orm.write import rights
 from mcp_app.runtime.request import MCPRequest
 
 MAX_CHOICES = 50
@@ -35,7 +37,7 @@ def first_sentence(text: str) -> str:
 
 
 def heading(request: MCPRequest, component: Component, description: str) -> dict[str, Any]:
-    operations = [name for name in OPERATIONS if writes.allows(request, component, name)]
+    operations = [name for name in OPERATIONS if rights.allows(request, component, name)]
     entry = {"model": component.name, "description": description, "operations": operations}
     return {key: value for key, value in entry.items() if value}
 
@@ -53,15 +55,24 @@ def detail(access: Access, scope: Scope) -> dict[str, Any]:
         entry["search"] = search
     if settings.USE_TZ and any(field["type"] == "datetime" for field in fields.values()):
         entry["time_zone"] = timezone.get_current_timezone_name()
-    if {"create", "update"}.intersection(entry.get("operations", ())):
-        for name, field in writes.writable_fields(access, scope).items():
-            if name not in fields:
-                fields[name] = field_entry(access, scope, Member(name, field)) | {
-                    "write_only": True
-                }
+    mark_writable(access, scope, fields)
+    return entry
+
+
+def mark_writable(access: Access, scope: Scope, fields: dict[str, Any]) -> None:
+    operations = rights.writes_by_operation(access.request, scope)
+    for name, field in ChainMap(*reversed(operations.values())).items():
+        if rights.is_children(field) and not access.get(field.related_model):
+            continue
+        if name not in fields:
+            fields[name] = field_entry(access, scope, Member(name, field)) | {"write_only": True}
+        if rights.is_children(field):
+            fields[name]["write"] = "nested records"
+        else:
             is_optional = field.blank or field.has_default() or field.has_db_default()
             fields[name]["write"] = "optional" if is_optional else "required"
-    return entry
+        if len(able := [op for op in operations if name in operations[op]]) < len(operations):
+            fields[name]["write_on"] = able[0]
 
 
 def field_entry(access: Access, scope: Scope, member: Member) -> dict[str, Any]:
@@ -75,6 +86,8 @@ def field_entry(access: Access, scope: Scope, member: Member) -> dict[str, Any]:
     else:
         entry = {"type": member.kind, "choices": choices(member.output_field)}
     field = member.field
+    if isinstance(field, FileField) and not member.is_masked:
+        entry["type"] = "file"
     label = str(getattr(field, "verbose_name", ""))
     details = {
         "null": not member.is_many and getattr(field, "null", False),

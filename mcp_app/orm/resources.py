@@ -62,6 +62,10 @@ class ModelResource:
     def get_writable_fields(self, request: MCPRequest, obj: Any = None) -> Sequence[str]:
         return self.writable_fields
 
+    def get_changeable_fields(self, request: MCPRequest) -> Sequence[str]:
+        """Return what callers are told that they can update: all that any row lets them."""
+        return self.get_writable_fields(request, None)
+
     def get_form(self, request: MCPRequest, obj: Any = None) -> Any:
         """Return a ``ModelForm`` class that validates writes, or None for the model's own rules."""
         return self.form

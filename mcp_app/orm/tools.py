@@ -8,10 +8,10 @@ from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.orm import describe
 from mcp_app.orm.aggregate import aggregates
-from mcp_app.orm.base import KEY, LIMIT, MODEL, NAMES, OBJECT, TEXT, tool
+from mcp_app.orm.base import LIMIT, MODEL, NAMES, OBJECT, TEXT, tool
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.read import queries
-from mcp_app.orm.write import deletion, writes
+from mcp_app.orm.write.tools import write_tools
 
 MAX_DESCRIBED = 50
 
@@ -63,18 +63,6 @@ def aggregate_records(call: Call, model: Any, **arguments: Any) -> bytes:
     return aggregates.aggregate(access, access.named(model), **arguments)
 
 
-def create_record(call: Call, **arguments: Any) -> bytes:
-    return codec.encode({"record": writes.create(call.request, **arguments)})
-
-
-def update_record(call: Call, **arguments: Any) -> bytes:
-    return codec.encode({"record": writes.update(call.request, **arguments)})
-
-
-def delete_record(call: Call, **arguments: Any) -> bytes:
-    return codec.encode(deletion.delete(call, **arguments))
-
-
 def data_tools() -> list[Tool]:
     common = {"model": MODEL, "filter": OBJECT, "order_by": NAMES, "limit": LIMIT}
     query = common | {"search": TEXT, "fields": NAMES, "cursor": TEXT}
@@ -83,26 +71,5 @@ def data_tools() -> list[Tool]:
         tool(describe_models, DESCRIBE, {"models": NAMES}, required=()),
         tool(query_records, QUERY, query, required=("model",)),
         tool(aggregate_records, AGGREGATE, grouping, required=("model",)),
-        tool(
-            create_record,
-            "Create a record. describe_models marks the fields to write. Give relations by key.",
-            {"model": MODEL, "values": OBJECT},
-            operation="create",
-            destructive=False,
-        ),
-        tool(
-            update_record,
-            "Change the given fields of one record. A to-many list replaces the present one.",
-            {"model": MODEL, "pk": KEY, "values": OBJECT},
-            operation="update",
-            destructive=True,
-            idempotent=True,
-        ),
-        tool(
-            delete_record,
-            "Delete one record, and those that depend on it. This cannot be undone.",
-            {"model": MODEL, "pk": KEY},
-            operation="delete",
-            destructive=True,
-        ),
+        *write_tools(),
     ]

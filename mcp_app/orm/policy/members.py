@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
-from django.db.models import DecimalField, FileField, Model
+from django.db.models import DecimalField, Model
 from django.db.models.expressions import Col
 
 from mcp_app.inputs.secrets import is_secret_field
@@ -164,15 +164,6 @@ def public_names(model: type[Model]) -> Iterable[str]:
     for field in (*model._meta.concrete_fields, *model._meta.many_to_many):
         if not is_secret_field(field) and not getattr(field.remote_field, "parent_link", False):
             yield field.name
-
-
-def can_write(field: Any) -> bool:
-    """A file's name would point anywhere in storage, and a through model has rules of its own."""
-    if field is None or field.auto_created or isinstance(field, FileField):
-        return False
-    if field.many_to_many:
-        return bool(field.remote_field.through._meta.auto_created)
-    return bool(field.concrete and not field.generated)
 
 
 def find_field(model: type[Model], name: str) -> Any:
