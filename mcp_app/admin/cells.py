@@ -19,7 +19,7 @@ from mcp_app.admin.rows import Row, rows_of
 from mcp_app.admin.widest import ModelField
 from mcp_app.core.gate import Gate
 
-MAX_NAMED = 12
+MAX_NAMED = 30
 SWITCH = (
     '<button id="{}" class="mcp-switch {}" role="switch" aria-checked="{}" aria-label="{}" '
     'name="{}" value="{}" formaction="{}" data-live data-swap{}></button>'

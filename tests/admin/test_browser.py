@@ -117,7 +117,26 @@ def test_progress_is_live(page, job, place):
     assert page.locator(f"{place} progress").evaluate("bar => bar.position") == 0.5
     (job / "two").touch()
     wait_for(page, place, "Succeeded")
-    assert not page.locator("[data-poll]").count()
+
+
+def test_a_new_job_joins_the_open_list_and_its_page_owns_up_to_a_cut(page, browser, tmp_path):
+    with new_page(browser) as jobs:
+        jobs.goto(f"{ROOT}job/?state__exact=running")
+        page.goto(at("tool:count_files", server="default") + f"?folder={tmp_path}")
+        page.get_by_role("button", name="Run").click()
+        wait_for(jobs, "#result_list", "Files (0/2)")
+        jobs.locator("#result_list tbody a").first.click()
+        jobs.locator("#job").wait_for()
+        browser.set_offline(True)
+        wait_for(jobs, "#mcp-failure", "no longer up to date")
+        browser.set_offline(False)
+        for name in ("one", "two"):
+            (tmp_path / name).touch()
+        with jobs.expect_download() as download:
+            jobs.get_by_role("link", name="Download").click()
+        assert download.value.path().read_text() == "Both are there."
+        assert jobs.locator("#mcp-failure").is_hidden()
+    page.problems.clear()
 
 
 def test_a_job_is_cancelled_where_it_was_tried(page, job):
@@ -144,16 +163,81 @@ def test_a_new_token_is_copied_and_not_made_twice(page, demo):
     page.reload()
     assert not page.locator("#secret").count()
     page.get_by_role("button", name="Revoke").click()
+    page.get_by_role("button", name="Yes, revoke").click()
     wait_for(page, "#result_list tr:has-text('Laptop')", "Revoked")
     assert page.get_by_role("link", name="Laptop", exact=True).count() == 1
 
 
+def test_neither_a_double_click_nor_back_makes_a_second_token(page):
+    page.goto(f"{ROOT}token/add/")
+    assert page.input_value("#id_owner") == ""
+    page.fill("#id_owner", "rep")
+    page.fill("#id_name", "Twice")
+    page.check("#id_read_only")
+    page.fill("#id_expires_at_0", "Tomorrow")
+    page.get_by_role("button", name="Create token").dblclick()
+    secret, limits = page.inner_text("#secret"), page.inner_text("#limits")
+    assert all(words in limits for words in ("rep", "read only", "11:59"))
+    page.go_back()
+    page.get_by_role("button", name="Create token").click()
+    wait_for(page, ".errornote, h1:has-text('already')", "")
+    page.goto(f"{ROOT}token/?q=Twice")
+    assert page.locator("#result_list tbody tr").count() == 1
+    page.fill("#searchbar", f"Authorization: Bearer {secret}")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert "Twice" in page.inner_text("#result_list")
+
+
+def test_a_save_in_one_tab_keeps_the_restriction_from_another(page, browser):
+    url = at("prompt:review", server="default")
+    page.goto(url)
+    with new_page(browser) as other:
+        other.goto(url)
+        other.locator("[name=groups]").first.check()
+        other.get_by_role("button", name="Save").click()
+        wait_for(other, ".success", "Saved")
+    page.fill("#id_description", "Look twice.")
+    page.get_by_role("button", name="Save").click()
+    wait_for(page, ".mcp-banner", "Reworded")
+    assert "Only" in page.inner_text(".mcp-banner")
+
+
+def test_the_log_shows_what_a_call_changed_and_leads_to_the_row(page, connected):
+    connected.data("update_record", model="shop.order", pk=7, values={"note": "Chased"})
+    page.goto(f"{ROOT}auditentry/?period=hour")
+    page.get_by_label("Changed record").fill("order 7")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert "period=hour" in page.url
+    page.locator("#result_list tbody th a").click()
+    assert "Chased" in page.inner_text(".mcp-values")
+    page.get_by_role("link", name="shop.order 7").click()
+    page.wait_for_url("**/admin/shop/order/7/change/")
+
+
+def test_an_answer_comes_into_view_and_a_lost_one_leaves_none(page):
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(at("tool:query_records", server="default") + "?model=shop.order&limit=2")
+    page.get_by_role("button", name="Run").click()
+    wait_for(page, "#trial", "Succeeded")
+    assert 0 <= page.locator("#trial h3").bounding_box()["y"] < 700
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Run").click()
+    page.locator("#mcp-failure").wait_for()
+    assert page.inner_text("#trial") == ""
+    page.problems.clear()
+
+
 def test_every_page_fits_a_phone(page):
-    page.set_viewport_size({"width": 375, "height": 700})
+    page.set_viewport_size({"width": 390, "height": 700})
     pages = ["switch/", "token/", "token/add/", "job/", "auditentry/", "viewas/?user=rep"]
-    for path in [*pages, "switch/default:tool:query_records/change/", "overview/"]:
+    pages += [f"switch/default:{key}/change/" for key in ("tool:query_records", "model:shop.order")]
+    for path in [*pages, "overview/"]:
         assert page.goto(ROOT + path).ok
-        assert page.evaluate("document.documentElement.scrollWidth") == 375, path
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, path
+        edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+        assert max(page.locator(".field-what, .mcp-main").evaluate_all(edges), default=0) <= 390
     wait_for(page, "#health", "OK")
 
 

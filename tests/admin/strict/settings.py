@@ -1,5 +1,5 @@
 from project.settings import *  # noqa: F403
-from project.settings import INSTALLED_APPS, MIDDLEWARE
+from project.settings import DATABASES, INSTALLED_APPS, MIDDLEWARE
 
 INSTALLED_APPS = [*INSTALLED_APPS, "tests.admin.strict"]
 MIDDLEWARE = [*MIDDLEWARE, f"{__name__}.policy"]
@@ -15,4 +15,5 @@ def policy(get_response):
     return middleware
 
 
-DATABASES["default"]["OPTIONS"]["timeout"] = 3  # noqa: F405 - a test waits it out.
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    DATABASES["default"]["OPTIONS"]["timeout"] = 3  # A test waits it out.
