@@ -14,7 +14,8 @@ JOBS = "/admin/mcp_app/job/"
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with project(tmp_path_factory.mktemp("pages")) as site:
+    with_static_files = {"DEBUG": True}
+    with project(tmp_path_factory.mktemp("pages"), settings=with_static_files) as site:
         site.web = site.serve("serve")
         yield site
         assert "Traceback" not in site.web.log.read_text()

@@ -14,9 +14,9 @@ TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}, "elicitation": {}}
 LEASE = 3  # Only for tests that wait one out: a busy machine can stall for that long.
 
 
-def project(folder, *, broker=None, database_url=None, **keys):
+def project(folder, *, broker=None, database_url=None, settings=None, **keys):
     mcp = {"RATE_LIMIT": "100000/minute", **keys}
-    settings = {"MCP": mcp, "CELERY_BROKER_URL": broker}
+    settings = {"MCP": mcp, "CELERY_BROKER_URL": broker, **(settings or {})}
     if database_url:
         settings["DATABASES"] = {"default": (database := environ.Env.db_url_config(database_url))}
         if database_url.startswith("postgres"):  # Celery closes the pool after every task.
