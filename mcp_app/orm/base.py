@@ -21,6 +21,7 @@ NAMES = {"type": "array", "items": {"type": "string"}}
 OBJECT = {"type": "object", "additionalProperties": True}
 TEXT = {"type": "string"}
 LIMIT = {"type": "integer"}
+FORMAT = {"type": "string", "enum": ["objects", "table"]}
 PART = {"anyOf": [TEXT, {"type": "integer"}]}
 KEY = {
     "anyOf": [{"type": "string"}, {"type": "integer"}, {"type": "array", "items": PART}],
@@ -45,22 +46,14 @@ class DataTool(Tool):
     def secret_arguments(self) -> Collection[str]:
         return encrypted_names()
 
-    @property
-    def varies(self) -> bool:
-        return False
-
     def is_available(self, request: MCPRequest) -> bool:
         """Find one model, or operation, to serve; with many, asking after all would be slow."""
-        gate: Any = request.gate
+        gate = request.gate
         kind, suffix = ("operation", f".{self.operation}") if self.operation else ("model", "")
-        memo = request.caller.memo
-        if (known := memo.get(self)) and gate.get(kind, known):
+        names = (name for name in gate.index.shown[kind] if name.endswith(suffix))
+        if any(gate.get(kind, name) for name in names):
             return True
-        for component in gate.visible(kind):
-            if component.name.endswith(suffix):
-                memo[self] = component.name
-                return True
-        return False
+        return any(component.name.endswith(suffix) for component in gate.visible(kind))
 
     def run(self, call: Call) -> Result:
         arguments = call.arguments if self.is_tidy(call.arguments) else self.tidy(call.arguments)

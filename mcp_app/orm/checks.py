@@ -2,18 +2,21 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from django.core import checks
 from django.db import connections
 
-from mcp_app.exceptions import did_you_mean
+from mcp_app.exceptions import ToolError, did_you_mean
 from mcp_app.inputs.secrets import is_secret_field
+from mcp_app.orm.aggregate import expressions
 from mcp_app.orm.policy.members import (
     expand,
     find_field,
     find_member,
     public_names,
+    spellings,
 )
 from mcp_app.orm.policy.parents import find_fault
 from mcp_app.orm.policy.scopes import ModelComponent
@@ -49,6 +52,14 @@ def ignored_restrictions(resource: ModelResource) -> Iterator[str]:
         for name in misnomers:
             if hasattr(resource, name) and not overrides(resource, hook):
                 yield f"{name!r} would be ignored. Write {hook}() instead."
+    if isinstance(resource.masked_fields, str):
+        yield f"'masked_fields' must be a list, such as [{resource.masked_fields!r}]."
+    for name in resource.masked_fields:
+        member = find_member(resource, name)
+        if member is None and name not in resource.fields:
+            yield f"'masked_fields' names {name!r}, which is no field.{suggest(resource, name)}"
+        if member and not member.can_mask:
+            yield f"{name!r} cannot be masked, since it is a key. Leave it out of 'fields'."
     for name in ("permission", "enabled"):
         if hasattr(resource, name) and not inspect.ismethod(getattr(resource, name)):
             yield f"{name!r} would be ignored. Pass it as mcp.model(..., {name}=...)."
@@ -56,7 +67,7 @@ def ignored_restrictions(resource: ModelResource) -> Iterator[str]:
 
 def check_model(component: ModelComponent) -> Iterator[checks.CheckMessage]:
     resource = component.resource
-    for code, message, hint in (*check_fields(resource), *check_writes(resource)):
+    for code, message, hint in chain(*(check(resource) for check in CHECKS)):
         level = checks.Error if code.startswith("E") else checks.Warning
         yield level(message, hint=hint.strip(), obj=component, id=f"mcp_app.{code}")
 
@@ -79,7 +90,7 @@ def check_keys(models: Mapping[str, Any]) -> Iterator[checks.CheckMessage]:
 
 def suggest(resource: ModelResource, name: str) -> str:
     names = [field.name for field in resource.model._meta.get_fields()]
-    return did_you_mean(name, names) or f"Choose among: {', '.join(names)}."
+    return did_you_mean(name, names) or f" Choose among: {', '.join(names)}."
 
 
 def check_fields(resource: ModelResource) -> Iterator[Problem]:
@@ -150,3 +161,28 @@ def check_writes(resource: ModelResource) -> Iterator[Problem]:
         elif not can_write(field):
             hint = "Remove it. For a relation with a through model, write that model itself."
             yield "E108", f"{name!r} cannot be written by value.", hint
+
+
+def check_metrics(resource: ModelResource) -> Iterator[Problem]:
+    metrics, example = resource.metrics, 'Write metrics = {"revenue": "sum(quantity * price)"}.'
+    if not isinstance(metrics, Mapping) or not all(str(name).isidentifier() for name in metrics):
+        yield "E111", "'metrics' must map names such as 'revenue' to definitions.", example
+        return
+    exposed = expand(resource.model, resource.fields, resource.exclude)
+    known = {"pk", *(spelling for name in exposed for spelling in spellings(resource.model, name))}
+    for name in metrics:
+        try:
+            nodes = list(expressions.walk(expressions.parse(name, metrics)))
+        except ToolError as error:
+            yield "E111", f"The metric {name!r} is wrong. {error}", example
+            continue
+        used = {
+            n.text.replace(".", "__").split("__")[0]
+            for n in nodes
+            if isinstance(n, expressions.Name)
+        }
+        for field in () if overrides(resource, "get_fields") else sorted(used - known):
+            yield "E111", f"The metric {name!r} uses {field!r}.", f"Add {field!r} to 'fields'."
+
+
+CHECKS = (check_fields, check_writes, check_metrics)

@@ -16,13 +16,15 @@ from mcp_app.exceptions import ToolError, did_you_mean
 from mcp_app.inputs import codec
 from mcp_app.orm import describe, instances
 from mcp_app.orm.checks import check_model, refuse_what_is_ignored
+from mcp_app.orm.fields.output import encode
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import ModelComponent
-from mcp_app.orm.read import queries
-from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource, overrides
+from mcp_app.orm.read import pages, queries
+from mcp_app.orm.resources import OPERATIONS, RESOURCE_OPTIONS, ModelResource
 from mcp_app.runtime.request import MCPRequest
 
 FIRST_ROWS = 20
+MORE_ROWS = "These are the first rows. Pass 'next_cursor' to query_records for more."
 JSON = "application/json"
 COMPONENT_OPTIONS = ("title", "description", "permission", "tags", "enabled", "icons", "meta")
 
@@ -39,10 +41,6 @@ class Operation(Component):
     resource: ModelResource
     hook: str  # The resource's method that permits it.
     read_only: bool = False
-
-    @property
-    def varies(self) -> bool:
-        return overrides(self.resource, self.hook)
 
     def is_available(self, request: MCPRequest) -> bool:
         row = () if self.hook == OPERATIONS["create"] else (None,)
@@ -64,11 +62,13 @@ class Rows(Resource):
         access = Access(request)
         scope = access.require(self.model)
         if "pk" in arguments:
-            return codec.encode(queries.read_record(access, scope, arguments["pk"]))
-        page = codec.decode(queries.query(access, scope, limit=FIRST_ROWS))
-        if page["next_cursor"]:
-            page["note"] = "These are the first rows. Pass 'next_cursor' to query_records for more."
-        return codec.encode(describe.detail(access, scope) | page)
+            return encode(queries.read_record(access, scope, arguments["pk"]))
+        detail = describe.fit_detail(describe.detail(access, scope), pages.room() // 2)
+        reserved = pages.length(encode(detail)) + len(MORE_ROWS) + 20
+        page = codec.decode(queries.query(access, scope, limit=FIRST_ROWS, reserved=reserved))
+        notes = [detail.get("note"), page.get("note"), page["next_cursor"] and MORE_ROWS]
+        note = " ".join(filter(None, notes))
+        return encode(detail | page | ({"note": note} if note else {}))
 
     def complete(
         self, request: MCPRequest, argument: str, prefix: str, others: Mapping[str, str]

@@ -52,7 +52,7 @@ def find_instance(scope: Scope, key: Any) -> Model:
 
 
 def load_instance(request: MCPRequest, model: type[Model], key: Any) -> Model:
-    scope = scope_of(Access(request), model)
+    scope = scope_of(Access(request, is_referred=True), model)
     instance = find_instance(scope, key)
     if scope.model is model:
         return instance
@@ -74,29 +74,29 @@ def complete_key(request: MCPRequest, model: type[Model], prefix: str) -> list[s
     members = key_members(scope.model)
     start = prefix.partition(",")[0] if members[1:] else prefix
     nodes: list[filters.Node] = []
-    if start and "istartswith" in lookups.LOOKUPS.get(members[0].kind, ()):
+    if start and not members[0].why_not("search") and members[0].kind != "json":
         nodes.append(filters.Leaf(Path((), members[0]), "istartswith", start))
     rows = plan.fetch(joins, [filters.where(joins, nodes)], conf.MAX_ROWS)
-    texts = map(key_text, plan.keys_of(joins, rows))
+    texts = map(key_text, plan.keys_of(joins, plan.existing(joins, rows)))
     return [text for text in texts if text.lower().startswith(prefix.lower())][:MAX_COMPLETIONS]
 
 
 def serialize(request: MCPRequest, value: Model | QuerySet[Any]) -> Any:
     """Return what ``query_records`` would show of these rows, as they are saved."""
     if isinstance(value, Model):
-        access = Access(request, value._state.db, type(value))
+        access = Access(request, value._state.db, type(value), is_referred=True)
         scope = scope_of(access, type(value))
         if value._state.adding or value.pk is None:
             raise ToolError(f"This {scope.name} is not saved, so it cannot be shown.")
-        for record in queries.read_records(access, scope, [value.pk]).values():
+        for record in queries.read_records(access, scope, [value.pk], is_whole=True).values():
             return queries.as_dict(record)
         raise NotFound(f"The {scope.name} in the result is not among those that you may see.")
-    access = Access(request, value.db, value.model)
+    access = Access(request, value.db, value.model, is_referred=True)
     scope = scope_of(access, value.model)
     if vars(value)["_fields"] is not None:
         return serialize_values(access, scope, value)
     keys = evaluate(within(scope, value).values_list("pk", flat=True))
-    records = queries.read_records(access, scope, keys)
+    records = queries.read_records(access, scope, keys, is_whole=True)
     return [queries.as_dict(records[key]) for key in keys if key in records]
 
 
@@ -131,9 +131,13 @@ def serialize_values(access: Access, scope: Scope, queryset: QuerySet[Any]) -> l
         narrowed = within(scope, queryset, *crossings(access, paths.values()))
         rows = evaluate(narrowed.values_list(*selected))
         records = [dict(zip(selected, row, strict=True)) for row in rows]
+        for name, path in paths.items():
+            if path.member.mask:
+                raise ToolError(f"{name!r} is masked, so the result cannot be grouped by it.")
     else:
         rows = evaluate(within(scope, queryset).values_list("pk", *computed))
-        found = queries.read_records(access, scope, [row[0] for row in rows], list(paths))
+        keys = [row[0] for row in rows]
+        found = queries.read_records(access, scope, keys, list(paths), is_whole=True)
         shown = [(queries.as_dict(found[key]), rest) for key, *rest in rows if key in found]
         records = [
             {name: record[path.name] for name, path in paths.items()}
@@ -156,7 +160,7 @@ def exposed_paths(access: Access, scope: Scope, names: Iterable[str]) -> dict[st
             steps = path.to_column().steps
         except ToolError:
             continue
-        if path.rest and getattr(path.member.field, "is_relation", False):
+        if path.rest and (path.member.mask or getattr(path.member.field, "is_relation", False)):
             continue  # What follows is no transform, but a hidden field such as "year".
         paths[name] = path
         if any(step.is_many for step in steps):

@@ -25,7 +25,7 @@ VALUES = {
     "span": "P1DT00H00M05S",
     "tiny": "0.0000000100",
     "ratio": 0.1,
-    "big": 2**62,
+    "big": str(2**62),
     "email": "sales@example.com",
     "slug": "a-b",
     "url": "https://example.com/",

@@ -232,13 +232,12 @@ def test_a_page_past_the_byte_limit_is_cut_and_goes_on(trade, configure):
     assert "fewer fields" in trade.error("query_records", "order")
 
 
-def test_long_nested_lists_shorten_the_page_or_say_that_they_are_cut(trade, configure):
+def test_long_nested_lists_say_that_they_are_cut(trade, configure):
     configure(MAX_ROWS=4)
     m.Line.objects.bulk_create(m.Line(200 + n, 101, 101, 1, 1) for n in range(45))
-    first, *others = trade.pages("order", fields=["lines"])
-    assert first["rows"] == [{"lines": [101, 102, 200, 201]}]
-    assert "Query trade.line" in first["note"]
-    assert [row["lines"] for page in others for row in page["rows"]] == [[103], [104, 105], []]
+    (page,) = trade.pages("order", fields=["lines"])
+    assert [row["lines"] for row in page["rows"]] == [[101, 102, 200, 201], [103], [104, 105], []]
+    assert "Query trade.line" in page["note"]
 
 
 def test_a_slow_query_is_stopped_in_the_database(trade, configure):
@@ -262,13 +261,20 @@ def test_describe_gives_a_short_index_then_detail(trade, revoke):
     assert heading in index
     customer, order = trade.call("describe_models", models=["customer", "order"]).data["models"]
     assert customer == heading | {
+        "table": "trade_customer",
         "pk": "id",
         "search": ["name", "country"],
         "fields": {
             "id": {"type": "integer"},
             "name": {"type": "string", "write": "required"},
             "country": {"type": "string", "help": "ISO code", "write": "optional"},
-            "region": {"type": "to-one", "to": "trade.region", "null": True, "write": "optional"},
+            "region": {
+                "type": "to-one",
+                "to": "trade.region",
+                "column": "area",
+                "null": True,
+                "write": "optional",
+            },
             "orders": {"type": "to-many", "to": "trade.order"},
             "initial": {"type": "computed", "help": "The first letter of the name."},
         },

@@ -54,7 +54,7 @@ def undone():
     [
         (lambda: change(101, total=1), {ORDERS, f"{ORDERS}/101"}),
         (lambda: change(102, total=1), {ORDERS}),
-        (lambda: change(101, customer_id=104), {ORDERS, f"{ORDERS}/101"}),
+        (lambda: change(101, customer_id=104), {ORDERS, f"{ORDERS}/101", PRODUCT}),
         (lambda: m.Order.objects.get(pk=101).delete(), {ORDERS, f"{ORDERS}/101", PRODUCT}),
         (lambda: m.Order.objects.filter(pk=102).delete(), {ORDERS}),
         (lambda: m.Line.objects.filter(pk=101).delete(), {ORDERS, f"{ORDERS}/101"}),

@@ -3,7 +3,7 @@
 import pytest
 from django.db import connection
 
-from mcp_app.orm.read import spelling
+from mcp_app.orm.read import doubts
 from tests.orm.trade import models as m
 
 ignores_case = pytest.mark.skipif(connection.vendor == "mysql", reason="Its collation decides.")
@@ -27,7 +27,7 @@ def test_another_letter_case_never_passes_for_an_answer(trade, tool, model, filt
 
 @ignores_case
 def test_a_spelling_that_is_stored_beyond_the_sample_is_not_refused(trade, monkeypatch):
-    monkeypatch.setattr(spelling, "SAMPLE_ROWS", 1)
+    monkeypatch.setattr(doubts, "SAMPLE_ROWS", 1)
     m.Customer.objects.update(country="FR")
     m.Customer.objects.filter(pk=103).update(country="fr")
     assert trade.keys("customer", {"not": {"country": "fr"}}) == [101, 102]

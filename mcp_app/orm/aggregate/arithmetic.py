@@ -4,7 +4,7 @@ SQLite has no decimal type, so there an exact number travels as a whole count of
 12.50 is 1250. Only a quotient, or a float, is approximate.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -13,13 +13,14 @@ from django.db import models
 from django.db.models.expressions import TemporalSubtraction
 
 from mcp_app.exceptions import ToolError
+from mcp_app.orm.fields.adapters import is_custom
+from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.fields.output import FLOAT_DIGITS, Column, Converter, approximate
-from mcp_app.orm.policy.members import NUMBERS, Member, is_custom
+from mcp_app.orm.policy.members import Member
 from mcp_app.orm.read.execution import TOO_LARGE
 from mcp_app.orm.read.fragments import Sql, compile_expression, compose
 
 MAX_SQLITE_PLACES = 9  # More would leave too few of 64 bits for the whole part.
-ORDERED = (*NUMBERS, "string", "date", "datetime", "time", "duration")
 EVERY_ROW = Sql("1")
 QUOTIENT = "(1.0 * {} / NULLIF({}, 0))"
 DURATION: Any = models.DurationField()
@@ -158,43 +159,24 @@ class Arithmetic:
         sql = compile_expression(expression, self.connection)
         return Value(sql, "duration", source=Sql("", (), DURATION))
 
-    def aggregate(self, function: str, value: Value, is_distinct: bool) -> Value:
-        if function == "count":
-            template = "COUNT(DISTINCT {})" if is_distinct else "COUNT({})"
-            is_every_row = value.sql is EVERY_ROW
-            return Value(
-                Sql("COUNT(*)") if is_every_row else compose(template, value.sql), "number"
-            )
-        kind = value.kind.removeprefix("custom ")
-        allowed = ORDERED if function in ("min", "max") else (*NUMBERS, "duration")
-        if value.kind != "number" and (
-            kind not in allowed or (kind != value.kind and function == "avg")
-        ):
-            raise ToolError(f"{function}() cannot be taken of a value of type {value.kind}.")
-        if kind == "duration" and function in ("sum", "avg"):
-            aggregate = models.Sum if function == "sum" else models.Avg
-            return self.duration(aggregate(compose("{}", value.sql, field=DURATION)))
-        if function != "avg":
-            return value.through(f"{function.upper()}({{}})")
-        if self.connection.vendor == "mysql":  # It would keep only four more places.
-            return self.inexact(value).through("AVG({})")
-        return self.inexact(value.through("AVG({})"))
-
     def comparable(self, value: Value) -> Sql:
         """Return the value as a filter's lookups expect to find it."""
         if value.kind == "number" and self.is_sqlite:
             return compose("CAST({} AS NUMERIC)", self.inexact(value).sql, field=NUMERIC)
         return compose("{}", value.sql, field=value.field)
 
-    def converter(self, value: Value) -> Callable[[Column, Any], Column]:
-        if value.kind == "duration":  # An average has a fraction of a microsecond.
-            convert = Converter(value.source, self.connection)
-            return lambda column, connection: convert(
-                [round(v) if isinstance(v, float | Decimal) else v for v in column], connection
+    def convert(self, value: Value, is_typed: bool, column: Column) -> Column:
+        """Return the JSON for a column of results, or with ``is_typed`` Python's values."""
+        if value.kind == "number":
+            shown = [None if raw is None else self.show(value, raw) for raw in column]
+            return (
+                [text and Decimal(text) for text in shown]
+                if is_typed and value.is_decimal
+                else shown
             )
-        if value.kind != "number":
-            return Converter(value.source, self.connection)
-        return lambda column, _: [None if raw is None else self.show(value, raw) for raw in column]
+        if value.kind == "duration":  # An average has a fraction of a microsecond.
+            column = [round(v) if isinstance(v, float | Decimal) else v for v in column]
+        return Converter(value.source, self.connection, is_typed=is_typed)(column, self.connection)
 
     def show(self, value: Value, raw: Any) -> Any:
         if not value.is_exact:

@@ -1,17 +1,18 @@
 """The parser of metrics such as ``sum(quantity * price) / count()``. Nothing is evaluated."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
+from mcp_app.orm.aggregate.functions import AGGREGATES
 
-AGGREGATES = ("count", "sum", "avg", "min", "max")
 FUNCTIONS = ("abs", "coalesce", "float", "round")
 MAX_LENGTH = 500
 MAX_OPERATIONS = 16
 MAX_DEPTH = 6
+USE_SQL = "For a median, a share of the total, CASE, a window or the like, use query_sql."
 
 NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,8})?"
 NAME = r"[^\W\d][\w.]*"
@@ -23,7 +24,7 @@ class Name(NamedTuple):
 
 
 class Apply(NamedTuple):
-    """An operator, a function or an aggregate. ``modifier`` is ``distinct`` or ``all``."""
+    """An operator, a function or an aggregate. ``modifier`` may be ``all``."""
 
     function: str
     arguments: "tuple[Node, ...]"
@@ -34,15 +35,16 @@ Node = Decimal | Name | Apply
 
 
 class Parser:
-    def __init__(self, text: str):
+    def __init__(self, text: str, declared: Mapping[str, str]):
         self.text = text
+        self.declared = declared  # A project's own metrics. Inside an aggregate, a name is a field.
         self.tokens = TOKEN.findall(text)[::-1]
         self.operations = 0
 
     def error(self, problem: str) -> ToolError:
         return ToolError(
             f"{quote(self.text)} is not a valid metric: {problem} Write metrics like count(), "
-            "count(distinct customer), avg(total) or sum(quantity * price) / count()."
+            f"count(distinct customer), avg(total) or sum(quantity * price) / count(). {USE_SQL}"
         )
 
     def take(self, *options: str) -> str:
@@ -92,13 +94,22 @@ class Parser:
         if not re.fullmatch(NAME, self.peek()):
             raise self.unexpected()
         name = self.tokens.pop()
-        return self.call(name.lower(), depth + 1) if self.take("(") else Name(name)
+        if self.take("("):
+            declared = self.declared
+            self.declared = {} if name.lower() in AGGREGATES else declared
+            node = self.call(name.lower(), depth + 1)
+            self.declared = declared
+            return node
+        for key, text in self.declared.items():
+            if key.casefold() == name.casefold():
+                return parse(text, {k: other for k, other in self.declared.items() if k != key})
+        return Name(name)
 
     def call(self, function: str, depth: int) -> Apply:
         modifier = self.take("distinct", "all") if function in AGGREGATES else ""
-        if function == "count_distinct":
-            function, modifier = "count", "distinct"
-        if function not in (known := AGGREGATES + FUNCTIONS):
+        if (function, modifier) == ("count", "distinct"):
+            function, modifier = "count_distinct", ""
+        if function not in (known := [*AGGREGATES, *FUNCTIONS]):
             mend = did_you_mean(function, known) or f" There are: {', '.join(known)}."
             raise self.error(f"there is no function {quote(function)}.{mend}")
         if function == "count" and not modifier and (self.take("*") or self.peek() == ")"):
@@ -111,24 +122,25 @@ class Parser:
             arguments.append(self.sum(depth))
         if function == "round" and arguments[1:] and arguments[1] not in range(9):
             raise self.error("round() takes 0 to 8 decimal places.")
-        if modifier == "distinct" and function != "count":
+        if modifier == "distinct":
             raise self.error("only count() takes 'distinct'.")
         self.close()
         return self.apply(function, *arguments, modifier=modifier)
 
 
-def parse(text: object) -> Node:
+def parse(text: object, declared: Mapping[str, str]) -> Node:
     """Return a tree in which every name is inside exactly one aggregate."""
     if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise ToolError(f"A metric is text of up to {MAX_LENGTH} characters, such as 'sum(total)'.")
-    parser = Parser(text)
+    parser = Parser(text, declared)
     tree = parser.sum(0)
     if parser.tokens:
         raise parser.unexpected()
     outside = list(walk(tree, into_aggregates=False))
     aggregates = [node for node in outside if is_aggregate(node)]
     if not aggregates or any(isinstance(node, Name) for node in outside):
-        raise parser.error(f"every field must be inside one of {', '.join(AGGREGATES)}.")
+        known = f" This model's own metrics are: {', '.join(declared)}." if declared else ""
+        raise parser.error(f"every field must be inside one of {', '.join(AGGREGATES)}.{known}")
     if sum(map(is_aggregate, walk(tree))) > len(aggregates):
         raise parser.error(
             "an aggregate cannot hold another. Ask for the inner one, grouped by the model's key."

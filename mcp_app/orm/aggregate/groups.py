@@ -8,12 +8,15 @@ from django.db.models.functions import Trunc
 
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.aggregate.arithmetic import Value
+from mcp_app.orm.aggregate.expressions import USE_SQL
+from mcp_app.orm.fields.adapters import is_custom
+from mcp_app.orm.fields.kinds import kind_of
 from mcp_app.orm.policy.access import Access
-from mcp_app.orm.policy.members import is_custom, key_members, kind_of
+from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read import lookups
-from mcp_app.orm.read.fragments import compile_expression, join
+from mcp_app.orm.read import json_keys, lookups
+from mcp_app.orm.read.fragments import compile_expression, compose, join
 from mcp_app.orm.read.joins import Joins
 
 PERIODS = ("day", "week", "month", "quarter", "year")
@@ -35,17 +38,24 @@ class Group(NamedTuple):
 
 def value_of(joins: Joins, path: Path, period: str) -> Value:
     column, connection = joins.column(path), joins.connection
+    if path.rest and path.member.has_keys and not period:
+        text = json_keys.text_at(column, path.require("compare").rest, connection)
+        return Value(text, "json", source=text)
     expression = lookups.transform(column, path, connection)
     kind = kind_of(expression.output_field)
     if period:
         if kind not in ("date", "datetime"):
             raise ToolError(f"{period}() takes a date, and {path.name!r} is none.")
+        path.require("order")
         lookups.require_time_zones(kind, connection)
-        expression, kind = Trunc(expression, period, output_field=DateField()), "date"
+        expression = Trunc(expression, period, output_field=DateField())
+        start = compile_expression(expression, connection)
+        # MySQL's week keeps the time of day.
+        start = compose("DATE({})", start) if connection.vendor == "mysql" else start
+        return Value(start, "date", source=expression)
     if expression is not column:
         return Value(compile_expression(expression, connection), kind, source=expression)
-    if kind in ("json", "base64"):
-        raise ToolError(f"{path.name!r} holds {kind}, which cannot be grouped.")
+    path.require("group")
     return Value(column, kind, source=path.member.source)
 
 
@@ -61,11 +71,13 @@ def read_group(access: Access, scope: Scope, text: Any) -> Group:
     function, inside = (call[1].lower(), call[2]) if call else ("", text)
     if function == "coalesce":
         return Group([read_path(access, scope, name) for name in inside.split(",")], "")
+    if re.match(r"\s*case\s", str(text)[:400], re.IGNORECASE):
+        function = "case"
     period = "day" if function == "date" else function
     if period and period not in PERIODS:
         raise ToolError(
             f"Group by a field, by {', '.join(PERIODS)} of one, or by coalesce() of several; "
-            f"not {quote(text)}."
+            f"not {quote(text)}. {USE_SQL}"
         )
     return Group([read_path(access, scope, inside)], period)
 

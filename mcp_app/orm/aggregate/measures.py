@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.aggregate.expressions import Apply, Name, walk
+from mcp_app.orm.aggregate.functions import AGGREGATES
+from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps, to_many_prefixes
@@ -26,6 +28,7 @@ class Grain:
 @dataclass(frozen=True)
 class Measure:
     call: Apply
+    function: str
     paths: dict[str, Path]
     grain: Grain
     counts_rows: bool  # As in count() and count(lines): of rows, not of a column's values.
@@ -49,18 +52,26 @@ def determined_by(known: Iterable[Steps], tables: set[Steps]) -> set[Steps]:
 
 
 def resolve(access: Access, scope: Scope, text: str, call: Apply) -> Path:
-    if text == "pk" and call.function == "count":
+    use = AGGREGATES[call.function].use
+    if text == "pk" and call.function.startswith("count"):
         return Path((), key_members(scope.model)[0])
     path = access.resolve(scope, text)
-    if path.member.target and call.function not in ("count", "min", "max"):
+    member = path.member
+    if member.target and use == "sum":
         raise ToolError(f"{text!r} is a relation. Name one of its fields, as in {text}__amount.")
-    return path
+    if path.rest:
+        return path.require("compare")
+    if member.getter or not (member.mask or member.adapter):
+        return path
+    if not isinstance(call.arguments[0], Name) and member.kind in NUMBERS:
+        use = "sum"  # It takes part in arithmetic.
+    return path.require(use) if use else path
 
 
 def measure(access: Access, scope: Scope, call: Apply, groups: Sequence[Path]) -> Measure:
     names = [node.text for node in walk(call) if isinstance(node, Name)]
     resolved = {name: resolve(access, scope, name, call) for name in names}
-    is_bare = call.function == "count" and all(isinstance(a, Name) for a in call.arguments)
+    is_bare = call.function.startswith("count") and all(isinstance(a, Name) for a in call.arguments)
     paths = {name: path.to_column(is_counted=is_bare) for name, path in resolved.items()}
     used = {path.steps for path in paths.values()} or {()}
     chain = sorted({steps for path in used for steps in to_many_prefixes(path)}, key=len)
@@ -71,18 +82,20 @@ def measure(access: Access, scope: Scope, call: Apply, groups: Sequence[Path]) -
             f"{', '.join(names)}. Aggregate each apart, as in sum(a) - sum(b)."
         )
     counts_rows = is_bare and all(n == "pk" or resolved[n].member.is_many for n in names)
-    if call.function in ("min", "max") or (call.modifier == "distinct" and not counts_rows):
-        return Measure(call, paths, Grain(deepest), counts_rows)
+    function = "count" if counts_rows else call.function
+    if AGGREGATES[function].ignores_repeats:
+        return Measure(call, function, paths, Grain(deepest), counts_rows)
 
     tables = prefixes([*used, *(path.steps for path in groups)])
     if deepest not in determined_by(used, tables):
-        if call.function != "count" and call.modifier != "all":
+        if function != "count" and call.modifier != "all":
             raise repeated(scope, call, names[0], paths[names[0]], deepest)
         used.add(deepest)
     if call.modifier == "all":
         used |= prefixes([deepest])
     is_repeated = determined_by(used, tables) != tables
-    return Measure(call, paths, Grain(deepest, frozenset(used if is_repeated else ())), counts_rows)
+    grain = Grain(deepest, frozenset(used if is_repeated else ()))
+    return Measure(call, function, paths, grain, counts_rows)
 
 
 def repeated(scope: Scope, call: Apply, name: str, path: Path, rows: Steps) -> ToolError:

@@ -16,7 +16,14 @@ from django.db import connection
 from django.db.models import Field, FileField
 
 from mcp_app.inputs.secrets import is_encrypted
-from mcp_app.orm.fields.kinds import NUMBERS, has_descriptor, kind_of, replaced, value_field
+from mcp_app.orm.fields.kinds import (
+    NUMBERS,
+    choices_of,
+    has_descriptor,
+    kind_of,
+    replaced,
+    value_field,
+)
 
 USES = {
     "compare": "compared",
@@ -149,7 +156,7 @@ class ObservedAdapter(FieldAdapter):
         super().__init__(field)
         self.column_kind = kind_of(field)
         self.is_native = False
-        choices = [key for key, _ in field.flatchoices if key not in (None, "")][:3]
+        choices = [key for key, _ in choices_of(field) if key not in (None, "")][:3]
         for samples in filter(None, [choices, *SAMPLES.get(self.column_kind, TEXT_SAMPLES)]):
             with suppress(Exception):  # It takes only values of its own.
                 self.observe([field.to_python(sample) for sample in samples])
@@ -245,7 +252,7 @@ class ObservedAdapter(FieldAdapter):
     def labels(self) -> dict[str, list[Any]]:
         """Return two values for each field that could be this one's unit."""
         return {
-            field.attname: [key for key, _ in field.flatchoices if key][:2] or ["EUR", "USD"]
+            field.attname: [key for key, _ in choices_of(field) if key][:2] or ["EUR", "USD"]
             for field in self.field.model._meta.concrete_fields
             if kind_of(field) == "string" and not has_descriptor(field)
         }

@@ -4,6 +4,7 @@ from functools import cache
 from inspect import getattr_static
 from typing import Any
 
+LONG_TEXT = 500
 NUMBERS = ("integer", "decimal", "float")
 KINDS = {
     "ArrayField": "array",
@@ -42,10 +43,15 @@ def value_field(field: Any) -> Any:
     return field.output_field if field.generated else field
 
 
+def choices_of(field: Any) -> list[tuple[Any, Any]]:
+    """A field that holds a list may have choices for its items, and none for itself."""
+    return field.flatchoices or []
+
+
 def is_unbounded(field: Any) -> bool:
-    """Whether one value can be of any size."""
+    """Whether one value can be too long for a result."""
     if field.get_internal_type() == "CharField":
-        return field.max_length is None
+        return field.max_length is None or field.max_length > LONG_TEXT
     return field.get_internal_type() == "TextField" or kind_of(field) in ("json", "base64", "array")
 
 

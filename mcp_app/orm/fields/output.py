@@ -1,10 +1,11 @@
 """The database's values as JSON's, a column at a time: most then convert without a Python loop."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from itertools import repeat
 from operator import add, is_, sub
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -26,16 +27,20 @@ ROUNDED = Context(prec=FLOAT_DIGITS)
 MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript rounds any that is larger.
 LONG_NUMBER = b"0" * len(str(MAX_SAFE_INTEGER))
 AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+CELL_TYPES = (Decimal, date, datetime, int, time, timedelta)
 EPOCH = datetime(1970, 1, 1)
 
 
 class Converter:
     """Converts the values of one expression, with the same result as Django's converters.
 
-    With ``is_quick`` the values must come from the column that ``select()`` returns.
+    With ``is_quick`` the values must come from the column that ``select()`` returns. With
+    ``is_typed`` they become what ``as_cell()`` gives, and not JSON.
     """
 
-    def __init__(self, source: Any, connection: Any, *, is_quick: bool = False):
+    def __init__(
+        self, source: Any, connection: Any, *, is_quick: bool = False, is_typed: bool = False
+    ):
         self.source = source
         self.field = value_field(source.output_field)
         self.converters = [
@@ -45,9 +50,9 @@ class Converter:
         self.kind = "other" if is_custom(self.field) else kind_of(self.field)
         self.is_column = isinstance(source, Col)
         self.shortcut = None
-        if is_quick and self.is_column and is_djangos(type(self.field)):
+        if is_quick and not is_typed and self.is_column and is_djangos(type(self.field)):
             self.shortcut = SHORTCUTS.get(connection.vendor, {}).get(self.kind)
-        self.finish = FINISHES.get(self.kind)
+        self.finish = (TYPED_FINISHES if is_typed else FINISHES).get(self.kind)
 
     def __call__(self, values: Column, connection: Any) -> Column:
         if self.shortcut is not None:
@@ -144,10 +149,23 @@ def approximate(value: Any, places: int) -> str:
 
 
 def as_json(value: Any, field: Any = None) -> Any:
-    """Return the JSON for a Python value, of a field or of a property. A row is shown by its key."""
+    """Return the JSON for the value of a field or a property. A row is shown by its key."""
     if field is not None and value is not None and (adapter := adapter_for(field)):
         value = adapter.to_json(value)
+    if type(value) in (str, bool, NoneType):
+        return value
     return with_safe_integers(msgspec.to_builtins(styled(value), enc_hook=spell_out, str_keys=True))
+
+
+def as_cell(value: Any, field: Any = None) -> Any:
+    """Return a value for a spreadsheet, which has types for amounts and times that JSON lacks."""
+    if field is not None and value is not None and (adapter := adapter_for(field)):
+        value = adapter.to_json(value)
+        if adapter.kind == "decimal" and isinstance(value, str):
+            return Decimal(value)
+    if isinstance(value, datetime) and timezone.is_aware(value):
+        return localized([value])[0]
+    return value if type(value) in CELL_TYPES else as_json(value)
 
 
 def styled(value: Any) -> Any:
@@ -217,5 +235,13 @@ FINISHES: dict[str, Step] = {
     "datetime": in_active_zone,
     "decimal": decimals,
     "duration": lambda _, values, __: list(map(duration_iso_string, values)),
+    "other": custom_values,
+}
+TYPED_FINISHES: dict[str, Step] = {
+    **dict.fromkeys(["array", "base64", "uuid"], lambda _, values, __: list(map(as_json, values))),
+    "datetime": in_active_zone,
+    "decimal": lambda converter, values, connection: list(
+        map(Decimal, decimals(converter, values, connection))
+    ),
     "other": custom_values,
 }

@@ -23,7 +23,7 @@ from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.form_data import read_boolean
 from mcp_app.inputs.numerals import spell_number
 from mcp_app.orm.fields.adapters import adapter_for, is_custom
-from mcp_app.orm.fields.kinds import kind_of
+from mcp_app.orm.fields.kinds import choices_of, kind_of
 from mcp_app.orm.policy.masks import PSEUDONYM
 from mcp_app.orm.policy.members import key_members
 
@@ -93,7 +93,7 @@ def read_range(base_field: Any, value: Any) -> dict[str, Any]:
 
 def find_choice(field: Any, value: Any) -> Any:
     """Match a value exactly, then in any letter case, then by its label."""
-    text, choices = str(value), field.flatchoices
+    text, choices = str(value), choices_of(field)
     folded = text.strip().casefold()
     for matches in (
         [key for key, _ in choices if str(key) == text],
@@ -109,12 +109,12 @@ def find_choice(field: Any, value: Any) -> Any:
 def check_choice(field: Any, value: Any) -> None:
     if not field.choices or value is None or value == "" or is_custom(field):
         return
-    keys = [key for key, _ in field.flatchoices]
+    keys = [key for key, _ in choices_of(field)]
     if value not in keys:
         mend = did_you_mean(str(value), map(str, keys))
         names = [
             str(key) if isinstance(key, str) else f"{key} ({label})"
-            for key, label in field.flatchoices
+            for key, label in choices_of(field)
         ]
         if not mend or len(names) <= MAX_CHOICES_SHOWN:
             mend += f" Choices include: {', '.join(names[:MAX_CHOICES_SHOWN])}."

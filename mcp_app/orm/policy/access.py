@@ -17,8 +17,17 @@ from mcp_app.runtime.request import MCPRequest
 class Access:
     """The scopes of one read or write. ``get_queryset`` runs once for each model it touches."""
 
-    def __init__(self, request: MCPRequest, using: str | None = None, home: Any = None):
+    def __init__(
+        self,
+        request: MCPRequest,
+        using: str | None = None,
+        home: Any = None,
+        *,
+        is_referred: bool = False,
+    ):
         self.request = request
+        # For the arguments and results of a tool, which a token limited to that tool may have.
+        self.is_referred = is_referred
         # The database to read ``home`` from, and with it every model that is written beside it.
         self.using = using
         self.home = home
@@ -29,8 +38,10 @@ class Access:
         key = (model, is_gated)
         if key not in self.scopes:
             gate = self.request.gate
-            find = gate.get if is_gated else gate.declared
+            find = gate.get if is_gated and not self.is_referred else gate.declared
             component = cast(ModelComponent | None, find("model", model._meta.label_lower))
+            if component and is_gated and self.is_referred and not gate.referable(component):
+                component = None
             self.scopes[key] = self.open(model, component) if component or not is_gated else None
         return self.scopes[key]
 
@@ -98,9 +109,13 @@ class Access:
                 f"{quote(text)} crosses more than {conf.MAX_RELATION_DEPTH} relations. "
                 "Start from a model nearer to that field."
             )
-        if rest and is_suffix is None:
+        if rest and is_suffix is None and not member.has_keys:
             raise ToolError(f"{quote(text)} goes on after {member.name!r}, which is no relation.")
         return self.path(steps, member, tuple(rest))
+
+    def owner(self, scope: Scope, path: Path) -> Scope:
+        """Return the scope that has the path's member."""
+        return self.require(path.steps[-1].target) if path.steps else scope
 
     def path(self, steps: Steps, member: Member, rest: tuple[str, ...] = ()) -> Path:
         hides_key = member.is_remote and not self.require(member.target).shows_key

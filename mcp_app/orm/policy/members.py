@@ -73,6 +73,10 @@ class Member:
         return self.is_many or bool(self.target and not self.field.concrete)
 
     @property
+    def has_keys(self) -> bool:
+        return not (self.getter or self.target) and self.kind == "json"
+
+    @property
     def is_masked(self) -> bool:
         return bool(self.mask)
 
@@ -116,8 +120,9 @@ class Member:
 
     def is_stock(self, model: type[Model]) -> bool:
         """Whether Django's own code is all that stands between the column and the attribute."""
-        is_own = is_djangos(type(self.field)) and not self.adapter
-        return is_own and not has_descriptor(self.field, model)
+        if self.getter or self.adapter or not is_djangos(type(self.field or self.stored_field)):
+            return False
+        return not (self.field and has_descriptor(self.field, model))
 
     def why_not(self, use: str) -> str:
         """Return why it cannot be compared, ordered, grouped, summed or searched in SQL; or ""."""

@@ -20,6 +20,11 @@ class Path(NamedTuple):
     def name(self) -> str:
         return "__".join(member.name for member in (*self.steps, self.member))
 
+    @property
+    def label(self) -> str:
+        """The name with what follows it, such as the keys of a JSON field."""
+        return "__".join([self.name, *self.rest])
+
     def require(self, use: str) -> "Path":
         """Refuse a use of the column that would not mean what it says."""
         if reason := self.member.why_not(use):

@@ -10,7 +10,7 @@ from django.db.models import Manager, Model, QuerySet
 
 from mcp_app.core.components import Component
 from mcp_app.exceptions import ToolError
-from mcp_app.orm.fields.output import as_json
+from mcp_app.orm.fields.output import as_cell, as_json
 from mcp_app.orm.policy import masks, parents
 from mcp_app.orm.policy.members import Member, find_members, key_members, spellings
 from mcp_app.orm.policy.sources import Source, refusing
@@ -30,13 +30,9 @@ class ModelComponent(Component):
     # Compiled reads. They hold no rows, and nothing of a request; see ``plans.get_plan``.
     plans: dict[Any, list[Any]] = field(default_factory=dict, repr=False)
 
-    @property
-    def varies(self) -> bool:
-        return overrides(self.resource, "has_view_permission")
-
     def is_available(self, request: MCPRequest) -> bool:
         # A declared permission takes the place of Django's, but not of the project's own hook.
-        if self.permission is not None and not self.varies:
+        if self.permission is not None and not overrides(self.resource, "has_view_permission"):
             return True
         return self.resource.has_view_permission(request)
 
@@ -94,7 +90,6 @@ class Scope:
         order = (query.order_by, query.default_ordering, query.standard_ordering)
         ways = (self.rows.is_plain, self.rows.has_stock_rows)
         self.signature = (component, fields, self.limits, self.db, ways, order)
-        self.loaded: dict[Any, Model] = {}
 
     def find_rows(
         self, request: MCPRequest, using: str | None, behind: Callable[[type[Model]], "Scope"]
@@ -145,25 +140,23 @@ class Scope:
         return not self.limits[0].isdisjoint(spellings(self.model, name))
 
     def in_bulk(self, keys: Iterable[Any]) -> dict[Any, Model]:
-        """Return instances by key. Each is loaded once, however often it is asked for."""
-        missing = [key for key in keys if key not in self.loaded]
-        self.loaded.update((row.pk, row) for row in self.source.load(missing))
-        return self.loaded
+        return {row.pk: row for row in self.source.load(keys)}
 
     def existing(self, keys: Collection[Any]) -> set[Any]:
         """Return those of the keys whose rows the caller may see."""
         return self.source.existing(keys)
 
-    def show(self, instance: Model, member: Member) -> Any:
+    def show(self, instance: Model, member: Member, is_typed: bool = False) -> Any:
         """Return the JSON for a column, an annotation or a property of an instance."""
+        convert = as_cell if is_typed else as_json
         with refusing(f"{member.name!r} of {self.name}"):
             if member.getter:
-                return as_json(member.getter(instance))
+                return convert(member.getter(instance))
             value = getattr(instance, member.field.attname if member.field else member.name)
             if member.mask:
                 connection = connections[self.db]
                 return masks.mask_stored(member.mask, value, member.stored_field, connection)
-            return as_json(value, member.output_field)
+            return convert(value, member.output_field)
 
     def column(self, alias: str, member: Member, connection: Any) -> Sql:
         """Return a member's column, in the table that ``Source.as_table()`` gives."""

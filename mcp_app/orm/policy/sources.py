@@ -29,7 +29,13 @@ CHUNK_SIZE = 400  # SQLite's limit for composite keys.
 WIDE_CHUNK_SIZE = 50  # For rows that can be of any size.
 ITERATED_ROWS = 10  # Times MAX_ROWS.
 
-QUERYSET_METHODS = frozenset(name for name in dir(QuerySet) if callable(getattr(QuerySet, name)))
+# Those that take part in a read.
+QUERYSET_METHODS = frozenset(
+    name
+    for name in dir(QuerySet)
+    if callable(method := getattr(QuerySet, name)) and not getattr(method, "alters_data", False)
+)
+FILTERING = frozenset(["filter", "_filter_or_exclude", "_filter_or_exclude_inplace"])
 ITERATION = frozenset(["__iter__", "__getitem__", "_fetch_all", "_iterator", "iterator"])
 LOADING = frozenset(["__init__", "__new__", "__getattribute__", "__setattr__", "from_db"])
 
@@ -79,6 +85,7 @@ class Source:
         self.can_narrow = not (
             has_window or query.is_sliced or query.combinator or query.distinct_fields
         )
+        self.has_own_filter = self.can_narrow and not self.replaced.isdisjoint(FILTERING)
         # Whether it only picks rows of one table, so that its FROM and WHERE say it all.
         self.is_plain = (
             self.can_narrow
@@ -143,8 +150,9 @@ class Source:
     def matching(self, connection: Any, **lookups: Any) -> Compiled:
         """Return a SELECT of the keys that the queryset's own ``filter()`` finds."""
         keys = [field.attname for field in self.model._meta.pk_fields]
-        rows = as_djangos(self.queryset.filter(**lookups)).order_by().values(*keys)
-        return compile_query(rows.query, connection)
+        with refusing(self.name):
+            rows = as_djangos(self.queryset.filter(**lookups)).order_by().values(*keys)
+            return compile_query(rows.query, connection)
 
     @cached_property
     def orders(self) -> dict[str, dict[str, OrderBy] | None]:

@@ -1,11 +1,12 @@
 """The fields that an operator has switched off or masked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from mcp_app.core.components import Component
 from mcp_app.orm.policy.members import find_members
+from mcp_app.orm.resources import overrides
 from mcp_app.runtime.request import MCPRequest
 
 if TYPE_CHECKING:  # Models cannot be imported with the package.
@@ -40,10 +41,12 @@ def limits_of(request: MCPRequest, component: Component) -> Limits:
     return frozenset(off), frozenset(masked)
 
 
-def switchable_fields(component: Any, request: MCPRequest | None = None) -> dict[str, bool]:
-    """Return the names of a model's fields, each with whether it can be masked."""
+def switchable_fields(component: Any) -> dict[str, bool]:
+    """Return the names of the fields that any caller could get, and whether each can be masked."""
     resource = component.resource
-    fields: Iterable[str] = resource.get_fields(request) if request else resource.fields
-    members = find_members(resource, (fields,) if isinstance(fields, str) else tuple(fields))
-    names = {name: member is None or member.can_mask for name, member in members.items()}
-    return dict.fromkeys(resource.writable_fields, False) | names
+    names = [resource.fields] if isinstance(resource.fields, str) else list(resource.fields)
+    if overrides(resource, "get_fields") or overrides(resource, "get_writable_fields"):
+        fields = resource.model._meta.get_fields()
+        names += [f.name for f in fields if not getattr(f, "hidden", False)]
+    members = find_members(resource, (*names, *resource.writable_fields))
+    return {name: member is None or member.can_mask for name, member in members.items()}

@@ -9,15 +9,12 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
-from mcp_app.lazy import LazyModule
-
-aead = LazyModule("cryptography.hazmat.primitives.ciphers.aead")
-cryptography_errors = LazyModule("cryptography.exceptions")
 
 SALT = "mcp_app.orm.cursors"  # Cursors that clients hold were sealed with it.
 
@@ -29,7 +26,9 @@ TYPES: dict[str, Callable[..., Any]] = {
 
 @lru_cache(maxsize=1)
 def get_cipher(secret: str) -> Any:
-    return aead.AESSIV(salted_hmac(SALT, "", secret, algorithm="sha256").digest())
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    return AESSIV(salted_hmac(SALT, "", secret, algorithm="sha256").digest())
 
 
 def seal(position: Sequence[Any], query: Any) -> str:
@@ -47,7 +46,7 @@ def unseal(cursor: Any, query: Any) -> list[Any]:
     try:
         sealed = base64.urlsafe_b64decode(f"{str(cursor).strip()}===")
         plain = get_cipher(settings.SECRET_KEY).decrypt(sealed, [codec.digest(query).encode()])
-    except (ValueError, cryptography_errors.InvalidTag):
+    except (ValueError, InvalidTag):
         raise ToolError(
             "This cursor does not belong to this query. Pass 'next_cursor' unchanged, with the "
             "same model, filter, search and order_by; or leave it out to start again."
@@ -58,4 +57,6 @@ def unseal(cursor: Any, query: Any) -> list[Any]:
 def restore(kind: str, value: Any) -> Any:
     if kind == "float":
         return float(value)
+    if kind == "ellipsis":
+        return ...
     return msgspec.convert(value, TYPES[kind]) if kind in TYPES else value

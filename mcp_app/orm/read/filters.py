@@ -87,9 +87,7 @@ class Parser:
     def leaf(self, key: str, value: Any) -> Leaf:
         path, lookup = lookups.split_lookup(self.resolve(key))
         member = path.member
-        is_json_key = (
-            path.rest and not member.target and not member.getter and member.kind == "json"
-        )
+        is_json_key = path.rest and member.has_keys
         if value is None and lookup in ("exact", "iexact"):
             # At a key of a JSON field, null is a value, and "isnull" means that the key is missing.
             lookup, value = ("exact", None) if is_json_key else ("isnull", True)
@@ -115,11 +113,14 @@ def parse_filter(access: Access, scope: Scope, spec: Any) -> list[Node]:
 
 
 def search_paths(access: Access, scope: Scope) -> Iterator[tuple[Path, str]]:
-    """Yield what is searched: ``search_fields`` or else every text field, as far as visible."""
+    """Yield what is searched: ``search_fields`` or else all text and JSON, as far as visible."""
     declared = scope.resource.get_search_fields(access.request)
     if not declared:
         for member in scope.members.values():
-            if not member.target and not member.why_not("search") and member.kind == "string":
+            if not (member.target or member.why_not("search")) and member.kind in (
+                "string",
+                "json",
+            ):
                 yield Path((), member), "icontains"
     for name in declared:
         try:
@@ -129,7 +130,11 @@ def search_paths(access: Access, scope: Scope) -> Iterator[tuple[Path, str]]:
         bare, lookup = lookups.split_lookup(path)
         lookup = SEARCH_PREFIXES.get(name[0], "icontains") if bare is path else lookup
         kind = "json key" if bare.rest else bare.member.kind
-        if "icontains" in lookups.LOOKUPS.get(kind, ()):
+        if bare.member.why_not("search"):
+            continue
+        if kind == "json":
+            yield bare, "icontains"
+        elif "icontains" in lookups.LOOKUPS.get(kind, ()):
             yield bare, lookup if lookup in lookups.PATTERNS else "iexact"
 
 
@@ -185,7 +190,7 @@ def compile_node(joins: Joins, node: Node) -> Sql:
         columns = [joins.column(path) for path in paths]
         return lookups.between_fields(columns, paths, node.lookup, joins.connection)
     if isinstance(node, Leaf):
-        return lookups.condition(joins.column(node.path), *node, joins.connection)
+        return lookups.condition(joins, *node)
     if node.operator == "and":
         return where(joins, node.children)
     if node.operator == "or":

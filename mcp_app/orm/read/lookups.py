@@ -1,8 +1,8 @@
 """One condition: the lookups and transforms that are allowed, and the values that they take."""
 
-import re
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from django.conf import settings
@@ -15,9 +15,15 @@ from django.utils import timezone
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.inputs.form_data import read_boolean
 from mcp_app.orm.fields import values
-from mcp_app.orm.policy.members import NUMBERS, is_custom, kind_of
+from mcp_app.orm.fields.adapters import adapter_for, is_custom
+from mcp_app.orm.fields.kinds import NUMBERS, kind_of
+from mcp_app.orm.policy import masks
 from mcp_app.orm.policy.paths import Path
-from mcp_app.orm.read.fragments import Sql, all_of, any_of, compile_expression, compose
+from mcp_app.orm.read import json_keys
+from mcp_app.orm.read.fragments import Sql, all_of, any_of, compile_expression, compose, join
+from mcp_app.orm.read.joins import Joins
+
+Test = Callable[[str, Any], Sql]  # Compiles a lookup with its operand.
 
 MAX_LIST = 1000
 MAX_PATTERN = 1000
@@ -28,14 +34,16 @@ PATTERNS = ("iexact", "contains", "icontains", "startswith", "istartswith", "end
 GLOBS = {"iexact": "{}", "icontains": "*{}*", "istartswith": "{}*", "iendswith": "*{}"}
 SIGNS = {"exact": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 JSON_KEYS = ("has_key", "has_keys", "has_any_keys")
+BESIDE = ("fully_lt", "fully_gt", "not_lt", "not_gt")
 LOOKUPS = {
     "array": ("exact", "isnull", "contains", "contained_by", "overlap"),
     "base64": ("exact", "isnull"),
     "boolean": EQUALITY,
     "integer": ORDERED + PATTERNS,
     "ip address": EQUALITY + PATTERNS,
-    "json": (*EQUALITY, *JSON_KEYS, "contains", "contained_by"),
+    "json": (*EQUALITY, *JSON_KEYS, "contains", "contained_by", "icontains"),
     "json key": (*ORDERED, *PATTERNS, *JSON_KEYS),
+    "range": (*ORDERED[:-1], "contains", "contained_by", "overlap", "adjacent_to", *BESIDE),
     "string": ORDERED + PATTERNS,
     "uuid": ORDERED + PATTERNS,
 }
@@ -49,7 +57,6 @@ TRANSFORMS = {
     "datetime": ("date", "time", *DATE_PARTS, *TIME_PARTS),
     "time": TIME_PARTS,
 }
-JSON_KEY = re.compile(r"(?![0-9_ +-]+$)[\w -]{1,100}|[0-9]{1,6}")
 MAX_SUFFIXES = 6
 
 
@@ -71,7 +78,9 @@ def transform(column: Sql, path: Path, connection: Any) -> Any:
     for word in path.rest:
         kind = kind_of(expression.output_field)
         allowed = TRANSFORMS.get(kind, ())
-        if kind == "json" and JSON_KEY.fullmatch(word):
+        if allowed and expression is column:
+            path.require("order")
+        if kind == "json" and json_keys.KEY.fullmatch(word):
             expression = KeyTransform(word, expression)
         elif word.lower() in allowed:
             require_time_zones(kind, connection)
@@ -102,24 +111,52 @@ def unknown_lookup(path: Path, word: str, allowed: tuple[str, ...]) -> ToolError
     )
 
 
-def condition(column: Sql, path: Path, lookup: str, value: Any, connection: Any) -> Sql:
-    expression = transform(column, path, connection)
+def condition(joins: Joins, path: Path, lookup: str, value: Any) -> Sql:
+    connection = joins.connection
+    expression = transform(joins.column(path), path, connection)
     kind = "json key" if isinstance(expression, KeyTransform) else kind_of(expression.output_field)
+    if lookup != "isnull":
+        path.require(use_of(lookup, kind))
     if lookup not in LOOKUPS.get(kind, ORDERED):
         raise unknown_lookup(path, lookup, LOOKUPS.get(kind, ORDERED))
+    test: Test = partial(compare, expression, connection=connection)
+    is_field = (
+        path.member.field and not path.member.mask and (kind, lookup) != ("json", "icontains")
+    )
+    if is_field and joins.scope(path.steps).source.has_own_filter:
+        test = partial(own_filter, joins, path)
     try:
         if kind == "datetime" and lookup != "isnull":
-            return datetime_condition(expression, lookup, value, connection)
+            return datetime_condition(test, lookup, value)
         operand = read_operand(expression.output_field, kind, lookup, value)
     except ValueError as error:
         hint = hint_for(path, kind, value)
         raise ToolError(f"The filter on {path.name!r} is not valid. {error}{hint}") from None
     try:
-        return compare(expression, lookup, operand, connection)
+        return test(lookup, operand)
     except NotSupportedError:
         raise ToolError(f"This database has no {lookup!r} for {path.name!r}.") from None
     except (ValidationError, ValueError, TypeError, OverflowError):
         raise ToolError(f"{path.name!r} cannot be compared with {quote(value)}.") from None
+
+
+def use_of(lookup: str, kind: str) -> str:
+    """Return what a column must be good for, if the lookup is to mean what it says."""
+    if lookup in EQUALITY or kind in ("json", "json key", "array", "range"):
+        return "compare"
+    if lookup not in LOOKUPS.get(kind, ORDERED):
+        return "compare"  # The lookup is the fault.
+    return "search" if lookup in PATTERNS else "order"
+
+
+def own_filter(joins: Joins, path: Path, lookup: str, operand: Any) -> Sql:
+    """Leave the condition to a QuerySet whose ``filter()`` may make something else of it."""
+    keys, source = joins.keys(path.steps), joins.scope(path.steps).source
+    keyword = "__".join([path.member.field.attname, *path.rest, lookup])
+    matching = Sql(*source.matching(joins.connection, **{keyword: operand}))
+    found = compose("(({}) IN ({}))", join(", ", keys), matching)
+    wants_null = lookup == "isnull" and operand
+    return any_of([found, compose("{} IS NULL", keys[0])]) if wants_null else found
 
 
 def hint_for(path: Path, kind: str, value: Any) -> str:
@@ -131,12 +168,19 @@ def hint_for(path: Path, kind: str, value: Any) -> str:
 
 
 def between_fields(columns: list[Sql], paths: list[Path], lookup: str, connection: Any) -> Sql:
+    for path in paths:
+        path.require("compare" if lookup == "exact" else "order")
     left, right = (transform(*pair, connection) for pair in zip(columns, paths, strict=True))
     kinds = {kind_of(side.output_field) for side in (left, right)}
     is_alike = kinds.issubset(NUMBERS) or (
         len(kinds) == 1 and kinds.isdisjoint(["json", "array", "other"])
     )
-    if lookup not in SIGNS or not is_alike:
+    # Two columns hold equal values alike only if the same class has stored them.
+    classes = {
+        type(side.output_field) if is_custom(side.output_field) else None for side in (left, right)
+    }
+    is_masked = any(path.member.mask for path in paths)
+    if lookup not in SIGNS or not is_alike or len(classes) > 1 or is_masked:
         raise ToolError(
             f"{paths[0].name!r} and {paths[1].name!r} cannot be compared so. Two fields must be "
             f"of one type, and the lookup one of {', '.join(SIGNS)}."
@@ -151,6 +195,9 @@ def compare(expression: Any, lookup: str, operand: Any, connection: Any) -> Sql:
         # Finding a row by its key is the commonest read, and a lookup would be a fifth of it.
         param = field.get_db_prep_value(operand, connection)
         return Sql(f"{expression.text} = %s", [*expression.params, param])
+    if (lookup, kind_of(field)) == ("icontains", "json") and type(expression) is Sql:
+        matches = partial(compare, lookup=lookup, operand=operand, connection=connection)
+        return json_keys.has_text(expression, operand, matches, connection)
     if lookup in GLOBS and connection.vendor == "sqlite" and not str(operand).isascii():
         pattern = Sql("%s", [GLOBS[lookup].format("".join(map(in_any_case, str(operand))))])
         return compose("({} GLOB {})", compile_expression(expression, connection), pattern)
@@ -170,7 +217,7 @@ def in_any_case(letter: str) -> str:
 
 @lru_cache(maxsize=1024)
 def has_plain_equality(field: Any) -> bool:
-    is_stock = field.get_lookup("exact") in (Exact, IntegerFieldExact) and not is_custom(field)
+    is_stock = field.get_lookup("exact") in (Exact, IntegerFieldExact) and not adapter_for(field)
     return is_stock and kind_of(field) in ("integer", "string", "uuid")
 
 
@@ -191,15 +238,21 @@ def read_operand(field: Any, kind: str, lookup: str, value: Any) -> Any:
         raise ValueError(f"{lookup!r} cannot take null. Use 'isnull'.")
     if lookup in JSON_KEYS:
         keys = [values.read_text(item) for item in read_items(lookup, value)[:100]]
-        if not keys or len(keys) == 100 or not all(map(JSON_KEY.fullmatch, keys)):
+        if not keys or len(keys) == 100 or not all(map(json_keys.KEY.fullmatch, keys)):
             raise ValueError("Give under 100 keys of letters, digits, spaces, '_' and '-'.")
         return values.read_text(value) if lookup == "has_key" else keys
-    if lookup in PATTERNS and kind not in ("json", "array"):
+    if lookup in PATTERNS and (kind not in ("json", "array", "range") or lookup == "icontains"):
         if len(text := values.read_text(value)) > MAX_PATTERN:
             raise ValueError(f"The text can be {MAX_PATTERN} characters long.")
         return values.find_choice(field, text) or text if lookup == "iexact" else text
     is_list = lookup in ("in", "range")
     items = read_items(lookup, value) if is_list else [value]
+    if field is masks.FIELD:
+        if not all(masks.PSEUDONYM.fullmatch(str(item)) for item in items):
+            raise ValueError("It is masked, and so matches only the pseudonyms that results show.")
+        return items if is_list else value
+    if (kind, lookup) == ("range", "contains") and not isinstance(value, list | dict):
+        field = field.base_field
     operands = [values.read_value(field, item) for item in items]
     if kind == "json key" and lookup != "exact" and any(type(o) in (list, dict) for o in operands):
         raise ValueError(f"{lookup!r} compares with text or a number.")
@@ -209,18 +262,18 @@ def read_operand(field: Any, kind: str, lookup: str, value: Any) -> Any:
     return operands if is_list else operands[0]
 
 
-def datetime_condition(expression: Any, lookup: str, value: Any, connection: Any) -> Sql:
+def datetime_condition(test: Test, lookup: str, value: Any) -> Sql:
     """Take a bare date as that whole day, in a form that an index can serve."""
     if lookup == "in":
         items = read_items(lookup, value)
         if len(items) > 100:
             raise ValueError("A list of dates can hold 100. Use 'range'.")
-        return any_of([datetime_condition(expression, "exact", i, connection) for i in items])
+        return any_of([datetime_condition(test, "exact", item) for item in items])
     if lookup in ("range", "exact"):
         ends = read_items(lookup, value) if lookup == "range" else [value, value]
         pairs = zip(("gte", "lte"), ends, strict=True)
-        return all_of([datetime_condition(expression, *pair, connection) for pair in pairs])
+        return all_of([datetime_condition(test, *pair) for pair in pairs])
     moment = values.read_moment(value)
     if not isinstance(moment, datetime) and lookup in ("gt", "lte"):
         moment, lookup = moment + timedelta(days=1), "gte" if lookup == "gt" else "lt"
-    return compare(expression, lookup, values.as_datetime(moment), connection)
+    return test(lookup, values.as_datetime(moment))

@@ -10,6 +10,7 @@ from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.read import json_keys
 from mcp_app.orm.read.fragments import Sql, all_of, any_of, compile_expression, compose, join
 from mcp_app.orm.read.joins import Joins
 
@@ -20,6 +21,7 @@ class Term(NamedTuple):
     column: Sql
     is_descending: bool
     is_nullable: bool
+    path: Path | None = None
 
     def as_order(self, connection: Any) -> Sql:
         """Nulls come last on every database, so that a top ten does not start with them."""
@@ -87,9 +89,9 @@ def get_terms(joins: Joins, scope: Scope, base: Steps, names: Sequence[Any]) -> 
         with suppress(ToolError):  # The order of a hidden field would give it away.
             terms += terms_for(joins, scope, base, name)
     terms += [Term(column, False, False) for column in joins.keys(base)]
-    unique: dict[str, Term] = {}
+    unique: dict[Any, Term] = {}
     for term in terms:
-        unique.setdefault(term.column.text, term)
+        unique.setdefault((term.column.text, repr(list(term.column.params))), term)
     return list(unique.values())
 
 
@@ -99,14 +101,27 @@ def terms_for(joins: Joins, scope: Scope, base: Steps, text: Any) -> Iterator[Te
         paths = [Path((), member) for member in key_members(scope.model)]
     else:
         paths = [joins.access.resolve(scope, name).to_column()]
-    for steps, member, *_ in paths:
-        if any(step.is_many for step in steps):
+    for path in paths:
+        if any(step.is_many for step in path.steps):
             raise ToolError(
                 f"A row has many values of {name!r}, so it cannot be ordered by it. "
                 "Use aggregate_records, and order by a metric such as max() or count()."
             )
-        if member.kind in ("json", "base64", "array"):
-            raise ToolError(f"{name!r} holds {member.kind}, which has no order.")
-        field = member.field
-        is_nullable = bool(steps or field is None or field.null or field.generated)
-        yield Term(joins.column(Path(base + steps, member)), is_descending, is_nullable)
+        steps, field = base + path.steps, path.member.field
+        column = joins.column(Path(steps, path.member))
+        if path.rest:
+            path.require("compare")
+            for at in (json_keys.number_at, json_keys.text_at):
+                yield Term(at(column, path.rest, joins.connection), is_descending, True)
+            continue
+        if name != "pk":
+            path.require("order")
+        own = joins.scope(steps).source.orders.get(field and field.name, {})
+        if own is None:
+            raise ToolError(f"The project's QuerySet does not let rows be ordered by {name!r}.")
+        for alias, term in own.items():
+            column = Sql(f"{joins.table(steps).alias}.{alias}", (), column.output_field)
+            yield Term(column, is_descending != term.descending, True, path)
+        if not own:
+            is_nullable = bool(path.steps or field is None or field.null or field.generated)
+            yield Term(column, is_descending, is_nullable, path)

@@ -1,5 +1,6 @@
 """The part of a read that is compiled once, and kept for callers who reach the same fields."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,20 +8,22 @@ from django.db import connections
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError
-from mcp_app.orm.fields.output import Converter
+from mcp_app.orm.fields.kinds import is_unbounded
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read import ordering
+from mcp_app.orm.read import ordering, pages
 from mcp_app.orm.read.execution import Rows, fetch
-from mcp_app.orm.read.fragments import Sql, all_of, join
+from mcp_app.orm.read.fragments import Sql, all_of, compose, join
 from mcp_app.orm.read.joins import Joins
-from mcp_app.orm.read.selection import Reading, Selection
+from mcp_app.orm.read.selection import WHOLE, Reading, Selection, Style
 
 MAX_FIELDS = 200
 MAX_PLANS = 128  # For each model.
 MAX_VARIANTS = 8  # Of one plan, for callers who reach different models.
+MAX_POSITION = 200  # Characters of a text that a cursor holds.
+START = re.compile(r"\[ ?([0-9]{1,9}) ?: ?\]")  # As in "body[4000:]".
 
 
 class Plan:
@@ -30,21 +33,37 @@ class Plan:
         self,
         access: Access,
         scope: Scope,
-        fields: Sequence[Any],
+        fields: Sequence[Any] | None,
         order: Sequence[Any],
+        style: Style,
         by_key: bool,
     ):
-        joins = Joins.start(access, scope, by_key=by_key)
-        paths = [path for name in fields or ["*"] for path in field_paths(access, scope, name)]
-        paths = [shown for path in paths for shown in instead_of_hidden_key(access, path)]
-        self.selection = Selection(joins, (), paths)
+        joins = Joins.start(access, scope, by_key=by_key, is_checked=True)
+        names = [] if fields is None else [START.sub("", name) for name in fields] or ["*"]
+        paths = [path for name in names for path in field_paths(access, scope, name)]
+        paths = [shown for path in paths for shown in shown_for(access, scope, path)]
+        starts = {
+            access.resolve(scope, START.sub("", name[: match.start()])).label: int(match[1])
+            for name in fields or ()
+            for match in START.finditer(name)
+        }
+        self.selection = Selection(joins, (), paths, style, starts)
         self.terms = ordering.get_terms(joins, scope, (), order)
+        self.order_paths = [term.path for term in self.terms if term.path] if order else []
         self.order_names = (order or ordering.default_names(scope), len(self.terms))
-        self.position_indexes = [
-            self.selection.add(term.column, as_text=True) for term in self.terms
-        ]
         self.keys = joins.keys(())
-        self.get_keys = self.selection.key_output(joins, (), Converter.to_python)
+        places = {term.column.text: index for index, term in enumerate(self.terms)}
+        self.key_places = [places[key.text] for key in self.keys]
+        self.long_places = [
+            index
+            for index, term in enumerate(self.terms)
+            if is_unbounded(term.column.output_field) and index not in self.key_places
+        ]
+        positions = [term.column for term in self.terms]
+        for index in self.long_places:
+            positions[index] = pages.beginning(positions[index], MAX_POSITION, joins.connection)
+        self.position_indexes = [self.selection.add(column, as_text=True) for column in positions]
+        self.get_keys = self.selection.key_output(joins, ())
         self.select = join(", ", self.selection.columns)
         self.order = ordering.order_by(self.terms, joins.connection)
         self.tables, self.clauses = joins.tables, joins.clauses
@@ -54,7 +73,7 @@ class Plan:
         """Whether this caller has the same models and fields as the one it was made for."""
         for key, signature in self.signatures.items():
             scope = access.get(*key)
-            if (scope and scope.signature) != signature or (scope and scope.annotations):
+            if (scope and scope.signature) != signature or (scope and not scope.is_repeatable):
                 return False
         return True
 
@@ -66,15 +85,39 @@ class Plan:
     def keys_of(self, joins: Joins, rows: Rows) -> Sequence[Any]:
         return self.get_keys(Reading(joins), list(zip(*rows, strict=True))) if rows else []
 
+    def existing(self, joins: Joins, rows: Rows) -> Rows:
+        """Take out of fetched rows those that the queryset drops as it is iterated."""
+        scope = joins.scope(())
+        if not scope.source.may_drop_rows:
+            return rows
+        keys = self.keys_of(joins, rows)
+        found = scope.existing(keys)
+        return [row for row, key in zip(rows, keys, strict=True) if key in found]
+
+    def position(self, row: Sequence[Any]) -> list[Any]:
+        """Return a row's place in the order, with an ellipsis for a text that is too long."""
+        position = [row[index] for index in self.position_indexes]
+        for index in self.long_places:
+            if len(position[index] or "") > MAX_POSITION:
+                position[index] = ...
+        return position
+
+    def after(self, joins: Joins, position: Sequence[Any]) -> Sql:
+        if ... in position:
+            is_last = all_of([self.terms[i].compare("=", position[i]) for i in self.key_places])
+            columns = join(", ", [term.column for term in self.terms])
+            found = fetch(joins, compose("SELECT {} FROM {} WHERE {}", columns, joins.sql, is_last))
+            if not found:
+                raise ToolError("The row that this cursor follows is gone. Start again without it.")
+            position = [b if a is ... else a for a, b in zip(position, found[0], strict=True)]
+        return ordering.after(self.terms, position)
+
+    def statement(self, joins: Joins, conditions: Sequence[Sql], limit: int | None) -> Sql:
+        template = "SELECT {} FROM {} WHERE {} ORDER BY {}" + (f" LIMIT {limit}" if limit else "")
+        return compose(template, self.select, joins.sql, all_of(conditions), self.order)
+
     def fetch(self, joins: Joins, conditions: Sequence[Sql], limit: int) -> Rows:
-        select, tables, where, order = self.select, joins.sql, all_of(conditions), self.order
-        text = (
-            f"SELECT {select.text} FROM {tables.text} WHERE {where.text} "
-            f"ORDER BY {order.text} LIMIT {limit}"
-        )
-        return fetch(
-            joins, Sql(text, [*select.params, *tables.params, *where.params, *order.params])
-        )
+        return fetch(joins, self.statement(joins, conditions, limit))
 
 
 def field_paths(access: Access, scope: Scope, name: Any) -> list[Path]:
@@ -94,28 +137,37 @@ def field_paths(access: Access, scope: Scope, name: Any) -> list[Path]:
     return [access.resolve(scope, f"{prefix}__{other}") for other in names or ["*"]]
 
 
-def instead_of_hidden_key(access: Access, path: Path) -> list[Path]:
-    """A relation alone gives keys; or, where those are not exposed, the fields that are."""
+def shown_for(access: Access, scope: Scope, path: Path) -> list[Path]:
+    """An amount comes with its unit. A relation whose key is hidden gives its exposed fields."""
     if not path.hides_key:
-        return [path]
+        owner = access.owner(scope, path)
+        units = [owner.members[name] for name in path.member.units if name in owner.members]
+        return [path, *(Path(path.steps, unit) for unit in units)]
     members = access.require(path.member.target).members.values()
     return [Path((*path.steps, path.member), member) for member in members if not member.is_remote]
 
 
 def get_plan(
-    access: Access, scope: Scope, fields: Sequence[Any], order: Sequence[Any], by_key: bool = False
+    access: Access,
+    scope: Scope,
+    fields: Sequence[Any] | None,
+    order: Sequence[Any],
+    style: Style = WHOLE,
+    by_key: bool = False,
 ) -> Plan:
-    if len(fields) > MAX_FIELDS or not all(type(name) is str for name in (*fields, *order)):
+    """With no ``fields`` it reads all of them; with None, only the keys."""
+    names = (*(fields or ()), *order)
+    if len(names) > MAX_FIELDS or not all(type(name) is str for name in names):
         raise ToolError(f"'fields' and 'order_by' are lists of at most {MAX_FIELDS} names.")
     assert scope.component is not None
     plans = scope.component.plans
-    key = (tuple(fields), tuple(order), by_key, conf.MAX_RELATION_DEPTH)
+    key = (fields is None, names, len(order), style, by_key, conf.MAX_RELATION_DEPTH)
     variants: list[Plan] = plans.get(key, [])
     for plan in variants:
         if plan.suits(access):
             return plan
-    plan = Plan(access, scope, fields, order, by_key)
-    if not any(found and found.annotations for found in access.scopes.values()):
+    plan = Plan(access, scope, fields, order, style, by_key)
+    if all(found.is_repeatable for found in access.scopes.values() if found):
         if len(plans) >= MAX_PLANS:
             plans.clear()
         plans[key] = [plan, *variants][:MAX_VARIANTS]

@@ -1,22 +1,27 @@
-"""Reading records: a page of them, or some by key."""
+"""Reading records: a page of them, all of them, or some by key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import NotFound, ToolError, quote
 from mcp_app.inputs import codec
+from mcp_app.orm.fields.output import encode
 from mcp_app.orm.fields.values import read_integer, read_key
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read import cursors, filters, lookups, ordering, spelling
-from mcp_app.orm.read.execution import fetch
+from mcp_app.orm.policy.sources import ITERATED_ROWS
+from mcp_app.orm.read import cursors, doubts, filters, lookups, pages, units
+from mcp_app.orm.read.chunks import fetch_chunks
+from mcp_app.orm.read.execution import Rows, fetch
 from mcp_app.orm.read.fragments import Sql, all_of, any_of, compose
 from mcp_app.orm.read.joins import Joins
-from mcp_app.orm.read.plans import get_plan
-from mcp_app.orm.read.selection import PageTooLarge, Reading
+from mcp_app.orm.read.plans import Plan, get_plan
+from mcp_app.orm.read.selection import WHOLE, PageTooLarge, Reading, Style
 
 DEFAULT_LIMIT = 100
+FIRST_WIDTH = 4000  # Few values are longer, and so a page is first read as if none were.
+KEYS_AT_ONCE = 500
 
 
 def read_limit(limit: Any, default: int) -> int:
@@ -29,66 +34,152 @@ def read_limit(limit: Any, default: int) -> int:
     return number
 
 
+class Listing:
+    """The rows that a caller asked for, in order."""
+
+    def __init__(
+        self,
+        access: Access,
+        scope: Scope,
+        style: Style,
+        *,
+        filter: Any = None,
+        search: Any = None,
+        fields: Sequence[Any] | None = (),
+        order_by: Sequence[Any] = (),
+    ):
+        self.access, self.scope, self.fields, self.order_by = access, scope, fields, order_by
+        self.nodes = filters.parse_filter(access, scope, filter) if filter else []
+        if search is not None and str(search).strip():
+            self.nodes += filters.parse_search(access, scope, str(search))
+        self.restyle(style)
+        units.check_filter(access, scope, self.nodes)
+        units.check_order(access, scope, self.nodes, self.plan.order_paths)
+        self.identity = (scope.name, filter or None, search or None, self.plan.order_names)
+
+    def restyle(self, style: Style) -> None:
+        self.plan = get_plan(self.access, self.scope, self.fields, self.order_by, style)
+        self.joins = self.plan.start(self.access, self.scope)
+        self.condition = filters.where(self.joins, self.nodes)
+
+    def fetch(self, position: Sequence[Any] | None, size: int) -> Rows:
+        """Return the rows after a position, without those that the queryset drops in Python."""
+        plan, joins = self.plan, self.joins
+        kept: Rows = []
+        for _ in range(ITERATED_ROWS * conf.MAX_ROWS // max(size, DEFAULT_LIMIT) + 1):
+            conditions = [self.condition, *([plan.after(joins, position)] if position else [])]
+            if not self.scope.source.may_drop_rows:
+                return plan.fetch(joins, conditions, size)
+            rows = plan.fetch(joins, conditions, max(size, DEFAULT_LIMIT))
+            kept += plan.existing(joins, rows)
+            if len(kept) >= size or len(rows) < max(size, DEFAULT_LIMIT):
+                return kept[:size]
+            position = plan.position(rows[-1])
+        raise ToolError(f"Too many rows of {self.scope.name} must be tried. Narrow the filter.")
+
+    def page(
+        self, rows: Rows, size: int, wanted: int, as_table: bool, notes: list[str], space: int
+    ) -> tuple[bytes, bool]:
+        """Return as many of the first ``size`` rows as fit, and whether a value in them is cut."""
+        selection, records = self.plan.selection, None
+        size, width = min(size, len(rows)), selection.style.width
+        while True:
+            if records is None:
+                reading = Reading(self.joins, width, can_shrink=size > pages.FEW_ROWS)
+                try:
+                    records = selection.build(reading, rows[:size], as_table)
+                except PageTooLarge:
+                    size = max(size // 4, pages.FEW_ROWS)
+                    continue
+            page: dict[str, Any] = {"columns": selection.names} if as_table else {}
+            page |= {"rows": records, "next_cursor": None}
+            remarks = [*notes, *reading.notes.values()]
+            if size < len(rows):
+                position = self.plan.position(rows[size - 1])
+                page["next_cursor"] = cursors.seal(position, self.identity)
+                if size < wanted:
+                    remarks.append(f"Cut to {size} rows. Pass 'next_cursor' as 'cursor' to go on.")
+            encoded = encode(page | {"note": " ".join(remarks)} if remarks else page)
+            if (taken := pages.length(encoded)) <= space:
+                return encoded, bool(reading.notes)
+            if size > 1:
+                frame = taken - pages.length(encode(records))
+                size = min(max(pages.leading(records, space - frame), 1), size - 1)
+                records = None if reading.notes else records[:size]
+            else:
+                records, width = None, pages.narrower(width, taken, space)
+
+
 def query(
     access: Access,
     scope: Scope,
     *,
-    filter: Any = None,
-    search: Any = None,
-    fields: Sequence[Any] = (),
-    order_by: Sequence[Any] = (),
     limit: Any = None,
     cursor: Any = None,
+    format: Any = None,
+    reserved: int = 0,
+    **arguments: Any,
 ) -> bytes:
-    """Return a page as JSON. A page that would be too large has fewer rows, and a cursor."""
-    plan = get_plan(access, scope, fields, order_by)
-    joins = plan.start(access, scope)
+    """Return a page as JSON, which leaves ``reserved`` characters of a result free."""
     wanted = read_limit(limit, min(DEFAULT_LIMIT, conf.MAX_ROWS))
-    nodes = filters.parse_filter(access, scope, filter) if filter else []
-    if search is not None and str(search).strip():
-        nodes += filters.parse_search(access, scope, str(search))
-    conditions = [filters.where(joins, nodes)]
-    identity = (scope.name, filter or None, search or None, plan.order_names)
-    if cursor:
-        conditions.append(ordering.after(plan.terms, cursors.unseal(cursor, identity)))
-    size = min(wanted, conf.MAX_ROWS)
-    rows = plan.fetch(joins, conditions, size + 1)
-    doubt = "" if cursor else spelling.check(access, scope, nodes, is_empty=not rows)
+    size, as_table = min(wanted, conf.MAX_ROWS), pages.wants_table(format)
+    width = pages.width_for(1) if size == 1 else min(pages.width_for(size), FIRST_WIDTH)
+    listing = Listing(access, scope, Style(width), **arguments)
+    position = cursors.unseal(cursor, listing.identity) if cursor else None
+    notes = None
     while True:
-        size = min(size, len(rows))
-        reading = Reading(joins, can_shrink=size > 1, notes=[doubt] if doubt else [])
+        size = listing.plan.selection.most_rows(size)
+        rows = listing.fetch(position, size + 1)
+        if notes is None:
+            notes = [] if cursor else doubts.check(access, scope, listing.nodes, is_empty=not rows)
+        page, is_cut = listing.page(rows, size, wanted, as_table, notes, pages.room() - reserved)
+        if not is_cut or (wider := pages.width_for(min(len(rows), size))) <= width:
+            return page
+        listing.restyle(Style(width := wider))
+
+
+def every_row(
+    access: Access, scope: Scope, *, limit: Any = None, **arguments: Any
+) -> tuple[Sequence[str], Iterator[Sequence[Any]]]:
+    """Return the columns, and all matching rows with whole values, of which few are in memory.
+
+    Decimals, dates, times and durations are Python's; any other value is as in JSON.
+    """
+    listing = Listing(access, scope, Style(is_typed=True), **arguments)
+    plan, joins = listing.plan, listing.joins
+    statement = plan.statement(joins, [listing.condition], limit and read_limit(limit, 0))
+
+    def build(rows: Rows) -> Iterator[Sequence[Any]]:
+        reading = Reading(joins, can_shrink=len(rows) > 1)
         try:
-            page: dict[str, Any] = {
-                "rows": plan.selection.build(reading, rows[:size]),
-                "next_cursor": None,
-            }
+            records = plan.selection.build(reading, rows, as_table=True)
         except PageTooLarge:
-            size = max(1, size // 4)
-            continue
-        if size < len(rows):
-            position = [rows[size - 1][index] for index in plan.position_indexes]
-            page["next_cursor"] = cursors.seal(position, identity)
-            if size < wanted:
-                reading.notes.append(
-                    f"Cut to {size} rows. Pass 'next_cursor' as 'cursor' to go on."
-                )
-        encoded = codec.encode(page | {"note": " ".join(reading.notes)} if reading.notes else page)
-        if len(encoded) <= conf.MAX_RESULT_BYTES:
-            return encoded
-        size = fewer(size, len(encoded))
+            yield from build(rows[: len(rows) // 2])
+            yield from build(rows[len(rows) // 2 :])
+            return
+        for name in reading.notes:
+            raise ToolError(f"Lists of {name!r} are too long for a cell. Export their own model.")
+        yield from records
+
+    def iterate() -> Iterator[Sequence[Any]]:
+        for chunk in fetch_chunks(joins, statement):
+            for start in range(0, len(chunk), KEYS_AT_ONCE):
+                yield from build(plan.existing(joins, chunk[start : start + KEYS_AT_ONCE]))
+
+    return plan.selection.names, iterate()
 
 
-def fewer(rows: int, size: int) -> int:
-    """Estimate how many of ``rows``, which took ``size`` bytes, fit in a result."""
-    if rows <= 1:
-        raise ToolError(
-            f"One row alone is over the limit of {conf.MAX_RESULT_BYTES} bytes. "
-            "Ask for fewer fields."
-        )
-    return max(1, int(rows * 0.9 * conf.MAX_RESULT_BYTES / size))
+def matching_keys(access: Access, scope: Scope, filter: Any, limit: int) -> Sequence[Any]:
+    """Return the values of ``pk`` of the first rows that a caller's filter matches."""
+    listing = Listing(access, scope, WHOLE, filter=filter, fields=None, order_by=["pk"])
+    rows = listing.fetch(None, limit)
+    doubts.check(access, scope, listing.nodes, is_empty=not rows)
+    return listing.plan.keys_of(listing.joins, rows)
 
 
 def key_condition(columns: Sequence[Sql], keys: Sequence[Sequence[Any]], connection: Any) -> Sql:
+    if len(keys) == 1:
+        return has_key(columns, keys[0], connection)
     if len(columns) == 1:
         return lookups.compare(columns[0], "in", [key[0] for key in keys], connection)
     alternatives = [has_key(columns, key, connection) for key in keys]
@@ -105,39 +196,57 @@ def not_found(scope: Scope, key: Any) -> NotFound:
     return NotFound(f"There is no {scope.name} with the key {quote(key)}.")
 
 
+def fetch_by_key(plan: Plan, joins: Joins, keys: Sequence[Sequence[Any]]) -> Rows:
+    rows = plan.fetch(joins, [key_condition(plan.keys, keys, joins.connection)], len(keys))
+    return plan.existing(joins, rows)
+
+
+def build_records(plan: Plan, joins: Joins, rows: Rows) -> list[Any]:
+    """Return records, each of which would fit in a result."""
+    width, space = plan.selection.style.width, pages.width_for(1)
+    while True:
+        reading = Reading(joins, width)
+        records = plan.selection.build(reading, rows)
+        if reading.notes:
+            note = {"_note": " ".join(reading.notes.values())}
+            records = [as_dict(record) | note for record in records]
+        taken = max(map(pages.length, map(encode, records)), default=0) if width else 0
+        if taken <= space:
+            return records
+        width = pages.narrower(width, taken, space)
+
+
 def read_record(access: Access, scope: Scope, key: Any) -> Any:
     """Return the record with a key that a caller gave."""
-    plan = get_plan(access, scope, (), ("pk",), by_key=True)
+    plan = get_plan(access, scope, (), ("pk",), Style(pages.width_for(1)), by_key=True)
     joins = plan.start(access, scope)
-    condition = has_key(plan.keys, read_key(scope.model, key), joins.connection)
-    reading = Reading(joins)
-    for record in plan.selection.build(reading, plan.fetch(joins, [condition], 1)):
-        return with_notes(record, reading)
+    rows = fetch_by_key(plan, joins, [read_key(scope.model, key)])
+    for record in build_records(plan, joins, rows):
+        return record
     raise not_found(scope, key)
 
 
 def read_records(
-    access: Access, scope: Scope, keys: Sequence[Any], fields: Sequence[str] = ()
+    access: Access,
+    scope: Scope,
+    keys: Sequence[Any],
+    fields: Sequence[str] = (),
+    *,
+    is_whole: bool = False,
 ) -> dict[Any, Any]:
-    """Return the visible records among those with these values of ``pk``, by that value."""
-    plan = get_plan(access, scope, fields, ("pk",), by_key=True)
+    """Return the visible records among those with these values of ``pk``, by that value.
+
+    Long values are cut, unless ``is_whole``.
+    """
+    style = Style(0 if is_whole else pages.width_for(len(keys)))
+    plan = get_plan(access, scope, fields, ("pk",), style, by_key=True)
     joins = plan.start(access, scope)
-    parts = keys if len(plan.keys) > 1 else [(key,) for key in keys]
-    rows = plan.fetch(joins, [key_condition(plan.keys, parts, joins.connection)], len(keys))
-    reading = Reading(joins)
-    found = plan.keys_of(joins, rows)
-    records = plan.selection.build(reading, rows)
-    return {key: with_notes(record, reading) for key, record in zip(found, records, strict=True)}
-
-
-def with_notes(record: Any, reading: Reading) -> Any:
-    if not reading.notes:
-        return record
-    return as_dict(record) | {"_note": " ".join(reading.notes)}
+    rows = fetch_by_key(plan, joins, keys if len(plan.keys) > 1 else [(key,) for key in keys])
+    return dict(zip(plan.keys_of(joins, rows), build_records(plan, joins, rows), strict=True))
 
 
 def as_dict(record: Any) -> dict[str, Any]:
-    result: dict[str, Any] = codec.decode(codec.encode(record))
+    result: dict[str, Any] = codec.decode(encode(record))
     return result
 
 

@@ -1,28 +1,38 @@
-"""The chosen fields of rows: columns, properties, and one further query for each nested list."""
+"""The chosen fields of rows: from columns, from instances, and a query for each nested list."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import msgspec
 
 from mcp_app.conf import conf
-from mcp_app.orm.fields.output import Column, Converter, as_json
-from mcp_app.orm.policy.members import Member, key_members, kind_of
+from mcp_app.orm.fields.kinds import is_unbounded, kind_of
+from mcp_app.orm.fields.output import Column, Converter, encode
+from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
-from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read import ordering
+from mcp_app.orm.read import json_keys, ordering, pages
 from mcp_app.orm.read.execution import Rows, fetch
-from mcp_app.orm.read.fragments import Sql, compose, is_in, join
+from mcp_app.orm.read.fragments import Sql, compose, is_in, join, named
 from mcp_app.orm.read.joins import Joins
 
 NESTED_ROWS_PER_ROW = 10  # Times MAX_ROWS: how many rows one nested list adds to a whole page.
 
 
 class PageTooLarge(Exception):
-    """The nested lists need a page of fewer rows."""
+    """The nested lists, or the instances, need a page of fewer rows."""
+
+
+class Style(NamedTuple):
+    """How values are given."""
+
+    width: int = 0  # The characters that one may have, or 0 for all.
+    is_typed: bool = False  # As decimals and dates, and not as their JSON.
+
+
+WHOLE = Style()
 
 
 @dataclass(slots=True)
@@ -30,8 +40,23 @@ class Reading:
     """What one request adds to a selection, which many requests share."""
 
     joins: Joins
+    width: int = 0  # At most the selection's own.
     can_shrink: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)  # On what was cut, by name.
+    loaded: dict[Any, Sequence[Column]] = field(default_factory=dict)
+
+    def note_text(self, name: str) -> None:
+        self.notes[name] = (
+            f'Where {name!r} ends in "…[cut at N]", ask for that record alone with the field '
+            f"'{name}[N:]' for the rest."
+        )
+
+    def note_list(self, name: str, size: int, target: str) -> None:
+        self.notes.setdefault(
+            name,
+            f"Lists of {name!r} were cut, the first at {size}. Query {target} for all of their "
+            f"rows, or ask for one record alone with '{name}[{size}:]' in the place of {name!r}.",
+        )
 
 
 Output = Callable[[Reading, Sequence[Column]], Column]
@@ -45,51 +70,105 @@ def row_type(keys: tuple[str, ...]) -> Any:
 
 
 class Selection:
-    """Reads ``paths`` from the table that ``base`` leads to."""
+    """Reads ``paths`` from the table that ``base`` leads to.
 
-    def __init__(self, joins: Joins, base: Steps, paths: Sequence[Path]):
+    ``starts`` says, by name, where a text or a list begins; ``prefix`` is part of those names.
+    """
+
+    def __init__(
+        self,
+        joins: Joins,
+        base: Steps,
+        paths: Sequence[Path],
+        style: Style,
+        starts: Mapping[str, int],
+        prefix: str = "",
+    ):
+        self.style, self.starts, self.prefix = style, starts, prefix
         self.columns: list[Sql] = []
+        self.long_columns = 0
         self.is_sqlite = joins.connection.vendor == "sqlite"
+        self.instances: dict[Steps, Instances] = {}
         grouped: dict[str, tuple[Path, list[Path]]] = {}
         for path in paths:
             head, tail = split_at_many(path)
-            grouped.setdefault(head.name, (head, []))[1].extend(tail)
+            grouped.setdefault(head.label, (head, []))[1].extend(tail)
+        self.names = tuple(grouped)
         self.outputs = [self.output(joins, base, *group) for group in grouped.values()]
-        self.row = row_type(tuple(grouped))
+        self.row = row_type(self.names)
+
+    def most_rows(self, wanted: int) -> int:
+        """Return how many rows can be fetched at once, even if every value is long."""
+        size = self.long_columns * self.style.width
+        return min(wanted, max(pages.MAX_FETCHED // size, pages.FEW_ROWS)) if size else wanted
 
     def add(self, column: Sql, *, as_text: bool = False) -> int:
         """Select a column, once, and return its position. With ``as_text``, its text will do."""
         if self.is_sqlite and kind_of(column.output_field) in ("date", "datetime", "time"):
             column = compose("+{}", column)  # As stored: the driver's parsing is slow, and lossy.
+        texts = [column.text, f"{column.text}::text"] if as_text else [column.text]
         for index, other in enumerate(self.columns):
-            if other.text == column.text or (as_text and other.text == f"{column.text}::text"):
+            if other.text in texts and list(other.params) == list(column.params):
                 return index
         self.columns.append(column)
         return len(self.columns) - 1
 
     def output(self, joins: Joins, base: Steps, path: Path, nested: list[Path]) -> Output | int:
         """Return what makes a member's values; or the column's position, if they need nothing."""
-        steps, member = base + path.steps, path.member
-        if member.getter:
-            model = joins.table(steps).model
-            return computed(model, member, self.key_output(joins, steps, Converter.to_python))
+        steps, member, name = base + path.steps, path.member, self.prefix + path.label
         if member.is_many:
-            keys = [self.add(column) for column in joins.keys(steps)]
-            return Nested(joins, joins.access.require(joins.table(steps).model), path, nested, keys)
+            return Nested(self, joins, path._replace(steps=steps), nested, name)
         if member.is_remote:
-            return self.key_output(joins, (*steps, member), Converter.__call__)
-        convert = Converter(member.source, joins.connection, is_quick=True)
-        index = self.add(convert.select(joins.column(Path(steps, member)), joins.connection))
+            return self.key_output(joins, (*steps, member), is_shown=True)
+        if not path.rest and self.needs_instance(joins, path._replace(steps=steps), name):
+            if steps not in self.instances:
+                keys = self.key_output(joins, steps)
+                self.instances[steps] = Instances(joins.table(steps).model, keys, self.style)
+            return self.instances[steps].add(member, name, self.starts.get(name, 0))
+        column, source = joins.column(Path(steps, member)), member.source
+        if path.rest:
+            path.require("compare")
+            column = source = json_keys.text_at(column, path.rest, joins.connection)
+        convert = Converter(source, joins.connection, is_quick=True, is_typed=self.style.is_typed)
+        if self.style.width and pages.can_cut(column.output_field):
+            return self.long_output(column, convert, name, joins.connection)
+        index = self.add(convert.select(column, joins.connection))
         if not convert.converters and not convert.finish:
             return index
         return lambda reading, columns: convert(columns[index], reading.joins.connection)
 
-    def key_output(self, joins: Joins, steps: Steps, method: Callable[..., Column]) -> Output:
+    def needs_instance(self, joins: Joins, path: Path, name: str) -> bool:
+        """The column will do only where Django's own code is all that would make the value."""
+        member, scope = path.member, joins.scope(path.steps)
+        if member.getter or (member.mask and not scope.source.has_stock_rows):
+            return bool(member.getter)
+        if not (member.mask or (scope.source.has_stock_rows and member.is_stock(scope.model))):
+            return True
+        is_long = is_unbounded(member.output_field) or name in self.starts
+        return bool(self.style.width and is_long and not pages.can_cut(member.output_field))
+
+    def long_output(self, column: Sql, convert: Converter, name: str, connection: Any) -> Output:
+        start = self.starts.get(name, 0)
+        index = self.add(pages.beginning(column, self.style.width, connection, start))
+        self.long_columns += 1
+
+        def output(reading: Reading, columns: Sequence[Column]) -> Column:
+            whole = partial(convert, connection=reading.joins.connection)
+            values, is_cut = pages.shorten_column(columns[index], whole, reading.width, start)
+            if is_cut:
+                reading.note_text(name)
+            return values
+
+        return output
+
+    def key_output(self, joins: Joins, steps: Steps, is_shown: bool = False) -> Output:
+        """Return what makes the values of ``pk``, or with ``is_shown`` their JSON."""
         members = key_members(joins.table(steps).model)
         parts = [
             (self.add(column), Converter(member.source, joins.connection))
             for column, member in zip(joins.keys(steps), members, strict=True)
         ]
+        method = Converter.__call__ if is_shown else Converter.to_python
 
         def output(reading: Reading, columns: Sequence[Column]) -> Column:
             values = [method(convert, columns[i], reading.joins.connection) for i, convert in parts]
@@ -99,76 +178,117 @@ class Selection:
 
         return output
 
-    def build(self, reading: Reading, rows: Rows) -> list[Any]:
+    def build(self, reading: Reading, rows: Rows, as_table: bool = False) -> list[Any]:
         if not rows or not self.outputs:
-            return [self.row() for _ in rows]
+            return [() if as_table else self.row() for _ in rows]
         columns = list(zip(*rows, strict=True))
         shown = [columns[o] if isinstance(o, int) else o(reading, columns) for o in self.outputs]
-        return list(map(self.row, *shown))
+        return list(zip(*shown, strict=True) if as_table else map(self.row, *shown))
 
 
 def split_at_many(path: Path) -> tuple[Path, list[Path]]:
     """Split a path after its first to-many relation."""
     for index, step in enumerate(path.steps):
         if step.is_many:
-            return Path(path.steps[:index], step), [Path(path.steps[index + 1 :], path.member)]
+            return Path(path.steps[:index], step), [path._replace(steps=path.steps[index + 1 :])]
     return path, []
 
 
-def computed(model: Any, member: Member, get_keys: Output) -> Output:
-    getter: Any = member.getter
+class Instances:
+    """The values that are read from one table's instances, as the project's queryset makes them."""
 
-    def output(reading: Reading, columns: Sequence[Column]) -> Column:
-        keys = get_keys(reading, columns)
-        found = reading.joins.access.require(model).in_bulk(keys)
-        return [as_json(getter(found[key])) if key in found else None for key in keys]
+    def __init__(self, model: Any, get_keys: Output, style: Style):
+        self.model, self.get_keys, self.style = model, get_keys, style
+        self.members: list[tuple[Any, str, int]] = []
 
-    return output
+    def add(self, member: Any, name: str, start: int) -> Output:
+        index = len(self.members)
+        self.members.append((member, name, start))
+
+        def output(reading: Reading, columns: Sequence[Column]) -> Column:
+            if self not in reading.loaded:
+                reading.loaded[self] = self.read(reading, self.get_keys(reading, columns))
+            return reading.loaded[self][index]
+
+        return output
+
+    def read(self, reading: Reading, keys: Column) -> Sequence[Column]:
+        scope = reading.joins.access.require(self.model)
+        found, size = {}, 0
+        for instance in scope.source.load(keys):
+            values = found[instance.pk] = []
+            for member, name, start in self.members:
+                value = scope.show(instance, member, self.style.is_typed)
+                if reading.width:
+                    value, is_cut = pages.cut(value, reading.width, start)
+                    size += len(value) if type(value) is str else 0
+                    if is_cut:
+                        reading.note_text(name)
+                values.append(value)
+            if reading.can_shrink and size > pages.SURPLUS * pages.room():
+                raise PageTooLarge
+        absent = [None] * len(self.members)
+        return list(zip(*[found.get(key, absent) for key in keys], strict=True))
 
 
 class Nested:
     """The related rows of a whole page, in one query: as objects, or else as their keys."""
 
-    def __init__(self, outer: Joins, scope: Scope, path: Path, paths: list[Path], keys: list[int]):
-        joins = Joins.start(outer.access, scope, outer.connection, by_key=True)
+    def __init__(self, parent: Selection, outer: Joins, path: Path, paths: list[Path], name: str):
+        self.key_indexes = [parent.add(column) for column in outer.keys(path.steps)]
+        joins = Joins.start(
+            outer.access, outer.scope(path.steps), outer.connection, by_key=True, is_checked=True
+        )
         base = (path.member,)
         target = outer.access.require(joins.table(base, "INNER").model)
-        self.name, self.target_name, self.key_indexes = path.name, target.name, keys
-        self.selection = selection = Selection(joins, base, paths)
-        self.key_output = None if paths else selection.key_output(joins, base, Converter.__call__)
+        self.name, self.target_name, self.start = name, target.name, parent.starts.get(name, 0)
+        selection = Selection(joins, base, paths, parent.style, parent.starts, f"{name}__")
+        self.selection = selection
+        self.key_output = None if paths else selection.key_output(joins, base, is_shown=True)
         self.parent_keys = joins.keys(())
         self.parent_indexes = [selection.add(column) for column in self.parent_keys]
-        self.order = ordering.order_by(
-            ordering.get_terms(joins, target, base, ()), joins.connection
-        )
-        self.head = compose("SELECT {} FROM {}", join(", ", selection.columns), joins.sql)
+        terms = ordering.get_terms(joins, target, base, ())
+        self.order = ordering.order_by(terms, joins.connection)
+        self.select, self.tables = join(", ", named("c", selection.columns)), joins.sql
 
     def __call__(self, reading: Reading, columns: Sequence[Column]) -> Column:
         keys = list(zip(*[columns[index] for index in self.key_indexes], strict=True))
-        lists: defaultdict[Any, list[Any]] = defaultdict(list)
-        rows = self.fetch(reading, list(dict.fromkeys(keys)))
+        rows, most = self.fetch(reading, list(dict.fromkeys(keys)))
         if self.key_output is None or not rows:
             items: Column = self.selection.build(reading, rows)
         else:
             items = self.key_output(reading, list(zip(*rows, strict=True)))
+        lists: defaultdict[Any, list[Any]] = defaultdict(list)
         for row, item in zip(rows, items, strict=True):
             lists[tuple([row[index] for index in self.parent_indexes])].append(item)
-        if any(len(items) > conf.MAX_ROWS for items in lists.values()):
-            self.note_cut(reading)
-        return [lists[key][: conf.MAX_ROWS] for key in keys]
+        return [self.fit(reading, lists[key], most) for key in keys]
 
-    def fetch(self, reading: Reading, keys: list[Any]) -> Rows:
-        budget = conf.MAX_ROWS * NESTED_ROWS_PER_ROW
+    def fit(self, reading: Reading, items: list[Any], most: int) -> list[Any]:
+        if reading.width and items[1:] and len(encode(items)) > reading.width:
+            most = min(most, max(pages.leading(items[:most], reading.width), 1))
+        if len(items) <= most:
+            return items
+        reading.note_list(self.name, self.start + most, self.target_name)
+        return items[:most]
+
+    def fetch(self, reading: Reading, keys: list[Any]) -> tuple[Rows, int]:
+        """Return the related rows, and how many of each list may be shown."""
+        budget = self.selection.most_rows(conf.MAX_ROWS * NESTED_ROWS_PER_ROW)
         condition = is_in(self.parent_keys, keys, reading.joins.connection)
-        template = f"{{}} WHERE {{}} ORDER BY {{}} LIMIT {budget + 1}"
-        rows = fetch(reading.joins, compose(template, self.head, condition, self.order))
-        if len(rows) > budget:
+        source = compose("FROM {} WHERE {}", self.tables, condition)
+        if not self.start:
+            template = f"SELECT {{}} {{}} ORDER BY {{}} LIMIT {budget + 1}"
+            rows = fetch(reading.joins, compose(template, self.select, source, self.order))
+            if len(rows) <= budget:
+                return rows, conf.MAX_ROWS
             if reading.can_shrink:
                 raise PageTooLarge
-            self.note_cut(reading)
-        return rows[:budget]
-
-    def note_cut(self, reading: Reading) -> None:
-        note = f"Lists of {self.name!r} were cut. Query {self.target_name} for all of their rows."
-        if note not in reading.notes:
-            reading.notes.append(note)
+        # Slower, but it leaves each list its share.
+        most = min(max(budget // len(keys), 1), conf.MAX_ROWS)
+        template = (
+            "SELECT * FROM (SELECT {}, ROW_NUMBER() OVER (PARTITION BY {} ORDER BY {}) AS place {})"
+            f" lists WHERE place > {self.start} AND place <= {self.start + most + 1}"
+            " ORDER BY place"
+        )
+        statement = compose(template, self.select, join(", ", self.parent_keys), self.order, source)
+        return fetch(reading.joins, statement), most
