@@ -15,6 +15,7 @@ from mcp_app.admin.merging import MergingForm
 from mcp_app.admin.rows import WRITES, Row
 from mcp_app.admin.widest import ModelField
 from mcp_app.core.switches import set_switches
+from mcp_app.jobs.withdrawals import switching_off
 from mcp_app.models import Switch
 from mcp_app.runtime.transactions import writing
 
@@ -43,7 +44,7 @@ def can_switch(request: HttpRequest, row: Row) -> bool:
 def switch(request: HttpRequest, rows: Sequence[Row], enabled: bool) -> int:
     """Return how many rows changed. The others are stored too, in case their default changes."""
     changed = [row for row in rows if row.is_on != enabled]
-    with writing(Switch):
+    with switching_off([(row.server.name, row.component.key) for row in rows if not enabled]):
         store([row for row in rows if row.switch.enabled is not enabled], enabled=enabled)
         if changed:
             log(request, changed, say_switched(changed[0], enabled))

@@ -26,6 +26,7 @@ from mcp_app.admin.identities import UserField
 from mcp_app.admin.merging import MergingForm
 from mcp_app.admin.rows import Rows, all_rows
 from mcp_app.auth.users import may_sign_in
+from mcp_app.jobs.withdrawals import revoking
 from mcp_app.models import Token
 from mcp_app.models.tokens import PREFIX, hash_secret
 from mcp_app.pages.setup import endpoints
@@ -37,7 +38,9 @@ SECRET = re.compile(rf"{PREFIX}[\w-]{{43}}")
 
 def as_one_write(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     def atomic_view(request: HttpRequest, **keys: Any) -> HttpResponse:
-        with writing(Token) if request.method == "POST" else nullcontext():
+        # Revoking has a transaction of its own, which it begins after stopping the tokens' jobs.
+        is_write = request.method == "POST" and request.POST.get("action") != "revoke"
+        with writing(Token) if is_write else nullcontext():
             return view(request, **keys)
 
     return atomic_view
@@ -203,7 +206,7 @@ class TokenAdmin(BaseAdmin):
             self.route("<object_id>/change/", as_one_write(self.change_view), "change"),
             self.route("<object_id>/delete/", as_one_write(self.delete_view), "delete"),
             self.route("<object_id>/history/", self.history_view, "history"),
-            self.route("<int:pk>/revoke/", as_one_write(self.revoke_view), "revoke"),
+            self.route("<int:pk>/revoke/", self.revoke_view, "revoke"),
         ]
 
     def revoke_view(self, request: HttpRequest, pk: int) -> HttpResponse:
@@ -223,9 +226,10 @@ class TokenAdmin(BaseAdmin):
                 tokens=tokens,
                 is_action=is_action,
             )
-        for token in tokens:
-            token.revoke()
-            self.log_change(request, token, gettext("Revoked."))
+        with revoking([token.pk for token in tokens]):
+            for token in tokens:
+                token.revoke()
+                self.log_change(request, token, gettext("Revoked."))
         message = ngettext("Revoked %d token.", "Revoked %d tokens.", len(tokens))
         self.message_user(request, message % len(tokens), messages.SUCCESS)
         return None

@@ -11,11 +11,12 @@ from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
 
 from mcp_app.conf import conf
+from mcp_app.jobs import approvals
+from mcp_app.jobs.withdrawals import revoking
 from mcp_app.models import AuditEntry, Token
 from mcp_app.pages.base import for_users, page
 from mcp_app.pages.setup import endpoints
 from mcp_app.pages.tokens import AlreadyIssued, TokenForm
-from mcp_app.runtime.transactions import writing
 
 RECENT_CALLS = 20
 
@@ -43,7 +44,7 @@ def account(request: HttpRequest) -> HttpResponse:
     if request.method == "POST" and not form.is_bound:
         for token in tokens:
             if str(token.pk) == request.POST.get("token"):
-                with writing(Token):
+                with revoking([token.pk]):
                     token.revoke()
                     note(request, token, _("Revoked."))
         if conf.OAUTH and "client" in request.POST:
@@ -56,6 +57,7 @@ def account(request: HttpRequest) -> HttpResponse:
         endpoints=endpoints(request),
         has_oauth=conf.OAUTH,
         connections=oauth_grants().connections(user) if conf.OAUTH else [],
+        waiting=len(approvals.waiting_for(user)),
         tokens=tokens,
         form=form if may_issue else None,
         calls=calls.order_by("-created_at", "-pk")[:RECENT_CALLS] if conf.AUDIT else None,

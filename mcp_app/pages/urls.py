@@ -3,9 +3,12 @@
 from django.urls import path
 
 from mcp_app.pages.account import account
+from mcp_app.pages.approvals import approval, approval_list
 from mcp_app.pages.downloads import download
 
 urlpatterns = [
     path("", account, name="account"),
+    path("approvals/", approval_list, name="approvals"),
+    path("approvals/<job_id>/", approval, name="approval"),
     path("downloads/<link>/", download, name="download"),
 ]

@@ -14,14 +14,13 @@ TOKENS = f"{ROOT}token/"
 BULK = {"index": 0, "_selected_action": 1}
 WRITES = [
     (at("tool:count", "switch", "default"), {"enabled": 0}),
-    (at("server:writes", "switch", "default"), {"enabled": 0}),
     (at("tool:count", "change", "default"), {"description": "Other words."}),
     (COMPONENTS, BULK | {"action": "switch_off", "_selected_action": "default:tool:count"}),
     (f"{TOKENS}add/", {"owner": "clerk"}),
     (f"{TOKENS}1/change/", {"name": "Other"}),
-    (f"{TOKENS}1/revoke/", {}),
+    (f"{TOKENS}2/revoke/", {}),
     (f"{TOKENS}1/delete/", {"post": "yes"}),
-    (TOKENS, BULK | {"action": "revoke"}),
+    (TOKENS, {"action": "revoke", "_selected_action": 2}),
     (TOKENS, {"action": "delete_selected", "_selected_action": 1, "post": "yes"}),
 ]
 
@@ -74,3 +73,39 @@ def test_a_job_is_cancelled_and_the_rest_say_why_they_cannot_be_done(site, post,
     holder.release()
     assert until(lambda: history(site)) == [(waiting, "Cancelled.")]
     assert wire.call("count", to=1)[1]["structuredContent"] == {"result": 1}
+
+
+@pytest.mark.parametrize(
+    ("key", "said"),
+    [("server:writes", "read-only"), ("tool:hold", "switched off"), ("", "withdrawn")],
+)
+@pytest.mark.parametrize("by_command", [False, True])
+def test_an_order_to_stop_gets_past_a_job_that_heeds_nothing(
+    site, post, tmp_path, key, said, by_command
+):
+    root, note = Wire(site.web, site.token()), Note(tmp_path / "holder")
+    own = Wire(site.web, root.call("enrol", name=tmp_path.name)[1]["content"][0]["text"])
+    job = own.submit("hold", note=note.path, rows=1, quiet=True)
+    note.wait_for("holding")
+    with closing(sqlite3.connect(site.database)) as database:
+        (token,) = database.execute("SELECT max(id) FROM mcp_app_token").fetchone()
+    if not key:
+        chosen = {"action": "revoke", "_selected_action": token}
+        assert post(
+            *(TOKENS, chosen) if by_command else (f"{TOKENS}{token}/revoke/", {})
+        ).is_redirect
+    elif by_command:
+        site.manage("mcp", "disable", key)
+    else:
+        assert post(at(key, "switch", "default"), {"enabled": 0}).status_code < 400
+    assert "end" not in note.events  # Its function knows nothing of this yet.
+    note.release()
+    note.wait_for("end")
+    if key:
+        post(at(key, "switch", "default"), {"enabled": 1})
+        until(lambda: "result" in root.send("tools/call", {}, name="hold")[-1])
+    with closing(sqlite3.connect(site.database)) as database:
+        ended = "SELECT detail FROM mcp_app_job WHERE id = ? AND state = 'failed'"
+        (detail,) = until(lambda: database.execute(ended, [job]).fetchone())
+    assert said in detail and "undone" in detail
+    assert root.written(note) == 0

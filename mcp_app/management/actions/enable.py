@@ -5,11 +5,11 @@ from django.core.management.base import CommandError
 
 from mcp_app.core.switches import set_switches
 from mcp_app.exceptions import did_you_mean
+from mcp_app.jobs.withdrawals import switching_off
 from mcp_app.management.base import Action
 from mcp_app.management.records import record_command
 from mcp_app.models import Switch
 from mcp_app.orm.policy.switches import switchable_fields
-from mcp_app.runtime.transactions import writing
 
 
 class Command(Action):
@@ -24,7 +24,8 @@ class Command(Action):
 
     def handle(self, **options: Any) -> None:
         keys = [self.find_key(name.strip()) for name in options["names"]]
-        with writing(Switch):
+        is_off = self.values.get("enabled") is False
+        with switching_off([(self.server.name, key) for key in keys if is_off]):
             set_switches(self.server.name, keys, **self.values)
             for key in keys:
                 record_command(self.server, self.name, key, self.values)

@@ -42,11 +42,12 @@
         for (const fresh of elements) {
             const old = document.getElementById(fresh.id);
             if (old) {
-                // A list that gains a row would otherwise move each tick to its neighbour.
-                const boxes = () => [...document.getElementById(fresh.id).querySelectorAll('.action-select')];
-                const ticked = new Set(boxes().filter((box) => box.checked).map((box) => box.value));
+                const toggle = document.getElementById('action-toggle');
                 patch(old, fresh);
-                boxes().forEach((box) => box.checked = ticked.has(box.value));
+                // Django's script for actions knows only the checkboxes that it was given.
+                if (![null, toggle].includes(document.getElementById('action-toggle'))) {
+                    Actions(document.querySelectorAll('tr input.action-select'));
+                }
             }
         }
     }
@@ -99,7 +100,9 @@
                 const before = submissions;
                 const page = await load(url, {signal: AbortSignal.timeout(PATIENCE_MILLISECONDS)});
                 if (before === submissions) {  // Or this answer is older than what the page shows.
-                    const ids = waiting.filter((element) => element.dataset.poll === url).map(({id}) => id);
+                    // Rows must not move while someone is ticking them.
+                    const isFree = (element) => !element.querySelector('.action-select:checked');
+                    const ids = waiting.filter((each) => each.dataset.poll === url && isFree(each)).map(({id}) => id);
                     update(ids.map((id) => page.getElementById(id)).filter(Boolean));
                 }
             }
