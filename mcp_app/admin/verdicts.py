@@ -67,6 +67,8 @@ def explain(gate: Gate, component: Component) -> str:
     request.gate.why_hidden(component)
     if witness.findings:
         return _("The user %s.") % get_text_list(list(witness.findings), _("and"))
+    if isinstance(component, ViewTool) and (refusal := component.refusal(request)):
+        return _("The user %s.") % refusal
     rules = [each.permission for each in lineage(component) if callable(each.permission)]
     return _("A rule in %s says no.") % dotted_name(rules[0] if rules else component.source)
 

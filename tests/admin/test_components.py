@@ -6,7 +6,7 @@ from django.urls import path
 
 from mcp_app import Server
 from mcp_app.admin import register
-from mcp_app.core.registry import list_topic
+from mcp_app.core.registry import list_topic, served
 from mcp_app.core.switches import set_switches
 from mcp_app.events import hub
 from mcp_app.extensions import make_tool, rename
@@ -69,7 +69,9 @@ def heard(server):
 
 
 def names(client, **query):
-    return texts(client.get(COMPONENTS, query), ".mcp-name > a")
+    """Without our own tools, of which some have nothing to serve here."""
+    ours = {each.name for each in served["desk"].index if each.builtin}
+    return [n for n in texts(client.get(COMPONENTS, query), ".mcp-name > a") if n not in ours]
 
 
 def act(client, action, *keys, query="", **more):
@@ -185,14 +187,15 @@ def test_what_nobody_can_get_is_not_shown_as_on(admin_client, server):
         return {row.select_one(".mcp-name a").text: row.select_one(".mcp-bad").text for row in rows}
 
     server.tool(name="choosy", permission=lambda request: request.user.username == "x")(lambda: 1)
-    assert idle() == {}
+    unused = idle()
+    assert unused.keys().isdisjoint({"choosy", "query_records"})
     set_switches("desk", ["operation:auth.group.delete"], enabled=False)
     set_switches("desk", ["tool:refund"], groups=[404])
-    assert idle() == {
+    assert idle() == unused | {
         "delete_record": "Nothing that it serves is on",
         "refund": "Its groups are deleted",
     }
-    assert set(names(admin_client, state="off")) == {*idle(), "auth.group.delete"}
+    assert set(names(admin_client, state="off")) == {"refund", "auth.group.delete"}
     reply = admin_client.post(at("model:auth.group", "switch"), {"enabled": 0}, headers=FETCH)
     assert parse(reply).select_one("[aria-label=query_records].mcp-idle")
     assert idle()["auth.group.create"] == "Off with auth.group"

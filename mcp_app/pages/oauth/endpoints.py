@@ -14,7 +14,7 @@ from mcp_app.auth.oauth import toolkit_headers
 from mcp_app.auth.scopes import READ, WRITE
 from mcp_app.core.addresses import issuer_url
 from mcp_app.exceptions import Refusal
-from mcp_app.pages.oauth import clients, retention  # noqa: F401 - it registers its chore.
+from mcp_app.pages.oauth import clients
 from mcp_app.pages.oauth.discovery import error, hosts_answer
 from mcp_app.pages.oauth.validator import Validator
 

@@ -10,7 +10,6 @@ from mcp_app.auth.oauth import RefreshToken
 from mcp_app.conf import conf
 from mcp_app.models.base import primary
 from mcp_app.pages.oauth.clients import GRANT_TYPE, Application
-from mcp_app.runtime import scheduler
 from mcp_app.runtime.transactions import bookkeeping
 
 UNUSED_CLIENT_LIFETIME = timedelta(days=7)
@@ -35,6 +34,3 @@ def prune() -> None:
         if keys := list(rows.values_list("pk", flat=True)[:CHUNK]):
             with bookkeeping(rows.model):
                 rows.filter(pk__in=keys).delete()
-
-
-scheduler.writer.every(300, prune)
