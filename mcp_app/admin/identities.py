@@ -17,7 +17,7 @@ from mcp_app.auth.users import find_user
 from mcp_app.core.gate import Gate
 from mcp_app.core.registry import Registry
 from mcp_app.exceptions import Refusal, log_failure
-from mcp_app.runtime import host
+from mcp_app.runtime import host, tenants
 from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.admin")
@@ -58,13 +58,13 @@ def run_as(
     page: HttpRequest, server: Registry, user: Any, token: Any, work: Callable[[Gate], T]
 ) -> T:
     """Return ``work()`` as for a client, inside the host's middleware. It may raise ``Refusal``."""
-    request = request_like(page, server)
+    request, tenant = request_like(page, server), tenants.current()
 
     def authenticate() -> None:
         if user is None and not server.allow_anonymous:
             raise Refusal(401, _("This server refuses callers who have no token."))
         credential = f"token:{token.pk}" if token else ""
-        request.caller = auth.caller_for(str(user.pk) if user else "", credential)
+        request.caller = auth.caller_for(str(user.pk) if user else "", credential, tenant=tenant)
 
     def with_gate() -> T:
         gate = request.gate = Gate(server, request)

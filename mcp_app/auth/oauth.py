@@ -80,7 +80,8 @@ def is_intact(row: Any) -> bool:
 def tenant_of(row: Any) -> tenants.Tenant | None:
     """Return None if the code or token counts for nothing here."""
     here = tenants.current()
-    return here.admit(tenant_label(row), here.users_label) if is_intact(row) else None
+    users_label = here.users_label if row.resource[1:] else ""  # Only a seal vouches for that.
+    return here.admit(tenant_label(row), users_label) if is_intact(row) else None
 
 
 def stands(families: list[str]) -> bool:

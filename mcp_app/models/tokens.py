@@ -21,7 +21,7 @@ def hash_secret(secret: str) -> str:
 class TokenManager(TenantManager["Token"]):
     def issue(self, user: Any, **fields: Any) -> tuple["Token", str]:
         """Create a token and return it with its secret, which is not stored."""
-        token = self.model(user=user, **fields)
+        token = self.model(user_id=user.pk, **fields)  # The user may be in a tenant's database.
         secret = token.make_secret()
         token.save()
         return token, secret
