@@ -5,7 +5,6 @@ Signals would miss ``update()``, raw SQL and other programs; so the rows are rea
 """
 
 import os
-import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -174,6 +173,3 @@ def guarding(stream: Stream) -> AbstractContextManager[None]:
 
 def check_streams() -> float | None:
     return current_monitor().check()
-
-
-sentry = sys.modules[__name__]  # Goes with its last caller.

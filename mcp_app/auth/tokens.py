@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
 from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 from django.utils import timezone
 
 from mcp_app.auth.standings import VerifiedCaller
@@ -98,6 +101,13 @@ joined = {
     "digest": Prepared(lambda digest: join(digest=digest)),
     "pk": Prepared(lambda key: join(pk=key)),
 }
+
+
+@receiver(post_delete, sender=settings.AUTH_USER_MODEL)
+def delete_tokens_elsewhere(*, instance: Any, using: str, **kwargs: Any) -> None:
+    """Django's cascade stays in one database, and a tenant's may not be the one with the tokens."""
+    if (home := tenants.alias(Token)) != using and tenants.actual().users_label:
+        Token.of_these_users.using(home).filter(user=instance.pk).delete()
 
 
 def record_use(keys: list[int]) -> None:

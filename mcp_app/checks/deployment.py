@@ -62,6 +62,11 @@ def check_limits() -> Iterator[CheckMessage]:
         )
 
 
+def pool_size(pool: Any) -> int:
+    sizes = pool if isinstance(pool, dict) else {}
+    return int(sizes.get("max_size") or sizes.get("min_size", 4))
+
+
 def check_database() -> Iterator[CheckMessage]:
     connection = connections[router.db_for_write(Token)]
     database, options = connection.settings_dict, connection.settings_dict["OPTIONS"]
@@ -74,8 +79,7 @@ def check_database() -> Iterator[CheckMessage]:
                 id="mcp_app.W606",
             )
     elif pool := options.get("pool"):
-        sizes = pool if isinstance(pool, dict) else {}
-        size = sizes.get("max_size") or sizes.get("min_size", 4)
+        size = pool_size(pool)
         if isinstance(conf.THREADS, int) and size < conf.THREADS + OTHER_THREADS:
             yield Warning(
                 f"The pool's {size} connections are too few for {conf.THREADS} threads, so slow "

@@ -10,15 +10,24 @@ from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.db.migrations.executor import MigrationExecutor
 
 from mcp_app.auth.counters import shared_counters
+from mcp_app.checks.deployment import pool_size
+from mcp_app.conf import conf
 from mcp_app.core.registry import served
 from mcp_app.events.layer import shared_layer
-from mcp_app.lazy import LazyModule
+from mcp_app.jobs import brokers
 from mcp_app.models import Token
-from mcp_app.runtime import scheduler
-
-brokers = LazyModule("mcp_app.jobs.brokers")
+from mcp_app.runtime import mode, scheduler
 
 TIMEOUT = 2
+CHORE_THREADS = 2
+HOSTS_SHARE = 0.2
+CONNECTION_LIMITS = {
+    "postgresql": (
+        "SELECT current_setting('max_connections')::int"
+        " - current_setting('superuser_reserved_connections')::int"
+    ),
+    "mysql": "SELECT @@max_connections",
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,32 @@ def examine_database() -> Iterator[Finding]:
         yield Finding("Migrations", True, "All are applied.")
 
 
+def examine_connections() -> Iterator[Finding]:
+    connection = connections[router.db_for_write(Token)]
+    if connection.vendor not in CONNECTION_LIMITS:
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(CONNECTION_LIMITS[connection.vendor])
+        limit = int(cursor.fetchone()[0])
+    each, keys = conf.THREADS + CHORE_THREADS, "MCP['THREADS']"
+    if has_jobs() and brokers.host_app() is None:
+        each, keys = each + conf.JOB_THREADS + 1, f"{keys} or MCP['JOB_THREADS']"
+    if pool := connection.settings_dict["OPTIONS"].get("pool"):
+        each = min(each, pool_size(pool))
+    # The host's own pages need some too.
+    processes = int(limit * (1 - HOSTS_SHARE)) // each
+    detail = (
+        f"A busy process may use {each} of the {limit} that max_connections allows, and an idle "
+        f"one none. With {HOSTS_SHARE:.0%} left to the site, {processes} can be busy at once."
+    )
+    mend = f"Lower {keys}, or raise max_connections."
+    yield Finding("Connections", processes > 0, detail, "" if processes else mend)
+
+
+def has_jobs() -> bool:
+    return any("job" in server.index.kinds for server in served.values())
+
+
 def examine_layer() -> Iterator[Finding]:
     if layer := shared_layer():
         async_to_sync(echo, force_new_loop=True)(layer)
@@ -85,7 +120,7 @@ def examine_limits() -> Iterator[Finding]:
 
 
 def examine_jobs() -> Iterator[Finding]:
-    if not any("job" in server.index.kinds for server in served.values()):
+    if not has_jobs():
         return
     if (app := brokers.host_app()) is None:
         yield Finding("Broker", True, "The project has no Celery app with a broker.")
@@ -105,7 +140,7 @@ def examine_jobs() -> Iterator[Finding]:
 
 
 def examine_chores() -> Iterator[Finding]:
-    if not scheduler.running:
+    if not mode.is_serving():
         return
     if failing := scheduler.failing():
         mend = "Check the database, and read the log 'mcp_app.background'."
@@ -116,6 +151,7 @@ def examine_chores() -> Iterator[Finding]:
 
 EXAMINATIONS: list[tuple[str, Callable[[], Iterator[Finding]], str]] = [
     ("Database", examine_database, "Start the database, or correct DATABASES."),
+    ("Connections", examine_connections, "Start the database, or correct DATABASES."),
     (
         "Channel layer",
         examine_layer,

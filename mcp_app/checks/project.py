@@ -9,7 +9,7 @@ from django.apps import apps
 from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error, Warning, register
-from django.db import router
+from django.db import connections, router
 from django.urls import URLResolver, get_resolver
 
 from mcp_app.auth.checks import ROUTE_MEND, route_fault
@@ -17,6 +17,7 @@ from mcp_app.auth.limits import read_rate
 from mcp_app.conf import Settings, conf
 from mcp_app.core.registry import served
 from mcp_app.exceptions import did_you_mean
+from mcp_app.runtime import tenants
 
 
 @register("mcp")
@@ -66,12 +67,31 @@ def check_proxies(**kwargs: Any) -> list[CheckMessage]:
 
 @register("mcp")
 def check_routers(**kwargs: Any) -> list[CheckMessage]:
-    users = router.db_for_write(get_user_model())
-    if all(router.db_for_write(m) == users for m in apps.get_app_config("mcp_app").get_models()):
+    """Deleting a user deletes their tokens, in the same database. That holds for each tenant's."""
+    apart = router.routers and tenants.in_new_thread(databases_that_part_them)
+    if not apart:
         return []
-    message = f"Users are in the database {users!r}, and the tables that refer to them are not."
-    mend = f"Have your router send the app 'mcp_app' to {users!r}, as it does the user model."
+    message = f"The database {apart[0]!r} has either users or the tables that refer to them."
+    mend = (
+        "Have your router treat the app 'mcp_app' as it does the user model, in db_for_write() "
+        "and in allow_migrate(). With django-tenants, list both in SHARED_APPS, or in TENANT_APPS."
+    )
     return [Error(message, mend, id="mcp_app.E008")]
+
+
+def databases_that_part_them() -> list[str | None]:
+    user = get_user_model()
+    ours = [model for model in apps.get_app_config("mcp_app").get_models() if not model._meta.proxy]
+    home = tenants.route(user)
+    if any(tenants.route(model) != home for model in ours):
+        return [home]
+    apart: list[str | None] = []
+    for alias in connections:
+        has_users = router.allow_migrate_model(alias, user)
+        has_ours = all(router.allow_migrate_model(alias, model) for model in ours)
+        if has_users != has_ours and (has_users or alias == home):
+            apart.append(alias)
+    return apart
 
 
 @register("mcp")

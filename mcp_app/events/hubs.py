@@ -108,8 +108,6 @@ class Hub:
     ``tenant`` is by default the current one. On an event loop it must be given.
     """
 
-    subscribers = ()  # Goes with its last caller.
-
     def __init__(self) -> None:
         self.outgoing: scheduler.Batch[tuple[str, bytes]] = scheduler.Batch(self.write, 1)
         self.doorbell = Doorbell(self.hurry)

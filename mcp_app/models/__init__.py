@@ -2,7 +2,7 @@ from mcp_app.models.audit import AuditEntry
 from mcp_app.models.changes import Change, ChangedRow
 from mcp_app.models.downloads import Download
 from mcp_app.models.events import Event
-from mcp_app.models.jobs import Job, Pulse
+from mcp_app.models.jobs import Heartbeat, Job
 from mcp_app.models.sessions import Receipt, Session
 from mcp_app.models.switches import Switch
 from mcp_app.models.tokens import Token
@@ -13,8 +13,8 @@ __all__ = [
     "ChangedRow",
     "Download",
     "Event",
+    "Heartbeat",
     "Job",
-    "Pulse",
     "Receipt",
     "Session",
     "Switch",

@@ -43,11 +43,6 @@ def check_subscriptions(uris: list[Any]) -> None:
         raise invalid_params(f"Subscribe to at most {conf.MAX_SUBSCRIPTIONS} URIs, as strings.")
 
 
-def announce(exchange: Exchange, topics: list[str]) -> Steps[None]:
-    """Goes with its last caller."""
-    yield from ()
-
-
 def last_event(topic: str) -> int:
     return max((pk for pk, _ in hub.history(topic)), default=0)
 

@@ -155,9 +155,6 @@ class MCPRequest(HttpRequest):
             raise AttributeError("user")
         return self.caller.user
 
-    def refresh_user(self) -> None:
-        """Goes with its last caller: the user is read for each request."""
-
     async def auser(self) -> Any:
         return await sync_to_async(getattr)(self, "user") if self.sign_in else self.user
 

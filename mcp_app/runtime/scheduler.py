@@ -20,7 +20,7 @@ from django.db import DataError, IntegrityError, connections
 from django.dispatch import Signal, receiver
 
 from mcp_app.exceptions import log_failure
-from mcp_app.runtime import caches, mode, tenants
+from mcp_app.runtime import mode, tenants
 from mcp_app.runtime.tenants import Tenant
 
 logger = logging.getLogger("mcp_app.background")
@@ -142,7 +142,8 @@ def drop_dead_connections() -> None:
 
 
 quick, slow = ChoreThread("mcp_app.reader"), ChoreThread("mcp_app.writer")
-threads: dict[Chore, ChoreThread] = {}
+# Both are filled from mcp_app/chores.py.
+polls: list[Chore] = []
 housekeeping: list[Chore] = []
 last_kept: dict[Tenant, float] = {}
 batches: list["Batch[Any]"] = []
@@ -151,7 +152,7 @@ batches: list["Batch[Any]"] = []
 def schedule(chore: Chore, delay: float = 0, *, tenant: Tenant | None = None) -> None:
     """Run a chore within ``delay`` seconds, if this process serves."""
     if mode.is_serving():
-        threads.get(chore, slow).add((chore, tenant or tenants.current()), delay)
+        (quick if chore in polls else slow).add((chore, tenant or tenants.current()), delay)
 
 
 def failing() -> list[str]:
@@ -186,7 +187,6 @@ class Batch(Generic[T]):
         self.limit = limit
         self.reset()
         batches.append(self)
-        threads[self.flush] = slow
 
     def reset(self) -> None:
         self.items: dict[Tenant, deque[T]] = {}
@@ -265,55 +265,6 @@ def forget_threads() -> None:
 
 os.register_at_fork(after_in_child=forget_threads)
 
-
-# The former interface, until its last callers have moved.
-
-
-class Periodic:
-    is_failing = False
-
-    def __init__(self, work: Any, interval: float):
-        self.work, self.interval, self.due, self.name = work, interval, 0.0, name_of(work)
-
-
-class Former:
-    def __init__(self, thread: ChoreThread):
-        self.chores: list[Periodic] = []
-        self.alarm = self
-        threads[self.tick] = thread
-        housekeeping.append(self.tick)
-
-    def hurry(self, chore: Periodic) -> None:
-        chore.due = 0
-        self.set()
-
-    def every(self, interval: float, work: Any) -> Periodic:
-        self.chores.append(chore := Periodic(work, interval))
-        return chore
-
-    def set(self) -> None:
-        schedule(self.tick, tenant=tenants.NONE)
-
-    def tick(self) -> float | None:
-        for chore in self.chores:
-            if chore.due <= monotonic():
-                chore.due = monotonic() + chore.interval
-                chore.work()
-        return min((chore.due - monotonic() for chore in self.chores), default=None)
-
-
-reader, writer = Former(quick), Former(slow)
-start = mode.serve
-
-
-def start_outside_tests() -> None:
-    if mode.is_serving():
-        note_use(tenants.NONE)
-
-
-def __getattr__(name: str) -> Any:
-    if name == "BriefCache":
-        return caches.BriefCache
-    if name == "running":
-        return mode.is_serving()
-    raise AttributeError(name)
+# These go with their last callers.
+threads: dict[Any, Any] = {}
+writer = __import__("types").SimpleNamespace(every=lambda *args: None)

@@ -244,7 +244,7 @@ def refuse_if_redirected(connection: Any) -> None:
 
 
 def moved_databases() -> set[str]:
-    if not router.routers:
+    if not router.routers or len(connections.settings) == 1:
         return set()
     usual = usual_routes(len(apps.get_models()))
     return {now for model, then in usual.items() if (now := route(model)) and now != then}

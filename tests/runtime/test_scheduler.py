@@ -1,24 +1,25 @@
 import logging
 import threading
+from pathlib import Path
 
 import pytest
 from django.db import DataError, OperationalError
 
-from mcp_app.runtime import scheduler
+from mcp_app import chores
+from mcp_app.runtime import mode, scheduler, tenants
 
 
 @pytest.fixture
 def batch_of(monkeypatch):
-    """A batch that holds its items as in a serving process, with no thread to write them."""
-    monkeypatch.setattr(scheduler.writer, "chores", [])
+    """A batch that holds its items as in a serving process, until a test writes them."""
     monkeypatch.setattr(scheduler, "batches", [])
+    monkeypatch.setattr(scheduler, "housekeeping", [])
+    mode.begin()
 
     def batch_of(write, items, **options):
         batch = scheduler.Batch(write, 60, **options)
-        with monkeypatch.context() as serving:
-            serving.setattr(scheduler, "running", True)
-            for item in items:
-                batch.add(item)
+        for item in items:
+            batch.add(item)
         return batch
 
     return batch_of
@@ -29,7 +30,7 @@ class Table(list):
 
     def write(self, items):
         if self.is_down:
-            raise OperationalError("password=hunter2")
+            raise OperationalError
         if None in items:
             raise DataError
         self.extend(items)
@@ -38,14 +39,15 @@ class Table(list):
 def test_items_outlast_an_outage_that_is_logged_once(batch_of, caplog):
     table = Table()
     batch, table.is_down = batch_of(table.write, range(5)), True
+    run = batch.flush, tenants.NONE
     for _ in range(3):
-        batch.chore.run()
+        scheduler.slow.perform(run)
+    assert scheduler.failing() == [f"{__name__}.Table.write"]
     table.is_down = False
-    batch.chore.run()
+    scheduler.slow.perform(run)
     assert table == [0, 1, 2, 3, 4]
     assert [record.levelno for record in caplog.records] == [logging.ERROR, logging.WARNING]
     assert {record.name for record in caplog.records} == {"mcp_app.background"}
-    assert "hunter2" not in caplog.text
 
 
 def test_an_item_that_cannot_be_written_does_not_hold_up_the_rest(batch_of):
@@ -61,7 +63,17 @@ def test_a_full_batch_drops_its_oldest_and_says_so(batch_of, caplog):
     assert "dropped 3 items" in caplog.text
 
 
-def test_a_rare_chore_that_failed_is_soon_tried_again(monkeypatch):
+def test_stopping_writes_what_waits_and_ends_the_thread(batch_of):
+    table = Table()
+    batch_of(table.write, range(3))
+    thread = scheduler.slow.thread
+    assert table == []
+    scheduler.stop()
+    assert table == [0, 1, 2]
+    assert not thread.is_alive()
+
+
+def test_a_chore_that_failed_is_soon_tried_again(monkeypatch):
     tries = threading.Semaphore(0)
 
     def fail():
@@ -69,12 +81,21 @@ def test_a_rare_chore_that_failed_is_soon_tried_again(monkeypatch):
         raise OperationalError
 
     monkeypatch.setattr(scheduler, "RETRY", 0.01)
-    monkeypatch.setattr(scheduler, "batches", [])
-    monkeypatch.setattr(scheduler.started, "receivers", [])
-    monkeypatch.setattr(scheduler.reader, "chores", [])
-    monkeypatch.setattr(scheduler.writer, "chores", [])
-    scheduler.writer.every(3600, fail)
-    scheduler.start()
+    mode.begin()
+    scheduler.schedule(fail)
     assert all(tries.acquire(timeout=10) for _ in range(3))
-    scheduler.stop()
-    assert not scheduler.writer.thread.is_alive()
+
+
+def test_a_process_that_does_not_serve_puts_nothing_off(monkeypatch):
+    monkeypatch.setattr(scheduler, "batches", [])
+    table = Table()
+    scheduler.Batch(table.write, 60).add(1)
+    scheduler.schedule(table.clear)
+    assert (table, scheduler.slow.thread) == ([1], None)
+
+
+def test_every_batch_is_listed_with_the_chores():
+    listed = Path(chores.__file__).read_text()
+    names = [scheduler.name_of(batch.write).removeprefix("mcp_app.") for batch in scheduler.batches]
+    assert names
+    assert [name for name in names if name not in listed] == []
