@@ -264,7 +264,3 @@ def forget_threads() -> None:
 
 
 os.register_at_fork(after_in_child=forget_threads)
-
-# These go with their last callers.
-threads: dict[Any, Any] = {}
-writer = __import__("types").SimpleNamespace(every=lambda *args: None)
