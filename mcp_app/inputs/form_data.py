@@ -54,7 +54,7 @@ def field_data(field: forms.Field, name: str, value: Any) -> dict[str, list[Any]
             return {f"{name}-clear": ["on"]}
         return {name: [read_file(item, name) for item in items_of(field, value)]}
     if isinstance(field, forms.JSONField):
-        return {name: ["" if value is None else codec.encode(value).decode()]}
+        return {name: ["" if value is None else codec.encode(read_json(value)).decode()]}
     if isinstance(widget, forms.CheckboxInput):
         return {name: ["on"] if value is not None and read_boolean(value) else []}
     if isinstance(widget, forms.SelectDateWidget):
@@ -117,6 +117,14 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool | dict | list):
         return codec.encode(value).decode()
     return "" if value is None else str(value)
+
+
+def read_json(value: Any) -> Any:
+    """Models often send an object or a list as its JSON text."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return codec.decode(value)
+    return value
 
 
 def read_boolean(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from django import forms
 
 from mcp_app.exceptions import quote
-from mcp_app.inputs.form_data import as_text, field_data, read_choice, read_file
+from mcp_app.inputs.form_data import as_text, field_data, read_file
 from mcp_app.inputs.form_schemas import field_schema
 from mcp_app.inputs.schema import Schema, invalid_arguments, takes_blank
 from mcp_app.inputs.secrets import is_secret_name
@@ -107,16 +107,6 @@ class FieldArgument(Argument):
         if self.is_json:
             return {self.html_name: self.read(value)}
         return field_data(self.field, self.html_name, value)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ChoiceArgument(Argument):
-    choices: Mapping[Any, Any]
-
-    def read(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self.read(item) for item in value]
-        return read_choice(self.choices.items(), value) if isinstance(value, str) else value
 
 
 @dataclass(frozen=True, kw_only=True)

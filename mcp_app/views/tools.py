@@ -9,10 +9,11 @@ from typing import Any
 
 from django.core import checks
 
+from mcp_app.conf import conf
 from mcp_app.core.components import Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.exceptions import log_failure
+from mcp_app.exceptions import ToolError, log_failure
 from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.inputs.secrets import encrypted_names
@@ -107,8 +108,14 @@ class ViewTool(Tool):
 
     def run(self, call: Call) -> Result:
         refusing = refusing_writes("This tool is declared read-only, and its view changes data.")
-        with refusing if self.refuses_writes else nullcontext():
-            return self.adapter.run(call, self.read_arguments(call))
+        try:
+            with refusing if self.refuses_writes else nullcontext():
+                return self.adapter.run(call, self.read_arguments(call))
+        except ToolError as error:
+            if len(str(error)) > conf.MAX_RESULT_CHARS:  # As for a formset with many wrong rows.
+                text = f"{str(error)[: conf.MAX_RESULT_CHARS - 100]}… Mend these to see the rest."
+                raise type(error)(text) from None
+            raise
 
     def read_arguments(self, call: Call) -> Submission:
         values = call.arguments

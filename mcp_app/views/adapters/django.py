@@ -10,7 +10,6 @@ from django.views.generic.edit import (
     BaseUpdateView,
     FormMixin,
     ModelFormMixin,
-    ProcessFormView,
 )
 from django.views.generic.list import MultipleObjectMixin
 
@@ -81,13 +80,14 @@ class DjangoAdapter(Adapter):
         """Whether a GET is sure to show the form, and not to do what a POST does."""
         view, source = self.instance, self.source
         has_forms = self.form_class or self.has_formsets or source.classes(forms.BaseForm)
+        has_forms = has_forms or "is_valid" in source.called
         if view:
             if view.get == view.post or "post" in Source(view.get).called:
                 return False
             names_form = getattr(view, "form_class", None) not in (None, forms.Form)
             is_page = isinstance(view, TemplateResponseMixin)
             return bool(has_forms or names_form or (is_page and self.saved_as))
-        if hasattr(self.view, "model_admin") or source.classes(ProcessFormView):
+        if hasattr(self.view, "model_admin") or "as_view" in source.called:
             return True
         return bool(has_forms or self.saved_as) and source.tells_methods_apart
 

@@ -26,13 +26,14 @@ from mcp_app.views import wrappers
 from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
 from mcp_app.views.adapters.filters import filter_arguments
 from mcp_app.views.adapters.serializers import (
+    SerializerArgument,
     as_declared,
     default_of,
     field_schema,
     keys_read_by,
     writable,
 )
-from mcp_app.views.arguments import Argument, ChoiceArgument, FileArgument
+from mcp_app.views.arguments import Argument
 from mcp_app.views.call.bodies import Body, form_body, has_files, json_body
 from mcp_app.views.call.failures import by_field
 from mcp_app.views.call.request import ViewRequest
@@ -174,12 +175,10 @@ class RestAdapter(Adapter):
             schema = field_schema(name, field)
             if self.is_partial:
                 schema.pop("default", None)
-            is_file = isinstance(getattr(field, "child", field), serializers.FileField)
-            kind: Any = FileArgument if is_file else Argument
-            if isinstance(field, serializers.ChoiceField):
-                kind = partial(ChoiceArgument, choices=field.choices)
             required = field.required and not self.is_partial
-            yield kind(name=name, place="body", schema=schema, required=required)
+            yield SerializerArgument(
+                name=name, place="body", schema=schema, required=required, field=field
+            )
         for name in self.companions:
             yield Argument(name=name, place="body", schema={"type": "string"})
         if self.method == "GET":

@@ -1,15 +1,17 @@
 """Django REST framework's serializers as JSON schemas."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from rest_framework import ISO_8601, serializers
 from rest_framework.settings import api_settings
 
 from mcp_app.inputs import form_schemas
+from mcp_app.inputs.form_data import read_choice, read_file, read_json
 from mcp_app.inputs.form_schemas import described
 from mcp_app.inputs.schema import Schema
-from mcp_app.views.arguments import nullable
+from mcp_app.views.arguments import Argument, nullable
 
 SCHEMAS: list[tuple[Any, Schema]] = [
     (serializers.BooleanField, {"type": "boolean"}),
@@ -29,6 +31,29 @@ SCHEMAS: list[tuple[Any, Schema]] = [
     (serializers.DictField, {"type": "object"}),
     (object, {}),
 ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SerializerArgument(Argument):
+    field: Any
+
+    def read(self, value: Any) -> Any:
+        return as_input(self.field, value, self.name)
+
+
+def as_input(field: Any, value: Any, name: str) -> Any:
+    """Return what REST framework takes for a file, a choice's label or JSON text, at any depth."""
+    if isinstance(field, serializers.JSONField):
+        return value if field.binary else read_json(value)
+    if isinstance(value, list):
+        return [as_input(getattr(field, "child", field), item, name) for item in value]
+    if isinstance(field, serializers.FileField) and value is not None:
+        return read_file(value, name)
+    if isinstance(field, serializers.Serializer) and isinstance(value, dict):
+        return {key: as_input(field.fields.get(key), item, key) for key, item in value.items()}
+    if isinstance(field, serializers.ChoiceField) and isinstance(value, str):
+        return read_choice(field.choices.items(), value)
+    return value
 
 
 def as_declared(serializer_class: Any) -> Any:

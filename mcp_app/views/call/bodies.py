@@ -26,9 +26,10 @@ def pairs(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
     ]
 
 
-def has_files(values: Mapping[str, Any]) -> bool:
-    firsts = (each[0] if each and isinstance(each, list) else each for each in values.values())
-    return any(isinstance(item, UploadedFile) for item in firsts)
+def has_files(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(has_files, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, UploadedFile)
 
 
 def json_body(value: Any) -> Body:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -47,6 +48,7 @@ class ViewRequest(WSGIRequest):
     """What a browser would have sent, had the caller been signed in with it."""
 
     response: Any
+    authenticate = None  # The call has done that.
     exception: Exception | None = None
     is_trusted = False  # Whether the caller's sign-in will do for a REST framework view's.
     # No cookie carries authority here, so there is nothing to forge.
@@ -89,8 +91,9 @@ class ViewRequest(WSGIRequest):
         self.session = session
         self._messages = Messages(self)
 
-    def authenticate(self) -> None:
-        self.user = self.mcp_request.user
+    @cached_property
+    def user(self) -> Any:  # type: ignore[override]
+        return self.mcp_request.user
 
     async def auser(self) -> Any:
         return self.user

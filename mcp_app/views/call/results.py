@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import mimetypes
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -15,6 +16,7 @@ from django.utils.http import parse_header_parameters
 
 from mcp_app.conf import conf
 from mcp_app.core.content import TEXT_TYPES, File, Result, text_block
+from mcp_app.core.downloads import offer_file
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.views.call.request import ViewRequest
@@ -92,10 +94,11 @@ class Content:
             return html.strip()
         return to_markdown(html)
 
-    def as_file(self, default_name: str) -> File:
+    @property
+    def name(self) -> str:
         _, parameters = parse_header_parameters(self.response.get("Content-Disposition", ""))
-        name = parameters.get("filename") or default_name
-        return File(self.text or bytes(self.buffer), name, mime_type=self.mime_type or None)
+        suffix = mimetypes.guess_extension(self.mime_type) or ""
+        return parameters.get("filename") or self.call.component.name + suffix
 
 
 def messages_of(request: HttpRequest) -> list[dict[str, str]]:
@@ -118,23 +121,25 @@ def to_result(request: ViewRequest) -> Result:
     report: dict[str, Any] = {"messages": messages}
     if has_error(request):
         report["warning"] = "Some or all of this was not done. Read the messages."
+    content = Content(request)
     if 300 <= response.status_code < 400:
         # It is not followed, since the target is a view that nobody declared.
-        return Result.from_data({"redirect": response.get("Location")} | report)
-    content = Content(request)
-    if not content.buffer:
+        result = Result.from_data({"redirect": response.get("Location")} | report)
+    elif not content.buffer:
         if any(header in response for header in SENDFILE_HEADERS):
             raise ToolError("This file is sent by the web server, so a tool cannot return it.")
-        return Result.from_data({"status": response.status_code} | report)
-    result = content_result(content, request.call.component.name)
-    if messages:
-        text = result.text
-        unseen = [message for message in messages if message["text"] not in text]
+        result = Result.from_data({"status": response.status_code} | report)
+    else:
+        result = content_result(content)
+        unseen = [message for message in messages if message["text"] not in result.text]
         result.content += [text_block(f"{each['level']}: {each['text']}") for each in unseen]
-    return result
+    is_medium = result.content[0]["type"] in ("image", "audio")  # A part of one is of no use.
+    if is_medium or result.size <= conf.MAX_RESULT_CHARS:
+        return result
+    return beginning_of(result, content, report if messages else {})
 
 
-def content_result(content: Content, name: str) -> Result:
+def content_result(content: Content) -> Result:
     if content.is_json:
         with suppress(ValueError):  # Python's encoder writes NaN, which leaves it mere text.
             return Result.from_json(codec.encode(decode_exactly(content.text or "")))
@@ -144,4 +149,30 @@ def content_result(content: Content, name: str) -> Result:
         is_plain = content.is_json or content.mime_type in ("text/plain", "text/markdown")
         if is_plain and (text := content.text):
             return Result.from_text(text)
-    return Result([content.as_file(name).as_block()])
+    data = content.text or bytes(content.buffer)
+    return Result([File(data, content.name, mime_type=content.mime_type or None).as_block()])
+
+
+def beginning_of(result: Result, content: Content, report: dict[str, Any]) -> Result:
+    """Return as much as fits, and a link to the whole: a file as it is, and a page as its text."""
+    if result.content[0]["type"] == "resource":
+        text, name, whole = content.text or "", content.name, bytes(content.buffer)
+        kind = content.response.get("Content-Type", "application/octet-stream")
+    else:
+        text, whole = result.text, result.text.encode()
+        suffix, kind = (
+            ("json", "application/json") if result.structured else ("md", "text/markdown")
+        )
+        name, kind = f"{content.call.component.name}.{suffix}", f"{kind}; charset=utf-8"
+    link = offer_file(content.call, name, whole, kind)
+    note = f"The whole has {len(whole):,} bytes. Give the user the url, or ask for less at once."
+    fits = len(codec.encode(report)) < conf.MAX_RESULT_CHARS // 4
+    about = {"note": note, **link} | (report if fits else {})
+    room = max(conf.MAX_RESULT_CHARS - len(codec.encode(about)) - 200, 0)
+    text = text[:room]
+    while (size := len(codec.encode(text).decode()) - 2) > room:  # Escapes take room too.
+        text = text[: len(text) * room // size]
+    lines, _, rest = text.rpartition("\n")
+    text = lines if len(rest) < len(lines) else text
+    blocks = [text_block(each) for each in (text, codec.encode(about).decode()) if each]
+    return Result(blocks, {"beginning": text} | about)
