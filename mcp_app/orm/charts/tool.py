@@ -1,0 +1,85 @@
+"""``show_chart``: another tool's query, run under that tool's own switch and permission."""
+
+from io import BytesIO
+from typing import Any
+
+from mcp_app.conf import conf
+from mcp_app.core.components import Component
+from mcp_app.core.context import Call
+from mcp_app.core.downloads import Attachment, offer
+from mcp_app.exceptions import ToolError
+from mcp_app.inputs import codec
+from mcp_app.orm.base import LIMIT, NAMES, OBJECT, TEXT, DataTool
+from mcp_app.orm.charts import page
+from mcp_app.orm.charts.drawing import TYPES, plan_chart
+from mcp_app.orm.export.tools import QueryTool
+from mcp_app.orm.read.pages import fit_table
+
+DESCRIPTION = """\
+Run a query and show the user its chart. Give `sql`, or the arguments of aggregate_records or \
+query_records. x: the column of labels; y: of numbers; series: one line or bar for each of its \
+values. If the user sees no chart, give them the url."""
+
+DRAWING = {"type": {"enum": TYPES, **TEXT}, "title": TEXT, "x": TEXT, "y": NAMES, "series": TEXT}
+QUERY = {"sql": TEXT, "model": TEXT, "filter": OBJECT, "search": TEXT, "fields": NAMES}
+GROUPING = {"group_by": NAMES, "metrics": OBJECT, "having": OBJECT}
+
+
+def find_query(call: Call, arguments: dict[str, Any]) -> tuple[QueryTool, dict[str, Any]]:
+    query = {name: value for name, value in arguments.items() if name not in DRAWING}
+    if ("sql" in query) == ("model" in query):
+        raise ToolError("Give either 'sql', or 'model' with the arguments of a query.")
+    is_grouped = not query.keys().isdisjoint(GROUPING)
+    name = "query_sql" if "sql" in query else "aggregate_records" if is_grouped else "query_records"
+    tool = call.request.gate.declared("tool", name)
+    if not (isinstance(tool, QueryTool) and call.request.gate.allows(tool)):
+        raise ToolError(f"This needs the tool {name}, which is not available.")
+    return tool, tool.tidy(query)
+
+
+def chart_of(call: Call, arguments: dict[str, Any], reserved: int = 0) -> dict[str, Any]:
+    tool, query = find_query(call, arguments)
+    if "sql" not in query:
+        query = {"limit": conf.MAX_ROWS, **query, "format": "table"}
+    answer = codec.decode(tool.function(call, **query))
+    drawing = {name: value for name, value in arguments.items() if name in DRAWING}
+    groups = len(query.get("group_by", ()))
+    chart = plan_chart(answer["columns"], answer["rows"], groups=groups, **drawing)
+    note = answer.get("note", "")
+    if answer.get("next_cursor"):  # Its note says how to turn the page, which a chart cannot.
+        note = "" if "limit" in arguments else "More rows match. The download has them all."
+    reserved += len(codec.encode([chart, note])) + 30
+    table, cuts = fit_table(answer["columns"], answer["rows"], reserved=reserved)
+    note = " ".join(filter(None, [note, *cuts]))
+    return table | {"chart": chart} | ({"note": note} if note else {})
+
+
+def show_chart(call: Call, **arguments: Any) -> bytes:
+    call.check_approval([find_query(call, arguments)[0]])
+    chart = chart_of(call, arguments, reserved=600)
+    return codec.encode(chart | offer(call))
+
+
+class ChartTool(DataTool):
+    previews = True  # It needs approval where its query does.
+
+    def download(self, call: Call, form: str) -> Attachment:
+        arguments = self.tidy(call.arguments)
+        if form:
+            tool, query = find_query(call, arguments)
+            return tool.export(call, query, form)
+        html = page.render(chart_of(call, arguments)).encode()
+        return Attachment(BytesIO(html), "chart.html", "text/html; charset=utf-8", is_page=True)
+
+
+def chart_components() -> list[Component]:
+    tool = ChartTool(
+        name="show_chart",
+        description=DESCRIPTION,
+        function=show_chart,
+        source=show_chart,
+        properties=QUERY | GROUPING | {"order_by": NAMES, "limit": LIMIT} | DRAWING,
+        read_only=True,
+        meta={"ui": {"resourceUri": page.app_uri()}},
+    )
+    return [tool, page.chart_app(tool)]

@@ -1,0 +1,1 @@
+"""All of a query's rows, as a file behind a link."""

@@ -1,0 +1,136 @@
+"""Rows as CSV or xlsx, spelled so that Excel shows what the database holds and runs none of it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cache
+from itertools import chain
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+from django.utils import timezone
+
+from mcp_app.exceptions import ToolError
+from mcp_app.inputs import codec
+
+Rows = Iterable[Sequence[Any]]
+
+DIGITS = 15  # Excel rounds a number past these.
+SHEET_ROWS, CELL_CHARS = 1_048_576, 32_767
+
+FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+# Text that Excel would take for a number or a date, and so change: 00123, 1E5, 3/4, +49 30, MAR1.
+CONVERTED = re.compile(
+    rf"(?![1-9]\d{{0,10}}$)(?=.*\d)(?:[\d .,/:%$()+\-]|(?<=\d)e|{MONTH}|[ap]m){{1,100}}", re.I
+)
+
+
+def plain(value: Any) -> Any:
+    """Return None, text, or a number, date or time that a cell can hold exactly."""
+    match value:
+        case None | str() | bool():
+            return value
+        case int():
+            return value if abs(value) < 10**DIGITS else str(value)
+        case Decimal():
+            fits = value.is_finite() and len(f"{value:f}".replace(".", "").strip("-0")) <= DIGITS
+            return value if fits else f"{value:f}"
+        case float():
+            return value if math.isfinite(value) else str(value)
+        case datetime():
+            local = timezone.make_naive(value) if timezone.is_aware(value) else value
+            return local if local.year > 1900 else local.isoformat(" ")
+        case date():
+            return value if value.year > 1900 else value.isoformat()
+        case time():
+            return value.isoformat() if value.tzinfo else value
+        case timedelta():
+            return value if value >= timedelta() else f"-{clock(-value)}"
+    encoded = codec.encode(value)
+    return codec.decode(encoded) if encoded.startswith(b'"') else encoded.decode()
+
+
+def clock(duration: timedelta) -> str:
+    hours, rest = divmod(duration, timedelta(hours=1))
+    return f"{hours}{str(rest)[1:]}"
+
+
+def csv_cell(value: Any) -> Any:
+    match value := plain(value):
+        case str() if CONVERTED.fullmatch(value):
+            return f'="{value}"'
+        case str() if FORMULA.match(value):
+            return f"'{value}"
+        case int() if abs(value) >= 10**11:  # It would be shown as 1.23E+11.
+            return f'="{value}"'
+        case Decimal():
+            return f"{value:f}"
+        case timedelta():
+            return clock(value)
+    return value
+
+
+def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
+    # Excel reads UTF-8 only after a byte-order mark.
+    text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="")
+    csv.writer(text).writerows(map(csv_cell, row) for row in chain([columns], rows))
+    text.detach()
+
+
+def number_format(value: Any) -> str:
+    match value:
+        case datetime():
+            return "yyyy-mm-dd hh:mm:ss"
+        case date():
+            return "yyyy-mm-dd"
+        case time():
+            return "hh:mm:ss"
+        case timedelta():
+            return "[h]:mm:ss"
+        case Decimal() if places := len(f"{value:f}".partition(".")[2]):
+            return "0." + "0" * places
+        case float():
+            return "General"
+    return "0"
+
+
+def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
+    from xlsxwriter import Workbook
+
+    with TemporaryDirectory() as folder:
+        book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        sheet = book.add_worksheet()
+        style = cache(lambda spelling: book.add_format({"num_format": spelling}))
+        sheet.set_row(0, None, book.add_format({"bold": True}))
+        sheet.set_column(0, len(columns) - 1, 19)  # A date that does not fit is shown as ####.
+        sheet.freeze_panes(1, 0)
+        for number, row in enumerate(chain([columns], rows)):
+            if number == SHEET_ROWS:
+                raise ToolError(f"A sheet holds {SHEET_ROWS:,} rows. Export as CSV.")
+            for place, value in enumerate(map(plain, row)):
+                if isinstance(value, str):
+                    if len(value) > CELL_CHARS:
+                        raise ToolError(f"{columns[place]} is too long for a cell. Export as CSV.")
+                    write_text(sheet, number, place, value)
+                elif value is not None:
+                    sheet.write(number, place, value, style(number_format(value)))
+        book.close()
+
+
+def write_text(sheet: Any, row: int, column: int, text: str) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # The library would take this for its own markup, and put it in the file unescaped.
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        sheet.write_string(row, column, text)
+
+
+FORMATS = {
+    "csv": (write_csv, "text/csv; charset=utf-8"),
+    "xlsx": (write_xlsx, "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+}

@@ -1,0 +1,83 @@
+import json
+import re
+
+import pytest
+from django.contrib.auth.models import User
+
+from mcp_app import Server, ToolError
+from mcp_app.models import Switch
+from mcp_app.orm.charts.drawing import plan_chart
+from mcp_app.testing import Client
+
+server = Server("charts")
+server.model(User, fields=["id", "username", "is_staff"])
+
+NAME = "</script><img src=x>$js"
+BY_NAME = {"model": "auth.user", "group_by": ["username"], "order_by": ["username"]}
+COLUMNS = ["year", "region", "sales", "orders"]
+ROWS = [[2025, "North", "1.50", 2], [2025, "South", "-2.00", None], [2026, "North", "3.00", 1]]
+
+
+@pytest.fixture
+def caller(admin_user):
+    User.objects.create(username=NAME)
+    return Client(admin_user, server=server)
+
+
+def test_the_app_and_the_link_are_one_page_and_data_stays_text(caller, client):
+    data = caller.call("show_chart", BY_NAME, type="Pie").data
+    (app,) = caller.read(caller.tools()["show_chart"]["_meta"]["ui"]["resourceUri"]).content
+    response = client.get(data["url"])
+    page = response.getvalue().decode()
+
+    assert data["rows"] == [[NAME, 1], ["admin", 1]]
+    assert data["chart"] == {"type": "pie", "title": "", "x": "username", "y": ["count"]}
+    assert app["mimeType"] == "text/html;profile=mcp-app"
+    embedded = re.search(r'application/json">(.*?)</script>', page)[1]
+    assert json.loads(embedded)["rows"] == data["rows"]
+    assert page.replace(embedded, "null") == app["text"]
+    assert "default-src 'none'" in response["Content-Security-Policy"]
+    assert NAME in client.get(data["url"], {"as": "csv"}).getvalue().decode()
+
+
+def test_a_chart_needs_the_tool_of_its_query(caller, client):
+    url = caller.call("show_chart", BY_NAME).data["url"]
+    Switch.objects.create(server="charts", key="tool:aggregate_records", enabled=False)
+
+    assert "needs the tool aggregate_records" in caller.call("show_chart", BY_NAME).text
+    assert client.get(url).status_code == client.get(url, {"as": "csv"}).status_code == 400
+    assert not caller.call("show_chart", model="auth.user", type="table").is_error
+
+
+def test_a_large_chart_fits_in_a_result_and_says_that_it_is_cut(caller):
+    User.objects.bulk_create(User(username=f"{n:040}") for n in range(900))
+    result = caller.call("show_chart", BY_NAME)
+    assert 20_000 < len(result.text) <= 24_000
+    assert len(result.data["rows"]) < 900 and result.data["note"]
+
+
+@pytest.mark.parametrize(
+    ("options", "planned"),
+    [
+        ({"y": ["Sales "]}, {"x": "year", "y": ["sales"], "series": "region"}),
+        ({"x": "region", "y": ["orders"]}, {"x": "region", "y": ["orders"], "series": "year"}),
+    ],
+)
+def test_a_second_column_of_labels_becomes_the_series(options, planned):
+    assert plan_chart(COLUMNS, ROWS, **options) == {"type": "bar", "title": "", **planned}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "Give 'y' as one of sales, orders"),
+        ({"y": ["sale"]}, "Did you mean 'sales'"),
+        ({"y": ["region"]}, "This query has: sales, orders"),
+        ({"type": "pie", "x": "region", "y": ["sales"]}, "negative"),
+        ({"type": "line", "series": "year", "x": "year", "y": ["sales"]}, "hide another"),
+        ({"type": "radar"}, "bar, line, pie, table"),
+    ],
+)
+def test_a_chart_that_would_mislead_is_refused(options, message):
+    with pytest.raises(ToolError, match=message):
+        plan_chart(COLUMNS, ROWS, **options)
