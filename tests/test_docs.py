@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     str(page.relative_to(ROOT))
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if "```python" in page.read_text()
+    if "```python" in page.read_text() and page.name != "cms.md"  # That one runs on Wagtail.
 ]
 # These parts of a project cannot be swapped into one that is running.
 FRAGMENT = re.compile(r"#.*\b(settings|asgi|wsgi|urls|celery)\.py")
