@@ -1,13 +1,17 @@
 """The tools that serve every model. A client loads their descriptions into each conversation."""
 
+from pathlib import Path
 from typing import Any
 
-from mcp_app.core.components import Tool
+from mcp_app.core.components import Component
 from mcp_app.core.context import Call
+from mcp_app.extensions.skills import skills_in
 from mcp_app.orm import describe
 from mcp_app.orm.aggregate import aggregates
 from mcp_app.orm.aggregate.functions import AGGREGATES
 from mcp_app.orm.base import FORMAT, LIMIT, MODEL, NAMES, OBJECT, TEXT, tool
+from mcp_app.orm.charts.tool import chart_components
+from mcp_app.orm.export.tools import Table, query_tool
 from mcp_app.orm.fields.output import encode
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.read import queries
@@ -53,13 +57,26 @@ def aggregate_records(call: Call, model: Any, **arguments: Any) -> bytes:
     return aggregates.aggregate(access, access.named(model), **arguments)
 
 
-def data_tools() -> list[Tool]:
+def every_row(call: Call, model: Any, **arguments: Any) -> Table:
+    access = Access(call.request)
+    return queries.every_row(access, access.named(model), **arguments)
+
+
+def every_group(call: Call, model: Any, **arguments: Any) -> Table:
+    access = Access(call.request)
+    return aggregates.every_group(access, access.named(model), **arguments)
+
+
+def data_tools() -> list[Component]:
     common = {"model": MODEL, "filter": OBJECT, "order_by": NAMES, "limit": LIMIT, "format": FORMAT}
     query = common | {"search": TEXT, "fields": NAMES, "cursor": TEXT}
     grouping = common | {"group_by": NAMES, "metrics": OBJECT, "having": OBJECT}
+    first = tool(describe_models, DESCRIBE, {"models": NAMES}, required=(), meta=ALWAYS_LOAD)
     return [
-        tool(describe_models, DESCRIBE, {"models": NAMES}, required=(), meta=ALWAYS_LOAD),
-        tool(query_records, QUERY, query, required=("model",)),
-        tool(aggregate_records, AGGREGATE, grouping, required=("model",)),
+        first,
+        query_tool(query_records, every_row, QUERY, query),
+        query_tool(aggregate_records, every_group, AGGREGATE, grouping),
+        *chart_components(),
         *write_tools(),
+        *skills_in(Path(__file__).with_name("skills"), parent=first, builtin=True),
     ]
