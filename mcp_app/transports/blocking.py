@@ -6,11 +6,10 @@ from collections.abc import Generator
 from contextvars import copy_context
 from time import monotonic
 
-from django.db import close_old_connections
+from django.db import connections
 
 from mcp_app.conf import conf
 from mcp_app.protocol.exchange import Wait
-from mcp_app.runtime import mode
 from mcp_app.runtime.executor import pool
 from mcp_app.transports.http import HTTPExchange, Piece
 
@@ -56,8 +55,10 @@ class Driver:
                 yield piece
             if finished:
                 return
-            if mode.is_serving():  # Nothing is held while waiting; in a test, all must be.
-                close_old_connections()
+            # Nothing is held while waiting, unless a test or middleware has a transaction open.
+            for connection in connections.all(initialized_only=True):
+                if not connection.in_atomic_block:
+                    connection.close_if_unusable_or_obsolete()
             self.woken.wait(min(self.next_due(), keep_alive_at) - monotonic())
 
     def next_due(self) -> float:
