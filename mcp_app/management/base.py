@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.core.checks import CRITICAL, ERROR
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import OperationalError, ProgrammingError
@@ -20,6 +21,8 @@ LOCKED = (
 class Action:
     help: str
     server: Registry
+    # An operator must be able to switch things and issue tokens while a declaration is wrong.
+    despite_errors = False
 
     def __init__(self, command: BaseCommand):
         self.command = command
@@ -48,7 +51,7 @@ class Action:
             raise
 
     def check(self) -> None:
-        self.command.check(tags=["mcp"])
+        self.command.check(tags=["mcp"], fail_level=CRITICAL if self.despite_errors else ERROR)
 
     def handle(self, **options: Any) -> None:
         raise NotImplementedError

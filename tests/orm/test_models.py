@@ -371,7 +371,7 @@ def test_the_time_limit_does_not_outlast_its_statement(trade):
         ({"fields": ["id"], "search_fields": ["^name"]}, ["E104"]),
         ({"fields": ["id"], "operations": ["edit"]}, ["E105"]),
         ({"fields": ["id"], "operations": ["update"]}, ["E106"]),
-        ({"fields": ["id"], "writable_fields": ["nmae", "orders"]}, ["E107", "E108"]),
+        ({"fields": ["id"], "writable_fields": ["nmae", "id"]}, ["E107", "E108"]),
         ({"fields": ["api_token"]}, ["W101"]),
     ],
 )

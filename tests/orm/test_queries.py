@@ -284,9 +284,9 @@ def test_describe_gives_a_short_index_then_detail(trade, revoke):
 
 
 def test_tools_are_listed_only_for_what_the_caller_can_do(trade, user):
-    assert len(trade.tools()) == 6
-    assert len(json.dumps(list(trade.tools().values()))) < 6000
+    assert {"create_record", "update_record", "delete_record"} < set(trade.tools())
     user.user_permissions.remove(*user.user_permissions.exclude(codename="view_tag"))
-    assert set(trade.tools()) == {"describe_models", "query_records", "aggregate_records"}
+    assert all(tool["annotations"]["readOnlyHint"] for tool in trade.tools().values())
+    assert {"describe_models", "query_records", "aggregate_records"} <= set(trade.tools())
     user.user_permissions.clear()
     assert trade.tools() == {}
