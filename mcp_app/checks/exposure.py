@@ -10,13 +10,15 @@ from mcp_app import orm
 from mcp_app.core.components import Component, Resource, Tool
 from mcp_app.core.gate import Gate, lineage
 from mcp_app.core.registry import Provider, Registry
-from mcp_app.orm import describe
+from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import expand
+from mcp_app.orm.policy.scopes import ModelComponent
+from mcp_app.orm.write import rights
 from mcp_app.runtime import host
 from mcp_app.runtime.request import Caller, MCPRequest
 
 # What a resource overrides to decide who gets which rows.
-HOOKS = [name for name in vars(orm.ModelResource) if name.startswith(("get_queryset", "has_"))]
+HOOKS = [name for name in dir(orm.ModelResource) if name.startswith(("get_queryset", "has_"))]
 
 
 def request_of(server: Registry, user: Any) -> MCPRequest:
@@ -49,10 +51,19 @@ def model_facts(resource: orm.ModelResource, request: MCPRequest) -> Iterator[st
     for name, hook in hooks.items():
         is_stock = getattr(hook, "__func__", None) is getattr(orm.ModelResource, name)
         yield f"{name} is {'the default' if is_stock else name_of(hook)}"
-    for verb, getter in (("shows", resource.get_fields), ("sets", resource.get_writable_fields)):
+    getters = [("shows", resource.get_fields)]
+    if "create" in resource.operations:
+        getters.append(("sets", resource.get_writable_fields))
+    if "update" in resource.operations:
+        getters.append(("sets", resource.get_changeable_fields))
+    for verb, getter in getters:
         names = [f"what {name_of(getter)} says"]
         with suppress(Exception):  # The hook may need a user that is in the database.
-            names = expand(resource.model, getter(request), resource.exclude)
+            if verb == "shows":
+                names = expand(resource.model, getter(request), resource.exclude)
+            else:
+                is_update = getter == resource.get_changeable_fields
+                names = list(rights.find_writable(resource.model, (*getter(request),), is_update))
         yield from (f"{verb} {name}" for name in names)
 
 
@@ -67,8 +78,8 @@ def facts(server: Registry, component: Component, request: MCPRequest) -> Iterat
     elif isinstance(component, Tool):
         shown: Any = server.index.appearance(component)
         yield from (f"takes {name}" for name in shown.input_schema.get("properties", ()))
-    elif component.kind == "model":
-        yield from model_facts(vars(component)["resource"], request)
+    elif isinstance(component, ModelComponent):
+        yield from model_facts(component.resource, request)
 
 
 def providers(server: Registry) -> list[tuple[str, Provider]]:
@@ -78,7 +89,8 @@ def providers(server: Registry) -> list[tuple[str, Provider]]:
 def declared(server: Registry) -> list[str]:
     """What the code allows at most, whatever the database holds."""
     superuser = get_user_model()()
-    vars(superuser).update(is_active=True, is_staff=True, is_superuser=True)
+    # A user model may have these as properties, which cannot be set.
+    superuser.__dict__.update(is_active=True, is_staff=True, is_superuser=True)
     request = request_of(server, superuser)
     lines = [
         f"{server.name} {component.key} {fact}"
@@ -87,7 +99,16 @@ def declared(server: Registry) -> list[str]:
         for fact in facts(server, component, request)
     ]
     lines += [f"{server.name} provides {kind}s by {name_of(p)}" for kind, p in providers(server)]
-    return sorted(lines)
+    return sorted(set(lines))
+
+
+def fields_reached(request: MCPRequest, component: Component) -> Iterator[str]:
+    access = Access(request)
+    scope = access.named(component.name)
+    for member in access.members(scope):
+        yield f"shows {member.name}{' masked' * member.is_masked}"
+    for fields in rights.writes_by_operation(request, scope).values():
+        yield from (f"sets {name}" for name in fields)
 
 
 def reached(server: Registry, user: Any) -> list[str]:
@@ -101,8 +122,6 @@ def reached(server: Registry, user: Any) -> list[str]:
                 start = f"{server.name} {component.real.key}"
                 yield f"{start} is open to {user.get_username()}"
                 if kind == "model":
-                    yield from (
-                        f"{start} shows {n}" for n in describe.exposure(request, component)[0]
-                    )
+                    yield from (f"{start} {fact}" for fact in fields_reached(request, component))
 
-    return host.run(request, lambda: None, lambda: sorted(lines()))
+    return host.run(request, lambda: None, lambda: sorted(set(lines())))

@@ -37,6 +37,11 @@ def observe(write, **options):
         return Change.objects.filter(pk=changes.record(observer, "", "test", "t") or None).first()
 
 
+def undo(change):
+    with reversal.reversing(change) as stored:
+        reversal.restore(stored)
+
+
 def raw(sql, *params):
     with connection.cursor() as cursor:
         cursor.execute(sql, params or None)
@@ -115,7 +120,7 @@ def test_a_write_is_counted_and_can_be_taken_back(name, atomic):
     before = dump()
     change = observe(write, atomic=atomic)
     assert (change.counts, change.irreversible) == (counts, "")
-    reversal.restore(reversal.check(change))
+    undo(change)
     assert dump() == before
 
 
@@ -141,7 +146,7 @@ def test_every_type_of_value_comes_back_as_it_was_stored():
     change = observe(m.Sample.objects.all().delete)
     row = next(row for row in changes.load(change) if row.name == str(uuid.UUID(int=1)))
     assert {name: old for name, old, _ in row.values() if name in values} == values
-    reversal.restore(reversal.check(change))
+    undo(change)
     assert dump() == before
 
 
@@ -175,7 +180,7 @@ def test_sql_that_cannot_be_followed_is_counted():
     change = observe(lambda: raw(sql))
     assert change.counts == {"create": {"trade.region": 3}}
     with pytest.raises(reversal.Irreversible, match="cannot be told"):
-        reversal.check(change)
+        undo(change)
 
 
 def test_outside_a_transaction_another_writers_change_is_not_taken_for_ours():

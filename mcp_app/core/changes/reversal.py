@@ -1,16 +1,21 @@
 """Putting rows back as they were. No ``save()`` runs and no signal is sent."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
 
 from mcp_app.core.changes.observer import RowChange
 from mcp_app.core.changes.storage import StoredRow, fingerprint, load
 from mcp_app.core.changes.tables import MAX_PARAMETERS, Key, Table, table_of
-from mcp_app.models.changes import Change
+from mcp_app.models import Change
+from mcp_app.runtime import tenants
+
+Tables = dict[Table, dict[Key, StoredRow]]
+
+CHANGED_SINCE = "Its rows have changed since."
 
 
 class Conflict(NamedTuple):
@@ -28,34 +33,30 @@ class Irreversible(Exception):
         self.conflicts = conflicts
 
 
-CHANGED_SINCE = "Its rows have changed since."
-
-
-def check(change: Change) -> list[StoredRow]:
-    """Lock and return the change's rows, or raise ``Irreversible``."""
+@contextmanager
+def reversing(change: Change) -> Iterator[list[StoredRow]]:
+    """Give the change's rows, locked and fit for ``restore()``, or raise ``Irreversible``."""
     if change.irreversible:
         raise Irreversible(change.irreversible)
     rows = load(change)
-    tables: dict[Table, dict[Key, StoredRow]] = defaultdict(dict)
+    tables: Tables = defaultdict(dict)
     for row in rows:
-        known = row.table.fields.keys() if row.table else set()
-        if (
-            row.table is None
-            or not known >= (row.before or {}).keys()
-            or (row.op == "delete" and known != (row.before or {}).keys())
-        ):
+        if row.table is None or not fits(row, row.table):
             raise Irreversible("A table that it changed has been migrated since.")
         tables[row.table][row.key] = row
-    finders = (changed_since, new_referrers, missing_targets)
-    conflicts = [c for table in list(tables) for find in finders for c in find(table, tables)]
-    if conflicts:
+    with atomic([*(table.using for table in tables), tenants.alias(Change)]):
+        finders = (changed_since, new_referrers, missing_targets)
+        conflicts = [c for table in list(tables) for find in finders for c in find(table, tables)]
         if Change.objects.filter(undoes=change.pk).exists():
             raise Irreversible("It has been undone already.")
-        raise Irreversible(CHANGED_SINCE, list(dict.fromkeys(conflicts)))
-    return rows
+        if conflicts:
+            raise Irreversible(CHANGED_SINCE, list(dict.fromkeys(conflicts)))
+        yield rows
 
 
-Tables = dict[Table, dict[Key, StoredRow]]
+def fits(row: StoredRow, table: Table) -> bool:
+    names = (row.before or {}).keys()
+    return names == table.fields.keys() if row.op == "delete" else names <= table.fields.keys()
 
 
 def changed_since(table: Table, tables: Tables) -> Iterator[Conflict]:
@@ -91,11 +92,7 @@ def new_referrers(table: Table, tables: Tables) -> Iterator[Conflict]:
                     subjects[start : start + MAX_PARAMETERS], table.using
                 )
                 for pk in set(found.values_list("pk", flat=True)) - own:
-                    yield Conflict(
-                        other,
-                        (other.model._meta.pk.get_db_prep_value(pk, other.connection),),
-                        reason,
-                    )
+                    yield Conflict(other, other.key_for(pk), reason)
 
 
 def missing_targets(table: Table, tables: Tables) -> Iterator[Conflict]:
@@ -131,10 +128,11 @@ def restore(rows: Sequence[StoredRow | RowChange]) -> None:
 
 
 @contextmanager
-def atomic(aliases: Any, *, rollback: bool = False) -> Iterator[None]:
+def atomic(aliases: Iterable[str], *, rollback: bool = False) -> Iterator[None]:
     """One block on each of several databases. The first is the first to commit."""
+    aliases = dict.fromkeys(aliases)
     with ExitStack() as stack:
-        for alias in reversed(dict.fromkeys(aliases)):
+        for alias in reversed(aliases):
             stack.enter_context(transaction.atomic(alias))
         yield
         for alias in aliases if rollback else ():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from django.db import DataError, IntegrityError, transaction
@@ -60,7 +61,7 @@ class Batch:
             for top in self.edits
             for edit in top.walk()
         ]
-        self.consent = Consent(call, asked, self.operations.values(), options.confirm)
+        self.consent = Consent(call, asked, chain(*self.operations.values()), options.confirm)
         self.change = new_change(call)
 
     def run(self, reply: Reply) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from mcp_app.core.context import Call, Context
 from mcp_app.core.questions import Elicit
 from mcp_app.exceptions import ApprovalRequired, ToolError
 from mcp_app.inputs import codec
+from mcp_app.inputs.secrets import encrypted_names, redact
 from mcp_app.orm.write.effects import Effect
 from mcp_app.orm.write.reports import Report, fingerprint
 
@@ -64,8 +65,7 @@ class Consent:
                 "preview. Nothing was saved. Call again with 'preview', and show the user that."
             )
         if self.needs_approval(report.effects):
-            agreed = self.given if is_current and self.call.approved else token
-            self.call.check_approval(self.operations, report.as_data(), agreed)
+            self.get_approval(report, self.given if is_current and self.call.approved else token)
         elif (is_needed or is_offered) and self.can_ask:
             self.ask(report, token)
         elif is_needed and not self.given:
@@ -80,13 +80,21 @@ class Consent:
         token = f"{self.token}.{self.sign(more)}"
         if self.needs_approval(more):
             if self.call.approved != token:
-                raise ApprovalRequired(report.as_data(FURTHER), token)
+                raise ApprovalRequired(for_approver(report, FURTHER), token)
         elif self.can_ask:
             self.ask(report, token, FURTHER)
         elif self.given != token:
             raise Unconfirmed(report, token, FURTHER, has_run=True)
 
+    def get_approval(self, report: Report, token: str) -> None:
+        self.call.check_approval(self.operations, for_approver(report), token)
+
     def ask(self, report: Report, token: str, *lead: str) -> None:
         # The key binds the answer to these rows, also to those that the question only counts.
         if not self.context.elicit(" ".join([*lead, report.question()]), key=f"confirm_{token}"):
             raise ToolError("The user did not confirm, so nothing was changed.")
+
+
+def for_approver(report: Report, *notes: str) -> Any:
+    """The preview is stored while it waits."""
+    return redact(report.as_data(*notes), encrypted_names())

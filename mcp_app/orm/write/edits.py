@@ -8,7 +8,7 @@ from typing import Any
 from django.db import router
 
 from mcp_app.core.components import Component
-from mcp_app.exceptions import Forbidden, ToolError, did_you_mean, quote
+from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.inputs import codec
 from mcp_app.orm.fields.values import read_list
 from mcp_app.orm.policy.access import Access, find_model
@@ -73,7 +73,7 @@ class EditReader:
     def __init__(self, request: MCPRequest):
         self.request = request
         self.scopes: dict[str, Scope] = {}
-        self.operations: dict[str, Component] = {}
+        self.operations: dict[str, list[Component]] = {}  # Each with its controls.
         self.count = 0
 
     def read(self, change: Any, place: str) -> Edit:
@@ -107,10 +107,7 @@ class EditReader:
             raise too_many()
         scope = self.scope_of(str(model))
         if (name := f"{scope.name}.{op}") not in self.operations:
-            operation = self.request.gate.get("operation", name)
-            if operation is None:
-                raise Forbidden(f"You cannot {op} {scope.name}. describe_models says what you can.")
-            self.operations[name] = operation
+            self.operations[name] = rights.controls(self.request, scope.name, op)
         return Edit(place=place, op=op, scope=scope, **parts)
 
     def scope_of(self, name: str) -> Scope:

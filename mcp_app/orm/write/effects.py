@@ -87,6 +87,11 @@ def too_large() -> ToolError:
     )
 
 
+def afresh(access: Access) -> Access:
+    """After a write, ``get_queryset()`` may give another answer."""
+    return Access(access.request, access.using, access.home)
+
+
 def columns(scope: Scope, names: Collection[str] | None = None) -> list[Member]:
     """Return the members that show these columns; by default all but the masked, which are slow."""
     members = [m for m in scope.members.values() if m.field and m.field.concrete and not m.is_many]
@@ -240,7 +245,7 @@ def observed(
     judge: Judge, observation: Observation, named: Collection[Identity], foreseen: Iterable[Effect]
 ) -> list[Effect]:
     """Return the unnamed records that a write has changed, judged as they were before it."""
-    access = Access(judge.request, judge.access.using, judge.access.home)  # Scopes may now differ.
+    access = afresh(judge.access)
     touches = (Touch(row.op, row.table.model, row.pk, row.changed) for row in observation.rows)
     effects = gather(touches, named)
     for model, group in by_model(effect for effect in effects if effect.op != "delete"):

@@ -43,9 +43,13 @@ def find_rows(access: Access, edits: Sequence[Edit]) -> None:
 def matching(access: Access, edit: Edit) -> list[Any]:
     scope = edit.scope
     if not edit.filter:
-        parts = read_key(scope.model, edit.pk)
-        return [tuple(parts) if parts[1:] else parts[0]]
+        return [read_pk(scope.model, edit.pk)]
     plan = get_plan(access, scope, (), ("pk",), by_key=True)
     joins = plan.start(access, scope)
     condition = filters.where(joins, filters.parse_filter(access, scope, edit.filter))
     return list(plan.keys_of(joins, plan.fetch(joins, [condition], conf.MAX_CHANGED_ROWS + 1)))
+
+
+def read_pk(model: Any, given: Any) -> Any:
+    parts = read_key(model, given)
+    return tuple(parts) if parts[1:] else parts[0]

@@ -58,9 +58,3 @@ class History:
             self.entries[0].save()
         elif self.entries:
             self.model.objects.bulk_create(self.entries, batch_size=500)
-
-
-def log(request: MCPRequest, row: Model, action: str, message: Any = None) -> None:
-    history = History(request)
-    history.add({"ADDITION": "create", "CHANGE": "update"}.get(action, "delete"), row, message)
-    history.save()

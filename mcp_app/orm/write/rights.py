@@ -9,6 +9,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import ManyToOneRel, Model
 
 from mcp_app.core.components import Component
+from mcp_app.exceptions import Forbidden
 from mcp_app.orm.fields.kinds import is_djangos
 from mcp_app.orm.policy.members import find_field, key_members
 from mcp_app.orm.policy.scopes import Scope
@@ -20,6 +21,19 @@ ACTIONS = {"update": "change", "delete": "delete"}
 
 def allows(request: MCPRequest, model: Component, operation: str) -> bool:
     return request.gate.get("operation", f"{model.name}.{operation}") is not None
+
+
+def controls(request: MCPRequest, model: str, op: str) -> list[Component]:
+    """Return what an operator switches to control an operation, or raise if it is not allowed.
+
+    With delete_record switched off, no other data tool deletes either.
+    """
+    gate = request.gate
+    operation, tool = gate.get("operation", f"{model}.{op}"), gate.declared("tool", f"{op}_record")
+    tools = [tool] if tool and tool.builtin else []
+    if operation is None or not all(map(gate.referable, tools)):
+        raise Forbidden(f"You cannot {op} {model}. describe_models says what you can.")
+    return [operation, *tools]
 
 
 class RowRights:

@@ -94,7 +94,7 @@ class Saver(Writer):
     def outcome(self, observation: Observation, foreseen: Iterable[Effect]) -> list[Effect]:
         """Return what really happened, or raise if that is not what was asked or is allowed."""
         changed = {(row.table.model, row.pk): row for row in observation.rows}
-        access = Access(self.request, self.access.using, self.access.home)  # Scopes may now differ.
+        access = effects.afresh(self.access)
         keys = defaultdict(list)
         for record in self.records.values():
             keys[record.scope.model].append(record.pk)

@@ -117,7 +117,7 @@ def reply_for_one(op: str, access: Access, report: Report) -> dict[str, Any]:
     if op == "delete":
         head = {"model": own.scope.name, "pk": as_json(own.pk)}
     else:
-        access = Access(access.request, access.using, access.home)
+        access = effects.afresh(access)
         (record,) = queries.read_records(access, access.require(own.model), [own.pk]).values()
         head = {"record": shortened(queries.as_dict(record), room)}
     data = report.as_data(but=own if op == "create" else None, room=room)

@@ -1,7 +1,7 @@
 """Reversing a change: by the caller who made it, or by an operator."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -11,68 +11,74 @@ from mcp_app.conf import conf
 from mcp_app.core.changes import Observer, reversal
 from mcp_app.core.changes.reversal import Conflict, Irreversible
 from mcp_app.core.changes.storage import StoredRow
+from mcp_app.core.components import Component
 from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
 from mcp_app.models import Change
-from mcp_app.orm import subscriptions
-from mcp_app.orm.fields.values import key_text, read_key
+from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.write import batches, effects, rights
 from mcp_app.orm.write.consent import Consent
+from mcp_app.orm.write.effects import afresh
+from mcp_app.orm.write.finding import read_pk
 from mcp_app.orm.write.history import History
 from mcp_app.orm.write.reports import Report
-from mcp_app.runtime import tenants
+from mcp_app.runtime.request import MCPRequest
 
 OPPOSITES = {"create": "delete", "update": "update", "delete": "create"}
 MAX_NAMED = 10
+UNDID = "Undid a change."
+ONLY_ROWS = "Only the database's rows are back: mail that was sent, for one, stays sent."
 
 
 def undo_change(call: Call, change: Any) -> dict[str, Any]:
-    """The caller needs the rights that the change took: who may add a row may undo that."""
-    request, gate = call.request, call.request.gate
     found = find_change(call, change)
-    names: list[str] = found.subjects["operations"]
-    operations = [gate.get("operation", name) for name in names]
-    if None in operations:
-        raise Forbidden("You may no longer make that change, and so cannot undo it.")
-    for label, _, op in (name.rpartition(".") for name in names):
-        operations.append(gate.declared("operation", f"{label}.{OPPOSITES[op]}"))
-    home = apps.get_model(names[0].rpartition(".")[0])
-    access = Access(request, found.subjects["using"], home)
-    consent = Consent(call, str(found.pk), filter(None, operations), "")
-    records = [(op, apps.get_model(label), key) for op, label, key in found.subjects["records"]]
-    stored = batches.new_change(call)
-    stored.undoes = found.pk
-    stored.subjects = found.subjects | {
-        "records": [[OPPOSITES[op], label, key] for op, label, key in found.subjects["records"]]
+    subjects: Any = found.subjects
+    home = apps.get_model(subjects["operations"][0].rpartition(".")[0])
+    access = Access(call.request, subjects["using"], home)
+    consent = Consent(call, str(found.pk), controls(call.request, subjects["operations"]), "")
+    own = batches.new_change(call)
+    own.undoes = found.pk
+    own.subjects = subjects | {
+        "records": [[OPPOSITES[op], *rest] for op, *rest in subjects["records"]]
     }
-    with reversal.atomic([access.using, tenants.alias(Change)]), Observer() as observer:
-        history = History(request)
-        try:
-            rows = reversal.check(found)
+    history = History(call.request)
+    try:
+        with reversal.reversing(found) as rows, Observer() as observer:
             check_fields(access, rows)
-            for row in check_records(access, records, "delete"):
-                if row[0] == "create":
-                    history.add("delete", row[1], "Undid its creation.")
+            for op, row in check_records(access, subjects["records"], but="delete"):
+                if op == "create":
+                    history.add("delete", row, UNDID)
             reversal.restore(rows)
-        except Irreversible as error:
-            conflicts = list(describe(access, error.conflicts))
-            raise ToolError(
-                " ".join([f"That change cannot be undone. {error}", *conflicts])
-            ) from None
-        with observer.paused():
             observation = observer.finish()
-            after = Access(request, access.using, home)
-            for op, row in check_records(after, records, "create"):
-                history.add(OPPOSITES[op], row, "Undid a change.")
-            judge = effects.Judge(access, deletes=True)
-            report = Report(effects.observed(judge, observation, (), ()))
-            if consent.needs_approval():
-                call.check_approval(consent.operations, report.as_data(), consent.token)
-            history.save()
-            announce(rows)
-            note = "Only the database's rows are back: mail that was sent, for one, stays sent."
-            return batches.conclude(observer, observation, stored, report.as_data(note))
+            with observer.paused():
+                for op, row in check_records(afresh(access), subjects["records"], but="create"):
+                    history.add(OPPOSITES[op], row, UNDID)
+                judge = effects.Judge(access, deletes=True)
+                report = Report(effects.observed(judge, observation, (), ()))
+                if consent.needs_approval():
+                    consent.get_approval(report, consent.token)
+                history.save()
+                return batches.conclude(observer, observation, own, report.as_data(ONLY_ROWS))
+    except Irreversible as error:
+        conflicts = describe(access, error.conflicts)
+        raise ToolError(
+            " ".join(["That change cannot be undone.", str(error), *conflicts])
+        ) from None
+
+
+def controls(request: MCPRequest, operations: Iterable[str]) -> Iterator[Component]:
+    """Undoing takes the rights that the change took: whoever may add a row may undo that.
+
+    The opposite operation counts only in that it may need approval.
+    """
+    for model, _, op in (name.rpartition(".") for name in operations):
+        try:
+            yield from rights.controls(request, model, op)
+        except Forbidden:
+            raise Forbidden("You may no longer make that change, and so cannot undo it.") from None
+        if opposite := request.gate.declared("operation", f"{model}.{OPPOSITES[op]}"):
+            yield opposite
 
 
 def find_change(call: Call, given: Any) -> Change:
@@ -103,10 +109,10 @@ def check_fields(access: Access, rows: Iterable[StoredRow]) -> None:
 def check_records(access: Access, records: Iterable[Any], but: str) -> list[tuple[str, Any]]:
     """Return the named records that exist on this side of the change. All must be the caller's."""
     groups: dict[tuple[str, Any], list[Any]] = defaultdict(list)
-    for op, model, key in records:
+    for op, label, key in records:
         if op != but:
-            parts = read_key(model, key)
-            groups[op, model].append(tuple(parts) if parts[1:] else parts[0])
+            model = apps.get_model(label)
+            groups[op, model].append(read_pk(model, key))
     found, row_rights = [], rights.RowRights(access.request)
     for (op, model), keys in groups.items():
         scope = access.require(model)
@@ -132,10 +138,3 @@ def describe(access: Access, conflicts: Sequence[Conflict]) -> Iterable[str]:
                 yield f"{scope.name} {key_text(pk)} {conflict.reason}."
     if others := len(conflicts) - named:
         yield f"{'Further rows' if named else 'Rows'} in the way: {others}."
-
-
-def announce(rows: Iterable[StoredRow]) -> None:
-    """No signal tells subscribers of rows that are put back."""
-    for row in rows:
-        if row.table and subscriptions.is_watched(row.table.model):
-            subscriptions.publish(row.table.model, [row.table.pk_of(row.key)], row.table.using)
