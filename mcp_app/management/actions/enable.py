@@ -14,6 +14,7 @@ from mcp_app.orm.policy.switches import switchable_fields
 
 class Command(Action):
     help = "Switch components and fields on."
+    despite_errors = True
     name = "enable"
     values = {"enabled": True}
     state = "on"

@@ -16,6 +16,7 @@ MAX_DAYS = 36_500
 
 class Command(Action):
     help = "Create a token for a user, and print it. It cannot be shown again."
+    despite_errors = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("username")
