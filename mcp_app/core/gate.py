@@ -1,7 +1,9 @@
 """The gate: what one request may list and use. Forbidden looks the same as unknown."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 from asgiref.sync import async_to_sync
@@ -12,7 +14,7 @@ from django.utils.translation import gettext_lazy as _
 from mcp_app.core.components import Component, Resource
 from mcp_app.core.index import Entry, Index, Origin
 from mcp_app.core.registry import Registry
-from mcp_app.core.switches import Snapshot, switchboard
+from mcp_app.core.switches import Setting, Snapshot, switchboard
 from mcp_app.exceptions import DATABASE_DOWN, Refusal, ToolError, log_failure
 from mcp_app.models import Switch
 from mcp_app.runtime.request import MCPRequest
@@ -43,8 +45,8 @@ def denial(permission: Callable[[Any], Any], request: MCPRequest) -> Any:
     """Return why a permission's function says no, or None. One that fails spoils nothing else."""
     try:
         answer = permission(request)
-        if answer is True:
-            return None
+        if answer is True or answer is False:
+            return None if answer else NO_PERMISSION
         if isinstance(answer, Awaitable):
             answer = async_to_sync(awaited)(answer)
         # A view's decorator, a method that was not called and a 403 response are all true.
@@ -60,6 +62,33 @@ def denial(permission: Callable[[Any], Any], request: MCPRequest) -> Any:
         return _("Its permission's code failed (reference %s).") % reference
 
 
+class Alike:
+    """Components in groups whose members get the same verdict, so that a list asks only one."""
+
+    def __init__(self, index: Index, switches: Snapshot, kind: str):
+        switched = {key for _server, key in switches.settings}
+        firsts: dict[Hashable, Component] = {}
+        self.first_of: dict[Component, Component] = {}
+        for shown in index.shown[kind].values():
+            real = shown.real
+            traits: Hashable = real
+            has_code = (
+                callable(real.permission) or type(real).is_available is not Component.is_available
+            )
+            if not (has_code or real.parent or real in index.origins or real.key in switched):
+                traits = repr(real.permission), real.enabled, real.read_only, real.forwards
+            self.first_of[shown] = firsts.setdefault(traits, shown)
+        self.firsts = list(firsts.values())
+        self.passing = lru_cache(maxsize=64)(self.select)
+
+    def select(self, verdicts: tuple[bool, ...]) -> tuple[Component, ...]:
+        allowed = set(compress(self.firsts, verdicts))
+        return tuple(shown for shown, first in self.first_of.items() if first in allowed)
+
+
+group_alike = lru_cache(maxsize=64)(Alike)
+
+
 class Gate:
     """One for each step of a request, so its answers are never older than that."""
 
@@ -70,6 +99,7 @@ class Gate:
         self.switches = switches or switchboard.current()
         # What providers gave for this request, by kind.
         self.provided: dict[str, Index] = {}
+        self.lists: dict[str, Sequence[Component]] = {}
         self.reasons: dict[Component, Any] = {}
         self.conditions: dict[Component, Any] = {}
 
@@ -84,7 +114,8 @@ class Gate:
 
     def referable(self, component: Component) -> bool:
         """Whether an argument may name its rows, which a token's own limit does not prevent."""
-        return not (self.broken_rule(component.real) or self.unmet_condition(component.real))
+        real = component.real
+        return self.broken_rule(real) is None and self.unmet_condition(real) is None
 
     def get(self, kind: str, name: str) -> Component | None:
         found = self.index.shown[kind].get(name) or self.provide(kind).shown[kind].get(name)
@@ -94,9 +125,19 @@ class Gate:
         return self.index.by_kind[kind].get(name) or self.provide(kind).by_kind[kind].get(name)
 
     def visible(self, kind: str) -> Sequence[Component]:
+        if kind not in self.lists:
+            self.lists[kind] = self.select(kind)
+        return self.lists[kind]
+
+    def select(self, kind: str) -> Sequence[Component]:
         fixed = self.index.shown[kind]
-        provided = (c for c in self.provide(kind).shown[kind].values() if c.name not in fixed)
-        return [c for c in (*fixed.values(), *provided) if self.why_hidden(c) is None]
+        if self.request.caller.components is None:
+            alike = group_alike(self.index, self.switches, kind)
+            found = alike.passing(tuple(map(self.allows, alike.firsts)))
+        else:
+            found = tuple(filter(self.allows, fixed.values()))
+        provided = self.provide(kind).shown[kind].values()
+        return found + tuple(c for c in provided if c.name not in fixed and self.allows(c))
 
     def listed_tools(self) -> Sequence[Component]:
         """In search mode the rest are found by searching, and can still be called."""
@@ -122,6 +163,8 @@ class Gate:
 
     def may_hold_calls(self, provided: list[Entry]) -> bool:
         """Whether a call may wait for approval, as a job, though no declaration says so."""
+        if not (provided or self.switches.settings):
+            return False
         switched = (
             setting.approval and (home == self.server.name or bool(self.server.mounts))
             for (home, _key), setting in self.switches.settings.items()
@@ -150,13 +193,20 @@ class Gate:
         reworded = (self.switches.get(*home).description for home in homes)
         return next(filter(None, reworded), "") or component.get_description()
 
+    def settings_of(self, real: Component) -> list[Setting]:
+        if not self.switches.settings:
+            return []
+        return [self.switches.get(*home) for home in self.homes(real)]
+
     def may_write(self, component: Component) -> bool:
-        switches = [self.switches.get(home, Switch.WRITES) for home, _ in self.homes(component)]
-        return not self.request.caller.read_only and all(s.enabled is not False for s in switches)
+        for home, _key in self.homes(component):
+            if self.switches.get(home, Switch.WRITES).enabled is False:
+                return False
+        return not self.request.caller.read_only
 
     def needs_approval(self, component: Component) -> bool:
-        switches = (self.switches.get(*home) for home in self.homes(component.real))
-        return component.real.approval or any(switch.approval for switch in switches)
+        real = component.real
+        return real.approval or any(setting.approval for setting in self.settings_of(real))
 
     def why_stopped(self, component: Component) -> str:
         """Say what keeps a call that is under way from writing, if a switch does."""
@@ -168,22 +218,23 @@ class Gate:
         """Return the reason, which is for operators and never for the caller; or None."""
         real = component.real
         if real not in self.reasons:
-            reason = self.broken_rule(real) or self.beyond_token(real)
-            self.reasons[real] = reason or self.unmet_condition(real)
+            # Reasons are compared with None, since testing one's truth would translate it.
+            for rule in (self.broken_rule, self.beyond_token, self.unmet_condition):
+                if (reason := rule(real)) is not None:
+                    break
+            self.reasons[real] = reason
         return self.reasons[real]
 
     def broken_rule(self, real: Component) -> Any:
         """What the switches, or a read-only token, have against it."""
-        caller, family = self.request.caller, list(lineage(real))
-        for member in family:
+        for member in lineage(real):
             if not self.is_on(member):
                 return SWITCHED_OFF
-            for home in self.homes(member):
-                groups = self.switches.get(*home).groups
-                if groups and self.get_groups().isdisjoint(map(str, groups)):
+            for setting in self.settings_of(member):
+                if setting.groups and self.get_groups().isdisjoint(map(str, setting.groups)):
                     return NOT_IN_GROUP
         if not (real.read_only or real.forwards or self.may_write(real)):
-            return TOKEN_READ_ONLY if caller.read_only else SERVER_READ_ONLY
+            return TOKEN_READ_ONLY if self.request.caller.read_only else SERVER_READ_ONLY
         return None
 
     def beyond_token(self, real: Component) -> Any:
@@ -197,16 +248,16 @@ class Gate:
         return None if is_named else NOT_IN_TOKEN
 
     def is_on(self, real: Component) -> bool:
-        states = (self.switches.get(*home).enabled for home in self.homes(real))
-        return all([state for state in states if state is not None] or [real.enabled])
+        states = [each.enabled for each in self.settings_of(real) if each.enabled is not None]
+        return all(states) if states else real.enabled
 
     def unmet_condition(self, real: Component) -> Any:
         """What it, or a parent, has against the user."""
         if real not in self.conditions:
-            parent = real.parent
-            self.conditions[real] = self.ask_conditions(real) or (
-                parent and self.unmet_condition(parent.real)
-            )
+            reason = self.ask_conditions(real)
+            if reason is None and real.parent:
+                reason = self.unmet_condition(real.parent.real)
+            self.conditions[real] = reason
         return self.conditions[real]
 
     def ask_conditions(self, real: Component) -> Any:

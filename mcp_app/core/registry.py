@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
 
@@ -104,6 +103,7 @@ class Registry:
         self.mounts: list[tuple[Registry, str]] = []
         self.mounted_in: WeakSet[Registry] = WeakSet()
         self.transforms: list[Transform] = []
+        self.handlers: dict[Any, Any] = {}  # Chains of middleware, kept for whoever builds them.
         self.lock = threading.RLock()
         self._index: Index | None = None
         servers[name] = self
@@ -137,11 +137,6 @@ class Registry:
     @property
     def searches(self) -> bool:
         return bool(self.option("SEARCH"))
-
-    @cached_property
-    def handlers(self) -> dict[Any, Any]:
-        """Chains of middleware, kept here by the layer that builds them."""
-        return {}
 
     def get_middleware(self, *, mounted: bool = False) -> list[Callable[..., Any]]:
         entries = [*(() if mounted else conf.MIDDLEWARE), *self.own_middleware]
@@ -234,7 +229,7 @@ class Registry:
 
     def forget(self) -> None:
         self._index = None
-        vars(self).pop("handlers", None)
+        self.handlers = {}
         for host in self.mounted_in:
             host.forget()
 

@@ -9,7 +9,9 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from inspect import GEN_CLOSED, getgeneratorstate
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -109,7 +111,8 @@ class Exchange:
         current_request.set(request)
         try:
             if self.steps is not None:
-                vars(request).pop("user", None)
+                with suppress(AttributeError):
+                    del request.user
             elif not self.admit():
                 return self.finish()
             if request.script_name:
@@ -152,14 +155,15 @@ class Exchange:
         self.reply = jsonrpc.error(request_id, ProtocolError(str(refusal), code=code))
 
     def finish(self) -> None:
-        if self.steps is not None:
+        if self.steps is not None and getgeneratorstate(self.steps) != GEN_CLOSED:
             try:
                 with self.tenant.enter():
                     self.steps.close()
             except Exception as error:
                 log_failure(logger, "Cleaning up after a request", error)
         # This ends a cycle, so that memory is freed without the collector.
-        vars(self.request).pop("gate", None)
+        if hasattr(self.request, "gate"):
+            del self.request.gate
         while self.subscriptions:
             hub.unsubscribe(*self.subscriptions.pop())
         self.finished = True
@@ -206,7 +210,13 @@ class Exchange:
 
     @property
     def is_cancelled(self) -> bool:
-        return self.cancelled or (self.ends_on_disconnect and not self.connected)
+        return self.cancelled or (
+            self.ends_on_disconnect and (not self.connected or self.has_left())
+        )
+
+    def has_left(self) -> bool:
+        """For a transport that is not told of a disconnect, but can look."""
+        return False
 
     def subscribe(
         self, topic: str, subscriber: Callable[[Any], None] | None = None, *, eager: bool = False

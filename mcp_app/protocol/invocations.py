@@ -36,6 +36,7 @@ from mcp_app.runtime.turns import Turn, turns
 
 RESOURCE_NOT_FOUND = -32002  # Of the session era only.
 TURN = "turn"
+WSGI_PATIENCE = 1
 
 
 def find(rpc: RPC, kind: str, name: str) -> Component:
@@ -154,16 +155,18 @@ def attempt(rpc: RPC, call: Call) -> Steps[Result]:
     call.deadline = monotonic() + (call.component.timeout or conf.CALL_TIMEOUT)
     exchange.call, exchange.call_id = call, rpc.id
     try:
-        if not exchange.can_await:  # The thread is the WSGI server's own.
-            return calls.run(exchange.server, call)
-        if call.component.is_async and calls.can_detach(exchange.server, call):
-            return (yield from calls.run_detached(exchange.server, call))
-        component, start = call.component, partial(exchange.post, TURN)
+        component = call.component
         is_query = component.builtin or component.parent is not None
-        turn = Turn(who(request), component, start, len(request.body), is_query)
+        if not (exchange.can_await or is_query):  # The thread is the WSGI server's own.
+            return calls.run(exchange.server, call)
+        if component.is_async and exchange.can_await and calls.can_detach(exchange.server, call):
+            return (yield from calls.run_detached(exchange.server, call))
+        turn = Turn(
+            who(request), component, partial(exchange.post, TURN), len(request.body), is_query
+        )
         try:
             if not turns.take(turn):
-                yield from wait_for_turn(exchange, call)
+                yield from wait_for_turn(exchange, call, turn)
             return calls.run(exchange.server, call)
         finally:
             turns.end(turn)
@@ -177,10 +180,14 @@ def attempt(rpc: RPC, call: Call) -> Steps[Result]:
         exchange.call = None
 
 
-def wait_for_turn(exchange: Exchange, call: Call) -> Steps[None]:
+def wait_for_turn(exchange: Exchange, call: Call, turn: Turn) -> Steps[None]:
     """Wait until the call is within its user's and its component's share of the pool."""
-    while TURN not in (yield from exchange.wait(call.deadline)):
-        if monotonic() >= call.deadline:
-            message = "The server is busy, and the call did not start. Try again."
+    until = call.deadline
+    if not exchange.can_await:  # Waiting holds one of the site's threads.
+        ahead = (other.began for other in turns.queries_of(turn.user))
+        until = max(ahead, default=turn.began) + WSGI_PATIENCE
+    while TURN not in (yield from exchange.wait(until)):
+        if monotonic() >= until:
+            message = "The call did not start, since too many others are running. Try again."
             raise Refusal(503, message, headers={"Retry-After": "5"})
     rounds.check_still_allowed(call)

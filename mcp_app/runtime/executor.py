@@ -22,7 +22,7 @@ from mcp_app.runtime.turns import Turn, turns
 logger = logging.getLogger("mcp_app.pool")
 
 
-IDLE_SECONDS = 3
+LONG_SLEEP, IDLE_SECONDS = 0.1, 3
 
 
 class Pool:
@@ -34,6 +34,7 @@ class Pool:
     def __init__(self, name: str, get_size: Callable[[], int]):
         self.name = name
         self.get_size = get_size
+        self.local = threading.local()
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
@@ -56,11 +57,14 @@ class Pool:
             log_failure(logger, "Starting a thread", error)
 
     def run(self, job: Callable[[], object]) -> None:
-        for step in (close_old_connections, job, close_old_connections):
+        # CONN_MAX_AGE may have passed since this thread's last job.
+        has_slept = time.monotonic() > getattr(self.local, "ended_at", 0) + LONG_SLEEP
+        for step in (*[close_old_connections] * has_slept, job, close_old_connections):
             try:
                 step()
             except BaseException as error:  # Nobody reads the future.
                 log_failure(logger, "A step", error)
+        self.local.ended_at = time.monotonic()
         with self.lock:
             self.ended += 1
 

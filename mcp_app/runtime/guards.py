@@ -214,5 +214,7 @@ def post_lookout(*, connection: Any, **kwargs: Any) -> None:
     lookout_of(connection).set_up = internals.SetUp(connection)
 
 
-for opened_earlier in connections.all(initialized_only=True):
-    lookout_of(opened_earlier)
+def install() -> None:
+    """For connections that were opened before this module was imported."""
+    for opened_earlier in connections.all(initialized_only=True):
+        lookout_of(opened_earlier)

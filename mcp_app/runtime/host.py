@@ -5,7 +5,7 @@ Tenant, locale and time-zone middleware decide what the ORM returns, so no trans
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -132,7 +132,8 @@ def authentication(get_response: GetResponse) -> GetResponse:
     def middleware(request: Any) -> HttpResponseBase:
         # A subclass of AuthenticationMiddleware has just made the user anonymous.
         for name in ("user", "auser"):
-            vars(request).pop(name, None)
+            with suppress(AttributeError):
+                delattr(request, name)
         # Lazily, as in Django: later middleware may yet choose the tenant that has the users.
         request.sign_in = request.authenticate
         return get_response(request)
@@ -201,9 +202,10 @@ def forget_handler(*, setting: str, **kwargs: Any) -> None:
 
 def bearer_only(view: View) -> View:
     """Mark a view that no cookie authenticates, and that sees to its own transactions."""
-    vars(view).update(
-        csrf_exempt=True, login_required=False, _non_atomic_requests=set(settings.DATABASES)
-    )
+    # What csrf_exempt, login_not_required and non_atomic_requests do, without their wrappers.
+    marked: Any = view
+    marked.csrf_exempt, marked.login_required = True, False
+    marked._non_atomic_requests = set(settings.DATABASES)
     return view
 
 
@@ -228,26 +230,32 @@ def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[]
     @bearer_only
     def mcp_endpoint(_: HttpRequest) -> HttpResponse:
         request.sign_in = None
-        with tenants.settled() as tenant:
-            if early is None or early.tenant != tenant:
-                authenticate()
-            if early and early.tenant.users != tenant.users:
-                request.user = request.caller.user
-            results.append(work())
+        try:
+            with tenants.settled() as tenant:
+                if early is None or early.tenant != tenant:
+                    authenticate()
+                if early and early.tenant.users != tenant.users:
+                    request.user = request.caller.user
+                results.append(work())
+        except Exception as error:  # Kept, since a process_exception() may answer in its place.
+            request.exception = error
+            if isinstance(error, Refusal):
+                return HttpResponse(status=error.status)
+            raise
         return HttpResponse(content_type="application/json")
 
     match = ResolverMatch(mcp_endpoint, (), {}, url_name="endpoint", namespaces=["mcp_app"])
-    vars(request).update(authenticate=sign_in, resolver_match=match, exception=None)
+    request.authenticate, request.resolver_match, request.exception = sign_in, match, None
     with tenants.observing():
         status = handler.respond(request).status_code
-    error = vars(request)["exception"]
+    error = request.exception
     # The middleware may have a transaction of its own around the work, which decides its fate.
     is_undone = not all(request.writes)
     if results and status < 300 and not is_undone:
         return results[0]
     if isinstance(error, Refusal):
         refusal = error
-    elif error is not None and status >= 500:
+    elif error is not None and status_for(error) >= 500:
         refusal = refusal_for(error)
     elif status < 300 and is_undone:
         refusal = Refusal(500, "The project's middleware undid this request. Nothing was changed.")

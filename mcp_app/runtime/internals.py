@@ -9,13 +9,13 @@ import pkgutil
 import sys
 import threading
 from asyncio import AbstractEventLoop
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from typing import Any
 
 from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext
 from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
 
 # Names by their owner: a module or a class that has them, or a function that looks for them.
 PRIVATE = {
@@ -51,6 +51,7 @@ PRIVATE = {
         "run_on_commit",
         "savepoint_ids",
     ],
+    "django.core.handlers.base:BaseHandler.make_view_atomic": ["_non_atomic_requests"],
     "django.db.transaction:Atomic": ["durable"],
     "django.utils.log:log_response": ["_has_been_logged"],
 }
@@ -83,6 +84,11 @@ def knows(owner: Any, name: str) -> bool:
     return any(name in code.co_names or name in code.co_consts for code in codes)
 
 
+def mark_logged(response: Any) -> None:
+    """Keep Django from logging a response's status as a warning."""
+    response._has_been_logged = True
+
+
 # Connections
 
 
@@ -96,7 +102,7 @@ def is_pending(connection: Any, hook: Callable[[], Any]) -> bool:
 
 
 def take_commit_hooks(connection: Any, start: int) -> list[Callable[[], Any]]:
-    taken = commit_hooks(connection)[start:]
+    taken = [hook for _, hook, _ in connection.run_on_commit[start:]]
     del connection.run_on_commit[start:]
     return taken
 
@@ -114,15 +120,22 @@ def make_outermost(connection: Any) -> None:
     connection.savepoint_ids.insert(0, connection.savepoint_ids.pop())
 
 
-@contextmanager
-def kept_open(connection: Any) -> Iterator[None]:
-    """Keep ``close_old_connections()`` from taking an open transaction for a forgotten one."""
-    usual = connection.settings_dict, connection.close_at
-    connection.settings_dict, connection.close_at = usual[0] | {"AUTOCOMMIT": False}, None
-    try:
-        yield
-    finally:
-        connection.settings_dict, connection.close_at = usual
+class LastingAtomic:
+    """An ``atomic()`` that ``close_old_connections()`` does not take for a forgotten one."""
+
+    def __init__(self, connection: Any):
+        self.connection = connection
+        self.atomic = transaction.atomic(connection.alias)
+
+    def __enter__(self) -> None:
+        self.atomic.__enter__()
+        connection = self.connection
+        self.usual = connection.settings_dict, connection.close_at
+        connection.settings_dict, connection.close_at = self.usual[0] | {"AUTOCOMMIT": False}, None
+
+    def __exit__(self, *exception: Any) -> None:
+        self.connection.settings_dict, self.connection.close_at = self.usual
+        self.atomic.__exit__(*exception)
 
 
 class SetUp:

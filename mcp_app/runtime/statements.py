@@ -26,6 +26,8 @@ def effect_of(sql: Any, connection: Any) -> Effect:
         sql = sql.as_string(connection.connection) if hasattr(sql, "as_string") else str(sql)
     if sql.startswith(WRITING):
         return Effect.WRITES
+    if sql in ("BEGIN", "BEGIN IMMEDIATE"):
+        return Effect.READS
     if sql.startswith("SAVEPOINT "):
         return Effect.LOCKS
     if not sql.startswith("SELECT ") or ";" in sql or " INTO " in sql:

@@ -36,7 +36,7 @@ class CallTransaction:
     def __init__(self, *, eager: bool, lock_timeout: float | None = None):
         self.eager = eager
         self.lock_timeout = lock_timeout
-        self.blocks: dict[Any, ExitStack] = {}
+        self.blocks: dict[Any, internals.LastingAtomic] = {}
         self.outer_hooks: dict[Any, int] = {}  # By connection that was in a transaction already.
         self.writers: list[Any] = []  # The connections that have begun to write, in that order.
 
@@ -72,30 +72,35 @@ class CallTransaction:
 
     def end(self, error: BaseException | None) -> None:
         blocks, writers, self.blocks, self.writers = self.blocks, self.writers, {}, []
-        if not blocks:
-            return
-        stack, hooks = ExitStack(), []
-        # The first to write is the first to commit, so the audit entry never precedes its write.
-        for connection in reversed(dict.fromkeys([*writers, *blocks])):
-            stack.push(blocks[connection])
-        self.is_ending = True
+        failure, hooks = error, []
         try:
-            if error is not None:
-                stack.__exit__(type(error), error, error.__traceback__)
-                return
-            with stack:
-                for connection in writers:
-                    check_commit(connection, is_doubtful=self.has_stumbled or len(writers) > 1)
-                for connection in blocks:
-                    start = self.outer_hooks.get(connection, 0)
-                    hooks += [
-                        (connection, h) for h in internals.take_commit_hooks(connection, start)
-                    ]
-            # Now that every database has committed.
-            for connection, hook in sorted(hooks, key=lambda pair: type(pair[1]) is not Writes):
-                connection.on_commit(hook if type(hook) is Writes else partial(run_hook, hook))
-        finally:
-            self.is_ending = False
+            for connection in writers if error is None else ():
+                check_commit(connection, is_doubtful=self.has_stumbled or len(writers) > 1)
+        except BaseException as raised:
+            failure = raised
+        # The first to write is the first to commit, so the audit entry never precedes its write.
+        for connection in dict.fromkeys([*writers, *blocks]):
+            if (
+                self.lock_timeout is not None
+                and connection.vendor == "mysql"
+                and connection in writers
+            ):
+                restore_mysql_wait(connection)
+            start = self.outer_hooks.get(connection, 0)
+            taken = internals.take_commit_hooks(connection, start)
+            try:
+                blocks[connection].__exit__(failure and type(failure), failure, None)
+            except BaseException as raised:
+                failure = raised
+            for hook in taken if failure is None else ():
+                if type(hook) is Writes:
+                    connection.on_commit(hook)
+                else:
+                    hooks.append((connection, hook))
+        if failure is not None and failure is not error:
+            raise failure
+        for connection, hook in hooks:  # Now that every database has committed.
+            connection.on_commit(partial(run_hook, hook))
 
     @property
     def can_commit_early(self) -> bool:
@@ -105,18 +110,22 @@ class CallTransaction:
 
     def commit_early(self) -> None:
         """Commit what there is, and begin again."""
-        self.end(None)
+        self.is_ending = True
+        try:
+            self.end(None)
+        finally:
+            self.is_ending = False
         self.begin()
 
     def join(self, connection: Any) -> None:
-        connection.ensure_connection()
-        block = ExitStack()
+        if connection.connection is None:
+            connection.ensure_connection()
+        block = internals.LastingAtomic(connection)
         self.joining = connection
         try:
-            block.enter_context(transaction.atomic(connection.alias))
+            block.__enter__()
         finally:
             self.joining = None
-        block.enter_context(internals.kept_open(connection))
         self.blocks[connection] = block
 
     def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
@@ -161,7 +170,6 @@ class CallTransaction:
                 "SET @mcp_app_wait = @@innodb_lock_wait_timeout, innodb_lock_wait_timeout = %s",
                 [math.ceil(seconds)],
             )
-            self.blocks[connection].callback(restore_mysql_wait, connection)
 
 
 def check_commit(connection: Any, *, is_doubtful: bool) -> None:
@@ -174,7 +182,7 @@ def check_commit(connection: Any, *, is_doubtful: bool) -> None:
 
 def restore_mysql_wait(connection: Any) -> None:
     # By the driver's cursor, since Django's refuses to work in a broken transaction.
-    with suppress(Error), connection.wrap_database_errors, connection.connection.cursor() as cursor:
+    with suppress(Exception), connection.connection.cursor() as cursor:
         cursor.execute("SET innodb_lock_wait_timeout = @mcp_app_wait")
 
 

@@ -4,7 +4,8 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import monotonic
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
@@ -22,6 +23,7 @@ class Turn:
     start: Callable[[], object]
     size: int = 0
     is_query: bool = False  # Its client chooses how hard the database works.
+    began: float = field(default_factory=monotonic)
 
     @property
     def places(self) -> int:
@@ -74,10 +76,10 @@ class Turns:
             return False
 
     def may_query(self, turn: Turn) -> bool:
-        if not turn.is_query:
-            return True
-        queries = sum(other.is_query and other.user == turn.user for other in self.running)
-        return queries < conf.MAX_QUERIES_PER_USER
+        return not turn.is_query or len(self.queries_of(turn.user)) < conf.MAX_QUERIES_PER_USER
+
+    def queries_of(self, user: str) -> list[Turn]:
+        return [turn for turn in self.running.copy() if turn.is_query and turn.user == user]
 
     def end(self, turn: Turn) -> None:
         with self.lock:

@@ -1,5 +1,6 @@
 """The endpoint as a Django view, for WSGI."""
 
+import socket
 from collections.abc import Generator, Iterator
 from contextvars import copy_context
 
@@ -8,19 +9,34 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 
 from mcp_app.conf import conf
 from mcp_app.core.registry import Registry
-from mcp_app.runtime import mode
+from mcp_app.runtime import internals, mode
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.transports.blocking import Driver
 from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
 
 
+class ViewExchange(HTTPExchange):
+    can_listen = False
+    client: socket.socket | None = None
+
+    def has_left(self) -> bool:
+        if self.client is None or self.client.gettimeout():  # With one, even peeking would wait.
+            return False
+        try:
+            return not socket.socket.recv(self.client, 1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except OSError as error:
+            return isinstance(error, ConnectionError)
+
+
 def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
     body = request.read(conf.MAX_BODY_BYTES + 1)
-    exchange = HTTPExchange(server, rebuild(request, body))
-    exchange.can_listen = False
+    exchange = ViewExchange(server, rebuild(request, body))
     # With one thread in one process, the answer would queue behind its own question.
     meta = request.META
     exchange.can_ask = bool(meta.get("wsgi.multithread") or meta.get("wsgi.multiprocess"))
+    # WSGI has no word of a disconnect, but gunicorn hands over its socket.
+    if isinstance(client := meta.get("gunicorn.socket"), socket.socket):
+        exchange.client = client
     if isinstance(request, ASGIRequest):  # Its handler would hold a stream back until the end.
         exchange.can_stream = False
     if len(body) > conf.MAX_BODY_BYTES:
@@ -46,7 +62,7 @@ def whole_response(piece: Piece) -> HttpResponse:
     if not piece.body:
         del response["Content-Type"]
     if piece.status == 405:  # Every client with a session asks once whether there is a stream.
-        vars(response)["_has_been_logged"] = True
+        internals.mark_logged(response)
     return response
 
 

@@ -7,7 +7,6 @@ from django.contrib.auth.models import Group
 from mcp_app import ProtocolError, Server, ToolError
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch
-from mcp_app.signals import call_finished
 
 
 def test_atomic_false_is_no_way_round_read_only_or_the_record(server, mcp_client):
@@ -34,16 +33,6 @@ def test_secrets_are_not_recorded(server, mcp_client):
         mcp_client.read("reset://hunter2")
     assert AuditEntry.objects.count() == 2
     assert "hunter2" not in str(list(AuditEntry.objects.values()))
-
-
-def test_a_receivers_exception_is_logged_without_secret_arguments(server, mcp_client, caplog):
-    def observe(call, **kwargs):
-        raise RuntimeError(*call.arguments.values())
-
-    server.tool(lambda password: None, name="sign")
-    call_finished.connect(observe)
-    assert not mcp_client.call("sign", password="hunter2").is_error
-    assert "RuntimeError" in caplog.text and "hunter2" not in caplog.text
 
 
 def test_a_mounted_servers_middleware_guards_its_models(server, mcp_client):

@@ -10,7 +10,9 @@ from celery import Celery
 from channels.db import database_sync_to_async
 from django.contrib.auth.models import Group, User
 from django.db import DatabaseError, OperationalError, connection, connections, transaction
+from django.http import HttpResponse
 from django.utils import timezone
+from django.utils.deprecation import MiddlewareMixin
 
 import mcp_app.functions.publishing  # noqa: F401
 from mcp_app import Context, ProtocolError, ToolError
@@ -173,6 +175,26 @@ def needing_the_database(get_response):
             raise
 
     return middleware
+
+
+class ErrorPages(MiddlewareMixin):
+    def process_exception(self, request, exception):
+        return HttpResponse("Sorry.")
+
+
+def test_an_error_page_hides_neither_an_outage_nor_a_bad_token(server, user, settings):
+    def unreachable(request):
+        raise OperationalError
+
+    settings.MIDDLEWARE = [f"{__name__}.ErrorPages"]
+    server.tool(write, permission=unreachable)
+    for client, status in (
+        (Client(user, server=server), 503),
+        (Client(token="x", server=server), 401),
+    ):
+        with pytest.raises(ProtocolError) as raised:
+            client.tools()
+        assert raised.value.code == status
 
 
 @pytest.mark.parametrize("headers", [{}, {"X-Wrap": "1"}])

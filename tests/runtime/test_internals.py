@@ -75,13 +75,17 @@ def other(django_db_blocker, tmp_path):
         other.close()
 
 
-def test_a_connection_that_is_kept_open_is_not_taken_for_obsolete(other):
-    other.set_autocommit(False)
-    with internals.kept_open(other):
-        other.close_if_unusable_or_obsolete()
-        assert other.connection
-    other.close_if_unusable_or_obsolete()
-    assert other.connection is None
+def test_a_lasting_block_is_not_taken_for_a_forgotten_one(other):
+    connections[other.alias] = other
+    try:
+        with internals.LastingAtomic(other):
+            other.close_if_unusable_or_obsolete()
+            assert not other.closed_in_transaction
+        with transaction.atomic(other.alias):
+            other.close_if_unusable_or_obsolete()
+            assert other.closed_in_transaction
+    finally:
+        del connections[other.alias]
 
 
 def test_setting_up_lasts_until_the_connection_is_made(other):

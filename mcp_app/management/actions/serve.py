@@ -9,11 +9,7 @@ from django.core.management.base import CommandError
 from django.utils.module_loading import import_string
 
 from mcp_app.asgi import Router, with_mcp
-from mcp_app.lazy import LazyModule
 from mcp_app.management.base import Action
-
-# Importing daphne installs Twisted's reactor, which no other action should pay for.
-daphne_server = LazyModule("mcp_app.transports.daphne_server")
 
 
 class Command(Action):
@@ -24,6 +20,9 @@ class Command(Action):
         parser.add_argument("--port", type=int, default=8000)
 
     def handle(self, **options: Any) -> None:
+        # Importing daphne installs Twisted's reactor, which no other action should pay for.
+        from mcp_app.transports import daphne_server
+
         self.command.check_migrations()
         host, port = options["host"], options["port"]
         self.stdout.write(f"Serving MCP at http://{host}:{port}{self.server.path}")
