@@ -4,8 +4,6 @@ from typing import Any
 
 from celery import shared_task
 
-import mcp_app.functions.publishing  # noqa: F401
-
 
 @shared_task(name="mcp_app.run_job", ignore_result=True)
 def run_job(job_id: str, tenant: Any = None) -> None:
