@@ -81,6 +81,8 @@ class MCPRequest(HttpRequest):
     gate: "Gate"
     # Set by host.py: authenticates, when the project's middleware first asks for the user.
     sign_in: Callable[[], None] | None = None
+    authenticate: Callable[[], None]
+    exception: Exception | None = None
     resolver_match = None
     content_type = "application/json"
     content_params = {}
