@@ -16,6 +16,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin import audit_filters as filters
+from mcp_app.admin import undo
 from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, link, require
 from mcp_app.admin.changed_rows import changed_rows
 from mcp_app.admin.results import pretty
@@ -95,7 +96,11 @@ class AuditAdmin(BaseAdmin):
         return [
             self.route("", self.changelist_view, "changelist"),
             self.route("<object_id>/change/", self.change_view, "change"),
+            self.route("<object_id>/undo/", self.undo_view, "undo"),
         ]
+
+    def undo_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        return undo.undo_view(self, request, object_id)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return EntryList
