@@ -68,7 +68,7 @@ class Activity:
         entries = AuditEntry.objects.filter(created_at__gte=start, created_at__lt=start + length)
         step.refusals = entries.filter(REFUSED).aggregate(calls=Sum("count", default=0))["calls"]
         self.total.refusals += step.refusals
-        answered = entries.exclude(REFUSED)
+        answered = entries.exclude(REFUSED).exclude(detail__startswith=AuditEntry.COMMAND)
         grouped = answered.values_list("server", "component").annotate(
             calls=Count("*"),
             errors=Count("pk", filter=FAILED),

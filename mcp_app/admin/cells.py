@@ -65,6 +65,11 @@ class Cells:
         return self.switch(row, "masked", label, "mcp-info", is_on=row.is_masked, is_fixed=is_fixed)
 
     @admin.display(description=_("notes"))
+    def mask_and_notes(self, row: Row) -> str:
+        mask = self.mask(row)
+        label = mask and format_html('<label class="mcp-mask">{} {}</label>', mask, _("Mask"))
+        return format_html("{} {}", label, self.notes(row))
+
     def notes(self, row: Row) -> str:
         joined = format_html_join(" ", "{}", zip(self.badges(row)))
         return format_html('<span id="notes-{}" data-live>{}</span>', row.pk, joined)
@@ -76,8 +81,8 @@ class Cells:
             yield badge(_("May write"), "warning")
         if row.gate.needs_approval(row.component):
             yield badge(_("Needs approval"), "info")
-        if row.is_masked:
-            yield badge(_("Masked") if row.switch.masked else _("Masked in the code"), "info")
+        if isinstance(row.component, ModelField) and row.component.is_masked:
+            yield badge(_("Masked in the code"), "info")
         if row.shown.name != row.component.name:
             yield badge(_("Listed as %s") % row.shown.name)
         if getattr(row.component, "task", False):
@@ -89,36 +94,35 @@ class Cells:
             yield badge(_("Reworded"), "info")
         yield from (badge(f"#{tag}") for tag in row.tags if not row.parent)
 
-    def caveat(self, row: Row) -> str:
+    def caveat(self, row: Row, *, is_open: bool = False) -> str:
         """Under the name of a model or a field in the list."""
         if row.component.kind not in ("model", "field"):
             return ""
-        text = self.say_still_shown(row) if row.is_withheld else ""
-        return format_html(
-            '<div id="caveat-{}" class="mcp-caveat" data-live>{}</div>', row.pk, text
-        )
+        text = self.warn(row, is_open=is_open) if row.is_withheld else ""
+        return format_html('<div id="caveat-{}" data-live>{}</div>', row.pk, text)
 
     def banner(self, row: Row) -> str:
-        """On the page of a model, or of one of its fields."""
+        """On the page of a model, or of one of its parts."""
         model = row.root
         if model.component.kind != "model":
             return ""
         is_due = any(each.is_withheld for each in (model, *model.fields))
-        text = self.say_still_shown(model) if is_due else ""
-        return format_html('<p id="banner-{}" class="mcp-caveat" data-live>{}</p>', model.pk, text)
+        text = self.warn(model, is_open=True) if is_due else ""
+        return format_html('<div id="banner-{}" data-live>{}</div>', model.pk, text)
 
-    def say_still_shown(self, row: Row) -> str:
+    def warn(self, row: Row, *, is_open: bool) -> str:
         if row.gate not in self.with_own_code:
-            self.with_own_code[row.gate] = [each for each in rows_of(row.gate) if each.has_own_code]
+            rows = (each for each in rows_of(row.gate) if each.has_own_code)
+            self.with_own_code[row.gate] = [e for e in rows if e.is_on and not e.obstacle]
         on = [each for each in self.with_own_code[row.gate] if each.app == row.app]
-        on = [each for each in on if each.is_on and not each.obstacle]
         links = [link(self.url("switch_change", each.pk), each.name) for each in on[:MAX_NAMED]]
         if on[MAX_NAMED:]:
             url = self.url("switch_changelist", app=row.app, state="on")
             links.append(link(url, gettext("and %d more") % len(on[MAX_NAMED:])))
         return format_html(
-            "{} {} {}",
-            gettext("Views and function tools may still show what is switched off or masked here."),
+            '<details class="mcp-caveat"{}><summary>{}</summary>{} {}</details>',
+            " open" if is_open else "",
+            gettext("Views and function tools may still show what is off or masked."),
             (gettext("On in %s:") if on else gettext("None of those in %s is on.")) % row.app,
             format_html_join(", ", "{}", zip(links)),
         )
@@ -131,5 +135,5 @@ class Cells:
         """Return all that may have changed with this row's switch."""
         rows = [*row.family(), *row.fields]
         rows += (each for each in rows_of(row.gate) if each.component.builtin)
-        parts = (self.toggle, self.mask, self.notes, self.caveat)
-        return "".join(part(each) for each in rows for part in parts) + self.banner(row)
+        cells = (part(each) for each in rows for part in (self.toggle, self.mask, self.notes))
+        return "".join([*cells, self.caveat(row, is_open=True), self.banner(row)])

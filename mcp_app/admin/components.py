@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 from mcp_app.admin import changes, facts, listing
 from mcp_app.admin.base import BaseAdmin, can, require
 from mcp_app.admin.cells import Cells
-from mcp_app.admin.rows import WRITES, Row, Rows, all_rows, find_row, writes_row
+from mcp_app.admin.rows import WRITES, Row, RowSet, all_rows, find_row, writes_row
 from mcp_app.admin.verdicts import own_verdict
 from mcp_app.core.registry import served
 
@@ -62,7 +62,7 @@ class ComponentAdmin(BaseAdmin):
     def get_list_display(self, request: HttpRequest) -> Any:
         cells = Cells(self, request)
         server = ["server_name"] if len(served) > 1 else []
-        return [cells.toggle, cells.name, "kind", *server, "app", cells.notes]
+        return [cells.toggle, cells.name, "kind", *server, "app", cells.mask_and_notes]
 
     @admin.display(description=_("kind"))
     def kind(self, row: Row) -> Any:
@@ -95,7 +95,7 @@ class ComponentAdmin(BaseAdmin):
     def switch_off(self, request: HttpRequest, rows: Any) -> None:
         self.switch_many(request, rows, enabled=False)
 
-    def switch_many(self, request: HttpRequest, rows: Rows, *, enabled: bool) -> None:
+    def switch_many(self, request: HttpRequest, rows: RowSet, *, enabled: bool) -> None:
         count = changes.switch(request, rows, enabled)
         if enabled:
             message = ngettext("Switched on %d component.", "Switched on %d components.", count)

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.base import Filter, ServerFilter
-from mcp_app.admin.rows import KINDS, Row, Rows
+from mcp_app.admin.rows import KINDS, Row, RowSet
 
 
 class RowFilter(Filter):
@@ -29,7 +29,7 @@ class RowFilter(Filter):
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
         chosen = self.value()
-        return Rows(row for row in queryset if chosen is None or chosen in self.values(row))
+        return RowSet(row for row in queryset if chosen is None or chosen in self.values(row))
 
 
 class ByServer(ServerFilter, RowFilter):
@@ -116,7 +116,7 @@ class RowList(ChangeList):
         rows: Any = self.everything
         for spec in self.filter_specs:
             rows = spec.queryset(request, rows)
-        return Rows(row for row in rows if not words or mentions(row, words))
+        return RowSet(row for row in rows if not words or mentions(row, words))
 
     def get_results(self, request: HttpRequest) -> None:
         self.paginator = Paginator(self.queryset, self.list_per_page)

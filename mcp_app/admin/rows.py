@@ -33,7 +33,7 @@ RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 OBSTACLES = [
     (reasons.SERVER_READ_ONLY, _("Server is read-only")),
     (reasons.NOT_IN_GROUP, _("Its groups are deleted")),
-    (reasons.UNAVAILABLE, _("Nothing that it serves is on")),
+    (reasons.UNAVAILABLE, _("Nothing to serve")),
     (MISDECLARED, _("Misdeclared")),
 ]
 
@@ -182,7 +182,7 @@ class Row:
         return [self, *children]
 
 
-class Rows(list[Row]):
+class RowSet(list[Row]):
     def filter(self, *, pk__in: Collection[str]) -> Self:
         """What an admin action asks of a queryset."""
         chosen = set(pk__in)
@@ -216,9 +216,9 @@ def rows_of(gate: WidestGate, lent: Mapping[str, Index] | None = None) -> list[R
     return sorted(rows.values(), key=position)
 
 
-def all_rows(request: HttpRequest) -> Rows:
+def all_rows(request: HttpRequest) -> RowSet:
     """Return every declared component, and those that providers give to this operator."""
-    return Rows(row for server in served.values() for row in rows_of(WidestGate(request, server)))
+    return RowSet(row for server in served.values() for row in rows_of(WidestGate(request, server)))
 
 
 def find_row(request: HttpRequest, pk: str) -> Row | None:

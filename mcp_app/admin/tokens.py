@@ -8,7 +8,6 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.widgets import AdminSplitDateTime, FilteredSelectMultiple
-from django.contrib.auth import get_user_model
 from django.db import models
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -24,8 +23,8 @@ from django.views.decorators.debug import sensitive_post_parameters
 from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require
 from mcp_app.admin.identities import UserField
 from mcp_app.admin.merging import MergingForm
-from mcp_app.admin.rows import Rows, all_rows
-from mcp_app.auth.users import may_sign_in
+from mcp_app.admin.rows import RowSet, all_rows
+from mcp_app.auth.users import all_users, may_sign_in
 from mcp_app.jobs.withdrawals import revoking
 from mcp_app.models import Token
 from mcp_app.models.tokens import PREFIX, hash_secret
@@ -33,6 +32,7 @@ from mcp_app.pages.setup import endpoints
 from mcp_app.pages.tokens import AlreadyIssued, ExpiryField, TokenForm, state_of
 from mcp_app.runtime.transactions import writing
 
+MAX_USERS = 900
 SECRET = re.compile(rf"{PREFIX}[\w-]{{43}}")
 
 
@@ -46,7 +46,7 @@ def as_one_write(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespons
     return atomic_view
 
 
-def component_choices(rows: Rows, chosen: Sequence[str]) -> list[tuple[str, str]]:
+def component_choices(rows: RowSet, chosen: Sequence[str]) -> list[tuple[str, str]]:
     labels = {
         row.component.key: f"{row.kind}: {row.name}" for row in rows if not row.component.builtin
     }
@@ -62,7 +62,7 @@ class ComponentChooser(FilteredSelectMultiple):
 
 
 class LimitsForm(MergingForm, TokenForm):
-    rows: Rows
+    rows: RowSet
 
     components = forms.MultipleChoiceField(
         label=_("Limited to"),
@@ -101,7 +101,7 @@ class StateFilter(Filter):
         if self.value() in ("active", "inactive"):
             # A user model need not have a column for this, and backends have their say.
             usable = queryset & Token.objects.usable()
-            users = {token.user for token in usable.select_related("user")}
+            users = {token.user for token in usable}
             inactive = Q(user__in=[user for user in users if not may_sign_in(user)])
             return usable.filter(inactive if self.value() == "inactive" else ~inactive)
         return {
@@ -113,7 +113,8 @@ class StateFilter(Filter):
 class TokenAdmin(BaseAdmin):
     list_display = ["label", "user", "state", "reach", "last_used_at", "expires_at"]
     list_filter = [StateFilter, "read_only"]
-    list_select_related = ["user"]
+    list_select_related = ()  # The users may be in another database.
+    search_fields = ["name", "hint"]
     ordering = ["-created_at"]
     actions = ["revoke"]
     formfield_overrides = {
@@ -138,15 +139,20 @@ class TokenAdmin(BaseAdmin):
     def has_revoke_permission(self, request: HttpRequest) -> bool:
         return can(request, "revoke_token")
 
-    def get_search_fields(self, request: HttpRequest) -> list[str]:
-        return ["name", "hint", f"user__{get_user_model().USERNAME_FIELD}"]
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).prefetch_related("user")
 
     def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
         # A leaked token is pasted as it was found: in a header, or a line of configuration.
         digests = [hash_secret(secret) for secret in SECRET.findall(search_term)]
         if digests:
             return queryset.filter(digest__in=digests), False
-        return super().get_search_results(request, queryset, search_term)
+        found = super().get_search_results(request, queryset, search_term)[0]
+        if name := search_term.strip():
+            users = all_users()
+            named = users.filter(**{f"{users.model.USERNAME_FIELD}__icontains": name})
+            found |= queryset.filter(user__in=list(named.values_list("pk", flat=True)[:MAX_USERS]))
+        return found, False
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         return ["user", "state", "hint", "created_at", "last_used_at"] if obj else []
@@ -216,7 +222,7 @@ class TokenAdmin(BaseAdmin):
 
     @admin.action(description=_("Revoke selected tokens"), permissions=["revoke"])
     def revoke(self, request: HttpRequest, queryset: Any, is_action: bool = True) -> Any:
-        tokens = list(queryset.filter(revoked_at=None).select_related("user"))
+        tokens = list(queryset.filter(revoked_at=None))
         # The list's own button sends an index, and the question's does not.
         if tokens and (request.method != "POST" or "index" in request.POST):
             return self.render(

@@ -53,7 +53,7 @@ def params_for(component: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     return {"uri": f"{uri}?{query}" if query else uri}
 
 
-class Question:
+class OpenQuestion:
     """Something that a call asks of its client. The operator also answers for the LLM."""
 
     def __init__(self, key: str, asked: Mapping[str, Any], data: Any = None):
@@ -163,8 +163,10 @@ class Trial:
         job = jobs.get(task)
         return {"task": task, "progress": job and progress(job)}
 
-    def ask(self, asked: Reply, questions: Mapping[str, Question] | None = None) -> dict[str, Any]:
-        questions = questions or {k: Question(k, q) for k, q in asked["inputRequests"].items()}
+    def ask(
+        self, asked: Reply, questions: Mapping[str, OpenQuestion] | None = None
+    ) -> dict[str, Any]:
+        questions = questions or {k: OpenQuestion(k, q) for k, q in asked["inputRequests"].items()}
         return {
             "questions": list(questions.values()),
             "can_decline": all(q.method == "elicitation/create" for q in questions.values()),
@@ -173,7 +175,7 @@ class Trial:
         }
 
     def answer(self, asked: Reply) -> dict[str, Any]:
-        questions = {k: Question(k, q, self.data) for k, q in asked["inputRequests"].items()}
+        questions = {k: OpenQuestion(k, q, self.data) for k, q in asked["inputRequests"].items()}
         responses = {k: q.response(declined="decline" in self.data) for k, q in questions.items()}
         if None in responses.values():
             return self.ask(asked, questions)

@@ -11,13 +11,14 @@ from django.utils.translation import gettext as _
 from mcp_app.admin.facts import dotted_name
 from mcp_app.admin.identities import explain_failure, run_as
 from mcp_app.admin.rows import Row, rows_of
-from mcp_app.admin.widest import WidestGate, provided
+from mcp_app.admin.widest import MISDECLARED, WidestGate, is_misdeclared, provided
 from mcp_app.admin.witness import Witness
 from mcp_app.core.components import Component
 from mcp_app.core.gate import NO_PERMISSION, UNAVAILABLE, Gate, lineage
 from mcp_app.exceptions import Refusal
 from mcp_app.orm import describe
 from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.switches import switchable_fields
 from mcp_app.views.tools import ViewTool
 
 
@@ -47,19 +48,21 @@ class Verdict:
 def expose(gate: Gate, row: Row) -> Exposure:
     fields, rows = describe.exposure(gate.request, row.component)
     scope = Access(gate.request).named(row.component.name)
-    declared = [field.name.rpartition(".")[2] for field in row.fields]
     masked = [name for name in fields if scope.members[name].is_masked]
-    off = [name for name in declared if scope.withheld(name)]
-    withheld = [name for name in declared if name not in {*fields, *off}]
+    off = [name for name in switchable_fields(row.component) if scope.withheld(name)]
+    declared = () if isinstance(scope.resource.fields, str) else scope.resource.fields
+    withheld = [name for name in declared if name not in {*fields, *off, *scope.resource.exclude}]
     columns = [field.name for field in scope.model._meta.concrete_fields]
-    undeclared = [name for name in columns if name not in {*fields, *declared}]
+    undeclared = [name for name in columns if name not in {*fields, *off, *withheld}]
     return Exposure(rows, [n for n in fields if n not in masked], masked, off, withheld, undeclared)
 
 
 def explain(gate: Gate, component: Component) -> str:
     """The gate knows only that some code said no. Ask again, and watch what it finds wanting."""
+    if is_misdeclared(component):
+        return str(MISDECLARED)
     if component.builtin:
-        return _("It serves no model, operation or job that this user gets.")
+        return _("It works on models, fields or operations, and this user gets none of those.")
     request, witness = copy(gate.request), Witness(gate.request.user)
     request.caller = replace(request.caller, user=witness)
     request.user, request.gate = witness, Gate(gate.server, request)
@@ -77,7 +80,7 @@ def judge(gate: Gate, row: Row) -> Verdict:
     try:
         reason = gate.why_hidden(row.component)
         if reason is NO_PERMISSION or reason is UNAVAILABLE:
-            reason = row.obstacle or explain(gate, row.component)
+            reason = explain(gate, row.component)
         if reason is None and row.component.kind == "model":
             return Verdict(row, exposure=expose(gate, row))
         return Verdict(row, reason)

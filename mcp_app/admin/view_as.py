@@ -29,7 +29,7 @@ class ViewAsForm(forms.Form):
     def __init__(self, data: Any):
         super().__init__(data)
         token: Any = self.fields["token"]
-        token.queryset = Token.objects.select_related("user").order_by("-created_at")
+        token.queryset = Token.objects.prefetch_related("user").order_by("-created_at")
 
     def clean(self) -> None:
         user, token = self.cleaned_data.get("user"), self.cleaned_data.get("token")

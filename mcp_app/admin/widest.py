@@ -18,6 +18,7 @@ from mcp_app.core.switches import switchboard
 from mcp_app.exceptions import Refusal
 from mcp_app.runtime.request import Caller
 from mcp_app.views.declarations import Misdeclared
+from mcp_app.views.tools import ViewTool
 
 MISDECLARED = _("Its declaration has a mistake, which manage.py check names.")
 
@@ -71,10 +72,14 @@ class WidestGate(Gate):
         return set(self.group_names)
 
     def ask_conditions(self, real: Component) -> Any:
-        if isinstance(real, Misdeclared) or not getattr(real, "is_understood", True):
+        if is_misdeclared(real):
             return MISDECLARED
         # Our own tools ask only whether there is something to serve.
         return super().ask_conditions(real) if real.builtin else None
+
+
+def is_misdeclared(real: Component) -> bool:
+    return isinstance(real, Misdeclared) or (isinstance(real, ViewTool) and not real.is_understood)
 
 
 def provided(gate: Gate) -> dict[str, Index]:

@@ -15,6 +15,6 @@ def record_command(server: Registry, action: str, key: str, values: dict[str, An
         client="manage.py",
         component=key,
         arguments=values,
-        detail=f"manage.py mcp {action}",
+        detail=f"{AuditEntry.COMMAND} {action}",
         wrote=True,
     )

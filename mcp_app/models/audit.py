@@ -17,6 +17,9 @@ class AuditEntry(TenantModel):
         LOST = "lost", _("Lost")
         LIMITED = "limited", _("Rate-limited")
 
+    # How the detail begins where an operator ran a command, and no client called.
+    COMMAND = "manage.py mcp"
+
     created_at = models.DateTimeField(_("time"), db_index=True)
     server = models.CharField(_("server"), max_length=100)
     user_id = models.CharField(_("user key"), max_length=255)

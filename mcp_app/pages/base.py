@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
+from importlib.resources import files
 from typing import Any, TypeVar
 
 from django.conf import global_settings, settings
@@ -13,13 +14,16 @@ from django.template import TemplateDoesNotExist, loader
 from django.template.backends.django import DjangoTemplates
 from django.urls import NoReverseMatch, reverse
 from django.utils.translation import gettext as _
-from django.views.decorators.cache import never_cache
+from django.views.decorators.cache import cache_control, never_cache
 from django.views.decorators.clickjacking import xframe_options_deny
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
 from mcp_app.auth.checks import has_login_page
 from mcp_app.conf import conf
-from mcp_app.core.addresses import account_url
+from mcp_app.core.addresses import account_path, account_url
+from mcp_app.runtime.host import bearer_only
+
+STYLESHEET = files("mcp_app") / "static/mcp_app/pages.css"
 
 View = Callable[..., HttpResponseBase]
 V = TypeVar("V", bound=View)
@@ -45,8 +49,17 @@ def page(request: HttpRequest, name: str, status: int = 200, **context: Any) -> 
     except TemplateDoesNotExist:
         template = own_engine().get_template(f"mcp_app/{name}.html")
     common = {"site": conf.NAME, "account_url": account_url(request)}
+    prefix = request.path.removesuffix(request.path_info)
+    common["stylesheet"] = f"{prefix}{account_path()}/style.css"
     common["user"] = getattr(request, "user", None)
     return HttpResponse(template.render(common | context, request), status=status)
+
+
+@bearer_only
+@cache_control(public=True, max_age=3600)
+def stylesheet(request: HttpRequest) -> HttpResponse:
+    """A project need not serve static files, and its content security policy may bar inline CSS."""
+    return HttpResponse(STYLESHEET.read_bytes(), "text/css")
 
 
 def ask_to_log_in(request: HttpRequest) -> HttpResponse:

@@ -192,7 +192,7 @@ def test_what_nobody_can_get_is_not_shown_as_on(admin_client, server):
     set_switches("desk", ["operation:auth.group.delete"], enabled=False)
     set_switches("desk", ["tool:refund"], groups=[404])
     assert idle() == unused | {
-        "delete_record": "Nothing that it serves is on",
+        "delete_record": "Nothing to serve",
         "refund": "Its groups are deleted",
     }
     assert set(names(admin_client, state="off")) == {"refund", "auth.group.delete"}

@@ -67,11 +67,12 @@ def rep(operator, processes):
     """A browser of someone who is not staff, and has opened the endpoint's address."""
     with operator.browser.new_context(base_url=processes[0].site) as context:
         context.route("**/callback?*", lambda route: route.fulfill(body="Back at the client."))
-        page = context.new_page()
+        page = new_page(context)
         page.goto("/mcp")
         log_in(page, "rep")
         page.wait_for_url("**/mcp/account/")
         yield page
+        assert page.problems == []
 
 
 def log_in(page, username):

@@ -10,7 +10,7 @@ from mcp_app import ProtocolError, ToolError
 from mcp_app.core.addresses import CLIENTS
 from mcp_app.models import Token
 from mcp_app.testing import Client
-from tests.admin.pages import MARKUP, assert_inert, fields_of, text, texts
+from tests.admin.pages import MARKUP, assert_inert, fields_of, parse, text, texts
 from tests.auth.flows import BROWSER
 
 PAGE = "/mcp/account/"
@@ -49,6 +49,12 @@ def test_a_stranger_is_sent_to_a_login_page_that_the_project_has(client, setting
 def test_a_browser_at_the_endpoint_is_led_here(browser):
     assert browser.get("/mcp", headers=BROWSER)["Location"] == PAGE
     assert browser.get("/mcp", headers={"Accept": "text/event-stream"}).status_code == 401
+
+
+def test_the_style_needs_no_static_files_and_no_login(browser):
+    link = parse(browser.get(PAGE)).select_one("link[rel=stylesheet]")["href"]
+    reply = Browser().get(link)
+    assert (reply["Content-Type"], "color-scheme" in reply.text) == ("text/css", True)
 
 
 def test_a_project_that_is_only_an_api_says_so(client, settings):

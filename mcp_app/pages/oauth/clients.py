@@ -31,7 +31,10 @@ from mcp_app.core.addresses import is_loopback
 from mcp_app.exceptions import quote
 from mcp_app.models.base import primary
 from mcp_app.models.tokens import hash_secret
+from mcp_app.runtime import internals
 from mcp_app.runtime.transactions import bookkeeping
+
+internals.verify("oauth2_provider")
 
 Application = get_application_model()
 

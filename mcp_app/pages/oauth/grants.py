@@ -170,7 +170,7 @@ def issue(source: Any, scope: str, family: UUID, replaces: Any = None) -> dict[s
 
 
 @dataclass(frozen=True, kw_only=True)
-class Connection:
+class ConnectedClient:
     """All of a user's grants to one client."""
 
     client: clients.Identity
@@ -179,12 +179,12 @@ class Connection:
     last_used_at: datetime
 
 
-def connections(user: Any) -> list[Connection]:
+def connections(user: Any) -> list[ConnectedClient]:
     by_client = defaultdict(list)
     for token in honoured(live_tokens().filter(user=user).select_related("access_token")):
         by_client[token.application].append(token)
     found = [
-        Connection(
+        ConnectedClient(
             client=clients.identify(client),
             servers=sorted({token.resource[0] for token in held}),
             may_write=any(WRITE in token.access_token.scope for token in held),
