@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from django import forms
@@ -234,6 +235,26 @@ class AdminResource(ModelResource):
             return list(self.admin.get_search_fields(self.on_page(request, "changelist")))
 
     def get_writable_fields(self, request: MCPRequest, obj: Any = None) -> Sequence[str]:
+        names = self.inputs(request, obj)
+        return (
+            names if obj is None else [n for n in self.get_changeable_fields(request) if n in names]
+        )
+
+    def get_changeable_fields(self, request: MCPRequest) -> Sequence[str]:
+        """Return the inputs of any row's change page. No other field can be updated."""
+        memo, key = request.caller.memo, (self, "changeable")
+        if key not in memo:
+            with self.explaining("form"):
+                rows, inputs = self.get_queryset(request), partial(self.inputs, request)
+                try:
+                    pages = [names for _, names in ask_each_kind(rows, inputs)]
+                except TooManyKinds:
+                    pages = list(map(inputs, rows[:MAX_CHANGE_PAGES]))
+            memo[key] = list(dict.fromkeys(name for names in pages for name in names))
+        fields: list[str] = memo[key]
+        return fields
+
+    def inputs(self, request: MCPRequest, obj: Any) -> list[str]:
         fields = self.get_form(request, obj).base_fields.items()
         return [name for name, field in fields if self.is_data(name) and not field.disabled]
 
