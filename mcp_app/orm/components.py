@@ -113,6 +113,10 @@ def docstring(cls: Any) -> str:
 def expose(resource: ModelResource, **options: Any) -> list[Component]:
     model, opts = resource.model, resource.model._meta
     options.setdefault("title", capfirst(opts.verbose_name_plural))
+    approval = options.pop("approval", resource.approval)
+    if not (isinstance(approval, list | tuple | set) and set(approval) <= set(OPERATIONS)):
+        names = ", ".join(map(repr, OPERATIONS))
+        raise TypeError(f"approval={approval!r} is not valid. Give a list with any of {names}.")
     parent = ExposedModel(name=opts.label_lower, resource=resource, **options)
     shared = {"parent": parent, "source": parent.source, "tags": parent.tags}
     uri = f"django://{opts.app_label}/{opts.model_name}"
@@ -121,6 +125,7 @@ def expose(resource: ModelResource, **options: Any) -> list[Component]:
             name=f"{parent.name}.{name}",
             resource=resource,
             hook=hook,
+            approval=name in approval,
             enabled=parent.enabled,
             **shared,
         )
