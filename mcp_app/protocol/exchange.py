@@ -60,6 +60,7 @@ class Exchange:
     can_listen = True  # Streams that stay open.
     can_await = False  # An event loop.
     can_ask = True  # Taking another request, with an answer, while this one waits.
+    can_commit = True  # While it waits. Not inside a transaction that ends with the reply.
     headers: Mapping[str, str] | None = None  # The protocol's own HTTP headers, to be checked.
     session_id: str | None = None
 

@@ -10,10 +10,17 @@ from django.db import connections
 
 from mcp_app.conf import conf
 from mcp_app.protocol.exchange import Wait
+from mcp_app.runtime import mode
 from mcp_app.runtime.executor import pool
 from mcp_app.transports.http import HTTPExchange, Piece
 
 ORPHAN_SECONDS = 60  # How long a call may hold a thread waiting, once its client has gone.
+
+
+def is_in_transaction() -> bool:
+    """Whether the project's middleware has one open around our view."""
+    known = connections.all(initialized_only=True)
+    return mode.is_serving() and any(connection.in_atomic_block for connection in known)
 
 
 class Driver:
@@ -51,7 +58,8 @@ class Driver:
             finished = exchange.finished
             if keep_alive := monotonic() >= keep_alive_at:
                 keep_alive_at = monotonic() + conf.KEEP_ALIVE
-            if piece := exchange.take_piece(keep_alive=keep_alive):
+            # Beginning a stream ends the view, so that the wait is outside its transaction.
+            if piece := exchange.take_piece(keep_alive=keep_alive or is_in_transaction()):
                 yield piece
             if finished:
                 return
