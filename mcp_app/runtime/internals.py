@@ -41,6 +41,19 @@ PRIVATE = {
         "adapt_method_mode",
         "resolve_request",
     ],
+    # admin/: lists of rows that are no queryset, and a log that is never counted.
+    "django.contrib.admin.options:ModelAdmin": ["action_checkbox", "get_preserved_filters"],
+    "django.contrib.admin.templatetags.admin_urls": ["add_preserved_filters"],
+    "django.contrib.admin.views.main:ChangeList": [
+        *["filter_params", "get_filters", "get_filters_params", "get_query_string"],
+        *["get_ordering_field_columns", "get_queryset", "get_results", "root_queryset"],
+    ],
+    "django.utils.timezone": ["template_localtime"],
+    # pages/oauth/: clients that a metadata document describes, and ending a whole grant.
+    "oauth2_provider.cimd": [
+        *["CIMDError", "is_cimd_client_id", "refresh_if_stale", "resolve_cimd_application"],
+    ],
+    "oauth2_provider.models:AbstractRefreshToken": ["revoke_family"],
     "django.db.backends.base.base:BaseDatabaseWrapper": [
         "atomic_blocks",
         "close_at",

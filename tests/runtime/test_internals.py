@@ -18,7 +18,7 @@ on_its_own = pytest.mark.django_db(transaction=True)
 
 
 def test_every_name_is_there():
-    internals.verify("asgiref", "django", "twisted")
+    internals.verify("asgiref", "django", "oauth2_provider", "twisted")
 
 
 def test_a_name_that_has_gone_is_reported(monkeypatch):
