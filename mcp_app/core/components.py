@@ -159,6 +159,10 @@ class Tool(Component):
     def get_output_schema(self) -> Schema | None:
         return None
 
+    def read_arguments(self, call: "Call") -> object:
+        """Raise ``ToolError`` for arguments that ``run()`` would refuse, if that can be known."""
+        return call.arguments
+
     @cached_property
     def input_schema(self) -> Schema:
         return self.get_input_schema()

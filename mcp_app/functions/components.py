@@ -114,6 +114,9 @@ class FunctionTool(Function, Tool):
         schema = self.signature.result_schema
         return schema is not None and schema.get("type") != "object"
 
+    def read_arguments(self, call: Call) -> object:
+        return self.signature.bind(call)
+
     def get_output_schema(self) -> Schema | None:
         schema = self.signature.result_schema
         if not self.wraps_result:
