@@ -108,9 +108,8 @@ def missing_targets(table: Table, tables: Tables) -> Iterator[Conflict]:
         wanted -= {image[attname] for image in found}
         for row in tables[table].values():
             if (row.before or {}).get(name) in wanted:
-                yield Conflict(
-                    table, row.key, f"referred to a {target.label} that has been deleted"
-                )
+                reason = f"referred to a {target.label} that has been deleted"
+                yield Conflict(table, row.key, reason, row.op == "delete")
 
 
 def restore(rows: Sequence[StoredRow | RowChange]) -> None:

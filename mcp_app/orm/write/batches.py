@@ -108,7 +108,7 @@ class Batch:
         consent, preview = self.consent, self.options.preview
         has_filter = any(edit.filter and edit.keys for edit in self.edits)
         deletes = any(edit.op == "delete" and edit.keys for edit in self.edits)
-        if not (preview or has_filter or deletes or consent.given or consent.needs_approval()):
+        if not (preview or has_filter or deletes or consent.needs_forecast):
             return []
         # The paused observer stands in for the call's, which need not see what is rolled back.
         with Observer() as idle, idle.paused(), reversal.atomic([self.access.using], rollback=True):

@@ -42,6 +42,12 @@ class Consent:
     def can_ask(self) -> bool:
         return self.context.can_ask(Elicit(""))
 
+    @property
+    def needs_forecast(self) -> bool:
+        if self.call.approved is None and self.needs_approval():
+            return True
+        return bool(self.given) and not self.given.startswith(f"{self.token}.")
+
     def sign(self, effects: Iterable[Effect]) -> str:
         text = codec.digest(self.call.request.caller.key, self.arguments, fingerprint(effects))
         return salted_hmac(__name__, text, algorithm="sha256").hexdigest()[:20]
@@ -77,7 +83,8 @@ class Consent:
         more = [e for e in report.effects if e.needs_consent and e.identity not in known]
         if not more:
             return
-        token = f"{self.token}.{self.sign(more)}"
+        named = [effect for effect in report.effects if effect.is_named and effect.op != "create"]
+        token = f"{self.token}.{self.sign([*named, *more])}"
         if self.needs_approval(more):
             if self.call.approved != token:
                 raise ApprovalRequired(for_approver(report, FURTHER), token)

@@ -192,6 +192,8 @@ class Judge:
             for effect in others.values() if is_declared else ():
                 if effect.op == "delete" or is_edited(model, effect.changed):
                     effect.refusal = refusal(effect.op)
+                if effect.scope:  # It has come into view, as when a soft delete is undone.
+                    effect.op = "create"
             for effect in group.values():
                 effect.needs_consent |= effect.op == "delete" or bool(effect.planned)
 
@@ -282,8 +284,9 @@ def unfollowed(access: Access, observation: Observation) -> Iterator[tuple[str, 
     for gap, rows in observation.gaps.items():
         model = gap.table and gap.table.model
         scopes = governing(access, model) if model and gap.op == "update" else []
-        is_doubtful = not all(scope.is_whole for scope in scopes) and is_edited(model, gap.columns)
-        if gap.reason == TOO_MANY and (gap.op != "update" or is_edited(model, gap.columns)):
+        is_data = gap.op != "update" or not (model and gap.columns) or is_edited(model, gap.columns)
+        is_doubtful = is_data and not all(scope.is_whole for scope in scopes)
+        if gap.reason == TOO_MANY and is_data:
             raise too_large()
         if gap.reason == NOT_UNDERSTOOD or is_doubtful or (model and gap.op == "delete"):
             raise ToolError(

@@ -1,0 +1,116 @@
+"""Models whose ``save()`` and ``delete()`` do more, or less, than they are asked."""
+
+import time
+from pathlib import Path
+
+from django.core import mail
+from django.db import models
+
+
+class Loop(Exception):
+    pass
+
+
+class Folder(models.Model):
+    """A tree with a materialised path. Only one folder is the default."""
+
+    path = models.CharField(max_length=20)
+    is_default = models.BooleanField(default=False)
+    is_private = models.BooleanField(default=False)
+    position = models.IntegerField(default=0, editable=False)
+
+    def save(self, **kwargs):
+        if self.path == "loop":
+            raise Loop("A folder cannot be inside itself.")
+        if self.path == "busy":
+            raise Loop(f"The store at {self.path}:s3cret refuses.")
+        if self.path == "bug":
+            raise RuntimeError("s3cret")
+        if self.is_default:
+            Folder.objects.exclude(pk=self.pk).update(is_default=False)
+        if self._state.adding:
+            Folder.objects.update(position=models.F("position") + 1)
+        super().save(**kwargs)
+
+    def delete(self, **kwargs):
+        return Folder.objects.filter(path__startswith=self.path).delete()
+
+
+class Living(models.Manager):
+    def get_queryset(self):
+        return super().get_queryset().filter(is_gone=False)
+
+
+class Soft(models.Model):
+    is_gone = models.BooleanField(default=False, editable=False)
+
+    objects = Living()
+
+    class Meta:
+        abstract = True
+
+    def delete(self, **kwargs):
+        self.is_gone = True
+        self.save()
+
+
+class Album(Soft):
+    """Deleting it leaves its tracks, unless it is a box."""
+
+    title = models.CharField(max_length=20)
+
+    def delete(self, **kwargs):
+        if self.title == "box":
+            self.tracks.update(is_gone=True)
+        if self.title != "classic":
+            super().delete()
+
+
+class Track(Soft):
+    album = models.ForeignKey(Album, models.CASCADE, related_name="tracks")
+    is_private = models.BooleanField(default=False)
+
+
+class Gig(models.Model):
+    name = models.CharField(max_length=20, unique=True)
+    seats = models.IntegerField(default=0)
+    poster = models.FileField(blank=True)
+    details = models.JSONField(default=dict, blank=True)
+    notes = models.TextField(blank=True)
+
+    def save(self, **kwargs):
+        self.seats = min(self.seats, 500)
+        super().save(**kwargs)
+        mail.send_mail("Saved", "", "a@example.com", ["b@example.com"])
+
+    def delete(self, **kwargs):
+        mail.send_mail("Deleted", "", "a@example.com", ["b@example.com"])
+        return super().delete(**kwargs)
+
+
+class Ticket(models.Model):
+    """Keeps its gig's seats up to date, and leaves a receipt."""
+
+    gig = models.ForeignKey(Gig, models.CASCADE, related_name="tickets")
+    holder = models.CharField(max_length=20)
+
+    def save(self, **kwargs):
+        super().save(**kwargs)
+        Gig.objects.filter(pk=self.gig_id).update(seats=self.gig.tickets.count())
+        Receipt.objects.create(gig_id=self.gig_id)
+
+
+class Receipt(models.Model):
+    gig = models.ForeignKey(Gig, models.CASCADE)
+
+
+class Tally(models.Model):
+    count = models.IntegerField(default=0)
+    # Saving a row that has one makes that file, and then waits to be killed.
+    trap = models.CharField(max_length=200, blank=True)
+
+    def save(self, **kwargs):
+        super().save(**kwargs)
+        if self.trap:
+            Path(self.trap).touch()
+            time.sleep(60)

@@ -1,0 +1,7 @@
+from mcp_app import mcp
+from tests.orm.write.models import Gig, Tally
+
+mcp.model(
+    Tally, fields="__all__", operations=["create", "update"], writable_fields=["count", "trap"]
+)
+mcp.model(Gig, fields=["id", "name"], operations=["delete"])

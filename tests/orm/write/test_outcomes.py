@@ -1,0 +1,177 @@
+"""What really happened is what is checked and reported."""
+
+import pytest
+from django import forms
+from django.contrib.auth.backends import ModelBackend
+from django.core.exceptions import PermissionDenied
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from tests.orm.trade import models as m
+from tests.orm.write import models as s
+from tests.orm.write.conftest import Author, create, declare, delete, dump, update
+
+
+@pytest.fixture
+def folders(db):
+    paths = {101: "a", 102: "a/shown", 103: "a/hidden", 104: "b", 105: "b/x", 106: "b/y"}
+    s.Folder.objects.bulk_create(
+        s.Folder(pk, path, is_private="hidden" in path) for pk, path in paths.items()
+    )
+
+
+def test_a_delete_that_takes_a_hidden_descendant_is_refused(studio, folders):
+    assert "would also delete other records" in studio.refusal(delete("folder", 101))
+
+
+def test_a_delete_that_goes_further_than_foreseen_is_confirmed_as_it_turned_out(studio, folders):
+    before, first = dump(), studio.send(delete("folder", 104))
+    assert (first.data["deleted"], dump()) == ({"studio.folder": 3}, before)
+    s.Folder.objects.bulk_create([s.Folder(107, "b/z")])
+    second = studio.send(delete("folder", 104), confirm=first.data["confirm"])
+    assert (second.data["deleted"], s.Folder.objects.count()) == ({"studio.folder": 4}, 7)
+    third = studio.send(delete("folder", 104), confirm=second.data["confirm"])
+    assert (third.data["deleted"], s.Folder.objects.count()) == ({"studio.folder": 4}, 3)
+
+
+@pytest.mark.parametrize("answer", [True, False])
+def test_the_user_is_asked_again_about_what_was_not_foreseen(studio, folders, user, server, answer):
+    client = Author(user, server=server, answers=[True, answer])
+    assert client.send(delete("folder", 104)).is_error != answer
+    assert "and with it 2 of studio.folder?" in client.questions[1]["params"]["message"]
+    assert s.Folder.objects.filter(pk=105).exists() != answer
+
+
+def test_a_save_that_changes_other_rows_is_held_to_the_scope(studio, folders):
+    s.Folder.objects.filter(pk=103).update(is_default=True)
+    assert "also change other records" in studio.refusal(update("folder", 101, is_default=True))
+    s.Folder.objects.update(is_default=False)
+    s.Folder.objects.filter(pk=102).update(is_default=True)
+    assert "confirm" in studio.send(update("folder", 101, is_default=True)).data
+    other = studio.change(update("folder", 101, is_default=True))["rows"][1]
+    assert (other["pk"], other["before"]) == (102, {"is_default": True})
+
+
+def test_a_trees_numbering_may_change_on_hidden_rows(studio, folders):
+    data = studio.send(create("folder", path="c")).data
+    assert (data["updated"], data["hidden"]) == ({"studio.folder": 5}, {"updated": 1})
+
+
+def test_what_a_save_keeps_up_to_date_needs_no_permission_and_is_reported(studio, gig, deny):
+    deny("change_gig")
+    data = studio.send(create("ticket", gig=101, holder="Cy")).data
+    assert (data["rows"][1]["before"], data["rows"][1]["after"]) == ({"seats": 2}, {"seats": 3})
+    assert data["hidden"] == {"created": 1}
+
+
+def test_rows_of_an_undeclared_model_are_counted_and_need_djangos_permission(studio, gig, deny):
+    preview = studio.send(delete("gig", 101))
+    assert preview.data["hidden"] == {"deleted": 2}
+    assert "receipt" not in preview.text
+    deny("delete_receipt")
+    assert "also delete other records" in studio.refusal(delete("gig", 101))
+
+
+def test_a_soft_delete_reports_only_what_is_gone(studio):
+    album = s.Album.objects.create(title="live")
+    s.Track.objects.create(album=album)
+    s.Track.objects.create(album=album).delete()
+    assert studio.change(delete("album", album.pk))["deleted"] == {"studio.album": 1}
+    classic = s.Album.objects.create(title="classic")
+    assert "was not deleted" in studio.refusal(delete("album", classic.pk))
+
+
+def test_a_soft_cascade_is_a_delete(studio):
+    box = s.Album.objects.create(title="box")
+    s.Track.objects.create(album=box)
+    data = studio.change(delete("album", box.pk))
+    assert (data["deleted"], data["updated"]) == ({"studio.album": 1, "studio.track": 1}, {})
+    assert studio.undo(data).data["created"] == {"studio.album": 1, "studio.track": 1}
+    s.Track.objects.update(is_private=True)
+    assert "also delete other records" in studio.refusal(delete("album", box.pk))
+
+
+def test_a_key_that_is_set_to_null_is_shown_and_held_to_the_scope(seller):
+    m.Order.objects.filter(pk=101).update(referrer=103)
+    row = seller.send(delete("customer", 103)).data["rows"][1]
+    assert (row["pk"], row["before"], row["after"]) == (101, {"referrer": 103}, {"referrer": None})
+    m.Order.objects.filter(pk=105).update(referrer=103)
+    assert "also change other records" in seller.refusal(delete("customer", 103))
+
+
+def test_deleting_a_parent_row_takes_the_subclass_s_permission(seller, deny):
+    book = m.Book.objects.create(name="Atlas", price=1, pages=9)
+    assert "confirm" in seller.send(delete("product", book.pk)).data
+    deny("delete_book")
+    assert "which you may not delete" in seller.refusal(delete("product", book.pk))
+
+
+def test_a_value_that_is_not_stored_is_an_error(server, author, gig):
+    declare(server, writable_fields=["seats"])
+    text = author.refusal(update("gig", 101, seats=900))
+    assert "- seats: The project's code stores 500 in its place." in text
+
+
+def test_a_write_that_changes_nothing_says_so(seller):
+    data = seller.change(update("order", 101, status="paid"))
+    assert (data["updated"], data["rows"]) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("loop", "was not saved. A folder cannot be inside itself."),
+        ("busy", "It refused with Loop (reference "),
+        ("bug", "failed on the server"),
+    ],
+)
+def test_a_models_own_refusal_reaches_the_caller_but_no_data_does(studio, path, message):
+    text = studio.refusal(create("folder", path=path))
+    assert message in text
+    assert "s3cret" not in text
+
+
+def test_a_forms_tidying_leaves_alone_a_field_that_was_not_sent(server, author, gig):
+    class GigForm(forms.ModelForm):
+        class Meta:
+            model, fields = s.Gig, ["name", "notes", "details"]
+
+        def clean_notes(self):
+            return self.cleaned_data["notes"].upper()
+
+    s.Gig.objects.update(notes=" soft\r\n", details=[])
+    declare(server, form=GigForm)
+    author.change(update("gig", 101, name="Session"))
+    assert s.Gig.objects.values_list("notes", "details").get() == (" soft\r\n", [])
+
+
+class Veto(ModelBackend):
+    def has_perm(self, user_obj, perm, obj=None):
+        if getattr(obj, "holder", "") == "Bob":
+            raise PermissionDenied
+        return super().has_perm(user_obj, perm)
+
+
+def test_a_backend_can_veto_a_row(studio, gig, settings):
+    settings.AUTHENTICATION_BACKENDS = [f"{__name__}.Veto"]
+    studio.change(update("ticket", 101, holder="Al"))
+    assert "may not change this" in studio.refusal(update("ticket", 102, holder="Al"))
+    assert "also delete studio.ticket" in studio.refusal(delete("gig", 101))
+
+
+def test_too_large_a_cascade_is_refused_before_its_rows_are_loaded(studio, gig, configure):
+    s.Receipt.objects.bulk_create(s.Receipt(gig=gig) for _ in range(60))
+    configure(MAX_CHANGED_ROWS=50)
+    with CaptureQueriesContext(connection) as queries:
+        text = studio.send(delete("gig", 101)).text
+    assert "more than one call may: 50 rows" in text
+    assert all("COUNT(" in query["sql"] for query in queries if "studio_receipt" in query["sql"])
+
+
+def test_sql_that_cannot_be_checked_against_a_scope_is_refused(studio, folders, monkeypatch):
+    def save(folder):
+        with connection.cursor() as cursor:
+            cursor.execute("UPDATE studio_folder SET path = 'x' WHERE id > 0 -- all of them")
+
+    monkeypatch.setattr(s.Folder, "save", save)
+    assert "cannot be checked" in studio.refusal(update("folder", 101, path="x"))
