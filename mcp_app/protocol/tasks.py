@@ -203,7 +203,7 @@ def intercept(rpc: RPC, call: Call) -> Steps[Result | None]:
     job = resume(rpc, call) or (yield from start(rpc, call, as_task=as_task))
     if as_task:
         raise created(rpc, job)
-    if job.state == Job.State.PENDING:
+    if job.state == Job.State.PENDING or not rpc.exchange.can_commit:
         return result_of(job)
     # A provider's tool may be the server's only job, and then there is no get_job to go on with.
     patience = conf.JOB_WAIT if is_offered(rpc.exchange) else math.inf
@@ -335,7 +335,7 @@ def wait_for_named_job(rpc: RPC, call: Call) -> Steps[None]:
     except ToolError:
         return
     job = resume(rpc, call) or jobs.find(rpc.request, arguments["job_id"])
-    if job is not None and arguments["wait"]:
+    if job is not None and arguments["wait"] and rpc.exchange.can_commit:
         yield from Follower(rpc, call, job).follow(conf.JOB_WAIT)
 
 

@@ -3,6 +3,7 @@
 import jsonschema
 import pytest
 from bs4 import BeautifulSoup
+from django.contrib import admin
 from django.contrib.auth.models import Group
 from django.http import JsonResponse
 from django.test import Client as Browser
@@ -96,6 +97,65 @@ def test_a_view_can_need_it(server, mcp_client, boss):
 
     decide(boss, job_id := mcp_client.call("whoami").data["job_id"])
     assert mcp_client.call("get_job", job_id=job_id).data == {"user": "clerk"}
+
+
+def test_an_admin_action_can_need_it(server, admin_user, boss, monkeypatch):
+    @admin.action(permissions=["change"])
+    def rename(model_admin, request, groups):
+        groups.update(name="renamed")
+
+    monkeypatch.setattr(admin.site.get_model_admin(Group), "actions", [rename])
+    server.admin_action(Group, "rename", name="rename", approval=True)
+    client, group = Client(admin_user, server=server), Group.objects.create(name="old")
+    job_id = client.call("rename", pks=[group.pk]).data["job_id"]
+    assert written() == ["old"]
+    decide(boss, job_id)
+    assert written() == ["renamed"]
+
+
+@pytest.fixture
+def groups(server, admin_user):
+    writes = {"operations": ["create", "update", "delete"], "writable_fields": ["name"]}
+    server.model(Group, fields=["id", "name"], approval=["update", "delete"], **writes)
+    return Client(admin_user, server=server)
+
+
+def rename(client, group, **more):
+    changes = [
+        {"op": "create", "model": "auth.group", "values": {"name": "extra"}},
+        {"op": "update", "model": "auth.group", "pk": group.pk, "values": {"name": "new"}},
+    ]
+    return client.call("change_records", changes=changes, **more).data
+
+
+def test_an_operation_holds_its_whole_batch_and_shows_its_rows(groups, boss):
+    groups.call("create_record", model="auth.group", values={"name": "old"})
+    group = Group.objects.get()
+    confirm = rename(groups, group, preview=True)["confirm"]
+    job_id = rename(groups, group, confirm=confirm)["job_id"]  # The user's yes is not enough.
+    assert f'Update auth.group {group.pk} name"old""new"' in words(boss.get(page_of(job_id)))
+    assert written() == ["old"]
+    decide(boss, job_id)
+    assert sorted(written()) == ["extra", "new"]
+    change = groups.call("get_job", job_id=job_id).data["change"]
+    assert AuditEntry.objects.get(change=change).detail == "Approved by boss."
+
+    decide(boss, groups.call("undo_change", change=change).data["job_id"])
+    assert written() == ["old"]
+
+
+def test_an_approval_is_for_the_rows_as_they_were_shown(groups, boss):
+    job_id = rename(groups, Group.objects.create(name="old"))["job_id"]
+    Group.objects.update(name="another's")
+    decide(boss, job_id)
+    assert "changed since this was approved" in groups.call("get_job", job_id=job_id).text
+    assert written() == ["another's"]
+
+
+@pytest.mark.parametrize("approval", [True, "delete", ["remove"]])
+def test_a_misspelt_approval_is_refused(server, approval):
+    with pytest.raises(TypeError, match="any of 'create', 'update', 'delete'"):
+        server.model(Group, fields=["id"], operations=["delete"], approval=approval)
 
 
 def test_a_switch_asks_for_it_on_a_server_that_has_no_jobs(server, mcp_client, boss):

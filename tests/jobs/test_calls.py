@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from mcp_app import Context, ProtocolError, Server, ToolError
 from mcp_app.jobs import records
-from mcp_app.models import AuditEntry, Job, Token
+from mcp_app.models import AuditEntry, Change, Job, Token
 from mcp_app.testing import Client
 from tests.jobs.wire import TASKS
 
@@ -43,7 +43,8 @@ def test_a_plain_call_gets_progress_and_the_result(server, user, export, revisio
     assert [each["progress"] for each in client.progress] == [1, 2, 3]
     assert client.notifications[-1]["params"]["data"] == "exported"
     assert Job.objects.get().state == "succeeded"
-    assert AuditEntry.objects.get(component="tool:export").wrote
+    entry = AuditEntry.objects.get(component="tool:export")
+    assert entry.wrote and Change.objects.get(pk=entry.change).counts["create"] == {"auth.group": 1}
     assert threading.active_count() <= threads
 
 
@@ -303,6 +304,22 @@ def test_a_queued_job_keeps_headers_but_no_credentials(server, user, export, no_
     submit(Client(token=secret, server=server, capabilities=TASKS, headers=headers), "export")
     row = str(Job.objects.values().get())
     assert "acme" in row and "hunter2" not in row and secret not in row
+
+
+def test_jobs_stored_by_the_first_release_open_and_run(
+    server, user, export, task_client, no_worker
+):
+    request = {"path": "/mcp", "header_map": {"host": "localhost"}, "scheme": "http"}
+    request |= {"script_name": "", "query_string": "", "remote_addr": "127.0.0.1"}
+    call = {"arguments": {}, "request": request, "meta": {}, "client": "old", "capabilities": {}}
+    result = {"content": [], "structured": '{"result":1.10}', "is_error": False, "meta": None}
+    stored = {"server": "test", "tool": "export", "user_id": str(user.pk), "retention": 60}
+    stored["due_at"] = records.after(60)
+    queued = Job.objects.create(**stored, slot=0, call=call)
+    ended = Job.objects.create(**stored, state="succeeded", runs=1, outcome={"result": result})
+    no_worker(queued.pk)
+    assert task_client.call("get_job", job_id=queued.pk).text == "for clerk"
+    assert float(task_client.call("get_job", job_id=ended.pk).data["result"]) == 1.1
 
 
 def test_anonymous_callers_share_one_cap(db, server, export, no_worker, configure):

@@ -1,5 +1,7 @@
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from django.db import connections
 
@@ -16,3 +18,14 @@ def test_many_can_open_a_new_file_at_once(tmp_path, django_db_blocker):
     with django_db_blocker.unblock(), ThreadPoolExecutor(4) as threads:
         list(threads.map(open_file, range(200)))
     assert len(list(tmp_path.glob("[0-9]"))) == 10
+
+
+def test_a_file_of_the_first_release_keeps_its_verdicts(tmp_path, django_db_blocker):
+    path = str(tmp_path / "db-jobs")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("CREATE TABLE mcp_app_pulse AS SELECT 'cancelled' AS verdict")
+    with django_db_blocker.unblock():
+        with closing(heartbeats.open_file(connections["other"], path)) as beside:
+            assert beside.cursor().execute("SELECT * FROM mcp_app_heartbeat").fetchall() == [
+                ("cancelled",)
+            ]

@@ -59,6 +59,8 @@ class Note:
 class Wire:
     """Speaks the stateless revision."""
 
+    meta = {"progressToken": 1}
+
     def __init__(self, running, token):
         self.url = running.url
         self.http = httpx.Client(headers={"Authorization": f"Bearer {token}"}, timeout=30)
@@ -68,7 +70,7 @@ class Wire:
         meta = {
             "io.modelcontextprotocol/protocolVersion": "2026-07-28",
             "io.modelcontextprotocol/clientCapabilities": capabilities,
-            "progressToken": 1,
+            **self.meta,
         }
         headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method}
         if name := params.get("name") or params.get("taskId"):
