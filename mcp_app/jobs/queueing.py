@@ -15,7 +15,6 @@ from mcp_app.core.components import Tool
 from mcp_app.core.context import Call, Peer
 from mcp_app.core.registry import Registry
 from mcp_app.exceptions import ApprovalRequired, ToolError
-from mcp_app.functions import FunctionTool
 from mcp_app.jobs import approvals, records
 from mcp_app.jobs.brokers import send
 from mcp_app.models import Job
@@ -58,8 +57,8 @@ def submit(
         due_at=records.after(conf.JOB_LEASE / 2),
     )
     if approval:
-        if isinstance(tool, FunctionTool):  # Nobody should be asked about a call that cannot run.
-            calls.run_ahead(call, partial(tool.signature.bind, call))
+        if isinstance(tool, Tool):  # Nobody should be asked about a call that cannot run.
+            calls.run_ahead(call, partial(tool.read_arguments, call))
         for name, value in approvals.request(job, call, approval).items():
             setattr(job, name, value)
     store(job, call)

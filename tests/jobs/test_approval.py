@@ -107,6 +107,7 @@ def test_an_admin_action_can_need_it(server, admin_user, boss, monkeypatch):
     monkeypatch.setattr(admin.site.get_model_admin(Group), "actions", [rename])
     server.admin_action(Group, "rename", name="rename", approval=True)
     client, group = Client(admin_user, server=server), Group.objects.create(name="old")
+    assert "Known: pks" in client.call("rename", ids=[group.pk]).text
     job_id = client.call("rename", pks=[group.pk]).data["job_id"]
     assert written() == ["old"]
     decide(boss, job_id)

@@ -1,15 +1,21 @@
-"""Jobs under middleware that wraps each request in a transaction, as django-reversion's does."""
+"""Jobs as guests: under the project's middleware, and in its database."""
 
+import time
+
+import environ
+import psycopg
 import pytest
 from django.db import transaction
 
-from tests.jobs.wire import Wire, project
+from tests.jobs.wire import Wire, project, until
+from tests.services import Postgres
 from tests.settings import MIDDLEWARE
 
 pytestmark = pytest.mark.services
 
 
 def in_transaction(get_response):
+    """As django-reversion's middleware."""
     return transaction.atomic(get_response)
 
 
@@ -39,3 +45,20 @@ def test_a_job_runs_in_the_background_once_its_row_is_committed(site, server, no
     while "job_id" in answer:
         answer = wire.call("get_job", job_id=answer["job_id"])[1]["structuredContent"]
     assert answer == {"result": 2}
+
+
+def test_once_the_last_job_has_ended_the_database_is_left_alone(tmp_path):
+    others = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+    sessions = "SELECT sessions FROM pg_stat_database WHERE datname = current_database()"
+    with Postgres() as service, psycopg.connect(service.url, autocommit=True) as watcher:
+        lasting = {"default": environ.Env.db_url_config(service.url) | {"CONN_MAX_AGE": None}}
+        with project(tmp_path, settings={"DATABASES": lasting}) as site:
+            wire = Wire(site.serve("uvicorn"), site.token())
+            assert wire.call("count", to=3, pause=0.1)[1]["structuredContent"] == {"result": 3}
+            # Waiting for a person is no reason to poll, either.
+            assert "job_id" in wire.call("hold_if_approved", note="")[1]["structuredContent"]
+            until(lambda: watcher.execute(others).fetchone() == (1,))
+            before = watcher.execute(sessions).fetchone()
+            time.sleep(3)
+            assert watcher.execute(others).fetchone() == (1,)
+            assert watcher.execute(sessions).fetchone() == before
