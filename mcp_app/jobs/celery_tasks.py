@@ -123,8 +123,8 @@ class TaskRun:
         eager = {"is_eager": True, "delivery_info": {"is_eager": True}}
         limits = {"timelimit": [task.time_limit, task.soft_time_limit]}
         task.push_request(**names, **given, **eager, **limits, retries=self.retries)
-        token, state, value = current.set(self), states.FAILURE, None
-        started = monotonic()
+        state: str = states.FAILURE
+        token, value, started = current.set(self), None, monotonic()
         try:
             signals.task_prerun.send(task, task_id=self.id, task=task, **given)
             task.before_start(self.id, self.args, self.kwargs)

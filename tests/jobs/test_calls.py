@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from mcp_app import Context, ProtocolError, Server, ToolError
 from mcp_app.jobs import records
 from mcp_app.models import AuditEntry, Change, Job, Token
+from mcp_app.runtime.tenants import Tenant
 from mcp_app.testing import Client
 from tests.jobs.wire import TASKS
 
@@ -136,6 +137,14 @@ def test_the_gate_is_asked_again_at_the_start(server, user, export, no_worker, c
     no_worker(job_id)
     assert Job.objects.get().state == "failed"
     assert not Group.objects.exists()
+
+
+def test_a_job_runs_in_no_tenant_but_its_own(export, task_client, no_worker):
+    job_id = submit(task_client, "export")
+    with Tenant(name="east", tables="east").enter():  # No middleware here will choose it.
+        no_worker(job_id)
+    assert "did not choose its tenant" in Job.objects.get().detail
+    assert AuditEntry.objects.get().outcome == "refused" and not Group.objects.exists()
 
 
 def test_a_result_is_withheld_once_the_tool_is_forbidden(user, export, task_client):

@@ -1,5 +1,6 @@
 """Jobs as guests: under the project's middleware, and in its database."""
 
+import re
 import time
 
 import environ
@@ -7,9 +8,11 @@ import psycopg
 import pytest
 from django.db import transaction
 
-from tests.jobs.wire import Wire, project, until
-from tests.services import Postgres
+from tests.jobs.wire import Wire, project, start_worker, until
+from tests.production.wire import in_loop
+from tests.services import Postgres, Redis
 from tests.settings import MIDDLEWARE
+from tests.tenants.test_layouts import ALL, CHAIN, USERS, Chain
 
 pytestmark = pytest.mark.services
 
@@ -62,3 +65,21 @@ def test_once_the_last_job_has_ended_the_database_is_left_alone(tmp_path):
             time.sleep(3)
             assert watcher.execute(others).fetchone() == (1,)
             assert watcher.execute(sessions).fetchone() == before
+
+
+@pytest.mark.parametrize("per_tenant", [ALL, USERS], ids=["own tables", "shared tables"])
+@in_loop
+async def test_a_celery_worker_runs_each_job_in_its_tenant(tmp_path, per_tenant):
+    with Postgres() as database, Redis() as broker:
+        settings = {"PER_TENANT": per_tenant, "SCHEMA_PREFIX": "chain"}
+        settings["MIDDLEWARE"] = [*MIDDLEWARE, f"{CHAIN}.tenancy.middleware"]
+        settings |= {"ROOT_URLCONF": f"{CHAIN}.site", "CELERY_BROKER_URL": broker.url}
+        apps = [CHAIN, "tests.jobs.works"]
+        with Chain(tmp_path, apps=apps, settings=settings, database_url=database.url) as chain:
+            chain.shell(f"from {CHAIN} import site; site.install()")
+            chain.web, worker = chain.serve("uvicorn"), start_worker(chain, "-c1", "-linfo")
+            _, tokens = await chain.sign_up()
+            for tenant in ("east", "west", "east"):
+                reply = await chain.call(tenant, tokens[tenant], "notes_later")
+                assert reply.value == [f"note of {tenant}"]
+            assert len(re.findall(r"run_job\S* received", worker.log.read_text())) == 3
