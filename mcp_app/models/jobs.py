@@ -135,6 +135,3 @@ class Heartbeat(models.Model):
 
     def __str__(self) -> str:
         return self.id
-
-
-Pulse = Heartbeat

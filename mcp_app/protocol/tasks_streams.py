@@ -1,3 +1,0 @@
-from mcp_app.protocol.tasks import TaskFeed
-
-__all__ = ["TaskFeed"]
