@@ -44,9 +44,9 @@ def value_of(joins: Joins, path: Path, period: str) -> Value:
     expression = lookups.transform(column, path, connection)
     kind = kind_of(expression.output_field)
     if period:
+        path.require("order")
         if kind not in ("date", "datetime"):
             raise ToolError(f"{period}() takes a date, and {path.name!r} is none.")
-        path.require("order")
         lookups.require_time_zones(kind, connection)
         expression = Trunc(expression, period, output_field=DateField())
         start = compile_expression(expression, connection)

@@ -63,7 +63,7 @@ def resolve(access: Access, scope: Scope, text: str, call: Apply) -> Path:
         return path.require("compare")
     if member.getter or not (member.mask or member.adapter):
         return path
-    if not isinstance(call.arguments[0], Name) and member.kind in NUMBERS:
+    if not isinstance(call.arguments[0], Name) and (member.mask or member.kind in NUMBERS):
         use = "sum"  # It takes part in arithmetic.
     return path.require(use) if use else path
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from django.db.models import F, OrderBy
 
 from mcp_app.exceptions import ToolError, quote
+from mcp_app.orm.fields.kinds import is_unbounded
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.scopes import Scope
@@ -15,6 +16,7 @@ from mcp_app.orm.read.fragments import Sql, all_of, any_of, compile_expression, 
 from mcp_app.orm.read.joins import Joins
 
 MAX_TERMS = 10
+MAX_POSITION = 200  # Characters of a text that a cursor holds.
 
 
 class Term(NamedTuple):
@@ -88,11 +90,21 @@ def get_terms(joins: Joins, scope: Scope, base: Steps, names: Sequence[Any]) -> 
     for name in () if names else default_names(scope):
         with suppress(ToolError):  # The order of a hidden field would give it away.
             terms += terms_for(joins, scope, base, name)
+    if joins.connection.vendor == "mysql":
+        terms = list(map(by_beginning, terms))
     terms += [Term(column, False, False) for column in joins.keys(base)]
     unique: dict[Any, Term] = {}
     for term in terms:
         unique.setdefault((term.column.text, repr(list(term.column.params))), term)
     return list(unique.values())
+
+
+def by_beginning(term: Term) -> Term:
+    """MySQL sorts by the beginning of a long text but compares all of it, so pages would skip."""
+    field = term.column.output_field
+    if not is_unbounded(field):
+        return term
+    return term._replace(column=compose(f"LEFT({{}}, {MAX_POSITION})", term.column, field=field))
 
 
 def terms_for(joins: Joins, scope: Scope, base: Steps, text: Any) -> Iterator[Term]:

@@ -22,7 +22,6 @@ from mcp_app.orm.read.selection import WHOLE, Reading, Selection, Style
 MAX_FIELDS = 200
 MAX_PLANS = 128  # For each model.
 MAX_VARIANTS = 8  # Of one plan, for callers who reach different models.
-MAX_POSITION = 200  # Characters of a text that a cursor holds.
 START = re.compile(r"\[ ?([0-9]{1,9}) ?: ?\]")  # As in "body[4000:]".
 
 
@@ -61,7 +60,9 @@ class Plan:
         ]
         positions = [term.column for term in self.terms]
         for index in self.long_places:
-            positions[index] = pages.beginning(positions[index], MAX_POSITION, joins.connection)
+            positions[index] = pages.beginning(
+                positions[index], ordering.MAX_POSITION, joins.connection
+            )
         self.position_indexes = [self.selection.add(column, as_text=True) for column in positions]
         self.get_keys = self.selection.key_output(joins, ())
         self.select = join(", ", self.selection.columns)
@@ -98,7 +99,7 @@ class Plan:
         """Return a row's place in the order, with an ellipsis for a text that is too long."""
         position = [row[index] for index in self.position_indexes]
         for index in self.long_places:
-            if len(position[index] or "") > MAX_POSITION:
+            if len(position[index] or "") > ordering.MAX_POSITION:
                 position[index] = ...
         return position
 

@@ -1,10 +1,15 @@
 import uuid
+from dataclasses import dataclass
+from decimal import Decimal
 
 from django.conf import settings
 from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.db.models.query_utils import DeferredAttribute
+
+from mcp_app.orm import FieldAdapter
 
 
 class Region(models.Model):
@@ -217,3 +222,98 @@ class Sample(models.Model):
     double = models.GeneratedField(
         expression=models.F("level") * 2, output_field=models.IntegerField(), db_persist=True
     )
+
+
+@dataclass(frozen=True)
+class Money:
+    amount: Decimal
+    currency: str
+
+
+class MoneyAttribute(DeferredAttribute):
+    def __get__(self, instance, cls=None):
+        amount = super().__get__(instance, cls)
+        return self if instance is None else Money(amount, instance.currency)
+
+    def __set__(self, instance, value):
+        instance.__dict__[self.field.attname] = getattr(value, "amount", value)
+
+
+class MoneyField(models.DecimalField):
+    """Keeps its currency in another column."""
+
+    descriptor_class = MoneyAttribute
+
+    def to_python(self, value):
+        return super().to_python(getattr(value, "amount", value))
+
+
+class MoneyAdapter(FieldAdapter, field=MoneyField):
+    kind = "decimal"
+    uses = ["compare", "order", "group", "sum"]
+    units = ["currency"]
+
+    def to_json(self, value):
+        return value.amount
+
+
+class SaltedField(models.TextField):
+    """Stores the same text in another form each time."""
+
+    def from_db_value(self, value, expression, connection):
+        return value[32:]
+
+    def get_db_prep_save(self, value, connection):
+        return uuid.uuid4().hex + value
+
+
+class WordsField(models.TextField):
+    def from_db_value(self, value, expression, connection):
+        return self.to_python(value)
+
+    def to_python(self, value):
+        return value.split() if isinstance(value, str) else value
+
+    def get_prep_value(self, value):
+        return " ".join(self.to_python(value))
+
+
+class CentsField(models.IntegerField):
+    def from_db_value(self, value, expression, connection):
+        return None if value is None else Decimal(value).scaleb(-2)
+
+    def to_python(self, value):
+        return Decimal(value)
+
+    def get_prep_value(self, value):
+        return int(Decimal(value) * 100)
+
+
+class Bill(models.Model):
+    total = MoneyField(max_digits=10, decimal_places=2, default=0)
+    currency = models.CharField(max_length=3, default="EUR")
+    payer = SaltedField(default="")
+    words = WordsField(default=list)
+    fee = CentsField(default=0)
+
+
+class Article(models.Model):
+    product = models.ForeignKey(Product, models.CASCADE, null=True, related_name="articles")
+    body = models.TextField(blank=True)
+    data = models.JSONField(null=True)
+    blob = models.BinaryField(null=True)
+
+    @property
+    def shout(self):
+        return self.body.upper()
+
+
+class Stranger(Customer):
+    """Its instances differ from its rows."""
+
+    class Meta:
+        proxy = True
+
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        self.name = f"{self.name[:1]}."

@@ -106,9 +106,9 @@ class Questions(random.Random):
         return client.call("aggregate_records", arguments).text
 
 
-def replies(client, seed):
+def replies(client, seed, count=200):
     questions = Questions(seed)
-    for _ in range(200):
+    for _ in range(count):
         try:
             yield questions.ask(client)
         except ProtocolError as error:

@@ -69,3 +69,12 @@ def test_stored_values_get_no_note_even_if_nothing_matches(trade, filter):
 def test_the_case_of_any_letter_is_ignored(trade, filter, is_found):
     m.Customer.objects.filter(pk=101).update(name="École Café [1*]")
     assert trade.keys("customer", filter) == [101] * is_found
+
+
+@pytest.mark.parametrize("tool", ["query_records", "aggregate_records"])
+def test_conditions_that_no_one_related_row_meets_are_noted(trade, tool):
+    both = [{"tags__name": "red"}, {"tags__name": "big"}]
+    for filter in {"and": both}, {"not": {"and": both}}, {"or": [{"and": both}, {"id": 102}]}:
+        assert '"each"' in trade.data(tool, "product", filter=filter)["note"]
+    for filter in {"each": both}, {"not": {"tags__name": "red", "tags__id": 101}}:
+        assert "note" not in trade.data(tool, "product", filter=filter)

@@ -1,0 +1,123 @@
+"""Fields whose Python value is not their stored value."""
+
+import json
+from decimal import Decimal
+
+import pytest
+from django.db import models
+
+from mcp_app.orm import FieldAdapter
+from mcp_app.orm.fields.adapters import adapter_for
+from tests.orm.trade import models as m
+
+
+@pytest.fixture
+def bills(server, rep):
+    server.model(m.Bill, fields=["id", "total", "payer", "words", "fee"])
+    m.Bill.objects.bulk_create(
+        [
+            m.Bill(1, Decimal(10), "EUR", "Ann", ["red", "big"], Decimal("1.50")),
+            m.Bill(2, Decimal(20), "EUR", "Ann", ["big"], Decimal("0.25")),
+            m.Bill(3, Decimal(15), "JPY", "Bo", [], Decimal(10)),
+        ]
+    )
+    return rep
+
+
+def test_values_are_shown_as_python_has_them(bills):
+    assert bills.rows("bill", limit=1) == [
+        {
+            "id": 1,
+            "total": "10.00",
+            "currency": "EUR",
+            "payer": "Ann",
+            "words": ["red", "big"],
+            "fee": "1.50",
+        }
+    ]
+    assert bills.rows("bill", fields=["total"], limit=1) == [{"total": "10.00", "currency": "EUR"}]
+
+
+@pytest.mark.parametrize("name", ["payer", "words"])
+def test_a_column_that_is_not_the_value_is_not_used_as_it(bills, name):
+    for tool, arguments in [
+        ("query_records", {"filter": {name: "big"}}),
+        ("query_records", {"filter": {f"{name}__icontains": "a"}}),
+        ("query_records", {"order_by": [name]}),
+        ("aggregate_records", {"group_by": [name]}),
+        ("aggregate_records", {"metrics": [f"max({name})"]}),
+        ("aggregate_records", {"metrics": [f"count(distinct {name})"]}),
+    ]:
+        assert f"{name!r} cannot be" in bills.error(tool, "bill", **arguments)
+    assert bills.totals("bill", metrics=[f"count({name})"]) == [(3,)]
+    (described,) = bills.call("describe_models", models=["bill"]).data["models"]
+    assert described["fields"][name]["not_for"] == ["filter", "order_by", "group_by"]
+    assert described["search"] == ["currency"]
+
+
+def test_a_column_that_keeps_order_and_sums_is_used_for_them(bills):
+    assert bills.keys("bill", {"fee__gt": "1.25"}, order_by=["-fee"]) == [3, 1]
+    assert bills.totals("bill", metrics=["sum(fee)"]) == [("11.75",)]
+    bills.error("aggregate_records", "bill", metrics=["sum(fee + 1)"])
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("query_records", {"filter": {"total__gt": 12}}),
+        ("query_records", {"filter": {"or": [{"currency": "EUR"}, {"total": 15}]}}),
+        ("query_records", {"order_by": ["total"]}),
+        ("aggregate_records", {"metrics": ["sum(total)"]}),
+        ("aggregate_records", {"metrics": ["max(total * 2)"], "group_by": ["id"]}),
+        ("aggregate_records", {"group_by": ["total"]}),
+    ],
+)
+def test_amounts_in_different_units_do_not_meet(bills, tool, arguments):
+    assert "differ in 'currency'" in bills.error(tool, "bill", **arguments)
+    m.Bill.objects.update(currency="EUR")
+    bills.data(tool, "bill", **arguments)
+
+
+def test_amounts_meet_where_their_unit_is_one(bills):
+    assert bills.keys("bill", {"total__gt": 12, "currency": "EUR"}) == [2]
+    assert bills.keys("bill", {"total__gt": 0}) == [1, 2, 3]
+    either = [{"total__gt": 12, "currency": currency} for currency in ("EUR", "JPY")]
+    assert bills.keys("bill", {"or": either}) == [2, 3]
+    assert bills.keys("bill", order_by=["currency", "-total"]) == [2, 1, 3]
+    assert bills.totals("bill", metrics=["sum(total)"], filter={"id__lt": 3}) == [("30.00",)]
+    totals = bills.totals("bill", metrics=["sum(total)"], group_by=["currency"])
+    assert totals == [("EUR", "30.00"), ("JPY", "15.00")]
+
+
+def test_an_adapter_serves_subclasses_and_refuses_an_unknown_use():
+    class Base(models.CharField):
+        pass
+
+    class Derived(Base):
+        pass
+
+    field = Derived()
+    assert adapter_for(field) is None
+
+    class Adapter(FieldAdapter, field=Base):
+        uses = ["compare"]
+
+    assert isinstance(adapter_for(field), Adapter)
+    with pytest.raises(TypeError, match="'sort'"):
+        type("Wrong", (FieldAdapter,), {"uses": ["sort"]})
+
+
+def test_long_integers_survive_a_client_that_reads_doubles(server, rep):
+    server.model(m.Sample, fields=["big", "data"])
+    m.Sample.objects.create(big=2**53 + 1, data={"id": -(2**60), "text": "1" * 20})
+    m.Sample.objects.create(big=2**53 - 1)
+
+    def ask(tool, **arguments):
+        text = rep.call(tool, model="sample", **arguments).text
+        return json.loads(text, parse_int=lambda digits: int(float(digits)))["rows"]
+
+    small, large = ask("query_records", order_by=["big"])
+    assert small["big"] == 2**53 - 1
+    assert large == {"big": str(2**53 + 1), "data": {"id": str(-(2**60)), "text": "1" * 20}}
+    assert ask("query_records", filter={"big": large["big"]}) == [large]
+    assert ask("aggregate_records", metrics={"top": "max(big)"}) == [{"top": large["big"]}]
