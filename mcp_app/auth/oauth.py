@@ -10,6 +10,7 @@ from datetime import timedelta
 from itertools import chain
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -19,7 +20,7 @@ from oauthlib.common import Request
 
 from mcp_app.auth.authenticators import SignInRequest
 from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator
-from mcp_app.auth.standings import usable
+from mcp_app.auth.standings import field_of, usable
 from mcp_app.auth.tokens import bearer
 from mcp_app.conf import conf
 from mcp_app.core.addresses import canonical, endpoint_url, issuer_url
@@ -92,7 +93,8 @@ def stands(families: list[str]) -> bool:
 def usable_access_tokens() -> QuerySet[Any, Any]:
     # Revoking deletes the row.
     rows = primary(AccessToken).filter(expires__gt=timezone.now())
-    return rows.values_list("pk", "user_id", "scope")
+    password = ["user__password"] if field_of(get_user_model(), "password") else []
+    return rows.values_list("pk", "user_id", "scope", *password)
 
 
 usable[AccessToken] = usable_access_tokens
@@ -120,13 +122,13 @@ class OAuthAuthenticator(ScopedAuthenticator):
         audience = canonical(endpoint_url(request.server, request))
         if (
             token is None
-            or token.access_token.is_expired()
             or token.access_token.resource[:1] != [audience]
             or not (tenant := tenant_of(token))
             or not token.application.is_usable(Request("/", headers=toolkit_headers(request)))
         ):
             raise PermissionDenied
-        used.add(token.pk)
+        if not token.access_token.is_expired():  # Else it is refused by name, for ``expires_at``.
+            used.add(token.pk)
         return self.make_caller(
             token.access_token.scope.split(),
             user=token.user,

@@ -1,12 +1,14 @@
-"""Time the admin with 1,000 components and a million audit entries, on a temporary SQLite file.
+"""Time the admin with 1,000 tools, 200 models and a million audit entries, on SQLite.
 
 python -m tests.admin.scale
 """
 
+import os
 import random
 import tempfile
 import time
 from datetime import timedelta
+from functools import partial
 
 import django
 from django.conf import settings
@@ -14,10 +16,13 @@ from django.utils import timezone
 
 from tests import settings as test_settings
 
-COMPONENTS, ENTRIES = 1000, 1_000_000
+COMPONENTS, MODELS = 1000, 200
+ENTRIES = int(os.environ.get("ENTRIES", 1_000_000))
 BULK = {"index": 0, "select_across": 1, "_selected_action": "all"}
 PAGES = [
     *["switch/", "switch/?q=number+77&state=on", "switch/default:tool:tool_7/change/"],
+    *["switch/?q=text_7", "switch/default:model:auth.model7/change/"],
+    *["auditentry/?outcome=error,crashed&period=hour", "auditentry/?record=auth.user+1"],
     *["viewas/?user=root", "token/add/"],
     *["auditentry/", f"auditentry/?before={ENTRIES // 10}", "auditentry/?outcome__exact=crashed"],
     *["auditentry/?username=nobody", "auditentry/?component=tool:tool_7&outcome__exact=error"],
@@ -29,7 +34,7 @@ PAGES = [
 def fill(days):
     from django.db import transaction
 
-    from mcp_app.core import audit
+    from mcp_app.models import AuditEntry
 
     now, step = timezone.now(), timedelta(days=days) / ENTRIES
     chance = random.Random(1)
@@ -38,12 +43,33 @@ def fill(days):
             rows = []
             for number in range(start, start + 10_000):
                 user, tool = chance.randrange(50), int(chance.paretovariate(0.7)) % COMPONENTS
-                who = ("default", str(user), f"user{user}", f"token:{user + 1} Laptop", "cursor")
-                what = (f"tool:tool_{tool}", f'{{"model":"shop.order","limit":{number}}}')
-                (outcome,) = chance.choices(["ok", "error", "refused"], [95, 4, 1])
-                at = now - (ENTRIES - number) * step
-                rows.append(audit.Row(at, *who, *what, outcome, "", False, chance.random() * 20))
-            audit.insert(rows)
+                entry = AuditEntry(
+                    created_at=now - (ENTRIES - number) * step,
+                    server="default",
+                    username=f"user{user}",
+                    credential=f"token:{user + 1} Laptop",
+                    component=f"tool:tool_{tool}",
+                    arguments=f'{{"model":"shop.order","limit":{number}}}',
+                    outcome=chance.choices(["ok", "error", "refused"], [95, 4, 1])[0],
+                    wrote=False,
+                    duration=chance.random() * 20,
+                )
+                rows.append(entry)
+            AuditEntry.objects.bulk_create(rows)
+
+
+def declare_models():
+    from django.db import connection, models
+
+    from mcp_app import mcp
+
+    with connection.schema_editor() as editor:
+        for number in range(MODELS):
+            fields = {f"text_{n}": models.TextField() for n in range(20)}
+            meta = type("Meta", (), {"app_label": "auth"})
+            body = {"__module__": __name__, "Meta": meta, **fields}
+            editor.create_model(model := type(f"Model{number}", (models.Model,), body))
+            mcp.model(model, fields=list(fields))
 
 
 def report(label, request, runs=3):
@@ -65,12 +91,15 @@ def main():
     call_command("migrate", verbosity=0)
     for number in range(COMPONENTS):
         mcp.tool(name=f"tool_{number}", description=f"Tool number {number}.")(lambda: None)
+    declare_models()
     client = Client(headers={"host": "localhost"})
     client.force_login(User.objects.create_superuser("root"))
     fill(days=30)
     for action in ("switch_off", "switch_on"):
         data = BULK | {"action": action}
         report(action, lambda data=data: client.post("/admin/mcp_app/switch/", data), runs=1)
+    toggle = partial(client.post, "/admin/mcp_app/switch/default:model:auth.model7/switch/")
+    report("one switch", lambda: toggle({"enabled": 0}, headers={"X-Requested-With": "fetch"}))
     for page in PAGES:
         report(page, lambda page=page: client.get(f"/admin/mcp_app/{page}"))
 

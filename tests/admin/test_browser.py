@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from urllib.parse import urlencode
 
 import pytest
 
@@ -86,6 +87,18 @@ def test_trying_a_query_gives_a_table(page):
     wait_for(page, "#trial th", "status")
     assert page.locator("#trial tbody tr").count() == 3
     assert page.get_by_label("limit").input_value() == "3"
+
+
+def test_a_link_leads_to_a_chart_and_an_export(page):
+    query = {"model": "shop.order", "group_by": "status", "metrics": '{"sales": "sum(total)"}'}
+    page.goto(f"{at('tool:show_chart', server='default')}?{urlencode(query)}")
+    page.get_by_role("button", name="Run").click()
+    page.frame_locator("#trial iframe").locator("svg", has_text="shipped").first.wait_for()
+    page.goto(f"{at('tool:aggregate_records', server='default')}?{urlencode(query)}&export=csv")
+    page.get_by_role("button", name="Run").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert "shipped" in download.value.path().read_text()
 
 
 def test_a_question_is_answered_in_place(page):

@@ -78,6 +78,13 @@ def test_it_cannot_pass_the_gate(staff_client, server):
     assert list(AuditEntry.objects.values_list("outcome", flat=True)) == ["refused"] * 2
 
 
+def test_a_call_that_needs_approval_waits_and_links_to_it(admin_client, server):
+    server.tool(name="write_off", approval=True)(lambda: "inside")
+    response = run(admin_client, "tool:write_off")
+    assert "inside" not in text(response, "#trial")
+    assert "/account/approvals/" in str(parse(response).select_one("#trial"))
+
+
 def test_following_a_link_runs_nothing(admin_client, server):
     server.tool(name="ping")(lambda: "pong")
     assert "pong" not in text(admin_client.get(at("tool:ping", "try"), {"run": 1}))

@@ -1,6 +1,5 @@
 """Races: between threads on SQLite, and between two server processes on PostgreSQL."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import parse_qsl, urlsplit
@@ -8,7 +7,6 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import pytest
 
-from mcp_app.auth.callers import STALENESS
 from tests.auth.flows import CALLBACK, CHALLENGE, VERIFIER
 from tests.auth.site.project import oauth_project
 from tests.live import Project
@@ -80,11 +78,11 @@ def test_many_refreshes_at_once_all_work_and_are_revoked_together(site):
     assert [site.call(1, reply.json()) for reply in replies] == [200] * 8
     form = {"client_id": site.client_id, "token": replies[0].json()["access_token"]}
     site.post(0, "/mcp/oauth/revoke", data=form)
-    time.sleep(STALENESS)
     assert [site.call(1, reply.json()) for reply in replies] == [401] * 8
 
 
-def test_revocation_ends_a_stream_in_another_process(site):
+@pytest.mark.parametrize("how", ["revocation", "a new password"])
+def test_a_stream_in_another_process_ends(site, how):
     tokens = site.token(0, site.approve()).json()
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
     hello["clientInfo"] = {"name": "test", "version": "1"}
@@ -93,8 +91,12 @@ def test_revocation_ends_a_stream_in_another_process(site):
     headers = bearer(tokens) | {"Mcp-Session-Id": session, "Accept": "text/event-stream"}
     with site.http.stream("GET", f"{site.base(1)}/mcp", headers=headers, timeout=10) as stream:
         assert stream.status_code == 200
-        form = {"client_id": site.client_id, "token": tokens["refresh_token"]}
-        site.post(0, "/mcp/oauth/revoke", data=form)
+        if how == "revocation":
+            form = {"client_id": site.client_id, "token": tokens["refresh_token"]}
+            site.post(0, "/mcp/oauth/revoke", data=form)
+        else:
+            form = dict.fromkeys(["old_password", "new_password1", "new_password2"], "root")
+            assert site.submit("/admin/password_change/", **form).is_redirect
         assert b"jsonrpc" not in stream.read()  # It times out if the stream stays open.
 
 
