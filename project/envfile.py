@@ -1,4 +1,4 @@
-"""The .env file: read it however it was saved, and keep generated secrets in it."""
+"""The .env file: read it however it was saved, and keep generated secrets beside it."""
 
 import io
 import json

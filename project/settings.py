@@ -11,9 +11,12 @@ BASE_DIR = Path(__file__).resolve().parent.parent
 
 env = environ.Env()
 ENV_FILE = Path(env.str("ENV_FILE", str(BASE_DIR / ".env")))
+# Apart from .env, so that replacing that file loses nothing.
+GENERATED_FILE = ENV_FILE.with_name(".env.generated")
 envfile.load(ENV_FILE)
+envfile.load(GENERATED_FILE)
 
-SECRET_KEY = envfile.secret(ENV_FILE, "SECRET_KEY", strength=32)
+SECRET_KEY = envfile.secret(GENERATED_FILE, "SECRET_KEY", strength=32)
 DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", str.strip, ["localhost", "127.0.0.1", "[::1]"])
 

@@ -1,3 +1,5 @@
+from uuid import uuid4
+
 from django import forms
 from django.db import transaction
 
@@ -9,20 +11,20 @@ class OrderForm(forms.Form):
     product = forms.ModelChoiceField(Product.objects.all())
     quantity = forms.IntegerField(min_value=1, max_value=500)
     note = forms.CharField(required=False, max_length=500, help_text="For the warehouse.")
-
-    def clean(self):
-        product, quantity = self.cleaned_data.get("product"), self.cleaned_data.get("quantity")
-        if product and quantity and quantity > product.stock:
-            self.add_error("quantity", f"Only {product.stock} are in stock.")
+    key = forms.UUIDField(required=False, initial=uuid4, widget=forms.HiddenInput)
 
     @transaction.atomic
     def save(self):
         data = self.cleaned_data
-        order = Order.objects.create(customer=data["customer"], note=data["note"])
-        order.lines.create(
-            product=data["product"], quantity=data["quantity"], unit_price=data["product"].price
+        order, is_new = Order.objects.get_or_create(
+            form_key=data["key"] or uuid4(),
+            defaults={"customer": data["customer"], "note": data["note"]},
         )
-        order.update_total()
+        wanted = {"product": data["product"], "quantity": data["quantity"]}
+        if is_new:
+            order.lines.create(**wanted)
+        elif order.customer != data["customer"] or not order.lines.filter(**wanted).exists():
+            raise forms.ValidationError("This form has placed an order already. Open a new one.")
         return order
 
 

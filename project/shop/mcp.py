@@ -26,32 +26,41 @@ class OwnRecords(ModelResource):
 @mcp.model(Customer)
 class CustomerResource(OwnRecords):
     fields = ["id", "name", "email", "city", "country", "orders"]
+    masked_fields = ["email"]
     search_fields = ["name", "city"]
 
 
 @mcp.model(Order)
 class OrderResource(OwnRecords):
     fields = ["id", "customer", "status", "total", "placed_at", "note", "lines"]
+    metrics = {"average_order": "round(avg(total), 2)"}
     operations = ["create", "update"]
-    writable_fields = ["customer", "status", "note"]
+
+    def get_writable_fields(self, request, obj=None):
+        # Never the status: paying and refunding have rules, which their own views keep.
+        return ["note"] if obj else ["customer", "note", "lines"]
 
 
 @mcp.model(OrderLine)
-class OrderLineResource(OwnRecords):
+class OrderLineResource(ModelResource):
     fields = ["id", "order", "product", "quantity", "unit_price"]
+    scoped_by = "order"
+    metrics = {"revenue": "sum(quantity * unit_price)", "units": "sum(quantity)"}
+    operations = ["create"]
+    writable_fields = ["order", "product", "quantity"]
 
 
 # Views, as they are. Each keeps its own permission checks.
 
 mcp.view("shop:dashboard")
-mcp.view("shop:search", params={"q": str})
+mcp.view("shop:search", params={"q": str, "page": int})
 mcp.view("shop:order-list", params={"status": Order.Status})
 mcp.view("shop:order-detail")
 mcp.view("shop:orders-csv")
 mcp.view("shop:low-stock")
 mcp.view("shop:product-list")
 mcp.view("shop:place-order", method="POST", name="place_order")
-mcp.view("shop:refund", method="POST", form=RefundForm, name="refund_order")
+mcp.view("shop:refund", method="POST", form=RefundForm, name="refund_order", approval=True)
 mcp.view("shop:customer-update", method="POST", name="update_customer")
 mcp.view("shop:product-restock", method="POST", name="restock_product")
 mcp.admin_action(Order, "mark_paid")

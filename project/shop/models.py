@@ -1,7 +1,9 @@
 from decimal import Decimal
 
 from django.conf import settings
-from django.db import models
+from django.core.exceptions import ValidationError
+from django.core.validators import MinValueValidator
+from django.db import models, transaction
 from django.urls import reverse
 from django.utils import timezone
 
@@ -94,6 +96,8 @@ class Order(models.Model):
     )
     placed_at = models.DateTimeField(default=timezone.now, db_index=True)
     note = models.TextField(blank=True)
+    # From the form that placed it, so that a double click places one order.
+    form_key = models.UUIDField(null=True, unique=True, editable=False)
 
     objects = RepQuerySet.as_manager()
     rep_lookup = "customer__rep"
@@ -107,9 +111,13 @@ class Order(models.Model):
     def get_absolute_url(self):
         return reverse("shop:order-detail", args=[self.pk])
 
-    def update_total(self):
-        self.total = sum(line.amount for line in self.lines.all())
-        self.save(update_fields=["total"])
+    def refund(self, remark):
+        with transaction.atomic():
+            order = Order.objects.select_for_update().get(pk=self.pk)
+            if order.status not in self.SETTLED:
+                raise ValidationError(f"{order} is {order.status}, so it cannot be refunded.")
+            order.status, order.note = self.Status.REFUNDED, f"{order.note}\n{remark}".strip()
+            order.save(update_fields=["status", "note"])
 
 
 class OrderLine(models.Model):
@@ -117,16 +125,42 @@ class OrderLine(models.Model):
 
     order = models.ForeignKey(Order, models.CASCADE, related_name="lines")
     product = models.ForeignKey(Product, models.PROTECT, related_name="lines")
-    quantity = models.PositiveIntegerField()
+    quantity = models.PositiveIntegerField(validators=[MinValueValidator(1)])
     unit_price = models.DecimalField(
-        max_digits=8, decimal_places=2, help_text="In euros, after any discount."
+        max_digits=8,
+        decimal_places=2,
+        blank=True,
+        help_text="In euros. By default, the list price.",
     )
-
-    objects = RepQuerySet.as_manager()
-    rep_lookup = "order__customer__rep"
 
     def __str__(self):
         return f"{self.quantity} x {self.product}"
+
+    def save(self, **options):
+        """A new line takes its goods out of stock, whether a form, the admin or a tool adds it."""
+        if not self._state.adding:
+            raise ValidationError("A line cannot be changed. Place another order.")
+        with transaction.atomic():
+            order = Order.objects.select_for_update().get(pk=self.order_id)
+            product = Product.objects.select_for_update().get(pk=self.product_id)
+            self.check_against(order, product)
+            if self.unit_price is None:
+                self.unit_price = product.price
+            super().save(**options)
+            product.stock -= self.quantity
+            product.save(update_fields=["stock"])
+            order.total += self.amount
+            order.save(update_fields=["total"])
+
+    def clean(self):
+        if self._state.adding and self.product_id and self.quantity:
+            self.check_against(getattr(self, "order", Order()), self.product)
+
+    def check_against(self, order, product):
+        if order.status != Order.Status.PENDING:
+            raise ValidationError(f"{order} is {order.status}, so nothing can be added to it.")
+        if self.quantity > product.stock:
+            raise ValidationError({"quantity": f"Only {product.stock} are in stock."})
 
     @property
     def amount(self):

@@ -1,9 +1,12 @@
+import re
 from datetime import timedelta
 
 from django.contrib import messages
 from django.contrib.auth.decorators import permission_required
 from django.contrib.auth.mixins import PermissionRequiredMixin
 from django.contrib.messages.views import SuccessMessageMixin
+from django.core.exceptions import ValidationError
+from django.core.paginator import Paginator
 from django.db.models import Count, Q, Sum
 from django.http import HttpResponse, HttpResponseBadRequest, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -75,7 +78,11 @@ class PlaceOrder(PermissionRequiredMixin, generic.FormView):
         return form
 
     def form_valid(self, form):
-        order = form.save()
+        try:
+            order = form.save()
+        except ValidationError as error:
+            form.add_error(None, error)
+            return self.form_invalid(form)
         messages.success(self.request, f"{order} was placed.")
         return redirect(order)
 
@@ -107,16 +114,21 @@ class CustomerUpdate(OwnRecordsMixin, SuccessMessageMixin, generic.UpdateView):
     success_message = "%(name)s was saved."
 
 
-@permission_required(["shop.view_customer", "shop.view_product"])
+@permission_required(["shop.view_customer", "shop.view_order", "shop.view_product"])
 def search(request):
-    """Find customers by name or city, and products by name or SKU."""
+    """Find an order by its number, customers by name or city, and products by name or SKU."""
     q = request.GET.get("q", "").replace("\0", "").strip()  # PostgreSQL refuses NUL.
+    number = re.fullmatch(r"(?:order)?[ #]*([0-9]{1,9})", q, re.IGNORECASE)
+    orders = Order.objects.visible_to(request.user).filter(pk=number[1]) if number else []
     customers = Customer.objects.visible_to(request.user)
-    context = {
-        "q": q,
-        "customers": customers.filter(Q(name__icontains=q) | Q(city__icontains=q))[:20],
-        "products": Product.objects.filter(Q(name__icontains=q) | Q(sku__iexact=q))[:20],
-    }
+    customers = Paginator(customers.filter(Q(name__icontains=q) | Q(city__icontains=q)), 20)
+    products = Paginator(Product.objects.filter(Q(name__icontains=q) | Q(sku__iexact=q)), 20)
+    longer = max(customers, products, key=lambda paginator: paginator.count)
+    page = longer.get_page(request.GET.get("page"))
+    context = {"q": q, "orders": orders, "page_obj": page}
+    for name, paginator in ("customers", customers), ("products", products):
+        context[name] = paginator.page(page.number) if page.number in paginator.page_range else []
+        context[f"{name}_count"] = paginator.count
     return render(request, "shop/search.html", context)
 
 
@@ -125,17 +137,15 @@ def refund(request, pk):
     """Refund a paid or shipped order in full."""
     order = get_object_or_404(Order.objects.visible_to(request.user), pk=pk)
     form = RefundForm(request.POST if request.method == "POST" else None)
-    if form.is_valid() and order.status not in Order.SETTLED:
-        form.add_error(None, f"{order} is {order.status}. Only a paid or shipped one is refunded.")
-    if not form.is_valid():
-        return render(request, "shop/form.html", {"form": form, "title": f"Refund order {pk}"})
-    order.status = Order.Status.REFUNDED
-    order.note = "{}\nRefunded ({reason}). {comment}".format(
-        order.note, **form.cleaned_data
-    ).strip()
-    order.save(update_fields=["status", "note"])
-    messages.success(request, f"{order} was refunded.")
-    return redirect(order)
+    if form.is_valid():
+        try:
+            order.refund("Refunded ({reason}). {comment}".format(**form.cleaned_data))
+        except ValidationError as error:
+            form.add_error(None, error)
+        else:
+            messages.success(request, f"{order} was refunded.")
+            return redirect(order)
+    return render(request, "shop/form.html", {"form": form, "title": f"Refund order {pk}"})
 
 
 @permission_required("shop.view_order")

@@ -21,7 +21,7 @@ def settings(folder, **variables):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_env_file_saved_on_windows_is_read_and_survives_the_new_secret(tmp_path, encoding):
+def test_env_file_saved_on_windows_is_read(tmp_path, encoding):
     lines = ["DEBUG = True ", "# Café", "SECRET_KEY=", 'PUBLIC_URL="https://shop.example"']
     (tmp_path / ".env").write_bytes("\r\n".join(lines).encode(encoding))
 
@@ -32,7 +32,7 @@ def test_env_file_saved_on_windows_is_read_and_survives_the_new_secret(tmp_path,
     assert "shop.example" in first["ALLOWED_HOSTS"]
     assert len(first["SECRET_KEY"]) == 64
     assert settings(tmp_path) == first
-    assert stat.S_IMODE((tmp_path / ".env").stat().st_mode) == 0o600
+    assert stat.S_IMODE((tmp_path / ".env.generated").stat().st_mode) == 0o600
 
 
 def test_env_file_in_a_legacy_encoding_is_refused_with_the_mend(tmp_path):
@@ -42,14 +42,15 @@ def test_env_file_in_a_legacy_encoding_is_refused_with_the_mend(tmp_path):
         settings(tmp_path)
 
 
-def test_example_file_changes_nothing_and_each_checkout_gets_its_own_secret(tmp_path):
+def test_example_file_changes_nothing_and_loses_no_secret(tmp_path):
     first = settings(tmp_path)
     (tmp_path / ".env").write_text((ROOT / ".env.example").read_text())
     second = settings(tmp_path)
 
-    assert first.pop("SECRET_KEY") != second.pop("SECRET_KEY")
     assert first == second
     assert first["DEBUG"] is False
+    (other := tmp_path / "other").mkdir()
+    assert settings(other)["SECRET_KEY"] != first["SECRET_KEY"]
 
 
 def test_services_come_from_the_environment(tmp_path):
@@ -61,7 +62,7 @@ def test_services_come_from_the_environment(tmp_path):
     assert found["DATABASES"]["default"]["ENGINE"] == "django.db.backends.postgresql"
     assert found["CHANNEL_LAYERS"]["default"]["CONFIG"]["hosts"] == [redis]
     assert found["CELERY_BROKER_URL"] == redis
-    assert not (tmp_path / ".env").exists()
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(

@@ -3,31 +3,15 @@
 import csv
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import date
 from decimal import Decimal
-from types import SimpleNamespace
 
 import pytest
 
-from tests.demo.users import OfficialClient, Terminal, browser, submit
+from tests.demo.users import OfficialClient, Terminal, browser, read_welcome, submit
 from tests.environments import environment
-
-
-def read_welcome(text):
-    return SimpleNamespace(
-        text=text,
-        token=re.search(r"Token +(\S+)", text)[1],
-        password=re.search(r"password (\w+)", text)[1],
-    )
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    terminal = Terminal.in_demo(tmp_path_factory.mktemp("demo"))
-    terminal.welcome = read_welcome(terminal.manage("demo", "--port", terminal.port))
-    with terminal.serving():
-        yield terminal
 
 
 @pytest.fixture(scope="module")
@@ -119,10 +103,9 @@ def test_rep_reaches_only_their_own_customers_by_any_route(admin, rep):
     assert "raised" in rep.attempt("get_prompt", "review", {"order": str(pk)})
     rep.refusal("shop_order_detail", pk=pk)
     rep.refusal("shipping_cost", order=pk)
-    rep.refusal("refund_order", pk=pk, reason="late")
     rep.refusal("update_customer", pk=customer, city="Cork")
     rep.refusal("place_order", customer=customer, product=1, quantity=1)
-    rep.refusal("update_record", model="shop.order", pk=pk, values={"status": "paid"})
+    rep.refusal("update_record", model="shop.order", pk=pk, values={"note": "Mine"})
     assert "Milano" not in rep.text("shop_search", q="Mil")
     assert "Milano" in admin.text("shop_search", q="Mil")
     assert first(admin, "shop.order", id=pk) == foreign
@@ -150,7 +133,7 @@ def test_pages_and_downloads_are_tools(admin):
     assert all(product["stock"] < 100 for product in low)
 
 
-def test_an_order_is_placed_paid_and_refunded_through_the_shops_own_forms(admin):
+def test_an_order_is_placed_paid_and_refunded_through_the_shops_own_forms(demo, admin, rep):
     product = first(admin, "shop.product", stock__gt=5, stock__lt=400)
     wanted = {"customer": 1, "product": product["id"]}
     assert "are in stock" in admin.refusal("place_order", **wanted, quantity=500)
@@ -158,17 +141,66 @@ def test_an_order_is_placed_paid_and_refunded_through_the_shops_own_forms(admin)
         re.search(r"Order (\d+) was placed", admin.text("place_order", **wanted, quantity=2))[1]
     )
     assert Decimal(first(admin, "shop.order", id=pk)["total"]) == 2 * Decimal(product["price"])
+    assert first(admin, "shop.product", id=product["id"])["stock"] == product["stock"] - 2
 
-    assert "is pending" in admin.refusal("refund_order", pk=pk, reason="late")
-    assert "marked as paid: 1" in admin.text("shop_order_mark_paid", pks=[pk])
-    assert "was refunded" in admin.text("refund_order", pk=pk, reason="late")
-    assert first(admin, "shop.order", id=pk)["status"] == "refunded"
+    def refund():
+        return submit(session, f"/orders/{pk}/refund/", reason="late").text
+
+    assert "status" in admin.refusal(
+        "update_record", model="shop.order", pk=pk, values={"status": "paid"}
+    )
+    with browser(demo.site, "admin", demo.welcome.password) as session:
+        assert "is pending" in refund()
+        assert "marked as paid: 1" in admin.text("shop_order_mark_paid", pks=[pk])
+        assert admin.data("refund_order", pk=pk, reason="late")["job_status"] == "pending"
+        assert first(admin, "shop.order", id=pk)["status"] == "paid"
+        assert refund() == ""
+        assert "is refunded" in refund()
+
+
+def test_a_rep_places_an_order_of_several_lines_and_undoes_it(admin, rep):
+    products = admin.data("query_records", model="shop.product", filter={"stock__gt": 9}, limit=2)
+    lines = [{"product": product["id"], "quantity": 3} for product in products["rows"]]
+    values = {"customer": first(rep, "shop.customer")["id"], "lines": lines}
+
+    def stocks():
+        return [first(admin, "shop.product", id=line["product"])["stock"] for line in lines]
+
+    before, orders = stocks(), count(admin, "shop.order")
+    too_many = values | {"lines": [*lines, {**lines[0], "quantity": 9999}]}
+    assert "are in stock" in rep.refusal("create_record", model="shop.order", values=too_many)
+    made = rep.data("create_record", model="shop.order", values=values)
+
+    assert Decimal(made["record"]["total"]) == sum(3 * Decimal(p["price"]) for p in products["rows"])
+    assert stocks() == [stock - 3 for stock in before]
+    rep.data("undo_change", change=made["change"])
+    assert (stocks(), count(admin, "shop.order")) == (before, orders)
+
+
+def test_a_double_click_places_one_order(demo, admin):
+    orders, product = count(admin, "shop.order"), first(admin, "shop.product", stock__gt=9)
+    with browser(demo.site, "admin", demo.welcome.password) as session:
+        key = re.search(r'name="key" value="(.+?)"', session.get("/orders/new/").text)[1]
+        form = {"customer": 1, "product": product["id"], "quantity": 1, "key": key}
+        with ThreadPoolExecutor() as pool:
+            one, two = pool.map(lambda _: submit(session, "/orders/new/", **form), range(2))
+        other = submit(session, "/orders/new/", **form | {"quantity": 2})
+    assert one.headers["Location"] == two.headers["Location"]
+    assert "placed an order already" in other.text
+    assert count(admin, "shop.order") == orders + 1
+
+
+def test_search_finds_an_order_and_says_how_many_match(admin):
+    assert "/orders/700/" in admin.text("shop_search", q="Order #700")
+    last = admin.text("shop_search", q="", page=6)
+    assert "Customers (120)" in last and "Page 6 of 6" in last
 
 
 def test_update_view_keeps_the_fields_that_were_left_out(admin):
     before = first(admin, "shop.customer", id=2)
-    admin.text("update_customer", pk=2, email="accounts@new.example")
-    assert first(admin, "shop.customer", id=2) == {**before, "email": "accounts@new.example"}
+    admin.text("update_customer", pk=2, city="Cork")
+    assert first(admin, "shop.customer", id=2) == {**before, "city": "Cork"}
+    assert "invoices" not in before["email"]
 
 
 def test_rest_api_filters_and_keeps_its_permissions(admin, rep):

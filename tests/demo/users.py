@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 
@@ -43,31 +45,46 @@ class Terminal:
         return self.run(self.python, "manage.py", *arguments)
 
     @contextmanager
-    def serving(self, *command):
-        """Run a server, by default `mcp serve`, and give what it printed before it answered."""
-        command = command or [self.python, "manage.py", "mcp", "serve", "--port", self.port]
+    def running(self, *command, **options):
+        """Run a program, and give a function that returns what it has printed while it runs."""
         with tempfile.NamedTemporaryFile("a") as log:
-            process = subprocess.Popen(
-                list(map(str, command)),
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **self.options,
-            )
+            options = self.options | options | {"stdout": log, "stderr": log}
+            process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+
+            def printed():
+                assert process.poll() is None, Path(log.name).read_text()
+                return Path(log.name).read_text()
+
             try:
-                while not self.is_answering():
-                    assert process.poll() is None, Path(log.name).read_text()
-                    time.sleep(0.1)
-                yield Path(log.name).read_text()
+                yield printed
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
                 print(Path(log.name).read_text())  # Shown when the test fails.
 
+    @contextmanager
+    def serving(self, *command):
+        """Run a server, by default `mcp serve`, and give what it printed before it answered."""
+        command = command or [self.python, "manage.py", "mcp", "serve", "--port", self.port]
+        with self.running(*command) as printed:
+            while not self.is_answering():
+                printed()
+                time.sleep(0.1)
+            yield printed()
+
     def is_answering(self):
         with suppress(httpx.TransportError):
             return httpx.post(f"{self.site}/mcp", timeout=30).status_code == 401
+
+
+def read_welcome(text):
+    return SimpleNamespace(
+        text=text,
+        tour=re.search(r"\S+/tour/\S+", text)[0],
+        token=re.search(r"Token +(\S+)", text)[1],
+        password=re.search(r"password (\w+)", text)[1],
+    )
 
 
 class OfficialClient(subprocess.Popen):

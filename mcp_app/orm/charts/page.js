@@ -26,6 +26,9 @@ const colour = index => `var(--c${index % COLOURS})`;
 const shorten = (text, room) =>
   text.length * LETTER > room ? `${text.slice(0, Math.max(1, room / LETTER - 1))}…` : text;
 const heading = name => name.replace(/_+/g, " ").replace(/^./, letter => letter.toUpperCase());
+// "month(order__placed_at)" is a month, and "order__customer__country" a country.
+const axisName = name => heading(
+  name.match(/^(day|week|month|quarter|year)\(/)?.[1] ?? name.replace(/__(name|title)$/, "").split("__").at(-1));
 const isNumber = value => value !== null && typeof value !== "object" && NUMBER.test(value);
 const column = name => result.rows.map(row => row[result.columns.indexOf(name)]);
 const compact = value =>
@@ -165,13 +168,13 @@ function upright({ xs, lines }, width, isLine) {
     explain(make(svg, "rect", target), readings(label(xs[i]), lines, i));
   }
   const axis = { "text-anchor": "middle", class: "axis" };
-  make(svg, "text", { ...axis, x: (left + right) / 2, y: height - 4 }, heading(result.chart.x));
+  make(svg, "text", { ...axis, x: (left + right) / 2, y: height - 4 }, axisName(result.chart.x));
   make(svg, "text", { ...axis, transform: `translate(10 ${bottom / 2}) rotate(-90)` }, shorten(measure(), bottom));
 }
 
 function sideways({ xs, lines }, width) {
   const labels = xs.map(labeller(xs)), thick = lines.length > 1 ? 14 : 20;
-  const longest = Math.max(...[...labels, result.chart.x].map(text => text.length)) * LETTER;
+  const longest = Math.max(...[...labels, axisName(result.chart.x)].map(text => text.length)) * LETTER;
   const left = Math.min(longest, width * 0.38) + 12, band = thick * lines.length + 9;
   const top = 22, bottom = top + band * xs.length, right = width - 40;
   const svg = canvas(width, bottom + 42), x = scale(lines, left, right, width < 500 ? 3 : 6);
@@ -191,7 +194,7 @@ function sideways({ xs, lines }, width) {
     const target = { x: 0, y, width, height: band, class: "target" };
     explain(make(svg, "rect", target), readings(label, lines, i));
   });
-  make(svg, "text", { x: left - 8, y: 12, "text-anchor": "end", class: "axis" }, shorten(heading(result.chart.x), left));
+  make(svg, "text", { x: left - 8, y: 12, "text-anchor": "end", class: "axis" }, shorten(axisName(result.chart.x), left));
   make(svg, "text", { x: (left + right) / 2, y: bottom + 37, "text-anchor": "middle", class: "axis" }, measure());
 }
 
@@ -256,7 +259,7 @@ function draw() {
   const { type, title } = result.chart, width = byId("view").clientWidth;
   for (const id of ["view", "legend"]) byId(id).replaceChildren();
   document.title = byId("title").textContent =
-    title || (type === "table" ? "Results" : `${measure()} by ${heading(result.chart.x).toLowerCase()}`);
+    title || (type === "table" ? "Results" : `${measure()} by ${axisName(result.chart.x).toLowerCase()}`);
   byId("note").textContent = result.rows.length ? (result.note ?? "") : "No rows match.";
   byId("actions").hidden = false;
   byId("tip").hidden = true;

@@ -8,6 +8,10 @@ from mcp_app.models import Token
 from project import envfile
 
 WELCOME = """
+See it work, with no LLM:
+
+  {site}/tour/#admin={token}&rep={rep_token}
+
   MCP URL   {url}
   Token     {token}
   Admin     {site}/admin/  (log in as admin, password {password})
@@ -18,7 +22,6 @@ Paste this to connect Claude Code:
   {setup}
 
 For other clients: .venv/bin/python manage.py mcp config --help
-For the rep's token: .venv/bin/python manage.py mcp token rep
 """
 
 
@@ -29,7 +32,7 @@ class Command(BaseCommand):
         parser.add_argument("--port", type=int, default=8000, help="The port to print.")
 
     def handle(self, *args, port, **options):
-        password = envfile.secret(settings.ENV_FILE, "DEMO_PASSWORD", strength=8)
+        password = envfile.secret(settings.GENERATED_FILE, "DEMO_PASSWORD", strength=8)
         call_command("migrate", verbosity=0)
         call_command("seed", password=password, stdout=self.stdout)
         admin = User.objects.get(username="admin")
@@ -37,11 +40,11 @@ class Command(BaseCommand):
             password = "unknown: set one with `manage.py changepassword admin`"
 
         _, token = Token.objects.issue(admin, name="make demo")
+        _, rep_token = Token.objects.issue(User.objects.get(username="rep"), name="make demo")
         site = site_url() if settings.PUBLIC_URL else f"http://127.0.0.1:{port}"
         url = site + mcp.path
         setup = client_setup("claude-code", mcp, url, token)
-        self.stdout.write(
-            WELCOME.format(site=site, url=url, token=token, password=password, setup=setup)
-        )
+        secrets = {"token": token, "rep_token": rep_token, "password": password}
+        self.stdout.write(WELCOME.format(site=site, url=url, setup=setup, **secrets))
         if settings.CELERY_BROKER_URL:
             self.stdout.write("Jobs wait for a worker: .venv/bin/celery -A project worker")

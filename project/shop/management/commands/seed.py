@@ -56,6 +56,7 @@ REP_PERMISSIONS = [
     "add_order",
     "change_order",
     "view_orderline",
+    "add_orderline",
 ]
 
 
