@@ -1,0 +1,237 @@
+"""Running the data tools' statements: for a limited time, and no longer than their call lasts."""
+
+import logging
+import math
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from tempfile import SpooledTemporaryFile
+from time import monotonic
+from typing import Any
+
+from django.db import DatabaseError, connections
+
+from mcp_app.conf import MEGABYTE, conf
+from mcp_app.core.context import current_call
+from mcp_app.exceptions import ToolError, log_failure
+
+logger = logging.getLogger("mcp_app.orm")
+
+SECONDS_BETWEEN_CHECKS = 0.05
+IDLE_CHECKS = 40
+MAX_BATCH_ROWS = 2000
+
+Rows = Sequence[Sequence[Any]]
+
+
+def stream(
+    connection: Any, sql: str, params: Sequence[Any], seconds: float | None = None
+) -> Iterator[Rows]:
+    """Yield all of a statement's rows in batches, in flat memory.
+
+    The statement has ended before the first batch comes, so others can run in between.
+    """
+
+    def read() -> Iterator[Rows]:
+        cursor = streaming_cursor(connection)
+        with time_limit(connection, seconds), read_only(connection), cursor:
+            cursor.execute(sql, params)
+            yield from batches(cursor)
+
+    return spooled(read())
+
+
+def streaming_cursor(connection: Any) -> Any:
+    """Return a cursor that holds only the rows which it has been asked for."""
+    if connection.vendor != "mysql":
+        return connection.chunked_cursor()
+    cursor = connection.cursor()
+    cursor.cursor.cursor.close()
+    cursor.cursor.cursor = connection.connection.cursor(connection.Database.cursors.SSCursor)
+    return cursor
+
+
+def batches(cursor: Any) -> Iterator[Rows]:
+    """Fetch about a megabyte at a time, going by the last row of the batch before."""
+    size = 4
+    while rows := cursor.fetchmany(size):
+        yield rows
+        size = min(4 * size, MAX_BATCH_ROWS, MEGABYTE // len(repr(rows[-1])) + 1)
+
+
+def spooled(source: Iterable[Rows]) -> Iterator[Rows]:
+    """Take all of the batches before yielding any. A temporary file holds them meanwhile."""
+    with SpooledTemporaryFile(MEGABYTE) as file:
+        count = sum(1 for rows in source if file.write(pickle.dumps(rows)))
+        file.seek(0)
+        for _ in range(count):
+            yield pickle.load(file)
+
+
+@contextmanager
+def time_limit(connection: Any, seconds: float | None = None) -> Iterator[None]:
+    """Give the reads that this block makes on ``connection`` ``QUERY_TIMEOUT`` between them.
+
+    Raises ``ToolError`` when that has passed, and ``Cancelled`` when the current call has been
+    cancelled or is overdue. Either way the database has stopped working on the statement.
+    """
+    connection.ensure_connection()
+    limit = Limit(connections[connection.alias], seconds or conf.QUERY_TIMEOUT)
+    watchdog.add(limit)
+    try:
+        with connection.execute_wrapper(limit.execute):
+            yield
+    except DatabaseError:
+        if limit.call:
+            limit.call.check_cancelled()
+        if monotonic() < limit.deadline:
+            raise
+        raise ToolError(
+            f"The query ran past the time limit of {limit.seconds:g} s and was stopped. "
+            "Narrow the filter, or cross fewer relations."
+        ) from None
+    finally:
+        with limit.lock:
+            watchdog.limits.discard(limit)
+
+
+class Limit:
+    def __init__(self, connection: Any, seconds: float):
+        self.connection = connection
+        self.seconds = seconds
+        self.deadline = monotonic() + seconds
+        self.call = current_call.get()
+        # Held while a statement is being cancelled, so that this never hits one after the block.
+        self.lock = threading.Lock()
+
+    def is_over(self) -> bool:
+        now, call = monotonic(), self.call
+        return now > self.deadline or bool(call and (now > call.deadline or call.peer.cancelled))
+
+    def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
+        """Also tell the server the limit, which then holds even if this process dies."""
+        connection, cursor = self.connection, rest[-1]["cursor"].cursor
+        is_query = isinstance(sql, str) and sql.startswith(("SELECT ", "(SELECT ", "WITH "))
+        if connection.vendor == "sqlite" or not is_query:
+            return execute(sql, *rest)
+        milliseconds = max(math.ceil((self.deadline - monotonic()) * 1000), 1)
+        if connection.vendor == "mysql":
+            return execute(limited_for_mysql(connection, sql, milliseconds), *rest)
+        if getattr(cursor, "name", None):  # Its work is done as it is fetched.
+            return execute(sql, *rest)
+        setting = f"SET LOCAL statement_timeout = {milliseconds}"
+        is_bare = is_outside_transaction(connection)
+        if is_bare and not connection.features.uses_server_side_binding:
+            # Statements sent together are one transaction, and one round trip.
+            result = execute(f"{setting}; {sql}", *rest)
+            if connection.Database.__name__ == "psycopg":  # psycopg2 keeps only the last result.
+                cursor.nextset()
+            return result
+        with undone(connection, setting):
+            return execute(sql, *rest)
+
+    def cancel(self) -> None:
+        """Stop the running statement, from another thread."""
+        connection, driver = self.connection, self.connection.connection
+        if connection.vendor == "sqlite":
+            driver.interrupt()
+        elif connection.vendor == "postgresql":
+            driver.cancel()
+        else:
+            with closing(connection.get_new_connection(connection.get_connection_params())) as new:
+                new.cursor().execute("KILL QUERY %s", [driver.thread_id()])
+
+
+def is_outside_transaction(connection: Any) -> bool:
+    return bool(connection.autocommit and connection.connection.info.transaction_status == 0)
+
+
+def control(connection: Any, sql: str) -> Any:
+    """Run a statement that is no concern of the project's execute wrappers. Return its rows."""
+    with connection.wrap_database_errors, closing(connection.connection.cursor()) as cursor:
+        cursor.execute(sql)
+        return cursor.fetchall() if cursor.description else None
+
+
+@contextmanager
+def undone(connection: Any, settings: str) -> Iterator[None]:
+    """Give PostgreSQL settings that end with the block, since the host shares the connection."""
+    is_bare = is_outside_transaction(connection)
+    try:
+        control(connection, f"{'BEGIN' if is_bare else 'SAVEPOINT mcp_read'}; {settings}")
+        yield
+    finally:
+        control(connection, "ROLLBACK" if is_bare else "ROLLBACK TO mcp_read; RELEASE mcp_read")
+
+
+@contextmanager
+def read_only(connection: Any, settings: str = "") -> Iterator[None]:
+    """Have the database itself refuse any write in this block. ``settings`` are PostgreSQL's."""
+    if connection.vendor == "postgresql":
+        with undone(connection, f"SET TRANSACTION READ ONLY; {settings}"):
+            yield
+        return
+    if connection.vendor == "sqlite":
+        [(usual,)] = control(connection, "PRAGMA query_only")
+        start, end = "PRAGMA query_only = 1", f"PRAGMA query_only = {usual:d}"
+    elif connection.autocommit:
+        start, end = "START TRANSACTION READ ONLY", "ROLLBACK"
+    else:  # MySQL cannot change a transaction that has begun, but it can undo what follows.
+        start, end = "SAVEPOINT mcp_read", "ROLLBACK TO mcp_read"
+    control(connection, start)
+    try:
+        yield
+    finally:
+        control(connection, end)
+
+
+def limited_for_mysql(connection: Any, sql: str, milliseconds: int) -> str:
+    if connection.mysql_is_mariadb:
+        return f"SET STATEMENT max_statement_time = {milliseconds / 1000} FOR {sql}"
+    if sql.startswith("WITH "):  # The hint would have to follow the clause; the watchdog will do.
+        return sql
+    return sql.replace("SELECT", f"SELECT /*+ MAX_EXECUTION_TIME({milliseconds}) */", 1)
+
+
+class Watchdog:
+    """A thread that lives while there are limits to watch, and a little longer."""
+
+    def __init__(self) -> None:
+        self.limits: set[Limit] = set()
+        self.lock = threading.Lock()
+        self.thread: threading.Thread | None = None
+
+    def add(self, limit: Limit) -> None:
+        with self.lock:
+            if not (self.thread and self.thread.is_alive()):  # A fork keeps no threads.
+                self.thread = threading.Thread(target=self.run, name="mcp_app.limits", daemon=True)
+                self.thread.start()
+            self.limits.add(limit)
+
+    def run(self) -> None:
+        idle = 0
+        while True:
+            time.sleep(SECONDS_BETWEEN_CHECKS)
+            with self.lock:
+                limits = list(self.limits)
+                idle = 0 if limits else idle + 1
+                if idle > IDLE_CHECKS:
+                    self.thread = None
+                    return
+            for limit in limits:
+                self.check(limit)
+
+    def check(self, limit: Limit) -> None:
+        try:
+            if limit.is_over():
+                with limit.lock:
+                    if limit in self.limits:
+                        limit.cancel()
+        except Exception as error:
+            self.limits.discard(limit)
+            log_failure(logger, "Cancelling a statement", error)
+
+
+watchdog = Watchdog()
