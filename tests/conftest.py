@@ -6,17 +6,20 @@ from django.contrib.auth.models import Permission
 from hypothesis import settings as hypothesis_settings
 
 from mcp_app import Server
-from mcp_app.runtime import scheduler
+from mcp_app.runtime import mode, scheduler
 from mcp_app.testing import Client
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+pytest_plugins = ["tests.serving"]
 
 
 @pytest.fixture(autouse=True)
 def no_threads_left():
     yield
     scheduler.stop()
+    mode.override.set(None)  # Django's test client leaves it set.
 
 
 @pytest.fixture

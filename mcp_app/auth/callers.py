@@ -12,6 +12,7 @@ from mcp_app.auth.references import with_reference
 from mcp_app.auth.scopes import challenge
 from mcp_app.auth.tokens import Rejected
 from mcp_app.auth.users import may_sign_in
+from mcp_app.conf import conf
 from mcp_app.core import audit
 from mcp_app.core.registry import Registry
 from mcp_app.exceptions import Refusal
@@ -59,6 +60,8 @@ def refusal(server: Registry, request: MCPRequest, denied: PermissionDenied) -> 
 
 
 def first_answer(server: Registry, request: MCPRequest) -> Any:
+    if not (server.authenticators or conf.AUTHENTICATORS or "authorization" in request.header_map):
+        return None  # Ours read nothing else.
     asking = SignInRequest.of(request, server)
     answers = (authenticator(asking) for authenticator in authenticators_for(server))
     return next(filter(None, answers), None)

@@ -1,11 +1,12 @@
 """Our own bearer tokens."""
 
+from functools import cache
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
 from django.utils import timezone
@@ -79,13 +80,14 @@ def read_at_once(field: str, value: Any, using: str) -> tuple[Token | None, Perm
     if not rows:
         return None, Permissions(None)
     model, row = get_user_model(), rows[0]
-    user = model.from_db(using, user_columns(), row[len(COLUMNS) : -2])
+    user = model.from_db(using, columns_of(model), row[len(COLUMNS) : -2])
     groups = [row[-2] for row in rows if row[-2] is not None]
     return Token.from_db(using, COLUMNS, row[: len(COLUMNS)]), Permissions(user, groups, row[-1])
 
 
-def user_columns() -> list[str]:
-    return [field.attname for field in get_user_model()._meta.concrete_fields]
+@cache
+def columns_of(model: type[Model]) -> list[str]:
+    return [field.attname for field in model._meta.concrete_fields]
 
 
 def join(**lookup: Any) -> QuerySet[Any, Any]:
@@ -93,7 +95,7 @@ def join(**lookup: Any) -> QuerySet[Any, Any]:
     own = field.remote_field.through._base_manager.filter(
         **{field.m2m_field_name(): OuterRef("user")}
     )
-    user = [f"user__{name}" for name in (*user_columns(), "groups")]
+    user = [f"user__{name}" for name in (*columns_of(get_user_model()), "groups")]
     return Token.everyones.filter(**lookup).values_list(*COLUMNS, *user, Exists(own))
 
 

@@ -1,13 +1,14 @@
 """Writing the audit log. A write's entry commits with it; the rest are batched."""
 
 from collections.abc import Collection, Mapping
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Any
 
 from django.utils import timezone
 
 from mcp_app.conf import conf
 from mcp_app.inputs import codec
+from mcp_app.inputs.error_reports import secrets_in
 from mcp_app.inputs.secrets import REDACTED, redact, redact_text
 from mcp_app.models import AuditEntry
 from mcp_app.runtime import scheduler, tenants
@@ -111,23 +112,11 @@ def record(
 def without_secrets(error: str, arguments: Any, secrets: Collection[str]) -> str:
     """An error often repeats the argument that it refuses."""
     error = error[: 10 * MAX_ARGUMENTS]
-    for secret in sorted(hidden(arguments, redact(arguments, secrets)), key=len, reverse=True):
+    hidden = set(secrets_in(arguments, redact(arguments, secrets))) - {""}
+    for secret in sorted(hidden, key=len, reverse=True):
         for spelling in (secret, repr(secret)[1:-1]):
             error = error.replace(spelling, REDACTED)
     return redact_text(error)
-
-
-def hidden(given: Any, shown: Any) -> set[str]:
-    """Return the values in ``given`` that redacting it has changed."""
-    if given == shown:
-        return set()
-    if isinstance(given, dict):
-        others = shown if isinstance(shown, dict) else {}
-        return set().union(*(hidden(value, others.get(name)) for name, value in given.items()))
-    if isinstance(given, list):
-        pairs = zip_longest(given, shown if isinstance(shown, list) else ())
-        return set().union(*(hidden(*pair) for pair in pairs))
-    return {str(given)} - {""}
 
 
 def write(entries: list[AuditEntry]) -> None:

@@ -8,6 +8,7 @@ M = TypeVar("M", bound=models.Model)
 
 
 def primary(model: type[models.Model]) -> models.QuerySet[Any]:
+    """The rows of one of our models, or of one that lies with the users, never from a replica."""
     return model._base_manager.using(tenants.alias(model))
 
 
@@ -37,6 +38,17 @@ class TenantManager(PrimaryManager[M]):
         return rows.filter(tenant=CurrentTenant("label")) if tenants.are_possible() else rows
 
 
+class CredentialManager(PrimaryManager[M]):
+    """The rows that ``Tenant.admit()`` accepts, so that each can be revoked wherever it works."""
+
+    def get_queryset(self) -> models.QuerySet[M]:
+        rows = super().get_queryset()
+        if not tenants.are_possible():
+            return rows
+        is_here = models.Q(tenant="") | models.Q(tenant=CurrentTenant("label"))
+        return rows.filter(is_here, user_tenant=CurrentTenant("users_label"))
+
+
 class UserTenantManager(models.Manager[M]):
     """A base manager, so that deleting a user spares the rows of others with the same key."""
 
@@ -45,12 +57,12 @@ class UserTenantManager(models.Manager[M]):
         return rows.filter(user_tenant=here) if tenants.are_possible() else rows
 
 
-class TenantField(models.CharField):  # type: ignore[type-arg]
+class TenantField(models.CharField):
     """Filled in when the row is made. It is empty unless several tenants share the table."""
 
     def __init__(self, **options: Any):
-        usual = {"max_length": 150, "db_default": "", "blank": True, "editable": False}
-        super().__init__(**usual | {"default": ""} | options)
+        options |= {"max_length": 150, "default": "", "db_default": "", "editable": False}
+        super().__init__(**options | {"blank": True})
 
     def pre_save(self, model_instance: Any, add: bool) -> Any:
         if add and not getattr(model_instance, self.attname):

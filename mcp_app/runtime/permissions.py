@@ -3,7 +3,7 @@
 Users share their groups, so what a set of groups may do is read once for all of them.
 """
 
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from django.apps import apps
@@ -12,6 +12,7 @@ from django.contrib.auth import get_backends, get_user_model
 from django.db import connections
 from django.db.models import F, Q
 from django.db.models.lookups import In
+from django.utils.functional import cached_property
 
 from mcp_app.runtime import tenants
 from mcp_app.runtime.caches import BriefCache, Prepared
@@ -65,6 +66,7 @@ class Permissions:
 
     def __init__(self, user: Any, group_keys: list[Any] | None = None, has_own: bool = True):
         self.user = user
+        self.model: type = type(user)
         self.has_own = has_own
         self.answers: dict[str, bool] = {}
         if group_keys is not None:
@@ -75,7 +77,7 @@ class Permissions:
         user = self.user
         if not hasattr(user, "groups") or user.pk is None:
             return []
-        if not has_djangos_fields(type(user)):
+        if not has_djangos_fields(self.model):
             return list(user.groups.values_list("pk", flat=True))
         return [key for (key,) in user_groups(*stored_key(user.pk)) if key is not None]
 
@@ -94,7 +96,7 @@ class Permissions:
 
     def decide(self, name: str) -> bool:
         user = self.user
-        backends = djangos_backends(type(user), tuple(settings.AUTHENTICATION_BACKENDS))
+        backends = djangos_backends(self.model, tuple(settings.AUTHENTICATION_BACKENDS))
         # Django's own cache may have been filled by the project, with permissions of its choice.
         if backends[0] and user.is_active and user.pk and not hasattr(user, "_perm_cache"):
             if user.is_superuser or name in self.granted:

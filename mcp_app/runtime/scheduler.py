@@ -96,7 +96,9 @@ class ChoreThread:
             # One failure is routine: the database closed a connection that had been idle.
             if self.failures[run] == 2:  # One entry for an outage, however long.
                 log_failure(logger, name_of(chore), error)
-            again = FIRST_RETRY if self.failures[run] == 1 else RETRY
+            # Ever more rarely, since its tenant may be gone for good. A poll ends with its streams.
+            again = RETRY if chore in polls else RETRY * max(self.failures[run] / 10, 1)
+            again = FIRST_RETRY if self.failures[run] == 1 else again
             drop_dead_connections()
         else:
             if self.failures.pop(run, 0) > 1:
@@ -259,8 +261,10 @@ def stop() -> None:
 def forget_threads() -> None:
     mode.end()
     last_kept.clear()
-    for each in (quick, slow, *batches):
-        each.reset()
+    quick.reset()
+    slow.reset()
+    for batch in batches:
+        batch.reset()
 
 
 os.register_at_fork(after_in_child=forget_threads)

@@ -191,12 +191,17 @@ def are_possible() -> bool:
     return bool(router.routers) or not all(path.startswith("django.") for path in plugged_in)
 
 
+@cache
+def landmarks() -> tuple[type[Model], type[Model]]:
+    """One of our models, and the users'."""
+    return apps.get_model("mcp_app", "Token"), get_user_model()
+
+
 def observe(*, schemas: bool = True) -> Tenant:
     if not are_possible():
         return NONE
-    ours, user = apps.get_model("mcp_app", "Token"), get_user_model()
     moved = moved_databases()
-    tables_alias, users_alias = router.db_for_write(ours), router.db_for_write(user)
+    tables_alias, users_alias = map(router.db_for_write, landmarks())
     name, tables, users = [*moved], [*moved & {tables_alias}], [*moved & {users_alias}]
     paths = []
     for each in sorted({tables_alias, users_alias, DEFAULT_DB_ALIAS}):
@@ -207,7 +212,7 @@ def observe(*, schemas: bool = True) -> Tenant:
         path, schema, has_ours, has_users = ask(connection)
         paths.append((each, path))
         if schema != usual_schema(each):
-            has_seen_schemas.set()
+            has_seen_schemas.set()  # So threads may be left in one.
             name.append(schema or path)
             tables += [schema] if has_ours and each == tables_alias else []
             users += [schema] if has_users and each == users_alias else []
@@ -227,8 +232,7 @@ def may_have_schemas(name: str, tables_alias: str) -> bool:
 
 
 def ask(connection: Any) -> Any:
-    models = apps.get_model("mcp_app", "Token"), get_user_model()
-    tables = [connection.ops.quote_name(model._meta.db_table) for model in models]
+    tables = [connection.ops.quote_name(model._meta.db_table) for model in landmarks()]
     with connection.cursor() as cursor:
         cursor.execute(DIALECTS[connection.vendor].ask, tables)
         return cursor.fetchone()
@@ -292,9 +296,9 @@ def in_new_thread(work: Callable[[], T]) -> T:
 
 def usual() -> Tenant | None:
     """What is there outside any tenant, unless our tables exist only inside them."""
-    ours = apps.get_model("mcp_app", "Token")
+    ours, user = landmarks()
     with observing():
-        if not (route(ours) and route(get_user_model())):
+        if not (route(ours) and route(user)):
             return None
         connection = connections[alias(ours)]
         if connection.vendor == "unknown":  # An empty DATABASES["default"].
