@@ -95,7 +95,7 @@ def test_arguments_of_any_shape(trade, data):
     name, tool = data.draw(st.sampled_from(sorted(trade.tools().items())))
     names = st.sampled_from(sorted(tool["inputSchema"]["properties"]))
     usual = {"model": "stock", "pk": [101, "EU"], "values": {"units": 1}}
-    usual = {key: usual[key] for key in tool["inputSchema"].get("required", ())}
+    usual = {key: usual.get(key, "") for key in tool["inputSchema"].get("required", ())}
     answer(trade, name, usual | data.draw(st.dictionaries(names, anything, max_size=2)))
 
 

@@ -22,8 +22,7 @@ from mcp_app.orm.policy.members import Member
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import doubts, filters, json_keys, lookups, ordering, pages, units
-from mcp_app.orm.read.chunks import fetch_chunks
-from mcp_app.orm.read.execution import Rows, fetch
+from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
 from mcp_app.orm.read.fragments import Sql, all_of, compose, join, named
 from mcp_app.orm.read.joins import Joins
 from mcp_app.orm.read.queries import read_limit

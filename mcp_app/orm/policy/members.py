@@ -10,11 +10,7 @@ from django.db.models.expressions import Col
 
 from mcp_app.inputs.secrets import is_secret_field
 from mcp_app.orm.fields.adapters import USES, FieldAdapter, adapter_for
-from mcp_app.orm.fields.adapters import is_custom as is_custom
-from mcp_app.orm.fields.kinds import NUMBERS as NUMBERS
-from mcp_app.orm.fields.kinds import has_descriptor, is_djangos
-from mcp_app.orm.fields.kinds import kind_of as kind_of
-from mcp_app.orm.fields.kinds import value_field as value_field
+from mcp_app.orm.fields.kinds import NUMBERS, has_descriptor, is_djangos, kind_of, value_field
 from mcp_app.orm.policy import masks
 from mcp_app.orm.resources import ModelResource
 

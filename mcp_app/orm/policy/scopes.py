@@ -1,6 +1,6 @@
 """One declared model, and the fields and rows that it has for one request."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from typing import Any, cast
@@ -138,9 +138,6 @@ class Scope:
     def withheld(self, name: str) -> bool:
         """Whether an operator has switched the field off."""
         return not self.limits[0].isdisjoint(spellings(self.model, name))
-
-    def in_bulk(self, keys: Iterable[Any]) -> dict[Any, Model]:
-        return {row.pk: row for row in self.source.load(keys)}
 
     def existing(self, keys: Collection[Any]) -> set[Any]:
         """Return those of the keys whose rows the caller may see."""

@@ -1,15 +1,16 @@
 """Running a statement: over the caller's rows only, and for a limited time."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.db import DatabaseError, DataError
 
 from mcp_app.exceptions import ToolError
-from mcp_app.orm.execution import time_limit
+from mcp_app.orm.execution import stream, time_limit
 from mcp_app.orm.read.fragments import SLOT, Sql
 from mcp_app.orm.read.joins import Joins, Restriction, Table
 
-Rows = list[tuple[Any, ...]]
+Rows = list[Any]
 
 TOO_LARGE = (
     "A number is too large for the database to work with exactly. "
@@ -27,12 +28,22 @@ def fetch(joins: Joins, statement: Sql) -> Rows:
             cursor.execute(text, params)
             return list(cursor.cursor.fetchall())
     except DatabaseError as error:
-        if isinstance(error, DataError) or error.args[0] in (
-            "integer overflow",
-            MYSQL_OUT_OF_RANGE,
-        ):
-            raise ToolError(TOO_LARGE) from None
+        refuse_overflow(error)
         raise
+
+
+def fetch_chunks(joins: Joins, statement: Sql) -> Iterator[Rows]:
+    """Yield the rows a few at a time."""
+    try:
+        yield from map(list, stream(joins.connection, *bind(joins, statement)))
+    except DatabaseError as error:
+        refuse_overflow(error)
+        raise
+
+
+def refuse_overflow(error: DatabaseError) -> None:
+    if isinstance(error, DataError) or error.args[0] in ("integer overflow", MYSQL_OUT_OF_RANGE):
+        raise ToolError(TOO_LARGE) from None
 
 
 def bind(joins: Joins, statement: Sql) -> tuple[str, list[Any]]:

@@ -7,8 +7,9 @@ from django.db.models import Model, TextField
 from django.db.models.functions import Cast
 
 from mcp_app.exceptions import ToolError
+from mcp_app.orm.fields.kinds import kind_of, value_field
 from mcp_app.orm.policy.access import Access
-from mcp_app.orm.policy.members import key_members, kind_of, value_field
+from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read.fragments import (

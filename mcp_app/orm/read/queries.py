@@ -12,8 +12,7 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.policy.sources import ITERATED_ROWS
 from mcp_app.orm.read import cursors, doubts, filters, lookups, pages, units
-from mcp_app.orm.read.chunks import fetch_chunks
-from mcp_app.orm.read.execution import Rows, fetch
+from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
 from mcp_app.orm.read.fragments import Sql, all_of, any_of, compose
 from mcp_app.orm.read.joins import Joins
 from mcp_app.orm.read.plans import Plan, get_plan
