@@ -9,7 +9,8 @@ PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 def policy(get_response):
     def middleware(request):
         response = get_response(request)
-        response["Content-Security-Policy"] = "default-src 'self'; form-action 'self'"
+        # As Django's middleware, it leaves a view's own policy.
+        response.setdefault("Content-Security-Policy", "default-src 'self'; form-action 'self'")
         return response
 
     return middleware
