@@ -202,6 +202,25 @@ def test_neither_a_double_click_nor_back_makes_a_second_token(page):
     assert "Twice" in page.inner_text("#result_list")
 
 
+def test_a_user_issues_a_token_on_their_page_and_sees_its_calls(page, demo):
+    page.goto("/mcp")
+    page.fill("#id_name", "Own")
+    page.get_by_role("button", name="Create token").click()
+    with OfficialClient(demo.site, page.inner_text("#secret")) as client:
+        client.refusal("query_records", model="shop.nothing")
+    while "shop.nothing" not in page.goto("/mcp").text():
+        page.wait_for_timeout(200)  # Entries are written in batches.
+    assert "Own" in page.inner_text("#calls")
+
+
+def test_view_as_names_what_the_user_lacks(page):
+    page.goto(f"{ROOT}viewas/")
+    page.fill("#id_user", "Rep")
+    page.keyboard.press("Enter")
+    wait_for(page, "tr:has-text('mark_paid')", "is not staff")
+    wait_for(page, "tr:has-text('refund_order')", "decides when called")
+
+
 def test_a_save_in_one_tab_keeps_the_restriction_from_another(page, browser):
     url = at("prompt:review", server="default")
     page.goto(url)
