@@ -15,7 +15,9 @@ from tests.live import SERVERS, Project
 
 SUITE = "@modelcontextprotocol/conformance@0.2.0-alpha.12"
 REVISIONS = ("2025-11-25", "2026-07-28")
-SCENARIOS = 82
+# These are in no revision's requirements.
+SKILLS = [f"sep-2640-skills-{name}" for name in ("enumeration", "manifest", "directory")]
+SCENARIOS = 82 + len(SKILLS)
 # The suite skips this one, whatever the server.
 SKIPPED = {"tasks-status-notifications"}
 # It sends an answer with no requestState, so nothing says which question was answered.
@@ -45,9 +47,10 @@ def run(server):
     environment = node.environment(node.install("conformance", SUITE))
     outcomes = Counter()
     with fixtures(server) as running:
-        for revision in REVISIONS:
+        for revision in (*REVISIONS, *SKILLS):
             output = running.log.parent / revision
-            command = ["conformance", "server", "--url", running.url, "--requirements", revision]
+            option = "--scenario" if revision in SKILLS else "--requirements"
+            command = ["conformance", "server", "--url", running.url, option, revision]
             # Its exit status overlooks some scenarios, so the checks are read instead.
             done = subprocess.run(
                 [*command, "-o", output], env=environment, capture_output=True, text=True

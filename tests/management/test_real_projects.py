@@ -1,9 +1,11 @@
 """What ``mcp init`` writes for other people's apps passes ``check`` and ``doctor``."""
 
+import re
+
 import django
 import pytest
 
-from tests.environments import environment
+from tests.environments import ROOT, environment
 from tests.management.sites import Site
 
 pytestmark = [pytest.mark.services, pytest.mark.timeout(600)]
@@ -48,20 +50,25 @@ PROJECTS = {
 }
 
 
-@pytest.mark.parametrize("requirement", PROJECTS)
-def test_the_draft_passes(requirement, tmp_path):
-    settings, urls, labels, line = PROJECTS[requirement]
+def set_up(requirement, folder):
+    settings, urls, *_ = PROJECTS[requirement]
     name = f"init-{list(PROJECTS).index(requirement)}"
     python = environment(name, requirement, f"django=={django.__version__}")
     (packages,) = python.parent.parent.glob("lib/*/site-packages")
     site = Site(
-        tmp_path,
+        folder,
         f"SITE_ID = 1\n{settings}",
         urls=f"import django.apps\nurlpatterns += [path('', include({urls}))]",
         packages=packages,
     )
     site.manage("migrate")
     site.manage("createsuperuser", "--noinput", "--username=root", "--email=root@example.com")
+    return site
+
+
+@pytest.mark.parametrize("requirement", PROJECTS)
+def test_the_draft_passes(requirement, tmp_path):
+    site, (*_, labels, line) = set_up(requirement, tmp_path), PROJECTS[requirement]
 
     site.manage("mcp", "init", *labels.split())
 
@@ -69,3 +76,38 @@ def test_the_draft_passes(requirement, tmp_path):
     assert line in text
     assert "mcp_app." not in site.run("check", "--tag", "mcp").stderr
     assert f"Models: Read {text.count('@mcp.model(')} of " in site.manage("mcp", "doctor")
+
+
+EDIT = """
+import json
+from django.contrib.auth.models import User
+from django.test import Client as Browser
+from wagtail.models import Page
+from mcp_app.testing import Client
+
+root, home = User.objects.get(), Page.objects.get(depth=2)
+home.add_child(instance=Page(title="Unfinished", live=False))
+client, seen = Client(root), []
+
+def look():
+    rows = client.call("query_records", model="wagtailcore.page", filter={"id__gt": 1}).data["rows"]
+    seen.append([row["title"][:7] for row in rows])
+
+draft = client.call("draft_title", page=home.pk, title="Fresh").data
+held = client.call("publish", page=home.pk, **draft).data
+look()
+browser = Browser(headers={"host": "localhost"})
+browser.force_login(root)
+browser.post(held["approval_url"], {"approve": "", "round": "0"})
+look()
+print(json.dumps(seen))
+"""
+
+
+def test_the_guide_to_a_cms_works_on_wagtail(tmp_path):
+    site = set_up("wagtail<8", tmp_path)
+    site.append("config/urls.py", 'urlpatterns.insert(0, path("", include("mcp_app.urls")))')
+    guide = (ROOT / "docs/cms.md").read_text()
+    site.append("config/mcp.py", re.search(r"```python\n(.*?)```", guide, re.S)[1])
+
+    assert site.evaluate(EDIT) == [["Welcome"], ["Fresh"]]
