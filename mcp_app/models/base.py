@@ -85,7 +85,7 @@ class TenantModel(models.Model):
 
     tenant = TenantField()
 
-    objects: ClassVar[TenantManager[Self]] = TenantManager()
+    objects: ClassVar[PrimaryManager[Self]] = TenantManager()
     everyones: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:

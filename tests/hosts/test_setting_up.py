@@ -70,3 +70,15 @@ def test_without_time_zones_a_tool_gets_an_offset_only_if_it_asks(settings, serv
     assert mcp_client.tools()["echo"]["outputSchema"]["properties"]["result"]["items"] == {
         "type": "string"
     }
+
+
+@pytest.mark.parametrize(
+    ("apps", "expected"),
+    [({"auth"}, ["mcp_app.E008"]), ({"auth", "mcp_app"}, []), (set(), [])],
+)
+def test_a_tenants_database_with_users_needs_our_tables_too(settings, apps, expected):
+    def allow_migrate(db, app_label, **hints):
+        return db == "default" or app_label in apps
+
+    settings.DATABASE_ROUTERS = [types.SimpleNamespace(allow_migrate=allow_migrate)]
+    assert findings() == expected

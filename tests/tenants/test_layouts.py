@@ -2,15 +2,32 @@
 
 import asyncio
 import itertools
+import json
+import os
 from contextlib import ExitStack
 
+import environ
 import pytest
 
+from tests.environments import environment
 from tests.live import Project
 from tests.production.wire import LIST_CHANGED, TASKS, Wire, in_loop, message
 from tests.services import MariaDB, Postgres
 from tests.settings import MIDDLEWARE
 from tests.tenants.chain.tenancy import TENANTS
+
+
+class DjangoTenants(Postgres):
+    """PostgreSQL, reached through that package's database backend."""
+
+    def prepare(self, chain):
+        python = environment("django-tenants", "django-tenants", "--no-deps")
+        (packages,) = python.parent.parent.glob("lib/*/site-packages")
+        chain.env["PYTHONPATH"] += f"{os.pathsep}{packages}"
+        database = environ.Env.db_url_config(self.url, "django_tenants.postgresql_backend")
+        settings = json.loads(chain.env["LIVE_SETTINGS"]) | {"DATABASES": {"default": database}}
+        chain.env["LIVE_SETTINGS"] = json.dumps(settings)
+
 
 CHAIN = "tests.tenants.chain"
 USERS = ["chain", "auth", "contenttypes", "admin"]
@@ -25,6 +42,7 @@ LAYOUTS = [
             "schemas": (Postgres, ALL),
             "schemas, shared users": (Postgres, ["chain"]),
             "schemas, own users and shared tokens": (Postgres, USERS),
+            "django-tenants": (DjangoTenants, ALL),
             "schemas on MariaDB": (MariaDB, ALL),
         }.items()
     ),
@@ -73,8 +91,12 @@ def chain(request, tmp_path_factory):
             for name in ("default", *TENANTS)
         }
     with ExitStack() as stack:
-        url = service and stack.enter_context(service()).url
-        chain = Chain(folder, apps=[CHAIN], settings=settings, database_url=url)
+        database = service and stack.enter_context(service())
+        chain = Chain(
+            folder, apps=[CHAIN], settings=settings, database_url=service and database.url
+        )
+        if service is DjangoTenants:
+            database.prepare(chain)
         stack.enter_context(chain).shell(f"from {CHAIN} import site; site.install()")
         chain.web = chain.serve("uvicorn")
         chain.shares_users, chain.shares_tables = (a not in per_tenant for a in ("auth", "mcp_app"))
@@ -98,6 +120,8 @@ async def test_a_token_from_outside_any_tenant_serves_those_that_share_its_user(
     token = await chain.act(None, "issue", key, f"operator-{key}")
     assert (await chain.call(None, token, "whoami")).succeeded
     assert (await chain.call("east", token, "whoami")).succeeded == chain.shares_users
+    await chain.act("east", "revoke", key)
+    assert (await chain.call(None, token, "whoami")).succeeded != chain.shares_users
 
 
 @in_loop

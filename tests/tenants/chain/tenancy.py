@@ -26,6 +26,9 @@ def enter(name):
     if not settings.SCHEMA_PREFIX:
         local.name = name
         return
+    if hasattr(connection, "set_schema"):  # django-tenants' backend sets it for each cursor.
+        connection.set_schema(schema_of(name) if name else "public")
+        return
     with connection.cursor() as cursor:
         if connection.vendor == "mysql":
             cursor.execute(f"USE {schema_of(name) if name else connection.settings_dict['NAME']}")
