@@ -104,11 +104,20 @@ def run_ahead(call: Call, work: Callable[[], object]) -> None:
     """Run what a job's tool does before there is a job, under the same rules as the tool."""
     call.guard = guard_for(call)
     try:
-        with guarding(call), CallTransaction(eager=True, lock_timeout=call.lock_timeout):
+        with guarding(call), transaction_for(call) or nullcontext():
             work()
             check_writes(call)
     except Exception as error:
         raise explain(error, call) from None
+
+
+def transaction_for(call: Call) -> CallTransaction | None:
+    if isinstance(call.guard, ReadOnlyGuard):
+        # Without a savepoint, a refused write would break a transaction around the call.
+        return CallTransaction(eager=False) if is_in_transaction() else None
+    if not call.component.atomic:
+        return None
+    return CallTransaction(eager=not call.component.read_only, lock_timeout=call.lock_timeout)
 
 
 @contextmanager
@@ -205,15 +214,13 @@ class Attempt:
         self.call = call
         self.started = monotonic()
         call.guard = guard_for(call)
+        call.transaction = transaction_for(call)
         component = call.component
-        if not (
-            isinstance(call.guard, ReadOnlyGuard) or (component.builtin and component.read_only)
-        ):
+        only_reads = isinstance(call.guard, ReadOnlyGuard) or (
+            component.builtin and component.read_only
+        )
+        if not only_reads:
             self.observer = changes.Observer(atomic=component.atomic)
-        # Without a savepoint, a write that is refused would break a transaction around the call.
-        if call.component.atomic or (isinstance(call.guard, ReadOnlyGuard) and is_in_transaction()):
-            is_eager = call.component.atomic and not call.component.read_only
-            call.transaction = CallTransaction(eager=is_eager, lock_timeout=call.lock_timeout)
 
     def __enter__(self) -> Self:
         if call_started.receivers:
@@ -269,12 +276,13 @@ class Attempt:
             raise ErrorResult(result)
         check_writes(call)
         wrote = bool(call.guard.writes)
+        is_done = wrote and not call.component.atomic
         if (size := result.size) > conf.MAX_RESULT_BYTES:
-            raise ToolError(
-                f"The result is {size} bytes, over the limit of {conf.MAX_RESULT_BYTES}. "
-                "Ask for less at once."
-            )
-        call.check_cancelled()
+            advice = PARTLY_SAVED if is_done else "Ask for less at once."
+            limit = conf.MAX_RESULT_BYTES
+            raise ToolError(f"The result is {size} bytes, over the limit of {limit}. {advice}")
+        if not is_done:
+            call.check_cancelled()
         call.deadline = math.inf  # It will commit now, so it must not be reported as undone.
         if wrote or call.before_commit:
             with unguarded():
@@ -367,7 +375,14 @@ def translate(error: Exception | SystemExit, call: Call) -> Exception:
     secrets = secrets_in(call.arguments, redact(call.arguments, call.component.secret_arguments))
     what = f"The {call.component}"
     reference = log_failure(logger, what, error, request=call.request, secrets=secrets)
-    if isinstance(error, DATABASE_DOWN) and not call.guard.writes and has_lost_a_database():
+    was_cut_off = call.transaction and call.transaction.was_cut_off
+    is_down = isinstance(error, DATABASE_DOWN) and (was_cut_off or has_lost_a_database())
+    if is_down and not call.guard.writes:
+        if call.transaction and call.transaction.commit_has_failed:
+            return InternalError(
+                f"The database was lost during the commit (reference {reference}), so the "
+                "changes may or may not be saved. Check them before calling again."
+            )
         return Outage(f"The database is not available (reference {reference}). Try again.")
     return InternalError(f"{what} failed on the server (reference {reference}).")
 

@@ -66,7 +66,7 @@ class Call:
 
     def needs_approval(self, operations: Iterable[Component] = ()) -> bool:
         gate = self.request.gate
-        return any(map(gate.needs_approval, [self.component, *operations]))
+        return gate.needs_approval(self.component) or any(map(gate.needs_approval, operations))
 
     def check_approval(
         self,

@@ -62,6 +62,10 @@ def denial(permission: Callable[[Any], Any], request: MCPRequest) -> Any:
         return _("Its permission's code failed (reference %s).") % reference
 
 
+def has_condition(real: Component) -> bool:
+    return type(real).is_available is not Component.is_available
+
+
 class Alike:
     """Components in groups whose members get the same verdict, so that a list asks only one."""
 
@@ -72,9 +76,7 @@ class Alike:
         for shown in index.shown[kind].values():
             real = shown.real
             traits: Hashable = real
-            has_code = (
-                callable(real.permission) or type(real).is_available is not Component.is_available
-            )
+            has_code = callable(real.permission) or has_condition(real)
             if not (has_code or real.parent or real in index.origins or real.key in switched):
                 traits = repr(real.permission), real.enabled, real.read_only, real.forwards
             self.first_of[shown] = firsts.setdefault(traits, shown)
@@ -199,7 +201,7 @@ class Gate:
         return [self.switches.get(*home) for home in self.homes(real)]
 
     def may_write(self, component: Component) -> bool:
-        for home, _key in self.homes(component):
+        for home, _key in self.homes(component) if self.switches.settings else ():
             if self.switches.get(home, Switch.WRITES).enabled is False:
                 return False
         return not self.request.caller.read_only
@@ -271,6 +273,8 @@ class Gate:
             names = permission if isinstance(permission, list | tuple | set) else [str(permission)]
             if not all(map(request.has_perm, names)):
                 return NO_PERMISSION
+        if not has_condition(real):
+            return None
         why = denial(real.is_available, request)
         return UNAVAILABLE if why is NO_PERMISSION else why
 

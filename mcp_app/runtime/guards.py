@@ -36,7 +36,8 @@ class Writes:
 
     @property
     def are_pending(self) -> bool:
-        return any(internals.is_pending(connection, self) for connection in [*self.connections])
+        known = [*self.connections]
+        return bool(known) and any(internals.is_pending(connection, self) for connection in known)
 
     def add(self, connection: Any) -> None:
         if not internals.is_pending(connection, self):

@@ -31,7 +31,7 @@ class CallTransaction:
 
     thread: threading.Thread | None = None
     joining: Any = None
-    has_stumbled = is_ending = False
+    has_stumbled = is_ending = commit_has_failed = was_cut_off = False
 
     def __init__(self, *, eager: bool, lock_timeout: float | None = None):
         self.eager = eager
@@ -72,6 +72,8 @@ class CallTransaction:
 
     def end(self, error: BaseException | None) -> None:
         blocks, writers, self.blocks, self.writers = self.blocks, self.writers, {}, []
+        if not blocks:
+            return
         failure, hooks = error, []
         try:
             for connection in writers if error is None else ():
@@ -88,10 +90,13 @@ class CallTransaction:
                 restore_mysql_wait(connection)
             start = self.outer_hooks.get(connection, 0)
             taken = internals.take_commit_hooks(connection, start)
+            driver = connection.connection
             try:
                 blocks[connection].__exit__(failure and type(failure), failure, None)
             except BaseException as raised:
+                self.commit_has_failed |= failure is None and connection in writers
                 failure = raised
+            self.was_cut_off |= connection.connection is not driver  # Django has replaced it.
             for hook in taken if failure is None else ():
                 if type(hook) is Writes:
                     connection.on_commit(hook)

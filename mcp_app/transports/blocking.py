@@ -12,15 +12,15 @@ from mcp_app.conf import conf
 from mcp_app.protocol.exchange import Wait
 from mcp_app.runtime import mode
 from mcp_app.runtime.executor import pool
+from mcp_app.runtime.transactions import is_in_transaction
 from mcp_app.transports.http import HTTPExchange, Piece
 
 ORPHAN_SECONDS = 60  # How long a call may hold a thread waiting, once its client has gone.
 
 
-def is_in_transaction() -> bool:
+def is_in_projects_transaction() -> bool:
     """Whether the project's middleware has one open around our view."""
-    known = connections.all(initialized_only=True)
-    return mode.is_serving() and any(connection.in_atomic_block for connection in known)
+    return mode.is_serving() and is_in_transaction()
 
 
 class Driver:
@@ -59,7 +59,7 @@ class Driver:
             if keep_alive := monotonic() >= keep_alive_at:
                 keep_alive_at = monotonic() + conf.KEEP_ALIVE
             # Beginning a stream ends the view, so that the wait is outside its transaction.
-            if piece := exchange.take_piece(keep_alive=keep_alive or is_in_transaction()):
+            if piece := exchange.take_piece(keep_alive=keep_alive or is_in_projects_transaction()):
                 yield piece
             if finished:
                 return

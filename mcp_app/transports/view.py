@@ -11,7 +11,7 @@ from mcp_app.conf import conf
 from mcp_app.core.registry import Registry
 from mcp_app.runtime import internals, mode
 from mcp_app.runtime.request import MCPRequest
-from mcp_app.transports.blocking import Driver, is_in_transaction
+from mcp_app.transports.blocking import Driver, is_in_projects_transaction
 from mcp_app.transports.http import HTTPExchange, Piece, body_too_large
 
 
@@ -44,7 +44,7 @@ def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
         exchange.finish()
     live = mode.is_serving() and (b'"progressToken"' in body or b'/logLevel"' in body)
     streams = exchange.can_stream and "text/event-stream" in meta.get("HTTP_ACCEPT", "")
-    exchange.can_commit = live or streams or not is_in_transaction()
+    exchange.can_commit = live or streams or not is_in_projects_transaction()
     if not (live or exchange.finished):
         copy_context().run(exchange.advance)  # Most requests end here, and need no driver.
     if exchange.finished and (only := exchange.take_piece()):

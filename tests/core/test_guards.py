@@ -2,7 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from asgiref.sync import sync_to_async
@@ -22,6 +22,11 @@ from mcp_app.testing import Client
 
 pytestmark = pytest.mark.django_db(transaction=True)
 on_a_server = pytest.mark.skipif(connection.vendor == "sqlite", reason="Needs locks on rows.")
+
+KILL = {
+    "postgresql": ("SELECT pg_backend_pid()", "SELECT pg_terminate_backend(%s, 5000)"),
+    "mysql": ("SELECT CONNECTION_ID()", "KILL %s"),
+}
 
 
 def write(name="a"):
@@ -263,3 +268,35 @@ def test_a_write_gives_up_on_a_locked_row(server, mcp_client, configure):
     finally:
         other.close()
     assert not mcp_client.call("rename").is_error
+
+
+@on_a_server
+@pytest.mark.parametrize("in_commit", [False, True])
+def test_a_call_that_loses_its_database_says_what_is_known(server, mcp_client, in_commit):
+    def cut_off():
+        ask, kill = KILL[connection.vendor]
+        with (
+            connection.cursor() as cursor,
+            closing(connections.create_connection("default")) as other,
+        ):
+            cursor.execute(ask)
+            other.cursor().execute(kill, cursor.fetchone())
+
+    def before_the_commit(execute, sql, *rest):
+        result = execute(sql, *rest)
+        if "mcp_app_auditentry" in sql and connection.in_atomic_block and not ended:
+            ended.append(cut_off())
+        return result
+
+    ended = []
+    server.tool(lambda: write() if in_commit else [write(), cut_off(), write("b")], name="work")
+    with connection.execute_wrapper(
+        before_the_commit if in_commit else lambda run, *rest: run(*rest)
+    ):
+        try:
+            told = mcp_client.call("work").text
+        except ProtocolError as error:
+            told = error.code
+    assert "may or may not" in told if in_commit else told == 503
+    connection.close()
+    assert names() == []

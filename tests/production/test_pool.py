@@ -1,13 +1,16 @@
 import sys
 import threading
 from functools import partial
+from queue import SimpleQueue
 
 import pytest
+from django.db import connections
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal
+from mcp_app.runtime import executor
 from mcp_app.runtime.executor import Pool
 from mcp_app.runtime.turns import Turn, Turns
 
@@ -97,3 +100,25 @@ def test_nobody_has_over_half_and_nobody_waits_without_need(steps):
     for turn in open_turns:
         turns.end(turn)
     assert not (turns.lines or turns.running or turns.places.held)
+
+
+def test_a_users_queries_run_a_few_at_a_time_and_hold_up_nothing_else():
+    turns, started = Turns(), []
+    line = [Turn("a", n % 2, partial(started.append, n), is_query=True) for n in range(40)]
+    assert sum(map(turns.take, line)) == conf.MAX_QUERIES_PER_USER
+    assert turns.take(Turn("b", 0, print, is_query=True)) and turns.take(Turn("a", "own", print))
+    turns.end(line[0])
+    assert len(started) == 1
+
+
+def test_an_idle_pool_closes_its_connections_and_starts_again(monkeypatch):
+    monkeypatch.setattr(executor, "IDLE_SECONDS", 0.01)
+    pool, closed = Pool("test", lambda: 2), SimpleQueue()
+
+    def work():
+        connection = connections["other"]
+        connection.close = partial(closed.put, threading.current_thread())
+
+    for _ in range(2):
+        pool.submit(work)
+        assert not closed.get(timeout=10).is_alive()

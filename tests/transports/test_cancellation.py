@@ -1,3 +1,4 @@
+import httpx
 import pytest
 
 from tests.transports.wire import SESSIONS, eventually, http, text_of
@@ -20,6 +21,17 @@ def test_under_wsgi_a_disconnect_is_noticed_at_the_next_event(connect, group):
     with wire.start("count", to=3000, pause=0.02, group=group) as stream:
         next(stream)
     assert eventually(lambda: wire.endings(group)) == ["cancelled"]
+
+
+def test_under_gunicorn_a_quiet_call_commits_nothing_once_its_client_has_left(connect, group):
+    wire = connect("wrapped")
+    message = wire.message(
+        "tools/call", name="count", arguments={"to": 1, "pause": 0.5, "group": group}
+    )
+    with pytest.raises(httpx.TimeoutException):
+        http.post(wire.url, json=message, headers=wire.headers | wire.mirror(message), timeout=0.1)
+    assert eventually(lambda: wire.endings(group)) == ["cancelled"]
+    assert group not in wire.groups()
 
 
 @pytest.mark.parametrize("kind", ["serve", "uvicorn", "gunicorn"])
