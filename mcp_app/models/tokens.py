@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.http import urlsafe_base64_encode
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.models.base import TenantManager, TenantModel, UserTenantField, UserTenantManager
+from mcp_app.models.base import CredentialManager, TenantModel, UserTenantField, UserTenantManager
 
 PREFIX = "mcp_"
 
@@ -18,7 +18,7 @@ def hash_secret(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-class TokenManager(TenantManager["Token"]):
+class TokenManager(CredentialManager["Token"]):
     def issue(self, user: Any, **fields: Any) -> tuple["Token", str]:
         """Create a token and return it with its secret, which is not stored."""
         token = self.model(user_id=user.pk, **fields)  # The user may be in a tenant's database.
