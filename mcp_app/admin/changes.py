@@ -105,8 +105,9 @@ class SettingsForm(MergingForm, forms.Form):
             del initial["approval"]
         if component.kind == "field":
             del initial["description"]
-        self.base_fields = {name: self.declared_fields[name] for name in initial}
         super().__init__(data, initial=initial)
+        for name in self.base_fields.keys() - initial:
+            del self.fields[name]
         self.request, self.row, self.names = request, row, row.gate.group_names
         groups: Any = self.fields["groups"]
         # A deleted group stays a choice, or saving the form would lift the restriction.

@@ -24,7 +24,7 @@ class RowFilter(Filter):
 
     def choices(self, changelist: Any) -> Iterator[Any]:
         values = (value for row in changelist.root_queryset for value in self.values(row))
-        self.lookup_choices = self.lookup_choices or self.offer(values)
+        self.lookup_choices = self.lookup_choices or [*self.offer(values)]
         return super().choices(changelist)
 
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:

@@ -35,7 +35,7 @@ class MergingForm(forms.BaseForm):
             )
 
     @property
-    def changed_data(self) -> list[str]:  # type: ignore[override]
+    def changed_data(self) -> list[str]:
         return list(self.edits)
 
     def clean(self) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 import hashlib
 import secrets
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from django.conf import settings
 from django.db import models
@@ -52,7 +52,7 @@ class Token(TenantModel):
     last_used_at = models.DateTimeField(_("last used"), null=True, editable=False)
 
     objects: ClassVar[TokenManager] = TokenManager()
-    of_these_users: ClassVar[UserTenantManager["Token"]] = UserTenantManager()
+    of_these_users: ClassVar[UserTenantManager[Self]] = UserTenantManager()
 
     class Meta:
         base_manager_name = "of_these_users"

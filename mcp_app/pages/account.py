@@ -88,4 +88,4 @@ def note(request: HttpRequest, token: Token, message: str | list[Mapping[str, An
         from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
 
         flag = CHANGE if token.revoked_at else ADDITION
-        LogEntry.objects.log_actions(token.user_id, [token], flag, message)  # type: ignore[arg-type]
+        LogEntry.objects.log_actions(token.user_id, [token], flag, message)

@@ -48,10 +48,13 @@ def page(request: HttpRequest, name: str, status: int = 200, **context: Any) -> 
         template = loader.get_template(f"mcp_app/{name}.html")
     except TemplateDoesNotExist:
         template = own_engine().get_template(f"mcp_app/{name}.html")
-    common = {"site": conf.NAME, "account_url": account_url(request)}
     prefix = request.path.removesuffix(request.path_info)
-    common["stylesheet"] = f"{prefix}{account_path()}/style.css"
-    common["user"] = getattr(request, "user", None)
+    common = {
+        "site": conf.NAME,
+        "account_url": account_url(request),
+        "stylesheet": f"{prefix}{account_path()}/style.css",
+        "user": getattr(request, "user", None),
+    }
     return HttpResponse(template.render(common | context, request), status=status)
 
 

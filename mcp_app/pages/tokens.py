@@ -45,8 +45,10 @@ class ExpiryField(forms.SplitDateTimeField):
         self.fields = (DayField(required=False), self.fields[1])
 
     def compress(self, data_list: Any) -> datetime | None:
-        day, clock = data_list or (None, None)
-        return super().compress(data_list and [day, clock or time(23, 59, 59)])
+        if not data_list:
+            return None
+        day, clock = data_list
+        return super().compress((day, clock or time(23, 59, 59)))
 
 
 class TokenForm(forms.ModelForm):  # type: ignore[type-arg]

@@ -4,6 +4,7 @@ import pytest
 
 from mcp_app import Server
 from mcp_app.core.registry import served
+from tests import urls  # noqa: F401 - it must be built from the real servers.
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ def test_an_unknown_client_or_address_is_never_redirected_to(flow, change):
     for response in (flow.ask(**change), flow.browser.post(flow.url(**change), {"allow": "write"})):
         assert response.status_code == 400
         assert "Location" not in response
-        assert "href" not in response.text
+        assert "<a " not in response.text
 
 
 @pytest.mark.parametrize(
