@@ -44,6 +44,8 @@ class Statement:
     table: str
     is_followed: bool = False
     columns: tuple[str, ...] = ()  # Those that it sets.
+    # UPDATE: the SQL of each of those columns' value, and its share of the parameters.
+    values: tuple[tuple[str, slice], ...] = ()
     returning: tuple[str, ...] = ()
     # UPDATE and DELETE: the FROM and WHERE that find its rows, and their share of the parameters.
     source: str = ""
@@ -144,9 +146,15 @@ def read_search(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | No
     return {
         "equals": unquote(equals[1]) if equals else "",
         "columns": tuple(unquote(part[0].text) for part in assignments),
+        "values": tuple(fragment(head.string, part[2], part[-1]) for part in assignments),
         "source": f"{head['table']} {search}",
         "parameters": range(tokens[where].parameter, tokens[-1].parameter),
     }
+
+
+def fragment(sql: str, first: Token, last: Token) -> tuple[str, slice]:
+    text = sql[first.start : last.start + len(last.text)]
+    return text, slice(first.parameter, last.parameter + (last.text == "%s"))
 
 
 def read_insert(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | None:
