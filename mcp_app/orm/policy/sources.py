@@ -5,7 +5,7 @@ refusal. Only where none but Django's own code would run is some of that work sk
 """
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from django.http import Http404
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
 from mcp_app.orm.fields.kinds import is_djangos, is_unbounded, replaced
+from mcp_app.orm.policy.shapes import shape_of
 from mcp_app.orm.read.fragments import Compiled
 
 logger = logging.getLogger("mcp_app.orm")
@@ -28,6 +29,9 @@ logger = logging.getLogger("mcp_app.orm")
 CHUNK_SIZE = 400  # SQLite's limit for composite keys.
 WIDE_CHUNK_SIZE = 50  # For rows that can be of any size.
 ITERATED_ROWS = 10  # Times MAX_ROWS.
+MAX_TABLES = 1024
+
+tables: dict[Hashable, str] = {}  # SQL without its parameters, and so with nothing of a caller.
 
 # Those that take part in a read.
 QUERYSET_METHODS = frozenset(
@@ -186,7 +190,7 @@ class Source:
         """With ``is_checked``, rows that iteration drops stay in, for the caller to take out."""
         with refusing(self.name):
             if self.is_plain:
-                return plain_table(self.queryset.query, connection, by_key)
+                return known_table(self.queryset.query, connection, by_key)
             return self.derived_table(
                 self.queryset if is_checked else self.kept, connection, annotations
             )
@@ -255,6 +259,22 @@ def has_plain_columns(opts: Any) -> bool:
 def may_repeat_rows(query: Query) -> bool:
     fields: Any = [getattr(join, "join_field", None) for join in query.alias_map.values()]
     return not all(f and (f.one_to_one or (f.many_to_one and f.concrete)) for f in fields[1:])
+
+
+def known_table(query: Query, connection: Any, by_key: bool) -> Compiled:
+    """Return what ``plain_table()`` does, whose text is compiled once for each shape of query."""
+    if (found := shape_of(query, connection)) is None:
+        return plain_table(query, connection, by_key)
+    shape, params = found
+    key = (shape, query.get_meta().db_table, connection.alias, by_key)
+    if text := tables.get(key):
+        return text, params
+    text, compiled = plain_table(query, connection, by_key)
+    if list(compiled) == params:
+        if len(tables) >= MAX_TABLES:
+            tables.clear()
+        tables[key] = text
+    return text, compiled
 
 
 def plain_table(query: Query, connection: Any, by_key: bool) -> Compiled:
