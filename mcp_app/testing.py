@@ -30,7 +30,7 @@ CAN_ANSWER: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}, "sampling"
 
 class SignedIn(HTTPExchange):
     user: Any = None
-    tenant: tenants.Tenant | None = None  # Where the user was read.
+    users_tenant: tenants.Tenant | None = None
 
     def advance(self) -> None:
         with mode.use(mode.Mode.TEST):
@@ -43,7 +43,7 @@ class SignedIn(HTTPExchange):
         self.request.caller = (
             Caller(user=self.user)
             if anonymous
-            else auth.caller_for(str(self.user.pk), tenant=self.tenant)
+            else auth.caller_for(str(self.user.pk), tenant=self.users_tenant)
         )
 
 
@@ -235,7 +235,7 @@ class Client:
         request = MCPRequest.local(path, body=body, headers=headers | self.headers)
         request.method = "POST" if message else "GET"
         exchange = SignedIn(self.server, request)
-        exchange.user, exchange.tenant = self.user, self.tenant
+        exchange.user, exchange.users_tenant = self.user, self.tenant
         return exchange
 
     def post(self, message: dict[str, Any], headers: dict[str, str]) -> Iterator[dict[str, Any]]:

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
-from typing import cast
 
 from mcp_app.exceptions import quote
 
@@ -42,7 +41,7 @@ def spelled(text: str, dayfirst: bool) -> date | datetime:
     )
     if one.date() != other.date():
         raise ValueError
-    return cast(date, one if one.hour == other.hour else one.date())
+    return one if one.hour == other.hour else one.date()
 
 
 def zone(name: str | None, offset: int | None) -> tzinfo | None:

@@ -245,7 +245,8 @@ def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[]
         return HttpResponse(content_type="application/json")
 
     match = ResolverMatch(mcp_endpoint, (), {}, url_name="endpoint", namespaces=["mcp_app"])
-    request.authenticate, request.resolver_match, request.exception = sign_in, match, None
+    request.authenticate, request.exception = sign_in, None
+    request.resolver_match = match  # type: ignore[assignment]
     with tenants.observing():
         status = handler.respond(request).status_code
     error = request.exception

@@ -82,12 +82,14 @@ def verify(*packages: str) -> None:
     """Raise if a name has gone from one of these packages, or from a module that is loaded."""
     for path, names in PRIVATE.items():
         module = path.partition(":")[0]
-        if module in sys.modules or module.partition(".")[0] in packages:
+        # A contrib app that the project does not use is not worth importing.
+        is_asked_for = module.partition(".")[0] in packages and ".contrib." not in module
+        if is_asked_for or module in sys.modules:
             try:
                 owner = pkgutil.resolve_name(path)
             except (ImportError, AttributeError):
                 owner = None
-            if gone := [name for name in names if not knows(owner, name)]:
+            if gone := sorted(set(names) - names_in(owner)):
                 package = module.partition(".")[0]
                 raise ImproperlyConfigured(
                     f"mcp_app relies on {', '.join(gone)} in {path}, which this version of "
@@ -95,14 +97,12 @@ def verify(*packages: str) -> None:
                 )
 
 
-def knows(owner: Any, name: str) -> bool:
+def names_in(owner: Any) -> set[Any]:
     """An instance's attributes show only in the code of its class."""
-    if hasattr(owner, name):
-        return True
-    members = inspect.getmembers(owner, inspect.isfunction) if inspect.isclass(owner) else []
+    members = inspect.getmembers_static(owner, inspect.isfunction) if inspect.isclass(owner) else []
     functions = [owner] if inspect.isfunction(owner) else [function for _, function in members]
-    codes = (inspect.unwrap(function).__code__ for function in functions)
-    return any(name in code.co_names or name in code.co_consts for code in codes)
+    codes = [inspect.unwrap(function).__code__ for function in functions]
+    return set(dir(owner)).union(*(code.co_names + code.co_consts for code in codes))
 
 
 def mark_logged(response: Any) -> None:

@@ -3,7 +3,7 @@
 import logging
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, Self
@@ -42,7 +42,7 @@ class CallTransaction:
 
     def __enter__(self) -> Self:
         self.thread = threading.current_thread()
-        self.connections: list[Any] = connections.all()
+        self.connections: Sequence[Any] = connections.all()
         for connection in self.connections:
             connection.execute_wrappers.append(self.execute)
         try:
@@ -209,7 +209,7 @@ def is_in_transaction() -> bool:
 
 
 def has_lost_a_database() -> bool:
-    known: list[Any] = connections.all(initialized_only=True)
+    known: Sequence[Any] = connections.all(initialized_only=True)
     return any(c.errors_occurred and not (c.connection and c.is_usable()) for c in known)
 
 

@@ -33,10 +33,10 @@ class LineExchange(Exchange):
         super().__init__(server, MCPRequest.local(server.path or "/", body=line))
         self.session_id = session.pk
         self.user_id = session.user_id
-        self.tenant = tenant
+        self.users_tenant = tenant
 
     def authenticate(self) -> None:
-        self.request.caller = caller_for(self.user_id, "stdio", tenant=self.tenant)
+        self.request.caller = caller_for(self.user_id, "stdio", tenant=self.users_tenant)
 
     def converse(self) -> Steps[None]:
         return methods.respond(self)

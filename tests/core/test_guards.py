@@ -18,6 +18,7 @@ import mcp_app.functions.publishing  # noqa: F401
 from mcp_app import Context, ProtocolError, ToolError
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch, Token
+from mcp_app.runtime.guards import unguarded
 from mcp_app.testing import Client
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -280,7 +281,8 @@ def test_a_call_that_loses_its_database_says_what_is_known(server, mcp_client, i
             closing(connections.create_connection("default")) as other,
         ):
             cursor.execute(ask)
-            other.cursor().execute(kill, cursor.fetchone())
+            with unguarded():
+                other.cursor().execute(kill, cursor.fetchone())
 
     def before_the_commit(execute, sql, *rest):
         result = execute(sql, *rest)

@@ -1,6 +1,7 @@
 """What we assume of the undocumented names in ``runtime/internals.py``."""
 
 import asyncio
+import pkgutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,7 +19,9 @@ on_its_own = pytest.mark.django_db(transaction=True)
 
 
 def test_every_name_is_there():
-    internals.verify("asgiref", "django", "oauth2_provider", "twisted")
+    for path in internals.PRIVATE:
+        pkgutil.resolve_name(path)
+    internals.verify()
 
 
 def test_a_name_that_has_gone_is_reported(monkeypatch):
