@@ -48,6 +48,17 @@ PRIVATE = {
         *["filter_params", "get_filters", "get_filters_params", "get_query_string"],
         *["get_ordering_field_columns", "get_queryset", "get_results", "root_queryset"],
     ],
+    # views/: the request that a browser would make, and what a view's framework knows of it.
+    "django.http.request:HttpRequest": ["_load_post_and_files"],
+    "django.http.response:HttpResponseBase": ["_resource_closers"],
+    "django.middleware.csrf:CsrfViewMiddleware": ["_dont_enforce_csrf_checks"],
+    "django.forms.widgets:MultiWidget": ["widgets_names"],
+    "django.utils.regex_helper": ["normalize"],
+    "ninja.operation:Operation": ["auth_callbacks", "models", "view_func"],
+    "ninja.signature.details:ViewSignature": [
+        *["__ninja_body_params__", "__ninja_param_source__", "__read_from_single_attr__"],
+    ],
+    "rest_framework.request:Request": ["_force_auth_user"],
     "django.utils.timezone": ["template_localtime"],
     # pages/oauth/: clients that a metadata document describes, and ending a whole grant.
     "oauth2_provider.cimd": [
