@@ -79,8 +79,16 @@ PRIVATE = {
     "django.contrib.auth.backends:ModelBackend": ["_perm_cache"],
     "django.db.models.fields:Field": ["creation_counter"],
     "django.db.models.fields.related:ManyToManyField": ["m2m_field_name", "m2m_reverse_field_name"],
-    "django.db.models.sql.compiler:SQLCompiler": ["apply_converters", "get_converters", "select"],
-    "django.db.models.sql.query:Query": ["get_compiler"],
+    # And orm/policy/: a project's queryset as a table.
+    "django.db.models.query:QuerySet": ["_db", "_fetch_all", "_fields", "_iterable_class"],
+    "django.db.models.sql.compiler:SQLCompiler": [
+        *["apply_converters", "compile", "elide_empty", "get_converters", "get_from_clause"],
+        "select",
+    ],
+    "django.db.models.sql.query:Query": [
+        *["alias_map", "alias_refcount", "annotation_select", "chain", "clear_limits"],
+        *["combinator", "get_compiler", "selected", "values_select", "where"],
+    ],
     "django.db.utils:ConnectionHandler": ["settings"],
     "django.db.utils:ConnectionRouter": ["allow_migrate_model", "routers"],
     "django.core.handlers.base:BaseHandler.make_view_atomic": ["_non_atomic_requests"],
@@ -182,6 +190,25 @@ class SetUp:
     def is_under_way(self) -> bool:
         connection = self.connection
         return connection.run_on_commit is self.hooks or connection.connection is not self.driver
+
+
+# Querysets
+
+
+def pinned_database(queryset: Any) -> str | None:
+    """Return what ``using()`` was given, which the routers have no say in."""
+    alias: str | None = queryset._db
+    return alias
+
+
+def iterable_of(queryset: Any) -> type:
+    """Return the class that makes instances, dictionaries or tuples of a queryset's rows."""
+    iterable: type = queryset._iterable_class
+    return iterable
+
+
+def gives_values(queryset: Any) -> bool:
+    return queryset._fields is not None
 
 
 # Threads

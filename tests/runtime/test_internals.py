@@ -134,3 +134,11 @@ def test_a_coroutine_can_reach_the_thread_that_waits_for_it():
         return internals.executor_of_sync_work().submit(threading.current_thread).result()
 
     assert async_to_sync(which)() is threading.current_thread()
+
+
+def test_what_is_read_of_a_queryset(django_user_model):
+    rows = django_user_model.objects.all()
+    assert [internals.pinned_database(qs) for qs in (rows, rows.using("other"))] == [None, "other"]
+    assert [internals.gives_values(qs) for qs in (rows, rows.values())] == [False, True]
+    flat = rows.values_list("pk", flat=True)
+    assert internals.iterable_of(flat).__name__ == "FlatValuesListIterable"
