@@ -10,7 +10,6 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.contrib.messages.storage.base import BaseStorage
-from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.http import HttpRequest, QueryDict
 from django.utils.datastructures import MultiValueDict
 from django.utils.functional import cached_property  # Python 3.11's takes a lock for all threads.
@@ -20,6 +19,7 @@ from mcp_app.inputs.secrets import is_secret_name
 from mcp_app.runtime import tenants
 from mcp_app.runtime.guards import Writes
 from mcp_app.runtime.permissions import Permissions
+from mcp_app.runtime.sessions import Session
 
 if TYPE_CHECKING:
     from mcp_app.core.gate import Gate
@@ -195,8 +195,8 @@ class MCPRequest(HttpRequest):
         return {}
 
     @cached_property
-    def session(self) -> SessionStore:  # type: ignore[override]
-        return SessionStore()
+    def session(self) -> Session:  # type: ignore[override]
+        return Session("")  # Middleware may ask before there is a caller, so the key is new.
 
     @cached_property
     def _messages(self) -> Messages:
