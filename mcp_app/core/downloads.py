@@ -1,7 +1,7 @@
 """Short-lived links to what is too large, or too visual, for a conversation."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import IO, Any, Protocol, runtime_checkable
 
@@ -61,6 +61,7 @@ def offer(call: Call, **stored: Any) -> dict[str, str]:
 
 def offer_file(call: Call, name: str, content: bytes, content_type: str) -> dict[str, str]:
     """Return a link to a file that is kept in the database until the link expires."""
+    call = replace(call, arguments={})  # They may hold a password, and are not needed again.
     return offer(call, name=name[-255:], content=content, content_type=content_type[:255])
 
 
