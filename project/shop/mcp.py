@@ -52,13 +52,13 @@ class OrderLineResource(ModelResource):
 
 # Views, as they are. Each keeps its own permission checks.
 
-mcp.view("shop:dashboard")
-mcp.view("shop:search", params={"q": str, "page": int})
-mcp.view("shop:order-list", params={"status": Order.Status})
-mcp.view("shop:order-detail")
-mcp.view("shop:orders-csv")
-mcp.view("shop:low-stock")
-mcp.view("shop:product-list")
+mcp.view("shop:dashboard", read_only=True)
+mcp.view("shop:search", params={"q": str, "page": int}, read_only=True)
+mcp.view("shop:order-list", params={"status": Order.Status}, read_only=True)
+mcp.view("shop:order-detail", read_only=True)
+mcp.view("shop:orders-csv", read_only=True)
+mcp.view("shop:low-stock", read_only=True)
+mcp.view("shop:product-list", read_only=True)
 mcp.view("shop:place-order", method="POST", name="place_order")
 mcp.view("shop:refund", method="POST", form=RefundForm, name="refund_order", approval=True)
 mcp.view("shop:customer-update", method="POST", name="update_customer")
