@@ -25,8 +25,8 @@ def guard_for(call: Call) -> WriteGuard:
 
 
 class WithdrawalGuard(WriteGuard):
-    # A call may change its caller's own password, or close their account.
-    has_signed_out = False
+    # A call may revoke its own token, change its caller's password, or switch itself off.
+    is_own_doing = False
 
     def __init__(self, call: Call):
         super().__init__()
@@ -34,34 +34,38 @@ class WithdrawalGuard(WriteGuard):
         self.component = call.component
         self.checked_at = monotonic()
 
+    def find_cause(self) -> str:
+        with unguarded():
+            if self.request.caller.is_withdrawn():
+                return "The token or its user was withdrawn"
+            return self.request.gate.afresh().why_stopped(self.component)
+
     def check(self) -> None:
         super().check()
-        with unguarded():
-            if not self.has_signed_out and self.request.caller.is_withdrawn():
-                cause = "The token or its user was withdrawn"
-            else:
-                cause = self.request.gate.afresh().why_stopped(self.component)
-        if cause:
+        if not self.is_own_doing and (cause := self.find_cause()):
             self.refusal = Withdrawn(f"{cause} while the call ran, so it was stopped.")
             raise self.refusal
         self.checked_at = monotonic()
 
     def write(self, run: Callable[[], Any], sql: Any, params: Any, connection: Any) -> Any:
-        if self.component.atomic and connection.in_atomic_block:
+        if may_withdraw := self.may_withdraw(sql, params):
+            interval = 0.0
+        elif self.component.atomic and connection.in_atomic_block:
             interval = SECONDS_BETWEEN_EARLY_CHECKS
         else:
             interval = SECONDS_BETWEEN_CHECKS if self.writes else 0
         if monotonic() - self.checked_at >= interval:
             self.check()
         result = run()
-        if not self.has_signed_out and self.may_change_caller(sql, params):
-            with unguarded():
-                self.has_signed_out = self.request.caller.is_withdrawn()
+        if may_withdraw and not self.is_own_doing:
+            self.is_own_doing = bool(self.find_cause())
         return result
 
-    def may_change_caller(self, sql: Any, params: Any) -> bool:
-        is_of_users = target_of(sql) == get_user_model()._meta.db_table
-        if not is_of_users or sql.startswith("INSERT") or not isinstance(params, list | tuple):
-            return False
+    def may_withdraw(self, sql: Any, params: Any) -> bool:
+        """Whether a statement writes to the credentials, the switches or the caller's own row."""
+        table = target_of(sql)
+        if table != get_user_model()._meta.db_table:
+            return table.startswith(("mcp_app_token", "mcp_app_switch", "oauth2_provider_"))
         key = self.request.caller.id
-        return not {key, key.replace("-", "")}.isdisjoint(map(str, params))
+        values = params if isinstance(params, list | tuple) and not sql.startswith("INSERT") else ()
+        return not {key, key.replace("-", "")}.isdisjoint(map(str, values))
