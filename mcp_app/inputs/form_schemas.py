@@ -61,16 +61,17 @@ def no_queries() -> Iterator[None]:
         yield
 
 
-def fields_of(form: forms.BaseForm | type[forms.BaseForm]) -> dict[str, forms.Field]:
+def blank_form(form_class: type[forms.BaseForm]) -> forms.BaseForm | None:
+    """Return None if the form's ``__init__`` needs arguments or the database."""
+    with suppress(Exception), no_queries():
+        return form_class()
+    return None
+
+
+def fields_of(form: Any) -> dict[str, forms.Field]:
     """Return the fields that can be filled in, with what ``__init__`` adds if it runs unaided."""
-    if isinstance(form, forms.BaseForm):
-        fields = form.fields
-    else:
-        try:
-            with no_queries():
-                fields = form().fields
-        except Exception:
-            fields = form.base_fields  # type: ignore[attr-defined]
+    made = form if isinstance(form, forms.BaseForm) else blank_form(form)
+    fields = form.base_fields if made is None else made.fields
     return {name: field for name, field in fields.items() if not field.disabled}
 
 

@@ -140,10 +140,12 @@ class Submission:
     body: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Argument] = field(default_factory=dict)
+    required: set[str] = field(default_factory=set)  # By the names of their inputs.
 
     @classmethod
     def of(cls, arguments: Mapping[str, Argument], values: Mapping[str, Any]) -> "Submission":
-        submission, errors = cls(), {}
+        required = {each.html_name for each in arguments.values() if each.required}
+        submission, errors = cls(required=required), {}
         for name, value in values.items():
             argument = submission.given[name] = arguments[name]
             try:

@@ -1,8 +1,11 @@
 import pytest
+from django.contrib.admin import AdminSite, SimpleListFilter
+from django.shortcuts import redirect
+from django.urls import path
 
 from mcp_app.checks.servers import check_server
 from mcp_app.testing import Client
-from tests.views.depot.admin import site
+from tests.views.depot.admin import ParcelAdmin, site
 from tests.views.depot.models import Carrier, Item, Parcel
 
 
@@ -67,3 +70,32 @@ def test_wrong_declarations_are_reported(server):
     unregistered, unknown = check_server(server)
     assert unregistered.id == unknown.id == "mcp_app.E305"
     assert "Did you mean 'enlarge'?" in unknown.hint
+
+
+class OnlySmall(SimpleListFilter):
+    title = parameter_name = "shown"
+
+    def lookups(self, request, model_admin):
+        return [("all", "All")]
+
+    def queryset(self, request, parcels):
+        return parcels if self.value() else parcels.filter(size=1)
+
+
+class Redirecting(ParcelAdmin):
+    def changelist_view(self, request, extra_context=None):
+        if not request.GET:
+            return redirect(f"{request.path}?size__exact=1")
+        return super().changelist_view(request, extra_context)
+
+
+@pytest.mark.parametrize("model_admin", [ParcelAdmin, Redirecting])
+def test_action_reaches_rows_behind_a_default_filter(server, admin_user, mount, parcel, model_admin):
+    other = AdminSite(name="other")
+    other.register(Parcel, model_admin, list_filter=[OnlySmall, "size"])
+    mount(path("admin/", other.urls))
+    server.admin_action(Parcel, "enlarge", site=other, name="enlarge")
+    client, hidden = Client(admin_user, server=server), Parcel.objects.create(code="secret")
+    assert "Enlarged 1." in client.call("enlarge", pks=[parcel.pk], note="big").text
+    assert "found no parcel" in client.call("enlarge", pks=[hidden.pk], note="big").text
+    assert Parcel.objects.get(note="big") == parcel

@@ -2,8 +2,9 @@ import json
 
 import pytest
 from django.urls import path
+from rest_framework import serializers
 from rest_framework.decorators import api_view
-from rest_framework.generics import UpdateAPIView
+from rest_framework.generics import RetrieveUpdateAPIView, UpdateAPIView
 from rest_framework.response import Response
 
 from mcp_app.testing import Client
@@ -150,3 +151,87 @@ def test_filters_of_a_write_are_not_taken_for_its_form(offer, mount, parcel, adm
     result = offer("patch", admin_user)(pk=parcel.pk, weight=3)
     assert not result.is_error, result.text
     assert result.data["insured"] is False
+
+
+class Weight(serializers.IntegerField):
+    """Reads its unit from another key, as an amount of money does its currency."""
+
+    def get_value(self, data):
+        return {"weight": data.get("weight"), "note": data.get("weight_unit", "kg")}
+
+    def run_validation(self, data):
+        return data
+
+    def to_representation(self, parcel):
+        return int(parcel.weight)
+
+
+class Weighed(serializers.ModelSerializer):
+    weight = Weight(source="*")
+    weight_unit = serializers.CharField(source="note", read_only=True)
+
+    class Meta:
+        model, fields = Parcel, ["code", "weight", "weight_unit", "extra"]
+
+
+@pytest.fixture
+def put(offer, mount, parcel):
+    def put(serializer, method="PUT", **values):
+        view = RetrieveUpdateAPIView.as_view(queryset=Parcel.objects, serializer_class=serializer)
+        mount(path("<int:pk>/", view, name="put"))
+        return offer("put", method=method)(pk=parcel.pk, **values)
+
+    Parcel.objects.update(note="lb", weight=2)
+    return put
+
+
+def test_put_keeps_a_key_that_a_field_reads_beside_its_own(put):
+    class Unreadable(Weighed):
+        weight_unit = None
+
+        class Meta:
+            model, fields = Parcel, ["code", "weight"]
+
+    assert put(Weighed, code="p-2").data["weight_unit"] == "lb"
+    assert "weight_unit: Give this too" in put(Unreadable, code="p-3").text
+    assert put(Weighed, weight_unit="oz").data["weight_unit"] == "oz"
+
+
+def test_put_keeps_what_the_projects_own_update_would_reset(put, parcel):
+    class CarrierSerializer(serializers.Serializer):
+        name = serializers.CharField(default="")
+        id = serializers.IntegerField(required=False)
+
+    class Own(serializers.ModelSerializer):
+        carrier = CarrierSerializer()
+
+        class Meta:
+            model, fields = Parcel, ["code", "carrier", "backups"]
+
+        def update(self, parcel, values):
+            parcel.backups.set(values.get("backups", []))
+            parcel.carrier.name = values["carrier"]["name"]
+            parcel.carrier.save()
+            return parcel
+
+    result = put(Own, carrier={"id": parcel.carrier_id}).data
+    assert (result["backups"], result["carrier"]["name"]) == ([parcel.carrier_id], "Northern Freight")
+
+
+def test_null_empties_text_and_json_text_is_an_object(put):
+    class Plain(serializers.ModelSerializer):
+        class Meta:
+            model, fields = Parcel, ["note", "due", "extra"]
+
+    result = put(Plain, "PATCH", note=None, due="", extra='{"dock": 5}')
+    assert result.data == {"note": "", "due": None, "extra": {"dock": 5}}
+
+
+def test_field_that_is_read_only_for_this_caller_is_not_dropped_in_silence(put):
+    class Locking(rest.ParcelSerializer):
+        def get_fields(self):
+            fields = super().get_fields()
+            fields["insured"].read_only = self.instance is not None
+            return fields
+
+    assert "- insured: This is read-only" in put(Locking, "PATCH", insured=False).text

@@ -295,3 +295,29 @@ def test_password_fields_stay_out_of_the_audit_log(offer):
     tool = offer(unlock, method="POST", form=Unlock, params={"word": SecretStr})
     assert tool(phrase="hunter2", word="hunter3").text == "hunter3"
     assert "hunter" not in str(AuditEntry.objects.get(wrote=True).arguments)
+
+
+@pytest.mark.parametrize("blank", [None, ""])
+def test_null_and_empty_text_empty_any_optional_field(offer, parcel, blank):
+    before = stored(parcel)
+    names = ["note", "weight", "due", "insured", "backups", "carrier"]
+    result = offer("depot:update", method="POST")(code="p-1", **dict.fromkeys(names, blank))
+    assert not result.is_error, result.text
+    emptied = {"note": "", "weight": None, "due": None, "insured": False, "backups": []}
+    assert stored(parcel) == before | emptied | {"carrier_id": None}
+
+
+def test_object_sent_as_text_is_stored_as_the_object(offer, kept):
+    offer("depot:update", method="POST")(code="p-1", extra='{"dock": 5}')
+    assert kept() == {"extra": {"dock": 5}}
+
+
+def test_view_is_stopped_before_it_saves_without_a_value(offer):
+    def locked(request):
+        form = NoteForm(request.POST)
+        del form.fields["insured"]
+        if form.is_valid():
+            Carrier.objects.create(name="Coastal")
+
+    assert offer(locked, method="POST", form=NoteForm)(insured=True).is_error
+    assert not Carrier.objects.exists()

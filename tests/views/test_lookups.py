@@ -41,3 +41,18 @@ def test_of_the_query_only_page_numbers_are_offered(offer):
     tool = offer(board)
     assert list(tool.properties) == ["page", "done_page"]
     assert '[null,"2",null,null]' in tool(done_page=2).text
+
+
+def test_comments_docstrings_and_names_change_nothing(offer):
+    def wordy(incoming):
+        """Not request.POST.get("other"), nor a formset with instance=."""
+        formset = json.loads(incoming.body)  # request.POST["label"] is for the old app.
+        return JsonResponse({"column": formset["column"]})
+
+    tool = offer(wordy, method="POST")
+    assert (list(tool.properties), tool(column=3).data) == (["column"], {"column": 3})
+
+
+def test_view_without_source_works_by_its_declaration(offer):
+    view = eval("lambda request: JsonResponse(json.loads(request.body))")
+    assert offer(view, method="POST", json=True, params={"n": int})(n=3).data == {"n": 3}

@@ -355,3 +355,82 @@ def test_file_input_that_only_the_page_shows_takes_a_file(offer, mount):
     tool = offer("attach", method="POST", page="attach")
     assert tool(inputs={"scan": {"filename": "a.txt", "content": "aGk="}}).data == {"scan": "hi"}
     assert "scan: The file's content is not valid base64" in tool(inputs={"scan": "a b?"}).text
+
+
+@pytest.fixture
+def change_parcel(offer, admin_user, parcel):
+    tool = offer("depot_admin:depot_parcel_change", admin_user, method="POST")
+    return lambda inputs: tool(object_id=parcel.pk, inputs=inputs)
+
+
+def test_rows_are_added_past_those_that_the_page_shows(change_parcel, parcel, kept):
+    result = change_parcel({"items-0-name": "Lamp", "items-3-name": "Bulb", "items-11-name": "Cord"})
+    assert not result.is_error, result.text
+    assert [item.name for item in parcel.items.order_by("pk")] == ["Lamp", "Bulb", "Cord"]
+    assert kept() == {}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"items-__prefix__-name": "Lamp"}, "in place of __prefix__: items-3-name"),
+        ({"items-1000-name": "Lamp"}, "room for 1000 rows"),
+        ({"items-7-nam": "Lamp"}, "Did you mean 'items-7-name'"),
+        ({"items-03-name": "Lamp"}, "no such input"),
+        ({"items-TOTAL_FORMS": 0}, "no such input"),
+        ({"code": ["a", "b"]}, "Give one value"),
+        ({"insured": "perhaps"}, "not one of the choices"),
+    ],
+)
+def test_input_that_would_be_dropped_is_refused(change_parcel, parcel, kept, inputs, message):
+    assert message in change_parcel(inputs).text
+    assert (kept(), parcel.items.exists()) == ({}, False)
+
+
+def test_missing_row_is_not_reported_as_changed(offer, admin_user):
+    tool = offer("depot_admin:depot_parcel_change", admin_user, method="POST")
+    result = tool(object_id=404, inputs={"code": "a"})
+    assert result.is_error
+    assert "exist" in result.text
+
+
+class ScanForm(forms.Form):
+    scan = forms.FileField()
+    copies = forms.IntegerField(initial=2)
+
+
+@pytest.mark.parametrize("wrapper", ["<template>{}</template>", "<script type=x>{}</script>", ""])
+def test_added_rows_take_files_and_defaults(offer, wrapper):
+    def scans(request):
+        formset = forms.formset_factory(ScanForm)(request.POST or None, request.FILES or None)
+        if formset.is_valid():
+            rows = [[row["scan"].name, row["copies"]] for row in formset.cleaned_data if row]
+            return JsonResponse({"rows": rows})
+        return HttpResponse(f"<form method=post>{formset}{wrapper.format(formset.empty_form)}")
+
+    file = {"filename": "a.txt", "content": "aGk="}
+    result = offer(scans, method="POST")(inputs={"form-2-scan": file})
+    assert result.data == {"rows": [["a.txt", 2]]}
+
+
+def test_form_is_sent_with_the_query_and_the_only_button_that_it_has(offer):
+    def panels(request):
+        if request.method == "POST":
+            request.POST.get("mail")
+            return JsonResponse(request.GET.dict() | request.POST.dict())
+        return HttpResponse("""
+            <form method=post action="?f=1"><input name=mail><button name=save value=1></form>
+            <form method=post action="?f=2"><input name=lock><input type=submit name=save>
+            <input type=submit name=delete></form>""")
+
+    tool = offer(panels, method="POST")
+    assert tool(inputs={"mail": "a"}).data == {"f": "1", "mail": "a", "save": "1"}
+    assert tool(inputs={"lock": "b"}).data == {"f": "2", "lock": "b"}
+    assert "several forms" in tool().text
+
+
+def test_null_empties_what_only_the_page_knows(offer, post_only, parcel, kept):
+    save = offer("save", page="sheet", params={"note": str})
+    assert not save(pk=parcel.pk, note=None).is_error
+    assert not offer("save", page="sheet")(pk=parcel.pk, inputs={"insured": None}).is_error
+    assert kept() == {"note": "", "insured": False}

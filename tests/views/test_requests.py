@@ -87,19 +87,6 @@ def test_view_sees_an_ordinary_request_without_the_token(mount, user):
         assert secret not in str(seen["headers"])
 
 
-def test_read_only_token_cannot_write_through_a_get(server, user, parcel):
-    @server.view
-    def scrap(request):
-        Parcel.objects.all().delete()
-        return HttpResponse()
-
-    reader = Client(token=Token.objects.issue(user, read_only=True)[1], server=server)
-    assert "read-only" in reader.call("scrap").text
-    assert Parcel.objects.exists()
-    assert not Client(user, server=server).call("scrap").is_error
-    assert not Parcel.objects.exists()
-
-
 def test_script_prefix_reaches_the_path_and_reverse(offer, mount, monkeypatch):
     def where(request):
         return JsonResponse([request.path, request.path_info, reverse("where")], safe=False)

@@ -2,6 +2,7 @@ import asyncio
 import base64
 import io
 import itertools
+import json
 
 import pytest
 from django.contrib import messages
@@ -19,6 +20,7 @@ from django.http import (
 from django.urls import path
 from django.views.debug import technical_404_response, technical_500_response
 
+from mcp_app.models import Download
 from tests.views.depot.forms import NoteForm
 from tests.views.depot.models import Parcel
 
@@ -193,3 +195,34 @@ def test_error_body_is_passed_on(answer):
 
 def test_missing_parameter_is_named(offer):
     assert "needs a value for 'q'" in offer(lambda request: request.GET["q"])().text
+
+
+ROWS = [f'Row "{n}" é' for n in range(5000)]
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "whole"),
+    [
+        ("<p>".join(ROWS), "text/html", "\n\n".join(ROWS).encode()),
+        ("\n".join(ROWS), "text/csv", "\n".join(ROWS).encode()),
+        (str(list(range(9000))), "application/json", str(list(range(9000))).replace(" ", "").encode()),
+        (b"%PDF\xff" * 9000, "application/pdf", b"%PDF\xff" * 9000),
+    ],
+    ids=["page", "table", "json", "file"],
+)
+def test_large_answer_is_its_beginning_and_a_link(answer, body, content_type, whole):
+    result = answer(HttpResponse(body, content_type=content_type))
+    assert max(len(result.text), len(json.dumps(result.data, ensure_ascii=False))) <= 24_000
+    beginning = result.data["beginning"]
+    assert whole.startswith(beginning.encode())
+    assert len(beginning) > 15_000 or content_type == "application/pdf"
+    assert beginning in result.text
+    assert result.data["url"] in result.text
+    assert bytes(Download.objects.get().content) == whole
+
+
+def test_long_error_is_cut(answer, configure):
+    configure(MAX_RESULT_CHARS=500)
+    result = answer(JsonResponse(dict.fromkeys(ROWS, "Wrong."), status=400))
+    assert result.is_error
+    assert len(result.text) <= 500

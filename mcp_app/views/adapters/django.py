@@ -14,6 +14,7 @@ from django.views.generic.edit import (
 from django.views.generic.list import MultipleObjectMixin
 
 from mcp_app.functions.hints import is_a
+from mcp_app.inputs.form_schemas import blank_form
 from mcp_app.views.adapters.base import Adapter
 from mcp_app.views.adapters.filters import filter_arguments
 from mcp_app.views.arguments import Argument, InputsArgument
@@ -93,7 +94,9 @@ class DjangoAdapter(Adapter):
 
     def get_own_arguments(self) -> Iterator[Argument]:
         view = self.instance
-        is_all_known = self.form_class and not (self.has_formsets or self.page_routes)
+        is_form_known = self.form_class and blank_form(self.form_class) is not None
+        posts_by_hand = view and not is_framework(self.handler)
+        is_all_known = is_form_known and not (self.has_formsets or self.page_routes or posts_by_hand)
         if self.has_page and not self.is_json and not is_all_known and "params" not in self.options:
             yield InputsArgument()
         if self.method != "GET":

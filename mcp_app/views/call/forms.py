@@ -76,10 +76,12 @@ class FormWatcher:
             if not is_blurred(field, initial):
                 return
         else:
-            is_stored = hasattr(form, "instance") and not form.instance._state.adding
-            if field.name not in form.initial or (self.has_page and not is_stored):
+            # The page has no input for it. That loses nothing, unless the form is a saved row's.
+            if self.has_page and not is_saved(form):
+                return
+            if field.name not in form.initial:
                 self.unfilled.add(field.name)
-            if initial is None or (self.has_page and not is_stored):
+            if initial is None:
                 return
             self.has_completed |= field.field.required
         field.initial = as_cleanable(field.field, field.initial if callable(initial) else initial)
@@ -133,6 +135,10 @@ class FormWatcher:
             message = f"The view's form does not take all of these fields. {outcome}."
             self.refusal = ToolError(message, fields=errors)
             raise self.refusal
+
+
+def is_saved(form: forms.BaseForm) -> bool:
+    return isinstance(form, forms.BaseModelForm) and not form.instance._state.adding
 
 
 def has_input(field: forms.BoundField) -> bool:

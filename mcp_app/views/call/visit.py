@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qs, quote, urlencode
 
 from django.urls import ResolverMatch
 
@@ -72,7 +72,7 @@ class Visit:
             if body.content_type and self.options.get("partial") is not False:
                 stack.enter_context(guard.watching())
             stack.enter_context(request.exchange())
-            guard.check()
+            guard.check(has_saved=bool(self.call.guard.writes) and not self.call.component.atomic)
             if self.forms.refusal:
                 raise self.forms.refusal
             failures.check_exception(request)
@@ -108,12 +108,13 @@ class Visit:
             n: submission.body[n] for n in plain & form.visible.keys() & submission.body.keys()
         }
         given = form.read(submission.inputs) | submission.body | form.read(shown)
-        skipped = form.unknown - given.keys()
-        self.unsure |= skipped
+        self.unsure |= form.unknown - given.keys()
+        skipped = form.unknown & submission.required  # The schema says that the caller chooses.
         self.forms.has_page = bool(form.visible)
         untouched = form.untouched.items()
         submission.body = {n: v for n, v in untouched if n not in skipped and BLANK_ROW not in n}
         submission.body |= given
+        submission.query = parse_qs(form.query, keep_blank_values=True) | submission.query
 
     def fill_in_from_record(
         self, needed: Iterable[str], wanted: Iterable[str] = (), *, can_get: bool

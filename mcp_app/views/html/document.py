@@ -1,10 +1,14 @@
 """Parsing a page, and finding the part that its reader came for."""
 
-import re
+from __future__ import annotations
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+import re
+from typing import TYPE_CHECKING
 
 from mcp_app.exceptions import ToolError
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 MAX_DEPTH = 2000
 UNSEEN = """
@@ -49,6 +53,8 @@ def main_content(html: str) -> LexborNode | None:
 
 
 def parse(html: str) -> LexborHTMLParser:
+    from selectolax.lexbor import LexborHTMLParser  # Too heavy for a project's start-up.
+
     # HTML's parsing rules search all the open elements at each tag, which is quadratic.
     depth, before = 0, dict[str, int]()
     for is_end, item in NESTING.findall(html) if html.count("<") > MAX_DEPTH else ():

@@ -1,17 +1,20 @@
 """What a browser submits from a page: its form as it stands, and what a user can change in it."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
-
-from selectolax.lexbor import LexborNode
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.inputs.form_data import TRUTH, as_text, read_choice, read_file
 from mcp_app.inputs.form_schemas import MAX_CHOICES
 from mcp_app.views.html.document import attribute, parse
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
 
 KEY = re.compile(r"-?\d+")
 ROW = re.compile(r"(?=-(\d{1,9})-)")
@@ -24,6 +27,7 @@ FORGOTTEN = re.compile(r"<textarea\b[^>]*>([^<]*)|</form\s*>", re.IGNORECASE)
 class PageForm:
     """The inputs of one ``<form>``, by name."""
 
+    query: str = ""  # Of the address that it is posted to.
     visible: dict[str, list[str]] = field(default_factory=dict)
     hidden: dict[str, list[str]] = field(default_factory=dict)
     # For each name: "file", "checkbox", "textarea" and so on, or "many" if it takes a list.
@@ -50,8 +54,8 @@ class PageForm:
             values += [choice_of(option)[0] for option in options if "selected" in option.attrs]
             if not values and not is_many:
                 # A browser falls back on the first option. That is a guess, unless it is blank.
-                values += [key for key, _ in self.choices[name][:1] if not key]
-                self.unknown |= set() if values else {name}
+                values += [key for key, _ in self.choices[name][:1]]
+                self.unknown |= set() if values == [""] else {name}
         elif kind in ("checkbox", "radio"):
             value = value if "value" in control.attrs else "on"
             label = control.parent.text(strip=True) if control.parent.tag == "label" else value
@@ -64,7 +68,8 @@ class PageForm:
         """Count the given values that are this form's. A hidden one tells a page's forms apart."""
         return sum(
             name in self.visible
-            or [as_text(value)] in [each.get(name) for each in [self.hidden, *self.buttons]]
+            or (value if isinstance(value, list) else [as_text(value)])
+            in [each.get(name) for each in [self.hidden, *self.buttons]]
             or any(
                 f"{name[: row.start()]}-TOTAL_FORMS" in self.hidden for row in ROW.finditer(name)
             )
@@ -182,9 +187,9 @@ def forms_in(html: str, page_path: str, target_path: str) -> list[PageForm]:
     ids = {}
     for node in page.css("form"):
         ids[node.id] = node.mem_id
-        target = unquote(urlsplit(urljoin(page_path, attribute(node, "action"))).path)
-        if target == target_path:
-            forms.get(attribute(node, "method").lower(), {})[node.mem_id] = PageForm()
+        target = urlsplit(urljoin(page_path, attribute(node, "action")))
+        if unquote(target.path) == target_path:
+            forms.get(attribute(node, "method").lower(), {})[node.mem_id] = PageForm(target.query)
     is_fragment = not ids and page_path == target_path
     found, current = forms["post"] or forms[""] or ({0: PageForm()} if is_fragment else {}), 0
     disabled = {node.mem_id for node in page.css("[disabled], fieldset[disabled] *")}
@@ -212,7 +217,10 @@ def choose(forms: list[PageForm], given: Mapping[str, Any]) -> PageForm:
     rivals = [form for form in forms if form.fit(given) == best]
     if len(forms) == 1 or (best and len(rivals) == 1):
         return rivals[0]
-    chosen = PageForm()
+    if len({form.query for form in rivals}) > 1:
+        shown = " | ".join(", ".join(list(form.visible)[:10]) for form in rivals)
+        raise ToolError(f"The page has several forms. Give a value that only one has: {shown}")
+    chosen = PageForm(rivals[0].query if rivals else "")
     for form in rivals:
         chosen.kinds |= form.kinds
         chosen.choices |= form.choices

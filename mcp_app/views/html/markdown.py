@@ -1,13 +1,17 @@
 """A page's main content as compact Markdown. Form controls become ``[name: value]``."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from selectolax.lexbor import LexborNode
-
 from mcp_app.views.html.document import attribute, main_content
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
 
 MAX_OPTIONS = 50
 MAX_SPAN = 100
