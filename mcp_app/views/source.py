@@ -98,7 +98,7 @@ class Source:
 
     def classes(self, base: type) -> list[Any]:
         """Return the subclasses of ``base`` that are named, alone or through their modules."""
-        values = (
+        values: Iterator[Any] = (
             reduce(member_of, ast.unparse(node).split("."), inspect.getmodule(function))
             for function, nodes in self.functions.items()
             for node in nodes

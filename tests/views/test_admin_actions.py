@@ -90,7 +90,9 @@ class Redirecting(ParcelAdmin):
 
 
 @pytest.mark.parametrize("model_admin", [ParcelAdmin, Redirecting])
-def test_action_reaches_rows_behind_a_default_filter(server, admin_user, mount, parcel, model_admin):
+def test_action_reaches_rows_behind_a_default_filter(
+    server, admin_user, mount, parcel, model_admin
+):
     other = AdminSite(name="other")
     other.register(Parcel, model_admin, list_filter=[OnlySmall, "size"])
     mount(path("admin/", other.urls))

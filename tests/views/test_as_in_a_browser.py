@@ -133,7 +133,11 @@ def session_key(request):
 
 
 def test_session_key_is_each_callers_own(offer, admin_user):
-    mine, again, other = offer(session_key)(), offer(session_key)(), offer(session_key, admin_user)()
+    mine, again, other = (
+        offer(session_key)(),
+        offer(session_key)(),
+        offer(session_key, admin_user)(),
+    )
     assert mine.text == again.text != other.text
     server = Server("views", allow_anonymous=True)
     server.view(session_key)

@@ -215,7 +215,10 @@ def test_put_keeps_what_the_projects_own_update_would_reset(put, parcel):
             return parcel
 
     result = put(Own, carrier={"id": parcel.carrier_id}).data
-    assert (result["backups"], result["carrier"]["name"]) == ([parcel.carrier_id], "Northern Freight")
+    assert (result["backups"], result["carrier"]["name"]) == (
+        [parcel.carrier_id],
+        "Northern Freight",
+    )
 
 
 def test_null_empties_text_and_json_text_is_an_object(put):

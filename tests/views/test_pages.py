@@ -364,7 +364,9 @@ def change_parcel(offer, admin_user, parcel):
 
 
 def test_rows_are_added_past_those_that_the_page_shows(change_parcel, parcel, kept):
-    result = change_parcel({"items-0-name": "Lamp", "items-3-name": "Bulb", "items-11-name": "Cord"})
+    result = change_parcel(
+        {"items-0-name": "Lamp", "items-3-name": "Bulb", "items-11-name": "Cord"}
+    )
     assert not result.is_error, result.text
     assert [item.name for item in parcel.items.order_by("pk")] == ["Lamp", "Bulb", "Cord"]
     assert kept() == {}

@@ -205,7 +205,11 @@ ROWS = [f'Row "{n}" é' for n in range(5000)]
     [
         ("<p>".join(ROWS), "text/html", "\n\n".join(ROWS).encode()),
         ("\n".join(ROWS), "text/csv", "\n".join(ROWS).encode()),
-        (str(list(range(9000))), "application/json", str(list(range(9000))).replace(" ", "").encode()),
+        (
+            str(list(range(9000))),
+            "application/json",
+            str(list(range(9000))).replace(" ", "").encode(),
+        ),
         (b"%PDF\xff" * 9000, "application/pdf", b"%PDF\xff" * 9000),
     ],
     ids=["page", "table", "json", "file"],

@@ -168,7 +168,7 @@ class Adapter:
         ]
         owner = next((each for each in view.__mro__ if name in vars(each)), view)
         is_own = owner in classes or hasattr(self.handler, "mapping")  # An action of a view set.
-        texts = [is_own and self.handler.__doc__, *(each.__doc__ for each in classes)]
+        texts = [self.handler.__doc__ if is_own else "", *(each.__doc__ for each in classes)]
         return inspect.cleandoc(next(filter(None, texts), ""))
 
     @property

@@ -80,8 +80,8 @@ class DjangoAdapter(Adapter):
     def shows_form(self) -> bool:
         """Whether a GET is sure to show the form, and not to do what a POST does."""
         view, source = self.instance, self.source
-        has_forms = self.form_class or self.has_formsets or source.classes(forms.BaseForm)
-        has_forms = has_forms or "is_valid" in source.called
+        names_forms = source.classes(forms.BaseForm) or "is_valid" in source.called
+        has_forms = self.form_class or self.has_formsets or names_forms
         if view:
             if view.get == view.post or "post" in Source(view.get).called:
                 return False
@@ -96,7 +96,9 @@ class DjangoAdapter(Adapter):
         view = self.instance
         is_form_known = self.form_class and blank_form(self.form_class) is not None
         posts_by_hand = view and not is_framework(self.handler)
-        is_all_known = is_form_known and not (self.has_formsets or self.page_routes or posts_by_hand)
+        is_all_known = is_form_known and not (
+            self.has_formsets or self.page_routes or posts_by_hand
+        )
         if self.has_page and not self.is_json and not is_all_known and "params" not in self.options:
             yield InputsArgument()
         if self.method != "GET":

@@ -257,7 +257,7 @@ class RestAdapter(Adapter):
     def check_answer(self, visit: Visit, request: ViewRequest) -> None:
         """A view may answer with a serializer's errors and status 200."""
         super().check_answer(visit, request)
-        serializer = getattr(getattr(request.response, "data", None), "serializer", None)
+        serializer: Any = getattr(getattr(request.response, "data", None), "serializer", None)
         if not hasattr(serializer, "initial_data"):
             return
         if not serializer.is_valid():

@@ -24,7 +24,7 @@ from mcp_app.views.routes import Route, all_routes
 
 def operations_of(view: Any) -> list[Any] | None:
     """Return all the operations on the path that a view serves."""
-    owners = [getattr(view, "__self__", None), *wrappers.held_by(view).values()]
+    owners: list[Any] = [getattr(view, "__self__", None), *wrappers.held_by(view).values()]
     return next((each.operations for each in owners if issubclass(type(each), PathView)), None)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS
 from django.http import HttpRequest, QueryDict
+from django.utils.datastructures import MultiValueDict
 
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs.form_schemas import choices_of, choices_schema
@@ -37,8 +38,8 @@ class FormWatcher:
                 self.formsets.append(form)
         elif self.is_submitted(form):
             if self.is_declared(form):
+                own = self.fields & set(map(form.add_prefix, [*form.base_fields, *form.fields]))
                 open_fields = {each.html_name for each in form if not each.field.disabled}
-                own = self.fields & {form.add_prefix(name) for name in self.form_class.base_fields}
                 if form not in self.submitted:
                     self.refuse_ignored(own - open_fields, "It was stopped")
             # A filter that is left out must not filter.
@@ -143,9 +144,9 @@ def is_saved(form: forms.BaseForm) -> bool:
 
 def has_input(field: forms.BoundField) -> bool:
     """Whether the form's data has the field, under whichever names its widget reads."""
-    widget, name, nothing = field.field.widget, field.html_name, (QueryDict(), {})
+    widget, name = field.field.widget, field.html_name
     return any(
-        read(field.form.data, field.form.files, name) != read(*nothing, name)
+        read(field.form.data, field.form.files, name) != read(QueryDict(), MultiValueDict(), name)
         for read in (widget.value_omitted_from_data, widget.value_from_datadict)
     )
 

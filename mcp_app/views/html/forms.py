@@ -20,6 +20,8 @@ KEY = re.compile(r"-?\d+")
 ROW = re.compile(r"(?=-(\d{1,9})-)")
 BLANK_ROW = "-__prefix__-"
 MAX_ROWS = 1000  # Django's default for a formset.
+MAX_ERRORS = 20
+INERT = re.compile(r"<!--.*?-->|<(script|template)\b[^>]*>(.*?)</\1\s*>", re.IGNORECASE | re.DOTALL)
 FORGOTTEN = re.compile(r"<textarea\b[^>]*>([^<]*)|</form\s*>", re.IGNORECASE)
 
 
@@ -30,7 +32,7 @@ class PageForm:
     query: str = ""  # Of the address that it is posted to.
     visible: dict[str, list[str]] = field(default_factory=dict)
     hidden: dict[str, list[str]] = field(default_factory=dict)
-    # For each name: "file", "checkbox", "textarea" and so on, or "many" if it takes a list.
+    # For each name: "file", "checkbox", "textarea" and so on, or for a list "many" or "files".
     kinds: dict[str, str] = field(default_factory=dict)
     choices: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # Values and labels.
     buttons: list[dict[str, list[str]]] = field(default_factory=list)  # What each would send.
@@ -47,7 +49,7 @@ class PageForm:
         is_many = "multiple" in control.attrs or (name in self.visible and kind != "radio")
         values = (self.hidden if kind == "hidden" else self.visible).setdefault(name, [])
         if kind != "hidden":
-            self.kinds[name] = "many" if is_many and kind != "file" else kind
+            self.kinds[name] = ("files" if kind == "file" else "many") if is_many else kind
         if kind == "select":
             options = control.css("option")
             self.choices[name] = list(map(choice_of, options))
@@ -58,7 +60,8 @@ class PageForm:
                 self.unknown |= set() if values == [""] else {name}
         elif kind in ("checkbox", "radio"):
             value = value if "value" in control.attrs else "on"
-            label = control.parent.text(strip=True) if control.parent.tag == "label" else value
+            around = control.parent
+            label = around.text(strip=True) if around and around.tag == "label" else value
             self.choices.setdefault(name, []).append((value, label))
             values += [value] * ("checked" in control.attrs)
         elif kind != "file":
@@ -99,7 +102,8 @@ class PageForm:
                 if self.hidden.get(f"{prefix}-INITIAL_FORMS") == [total]:
                     raise ValueError("The page has no blank row to add.")
                 blank = last
-            for table in (self.visible, self.hidden, self.kinds, self.choices):
+            tables: list[dict[str, Any]] = [self.visible, self.hidden, self.kinds, self.choices]
+            for table in tables:
                 cells = [
                     (k.removeprefix(blank), v) for k, v in table.items() if k.startswith(blank)
                 ]
@@ -108,16 +112,20 @@ class PageForm:
 
     def read(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return a caller's values for inputs that the page shows, as the browser sends them."""
-        inputs, errors = {}, {}
-        for name, value in values.items():
+        inputs: dict[str, list[Any]] = {}
+        errors: dict[str, list[str]] = {}
+        # The last row first, so that a formset grows once.
+        for name in sorted(values, key=lambda name: [-int(row) for row in ROW.findall(name)]):
             try:
                 self.add_rows(name)
-                inputs |= self.spell(name, value)
+                inputs |= self.spell(name, values[name])
             except ValueError as error:
                 errors[name] = [str(error)]
+                if len(errors) == MAX_ERRORS:
+                    break
         if errors:
             raise ToolError("Some inputs are not valid.", fields=errors)
-        return inputs
+        return {name: self.hidden.get(name, []) + items for name, items in inputs.items()}
 
     def spell(self, name: str, value: Any) -> dict[str, Any]:
         if BLANK_ROW in name:
@@ -128,7 +136,9 @@ class PageForm:
             raise ValueError(f"The form's page has no such input.{hint}")
         kind, choices = self.kinds[name], [pair for pair in self.choices.get(name, ()) if pair[0]]
         items = value if isinstance(value, list) else [] if value in (None, "") else [value]
-        if kind == "file":
+        if len(items) > 1 and kind not in ("many", "files", "textarea"):
+            raise ValueError("Give one value, not a list.")
+        if kind in ("file", "files"):
             if not items and f"{name}-clear" in self.visible:
                 return {f"{name}-clear": ["on"]}
             if not items and value is None:
@@ -138,8 +148,6 @@ class PageForm:
             return {name: [key for key, _ in choices] * truth}
         if kind == "textarea":  # It may be for JSON.
             return {name: [as_text(value)]}
-        if kind != "many" and len(items) > 1:
-            raise ValueError("Give one value, not a list.")
         texts = [pick(choices, item, is_open=kind in ("select", "many")) for item in items]
         return {name: texts or [""] * (kind not in ("many", "checkbox", "radio"))}
 
@@ -161,7 +169,7 @@ def pick(choices: list[tuple[str, str]], value: Any, *, is_open: bool) -> str:
         return text
     if isinstance(value, bool):
         text = next((key for key in keys if TRUTH.get(key.lower()) is value), text)
-    text = read_choice(choices, text)
+    text = str(read_choice(choices, text))
     if text not in keys and (not is_open or all(map(KEY.fullmatch, keys))):
         shown = (
             key if key == label else f"{key} = {label}" for key, label in choices[:MAX_CHOICES]
@@ -180,9 +188,7 @@ def remember(found: re.Match[str]) -> str:
 
 def forms_in(html: str, page_path: str, target_path: str) -> list[PageForm]:
     """Return the forms of a page that are posted to a path, or else those that a script may."""
-    # Scripts copy a formset's blank row from either of these.
-    html = re.sub(r"(?is)<(script|template)\b[^>]*>(.*?)</\1\s*>", blank_row_in, html)
-    page = parse(FORGOTTEN.sub(remember, html))
+    page = parse(FORGOTTEN.sub(remember, INERT.sub(blank_row_in, html)))
     forms: dict[str, dict[int, PageForm]] = {"post": {}, "": {}}
     ids = {}
     for node in page.css("form"):
@@ -204,8 +210,9 @@ def forms_in(html: str, page_path: str, target_path: str) -> list[PageForm]:
 
 
 def blank_row_in(found: re.Match[str]) -> str:
-    is_markup = found[2].lstrip().startswith("<")
-    return found[2] if is_markup and BLANK_ROW in found[2] else ""
+    """Scripts copy a formset's blank row from a ``<template>`` or a ``<script>``."""
+    text = found[2] or ""
+    return text if text.lstrip().startswith("<") and BLANK_ROW in text else ""
 
 
 def choose(forms: list[PageForm], given: Mapping[str, Any]) -> PageForm:
