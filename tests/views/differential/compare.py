@@ -182,6 +182,7 @@ class Comparison:
                         stored = record.json() if record.status_code == 200 else {}
                         stored = stored if isinstance(stored, dict) else {}
                         kept = {a.name for a in body.values() if "filename" not in str(a.schema)}
+                        kept -= getattr(self.project, "COMPUTED", set())
                         data = {n: stored[n] for n in kept if stored.get(n) is not None} | data
                     return browser.generic(
                         method,

@@ -38,6 +38,10 @@ URL_VALUES = {
     "dashboard:user-detail": {"pk": 2},
 }
 SCRIPTS = {}
+# The API's basket calls these writable, and fails for a client that sends them back.
+COMPUTED = {"offer_discounts", "voucher_discounts", "currency", "total_tax"} | {
+    f"total_{tax}_tax{part}" for tax in ("excl", "incl") for part in ("", "_excl_discounts")
+}
 
 
 def get_urls():
