@@ -21,6 +21,7 @@ def measure():
     from django.contrib.auth.models import User
     from django.core.management import call_command
     from django.db import transaction
+    from django.db.models.signals import post_save
     from django.utils import timezone
 
     from benchmarks.host.models import Order
@@ -57,14 +58,19 @@ def measure():
         assert Order.objects.filter(quantity=quantity).count() == ROWS
         return spent
 
-    ways = {
-        "Loop that gets each row by its key": one_by_one,
-        "Loop over one queryset": lambda quantity: loop(Order.objects.all(), quantity),
-        "change_records": batch,
-    }
-    # Taking turns spreads a slow spell of the machine over all.
-    rounds = [list(map(seconds, ways.values())) for _ in range(ROUNDS)]
-    return dict(zip(ways, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    def medians():
+        # Taking turns spreads a slow spell of the machine over all.
+        ways = [batch, one_by_one, lambda quantity: loop(Order.objects.all(), quantity)]
+        rounds = [list(map(seconds, ways)) for _ in range(ROUNDS)]
+        return list(map(statistics.median, zip(*rounds, strict=True)))
+
+    yield "A stock model", medians()
+    post_save.connect(lambda **kwargs: None, Order, weak=False)  # Each row must now be saved.
+    yield "With a post_save receiver", medians()
+
+
+def compare(ours, theirs):
+    return f"{theirs * 1000:,.0f} ({ours / theirs:.2f}x{', missed' * (ours / theirs > TARGET)})"
 
 
 def main():
@@ -77,12 +83,12 @@ def main():
             "BENCH_SECRET_KEY": "only-for-benchmarks",
         }
         django.setup()
-        *loops, (name, ours) = measure().items()
-    rows = [[name, f"{ours * 1000:,.0f}", "", ""]]
-    for name, theirs in loops:
-        verdict = f"{TARGET}x{'' if ours / theirs <= TARGET else ', missed'}"
-        rows.append([name, f"{theirs * 1000:,.0f}", f"{ours / theirs:.2f}x", verdict])
-    print(table([f"{ROWS} updates", "CPU (ms)", "Ours costs", "Target"], rows))
+        rows = [
+            [name, f"{ours * 1000:,.0f}", *(compare(ours, theirs) for theirs in loops)]
+            for name, (ours, *loops) in measure()
+        ]
+    heads = ["change_records", "Loop, get() for each", "Loop over a queryset"]
+    print(table([f"{ROWS} updates, CPU in ms (target {TARGET}x)", *heads], rows))
 
 
 if __name__ == "__main__":

@@ -106,6 +106,12 @@ WRITES = {
     "composite key": (lambda: m.Stock.objects.update(units=9), {"update": {"trade.stock": 1}}),
     "swapped unique values": (swap_names, {"update": {"trade.tag": 2}}),
     "savepoint": (roll_one_back, TAG),
+    "named parameters": (
+        lambda: connection.cursor().execute(
+            "UPDATE trade_line SET quantity = %(n)s WHERE order_id = %(pk)s", {"n": 7, "pk": 101}
+        ),
+        {"update": {"trade.line": 2}},
+    ),
     "plain SQL": (
         lambda: raw("update trade_tag set name = %s where name like 'r%%';", "rose"),
         {"update": {"trade.tag": 1}},
@@ -166,6 +172,15 @@ def test_past_the_limit_it_keeps_counts_and_says_so(configure):
     change = observe(lambda: m.Line.objects.update(quantity=77))
     assert change.counts == {"update": {"trade.line": 6}}
     assert change.incomplete == change.irreversible == observing.TOO_MANY
+
+
+def test_once_the_limit_is_reached_a_write_costs_no_further_query(configure):
+    configure(MAX_CHANGED_ROWS=1)
+    with changes.Observer() as observer:
+        m.Tag.objects.create(name="a")
+        with CaptureQueriesContext(connection) as queries:
+            m.Tag.objects.bulk_create([m.Tag(name="b"), m.Tag(name="c")])
+        assert (len(queries), observer.finish().counts()) == (1, {"create": {"trade.tag": 3}})
 
 
 def test_rows_that_would_not_fit_in_memory_are_not_fetched(monkeypatch):

@@ -5,7 +5,7 @@ end. That needs no signal receiver, so the project's other writes pay nothing fo
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -123,6 +123,7 @@ class Observer:
         self.latest: dict[tuple[Table, Key], Step] = {}
         # With no lock to keep others out: each row as our last statement left it.
         self.left: dict[tuple[Table, Key], Image | None] = {}
+        self.known: dict[tuple[Table, Key], Image] = {}
         self.clock = count()
         self.steps = self.size = 0
         self.written = 0  # A row counts each time.
@@ -174,8 +175,8 @@ class Observer:
         def run(suffix: str = "") -> Any:
             return execute(sql + suffix if suffix else sql, params, many, context)
 
-        is_plain = not (many or isinstance(params, dict))
-        if statement and table and is_plain and can_follow(statement, table):
+        is_followed = statement and table and not many and can_follow(statement, table, params)
+        if statement and table and is_followed and self.room:
             if not self.atomic and connection.vendor == "sqlite" and connection.in_atomic_block:
                 # A transaction that reads first fails at once where it should wait for the lock.
                 execute(f"DELETE FROM {table.name} WHERE 0", None, False, context)
@@ -185,9 +186,10 @@ class Observer:
         result = run()
         if statement is None:
             self.skip(connection.alias, Gap(None, "update", NOT_UNDERSTOOD), cursor.rowcount)
-        elif cursor.rowcount or statement.returning:
-            gap = Gap(table, statement.op, NOT_FOLLOWED, statement.columns)
-            self.skip(connection.alias, gap, cursor.rowcount)
+        # SQLite counts the rows that it returns only as they are fetched.
+        elif (rows := cursor.rowcount or len(statement.cells)) or statement.returning:
+            reason = TOO_MANY if is_followed else NOT_FOLLOWED
+            self.skip(connection.alias, Gap(table, statement.op, reason, statement.columns), rows)
         return result
 
     def follow_savepoint(self, using: str, sql: str) -> None:
@@ -209,13 +211,23 @@ class Observer:
     def room(self) -> int:
         return max(conf.MAX_CHANGED_ROWS - self.steps, 0) if self.size < MAX_BYTES else 0
 
+    def read_ahead(self, table: Table, keys: Sequence[Key]) -> None:
+        """Read, in one query, rows that are locked and are about to be saved one by one."""
+        self.known.update(((table, key), image) for key, image in table.read(keys).items())
+
     def modify(
         self, statement: Statement, table: Table, params: Any, run: Callable[[], Any], cursor: Any
     ) -> Any:
-        if params is not None:
+        if isinstance(params, list | tuple):
             params = [params[place] for place in statement.parameters]
-        images = None
-        if statement.equals in table.key_columns[:1] or self.has_room(table, statement, params):
+        images, is_by_key = None, [statement.equals] == table.key_columns
+        if (
+            is_by_key
+            and isinstance(params, list)
+            and (known := self.known.get((table, (params[0],))))
+        ):
+            images = [known]
+        elif is_by_key or self.has_room(table, statement, params):
             images = table.select(statement.source, params, limit=self.room + 1, lock=True)
         is_whole = images is not None and len(images) <= self.room
         found = {table.key_of(image): image for image in images or () if is_whole}
@@ -304,6 +316,7 @@ class Observer:
     def note(self, table: Table, op: Op, rows: Mapping[Key, Image | None]) -> None:
         journal, missed = self.journals[table.using], 0
         for key, image in rows.items():
+            self.known.pop((table, key), None)
             self.expect(table, key, image)
             last = self.latest.get((table, key))
             if last and is_interchangeable(table, last.image, image):
@@ -331,6 +344,7 @@ class Observer:
     def skip(self, using: str, gap: Gap, rows: int) -> None:
         self.gaps.setdefault(using, Counter())[gap] += max(rows, 0)
         self.written += max(rows, 1)
+        self.known.clear()
 
     def finish(self) -> Observation:
         """Read the rows as they are now, and return those that differ from how they were."""
@@ -353,9 +367,14 @@ class Observer:
 parse_short = lru_cache(maxsize=256)(parse)
 
 
-def can_follow(statement: Statement, table: Table) -> bool:
-    changes_key = statement.op == "update" and set(table.key_columns) & set(statement.columns)
-    return statement.is_followed and not changes_key
+def can_follow(statement: Statement, table: Table, params: Any) -> bool:
+    if statement.op == "update" and set(table.key_columns) & set(statement.columns):
+        return False
+    # The rows that an insert overwrites are found by its values, so those must be plain ones.
+    if statement.overwrites and any(None in row for row in statement.cells):
+        groups = [g for g in table.unique_columns if set(g) <= set(statement.columns)]
+        return statement.is_followed and all(statement.given(g, params) for g in groups)
+    return statement.is_followed
 
 
 def is_bookkeeping(statement: Statement, table: Table | None) -> bool:

@@ -22,7 +22,8 @@ from mcp_app.core.changes.observer import Observation, Observer, RowChange
 from mcp_app.core.changes.tables import Image, Key, Table, table_of
 from mcp_app.inputs import codec
 from mcp_app.inputs.secrets import REDACTED, redact
-from mcp_app.models.changes import Change, ChangedRow
+from mcp_app.models import Change, ChangedRow
+from mcp_app.runtime import tenants
 
 SECRET = ["secret"]
 NOT_KEPT = "Old values are not kept on this server."
@@ -102,7 +103,8 @@ def record(observer: Observer, user_id: str, server: str, component: str) -> str
     """Store what a call changed, in the open transaction. Return the change's id, if any."""
     if not observer.change_id and observer.written and (observation := observer.finish()):
         change = Change(server=server, user_id=user_id, component=component[:255])
-        save(change, observation)
+        with observer.paused():
+            save(change, observation)
         observer.change_id = str(change.pk)
     return observer.change_id
 
@@ -120,9 +122,11 @@ def save(change: Change, observation: Observation) -> None:
         if any(image and SECRET in image.values() for _, image in data["steps"]):
             change.irreversible = LOST_SECRET
         text = codec.encode(data).decode()
-        rows.append(ChangedRow(None, change.pk, row.table.label, spell_key(row.pk), row.op, text))
+        rows.append(
+            {"model": row.table.label, "key": spell_key(row.pk), "op": row.op, "data": text}
+        )
     change.save(force_insert=change._state.adding)
-    ChangedRow.objects.bulk_create(rows, batch_size=500)
+    table_of(ChangedRow, tenants.alias(ChangedRow)).insert({"change_id": change.pk}, rows)
 
 
 def touching(label: str, key: str) -> QuerySet[Change]:

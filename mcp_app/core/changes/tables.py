@@ -21,6 +21,7 @@ Key = tuple[Any, ...]
 Image = dict[str, Any]  # A row's values by their fields' ``attname``.
 
 MAX_PARAMETERS = 900
+ROWS_PER_INSERT = 100
 UNBOUNDED = {"ArrayField", "BinaryField", "JSONField", "TextField"}
 # PostgreSQL's other types, such as arrays and ranges, are handled as their text.
 PLAIN_TYPE = re.compile(
@@ -204,6 +205,21 @@ class Table:
             elif values:
                 sql = f"UPDATE {self.name} SET {self.equal(list(values), ', ')} {where}"
                 cursor.execute(sql, [*values.values(), *key])
+
+    def insert(self, shared: Image, rows: Sequence[Image]) -> None:
+        """Add many rows, at a tenth of the cost of ``bulk_create()``, which compiles each value.
+
+        ``shared`` has Python values, and ``rows`` must have only text and numbers.
+        """
+        connection = self.connection
+        same = [self.fields[name].get_db_prep_save(shared[name], connection) for name in shared]
+        for start in range(0, len(rows), ROWS_PER_INSERT):
+            chunk = rows[start : start + ROWS_PER_INSERT]
+            columns = [self.quote(self.fields[name].column) for name in (*shared, *chunk[0])]
+            marks = ", ".join([f"({', '.join(['%s'] * len(columns))})"] * len(chunk))
+            with connection.cursor() as cursor:
+                sql = f"INSERT INTO {self.name} ({', '.join(columns)}) VALUES {marks}"
+                cursor.execute(sql, [value for row in chunk for value in (*same, *row.values())])
 
     @cached_property
     def converters(self) -> dict[str, tuple[Any, list[Any]]]:

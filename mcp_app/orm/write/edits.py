@@ -74,6 +74,7 @@ class EditReader:
         self.request = request
         self.scopes: dict[str, Scope] = {}
         self.operations: dict[str, list[Component]] = {}  # Each with its controls.
+        self.relations: dict[Scope, dict[str, Any]] = {}
         self.count = 0
 
     def read(self, change: Any, place: str) -> Edit:
@@ -128,14 +129,8 @@ class EditReader:
 
     def nest(self, edit: Edit) -> None:
         """Take the children out of an edit's values."""
-        if not any(
-            isinstance(value, list | dict) or is_json(value) for value in edit.values.values()
-        ):
-            return
-        operations = rights.writes_by_operation(self.request, edit.scope)
-        for name, value in list(edit.values.items()):
-            relation = find_field(edit.scope.model, name.strip().lower())
-            if rights.is_children(relation) and relation.name in operations.get(edit.op, ()):
+        for name, value in edit.values.items():
+            if relation := self.relations_of(edit.scope).get(name.strip().lower()):
                 edit.values = {other: v for other, v in edit.values.items() if other != name}
                 place = f"{edit.place}.{relation.name}".removeprefix(".")
                 with at(place):
@@ -145,6 +140,17 @@ class EditReader:
                         child = self.read_child(edit, relation, item, f"{place}[{index}]")
                     self.nest(child)
                     edit.children.append((relation, child))
+
+    def relations_of(self, scope: Scope) -> dict[str, Any]:
+        """Return, by each of their names, the relations under which this caller can nest rows."""
+        if scope not in self.relations:
+            self.relations[scope] = {
+                name.lower(): field
+                for fields in rights.writes_by_operation(self.request, scope).values()
+                for field in filter(rights.is_children, fields.values())
+                for name in (field.name, field.accessor_name)
+            }
+        return self.relations[scope]
 
     def read_child(self, parent: Edit, relation: Any, item: Any, place: str) -> Edit:
         """One that is given its key is changed, unless the key is a value for a new row."""
@@ -166,13 +172,9 @@ def is_key(scope: Scope, name: str) -> bool:
     return name == "pk" or [find_field(scope.model, name.lower())] == keys
 
 
-def is_json(value: Any) -> bool:
-    return isinstance(value, str) and value.lstrip().startswith(("[", "{"))
-
-
 def read_children(relation: Any, value: Any) -> list[Any]:
     try:
-        items = read_list(value)
+        items = [] if value in (None, "") else read_list(value)
     except ValueError as error:
         raise ToolError(str(error)) from None
     if relation.one_to_one and len(items) > 1:

@@ -94,14 +94,18 @@ def afresh(access: Access) -> Access:
 
 def columns(scope: Scope, names: Collection[str] | None = None) -> list[Member]:
     """Return the members that show these columns; by default all but the masked, which are slow."""
-    members = [m for m in scope.members.values() if m.field and m.field.concrete and not m.is_many]
-    if names is None:
-        return [member for member in members if not member.is_masked]
-    return [member for member in members if member.field.attname in names]
+    return [
+        member
+        for member in scope.members.values()
+        if member.field
+        and (not member.mask if names is None else getattr(member.field, "attname", 0) in names)
+        and member.field.concrete
+        and not member.is_many
+    ]
 
 
-def shown(scope: Scope, row: Model, names: Collection[str] | None = None) -> dict[str, Any]:
-    return {member.name: scope.show(row, member) for member in columns(scope, names)}
+def shown(scope: Scope, row: Model, members: Iterable[Member]) -> dict[str, Any]:
+    return {member.name: scope.show(row, member) for member in members}
 
 
 def identities(row: Model) -> Iterator[Identity]:
@@ -218,13 +222,13 @@ class Judge:
             ):
                 effect.refusal = refusal(effect.op, effect.scope)
         if effect.scope and effect.op == "delete":
-            effect.show(shown(scope, row), {})
+            effect.show(shown(scope, row, columns(scope)), {})
         elif effect.scope:
-            effect.show(shown(scope, row, effect.changed))
+            effect.show(shown(scope, row, columns(scope, effect.changed)))
             if effect.planned:
                 for name, value in effect.planned.items():
                     setattr(row, name, value)
-                effect.show(after=shown(scope, row, effect.changed))
+                effect.show(after=shown(scope, row, columns(scope, effect.changed)))
 
     def judge_undeclared(self, model: Any, effects: Mapping[Any, Effect]) -> None:
         scope = self.access.behind(model)
@@ -258,9 +262,8 @@ def observed(
             effect = group[row.pk]
             effect.stays_visible, effect.scope = True, access.get(scope.model)
             if effect.scope:
-                effect.show(
-                    after=shown(scope, row, effect.changed if effect.op == "update" else None)
-                )
+                names = effect.changed if effect.op == "update" else None
+                effect.show(after=shown(scope, row, columns(scope, names)))
     known = {effect.identity: effect for effect in foreseen}
     unknown = []
     for place, effect in enumerate(effects):

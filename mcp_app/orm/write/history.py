@@ -5,8 +5,11 @@ import logging
 from typing import Any
 
 from django.apps import apps
+from django.db import router
 from django.db.models import Model
+from django.utils import timezone
 
+from mcp_app.core.changes.tables import table_of
 from mcp_app.exceptions import log_failure
 from mcp_app.runtime.request import MCPRequest
 
@@ -27,7 +30,7 @@ class History:
         self.entries: list[Any] = []
         self.types: dict[type[Model], Any] = {}
 
-    def add(self, op: str, row: Model, message: Any = None) -> None:
+    def add(self, op: str, row: Model, message: Any = "") -> None:
         if self.model is None:
             return
         try:
@@ -42,19 +45,20 @@ class History:
         if type(row) not in self.types:
             types: Any = apps.get_model("contenttypes.ContentType")._default_manager
             self.types[type(row)] = types.get_for_model(row, for_concrete_model=False).pk
-        entry = self.model(
-            user_id=self.user_id,
-            content_type_id=self.types[type(row)],
-            object_id=str(row.pk),
-            object_repr=name[:200],
-            action_flag=FLAGS[op],
-            change_message=json.dumps([message]) if isinstance(message, dict) else message or "",
+        self.entries.append(
+            {
+                "content_type_id": self.types[type(row)],
+                "object_id": str(row.pk),
+                "object_repr": name[:200],
+                "action_flag": FLAGS[op],
+                "change_message": message if isinstance(message, str) else json.dumps([message]),
+            }
         )
-        self.entries.append(entry)
 
     def save(self) -> None:
         """As the admin does it: ``save()`` for one entry, and one statement for many."""
+        shared = {"user_id": self.user_id, "action_time": timezone.now()}
         if len(self.entries) == 1:
-            self.entries[0].save()
+            self.model(**shared, **self.entries[0]).save()
         elif self.entries:
-            self.model.objects.bulk_create(self.entries, batch_size=500)
+            table_of(self.model, router.db_for_write(self.model)).insert(shared, self.entries)

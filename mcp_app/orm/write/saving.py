@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from django.db import IntegrityError
 from django.db.models import FileField, Model, ProtectedError, RestrictedError
 
 from mcp_app.core.changes import Observation, Observer
-from mcp_app.core.changes.tables import lineage
+from mcp_app.core.changes.tables import lineage, table_of
 from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, ToolError, quote
 from mcp_app.orm.policy.access import Access
-from mcp_app.orm.write import cascades, effects, files, refusals, validation, values
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.write import cascades, effects, files, refusals, stock, validation, values
 from mcp_app.orm.write.edits import Edit, at
 from mcp_app.orm.write.effects import Effect
 from mcp_app.orm.write.history import History, Unnamed
@@ -24,6 +26,12 @@ class Saver(Writer):
         super().__init__(call, access, edits)
         self.observer = observer
         self.history = History(self.request)
+        self.plain: set[Scope] = set()
+        for scope, group in groupby(self.originals, key=lambda key: key[0]):
+            table = table_of(scope.model, scope.db)
+            observer.read_ahead(table, [table.key_for(pk) for _, pk in group])
+            if stock.saves_plainly(scope):
+                self.plain.add(scope)
 
     def save(
         self,
@@ -38,7 +46,10 @@ class Saver(Writer):
         row = form.save(commit=False) if form else row
         uploads = {f: getattr(row, f.name) for f in sent if isinstance(f, FileField) and sent[f]}
         try:
-            resource.save_model(self.request, row, form, change)
+            if change and edit.scope in self.plain and not (form or uploads or hidden):
+                stock.update(edit.scope, row, sent)
+            else:
+                resource.save_model(self.request, row, form, change)
         finally:
             old = self.originals.get((edit.scope, row.pk))
             for field, upload in uploads.items():
@@ -116,7 +127,7 @@ class Saver(Writer):
     def verify(self, record: Record, row: Model | None, has_changed: bool) -> None:
         scope = record.scope
         if record.op == "delete":
-            if row and not has_changed:
+            if not has_changed:
                 raise ToolError(f"The {scope.name} was not deleted: the project's code keeps it.")
             return
         if row is None:

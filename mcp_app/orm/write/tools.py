@@ -1,7 +1,7 @@
 """The tools that write, and the one that reads a file."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from django.db.models import FileField
@@ -10,12 +10,16 @@ from mcp_app.conf import conf
 from mcp_app.core.components import Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
+from mcp_app.core.index import Index
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs.form_data import read_boolean
 from mcp_app.orm.base import KEY, OBJECT, TEXT, DataTool
 from mcp_app.orm.fields.output import as_json, encode
 from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.members import expand
+from mcp_app.orm.policy.scopes import ModelComponent
 from mcp_app.orm.read import queries
+from mcp_app.orm.resources import ModelResource, overrides
 from mcp_app.orm.write import batches, effects, files, undo
 from mcp_app.orm.write.consent import Unconfirmed
 from mcp_app.orm.write.edits import EXAMPLE
@@ -69,19 +73,23 @@ class FileTool(DataTool):
     function: Any
 
     def is_available(self, request: MCPRequest) -> bool:
-        gate: Any = request.gate
-        return any(
-            has_files(c.resource.model) and gate.get("model", c.name)
-            for c in gate.server.index
-            if c.kind == "model"
-        )
+        return any(map(request.gate.allows, models_with_files(request.gate.index)))
 
     def run(self, call: Call) -> Result:
         return files.read_file(call, **self.tidy(call.arguments))
 
 
-def has_files(model: Any) -> bool:
-    return any(isinstance(field, FileField) for field in model._meta.concrete_fields)
+@lru_cache(maxsize=64)
+def models_with_files(index: Index) -> list[ModelComponent]:
+    def has_files(resource: ModelResource) -> bool:
+        names = expand(resource.model, resource.fields, resource.exclude)
+        return any(
+            isinstance(field, FileField)
+            and (field.name in names or overrides(resource, "get_fields"))
+            for field in resource.model._meta.concrete_fields
+        )
+
+    return [c for c in index if isinstance(c, ModelComponent) and has_files(c.resource)]
 
 
 def options_of(arguments: dict[str, Any]) -> batches.Options:

@@ -18,7 +18,6 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import queries
 from mcp_app.orm.write import files, rights, validation
-from mcp_app.orm.write.edits import is_json
 
 
 def read_values(
@@ -65,7 +64,7 @@ def read_field(access: Access, row: Model, field: Any, value: Any) -> Any:
         if not (field.blank and field.empty_strings_allowed):
             raise ValueError(str(field.error_messages["null"]))
         return ""
-    if isinstance(field, JSONField) and is_json(value):
+    if isinstance(field, JSONField) and isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
         with suppress(ValueError, ArithmeticError, RecursionError):
             value = codec.decode(value)
     try:
@@ -142,7 +141,8 @@ def is_equal(field: Any, value: Any, row: Model) -> bool:
         return True
     probe = copy(row)  # A descriptor may wrap what it is given, as an amount of money is.
     setattr(probe, field.attname, value)
-    return bool(as_json(getattr(probe, field.attname), field) == as_json(held, field))
+    wrapped = getattr(probe, field.attname)
+    return bool(wrapped == held or as_json(wrapped, field) == as_json(held, field))
 
 
 def holds(row: Model, old: Model | None, field: Any, sent: Any, cleaned: Any) -> bool:

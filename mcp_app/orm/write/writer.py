@@ -36,12 +36,10 @@ class Record:
     pk: Any
     old: Model | None
     identities: list[Identity]
-    sent: dict[Any, tuple[Any, Any]] = dataclasses.field(
-        default_factory=dict
-    )  # As read, and as validated.
-    old_links: dict[Any, set[Any]] = dataclasses.field(
-        default_factory=dict
-    )  # Those that the caller sees.
+    # Each field's value as it was read, and as it was validated.
+    sent: dict[Any, tuple[Any, Any]] = dataclasses.field(default_factory=dict)
+    # The keys that each many-to-many field had, as far as the caller sees them.
+    old_links: dict[Any, set[Any]] = dataclasses.field(default_factory=dict)
 
 
 class Writer:
@@ -84,16 +82,21 @@ class Writer:
         row = self.fresh.pop((scope, pk), None) or next(scope.source.load([pk]), None)
         if row is None and edit.op == "delete" and (scope, pk) in self.originals:
             return None
-        if row is None or not ((scope, pk) in self.originals or (scope, pk) in self.records):
+        if row is None or not any((scope, row.pk) in d for d in (self.originals, self.records)):
             raise queries.not_found(scope, pk if edit.filter else edit.pk)
-        if parent and getattr(row, parent[0].attname) != getattr(
-            parent[1], parent[0].target_field.attname
-        ):
+        if parent and not is_child(row, *parent):
             raise ToolError(f"The {scope.name} {quote(edit.pk)} belongs to another record.")
-        if not self.rights.permits(scope, edit.op, row):
+        if not (self.rights.permits(scope, edit.op, row) and self.subclass_permits(edit, row)):
             raise Forbidden(f"You may not {rights.ACTIONS[edit.op]} this {scope.name}.")
         values.check_expected(self.access, scope, row, edit.expect)
         return whole(row)
+
+    def subclass_permits(self, edit: Edit, row: Model) -> bool:
+        """A polymorphic queryset gives a child model's instance, whose row goes too."""
+        if edit.op != "delete" or lineage(type(row)) == lineage(edit.scope.model):
+            return True
+        own = self.access.behind(type(row))
+        return self.rights.permits(own, "delete", row) and bool(own.existing([row.pk]))
 
     def note(self, edit: Edit, row: Model) -> Record:
         key = (edit.scope, row.pk if row.pk is not None else object())
@@ -183,13 +186,14 @@ class Writer:
         op = "delete" if row is None else "update" if old else "create"
         effect = Effect(op, scope.model, record.pk, is_named=True, scope=scope)
         if row is None:
-            effect.show(effects.shown(scope, old) if old else {})
+            effect.show(effects.shown(scope, old, effects.columns(scope)) if old else {})
             return effect
         names = {*changed, *(field.attname for field in record.sent)}
-        before = effects.shown(scope, old, names) if old else {}
-        after = effects.shown(scope, row, names if old or row._state.adding else None)
+        members = effects.columns(scope, names if old or row._state.adding else None)
+        before = effects.shown(scope, old, members) if old else {}
+        after = effects.shown(scope, row, members)
         # Whether a value that is not shown plainly has changed must not show either.
-        plain = {member.field for member in effects.columns(scope)}
+        plain = {member.field for member in members if not member.is_masked}
         for field, visible in record.old_links.items():
             if self.access.member(scope, field.name):
                 plain.add(field)
@@ -201,6 +205,10 @@ class Writer:
         effect.changed = veiled | after.keys()
         effect.show(before, after)
         return effect
+
+
+def is_child(row: Model, key: Any, parent: Model) -> bool:
+    return bool(getattr(row, key.attname) == getattr(parent, key.target_field.attname))
 
 
 def place_of(edit: Edit, pk: Any) -> str:

@@ -76,6 +76,11 @@ def declare(server, **gig):
 def author(server, user, settings, tmp_path):
     """A client that cannot be asked, with every permission on models that a test then declares."""
     settings.MEDIA_ROOT = tmp_path
+    if connection.vendor == "postgresql":  # Its sequences know nothing of the fixtures' keys.
+        connection.cursor().execute(
+            "SELECT setval(sequencename::text, 1000) FROM pg_sequences "
+            "WHERE sequencename ~ '^(trade|studio)_' AND COALESCE(last_value, 0) < 1000"
+        )
     permissions = Permission.objects.filter(content_type__app_label__in=["studio", "trade"])
     user.user_permissions.set(permissions)
     return Author(user, server=server)
@@ -88,7 +93,7 @@ def studio(server, author):
 
 
 @pytest.fixture
-def seller(author, trade):
+def seller(trade, author):
     return author
 
 

@@ -104,6 +104,16 @@ class Receipt(models.Model):
     gig = models.ForeignKey(Gig, models.CASCADE)
 
 
+class Score(models.Model):
+    """Has no code of its own."""
+
+    count = models.IntegerField(default=0)
+    day = models.DateField(null=True)
+    span = models.DurationField(null=True)
+    data = models.JSONField(null=True)
+    changed_at = models.DateTimeField(auto_now=True)
+
+
 class Tally(models.Model):
     count = models.IntegerField(default=0)
     # Saving a row that has one makes that file, and then waits to be killed.
@@ -114,3 +124,15 @@ class Tally(models.Model):
         if self.trap:
             Path(self.trap).touch()
             time.sleep(60)
+
+
+class Venue(models.Model):
+    """From Django 6.1, the database itself deletes its rooms and unlinks its posters."""
+
+
+class Room(models.Model):
+    venue = models.ForeignKey(Venue, getattr(models, "DB_CASCADE", models.CASCADE))
+
+
+class Poster(models.Model):
+    room = models.ForeignKey(Room, getattr(models, "DB_SET_NULL", models.SET_NULL), null=True)

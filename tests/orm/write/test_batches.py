@@ -6,9 +6,13 @@ import json
 import pytest
 from django import forms
 from django.contrib.admin.models import LogEntry
+from django.db import transaction
+from django.db.models import signals
+from django.utils import timezone
 
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Change, Token
+from tests.orm.conftest import at
 from tests.orm.trade import models as m
 from tests.orm.write import models as s
 from tests.orm.write.conftest import ALL, Author, create, declare, delete, dump, update
@@ -82,10 +86,41 @@ def test_saving_one_row_does_not_undo_what_an_earlier_save_did_to_it(studio, gig
     assert s.Gig.objects.get().seats == 3
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        update(
+            "order", 101, referrer=None, customer=102, total="1.50", placed_at="2026-01-01 10:00"
+        ),
+        update("stock", [101, "EU"], units=8),
+        update("score", 101, count=2, day="2026-01-02", span="P1D", data={"a": None}),
+    ],
+)
+def test_a_stock_model_is_updated_exactly_as_save_would(server, seller, change, monkeypatch):
+    def outcome():
+        with transaction.atomic():
+            rows, tables = seller.change(change)["rows"], dump()
+            transaction.set_rollback(True)
+        return rows, tables
+
+    def note(sender, **kwargs):
+        saved.append(sender._meta.model_name)
+
+    fields = ["count", "day", "span", "data"]
+    server.model(s.Score, fields="__all__", operations=ALL, writable_fields=fields)
+    s.Score.objects.create(id=101)
+    monkeypatch.setattr(timezone, "now", lambda: at("2030-01-01"))
+    saved, direct = [], outcome()
+    signals.post_save.connect(note)
+    assert outcome() == direct
+    assert change["model"] in saved
+
+
 def test_a_thousand_changes_fit_in_a_result_with_their_keys(seller):
     changes = [create("tag", name=f"tag {n}") for n in range(1000)]
     assert "One call takes 1000 changes" in seller.refusal(*changes, changes[0])
     result = seller.send(*changes)
+    assert not result.is_error, result.text
     assert len(result.text) <= 24_000
     new = m.Tag.objects.filter(name__startswith="tag ").order_by("pk")
     assert result.data["created_keys"] == {"trade.tag": [tag.pk for tag in new]}
@@ -142,6 +177,16 @@ def test_children_nest_only_where_the_relation_is_writable(server, author):
     declare(server, writable_fields=["name"])
     text = author.refusal(create("gig", name="New", tickets=[{"holder": "Ann"}]))
     assert "- tickets: There is no such field to write." in text
+
+
+def test_what_is_described_as_writable_is_what_can_be_written(server, author, gig):
+    declare(
+        server, get_writable_fields=lambda request, obj: ["notes"] if obj else ["name", "notes"]
+    )
+    fields = author.call("describe_models", models=["gig"]).data["models"][0]["fields"]
+    marks = {name: field.get("write_on") for name, field in fields.items() if "write" in field}
+    assert marks == {"name": "create", "notes": None}
+    assert "Writable: notes." in author.refusal(update("gig", 101, name="Session"))
 
 
 def test_a_key_makes_a_retry_safe(studio, gig, server, django_user_model):
@@ -247,6 +292,7 @@ def test_a_large_or_binary_file_comes_as_a_link_and_an_image_as_itself(studio, g
 
 def test_a_file_that_is_not_visible_cannot_be_read(server, author, gig):
     declare(server, exclude=["poster"])
+    server.model(m.Sample, fields="__all__")
     assert "no field 'poster'" in author.call("read_file", model="gig", pk=101, field="poster").text
     assert "not a file" in author.call("read_file", model="gig", pk=101, field="name").text
 

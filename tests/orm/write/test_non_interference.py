@@ -8,7 +8,7 @@ import re
 
 from django.db import transaction
 
-from tests.orm.test_non_interference import Questions, change_what_is_hidden
+from tests.orm.policy.test_non_interference import Questions, change_what_is_hidden
 from tests.orm.trade import models as m
 from tests.orm.write.conftest import create, delete, update
 

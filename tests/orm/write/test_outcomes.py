@@ -106,6 +106,17 @@ def test_deleting_a_parent_row_takes_the_subclass_s_permission(seller, deny):
     assert "which you may not delete" in seller.refusal(delete("product", book.pk))
 
 
+def test_what_the_database_itself_cascades_to_is_reported_and_undone(server, author):
+    for model in s.Venue, s.Room, s.Poster:
+        server.model(model, fields="__all__", operations=["delete"])
+    s.Poster.objects.create(room=s.Room.objects.create(venue=s.Venue.objects.create(id=1)))
+    before, data = dump(), author.change(delete("venue", 1))
+    assert data["deleted"] == {"studio.venue": 1, "studio.room": 1}
+    assert data["updated"] == {"studio.poster": 1}
+    author.undo(data)
+    assert dump() == before
+
+
 def test_a_value_that_is_not_stored_is_an_error(server, author, gig):
     declare(server, writable_fields=["seats"])
     text = author.refusal(update("gig", 101, seats=900))
