@@ -1,0 +1,35 @@
+"""The ``query_sql`` tool. sqlglot is slow to import, so that waits for the first statement."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mcp_app.core.components import Tool
+from mcp_app.core.context import Call
+from mcp_app.orm.base import TEXT
+from mcp_app.orm.export.tools import Table, query_tool
+
+DESCRIPTION = """\
+Run one read-only SELECT: joins, subqueries, CTEs, set operations, windows, CASE. Use it for \
+shares, medians, running totals, top N per group and comparing periods. describe_models gives the \
+dialect and the table and column names. Tables hold only what you may see. Dates and times are in \
+the time zone that it gives; decimals are exact strings. Heed the result's note."""
+
+
+def run(call: Call, sql: Any, parameters: Mapping[str, Any]) -> bytes:
+    from mcp_app.orm.sql import results
+
+    return results.page(call.request, sql, parameters)
+
+
+def query_sql(call: Call, sql: Any) -> bytes:
+    return run(call, sql, {})
+
+
+def every_row(call: Call, sql: Any) -> Table:
+    from mcp_app.orm.sql import results
+
+    return results.every_row(call.request, sql)
+
+
+def sql_tool() -> Tool:
+    return query_tool(query_sql, every_row, DESCRIPTION, {"sql": TEXT})
