@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from django.contrib.auth import get_permission_codename
+from django.core.exceptions import ObjectDoesNotExist
 from django.db.models import Model, QuerySet
 
 from mcp_app.runtime.request import MCPRequest
@@ -63,8 +64,11 @@ class ModelResource:
         return self.writable_fields
 
     def get_changeable_fields(self, request: MCPRequest) -> Sequence[str]:
-        """Return what callers are told that they can update: all that any row lets them."""
-        return self.get_writable_fields(request, None)
+        """Return what callers are told that they can update: by default, in a blank row."""
+        try:
+            return self.get_writable_fields(request, self.model())
+        except (AttributeError, ObjectDoesNotExist, TypeError, ValueError):
+            return self.get_writable_fields(request, None)
 
     def get_form(self, request: MCPRequest, obj: Any = None) -> Any:
         """Return a ``ModelForm`` class that validates writes, or None for the model's own rules."""
