@@ -15,6 +15,7 @@ from mcp_app.orm.export.tools import Table, query_tool
 from mcp_app.orm.fields.output import encode
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.read import queries
+from mcp_app.orm.sql.tools import sql_tool
 from mcp_app.orm.write.tools import write_tools
 
 DESCRIBE = """\
@@ -76,6 +77,7 @@ def data_tools() -> list[Component]:
         first,
         query_tool(query_records, every_row, QUERY, query),
         query_tool(aggregate_records, every_group, AGGREGATE, grouping),
+        sql_tool(),
         *chart_components(),
         *write_tools(),
         *skills_in(Path(__file__).with_name("skills"), parent=first, builtin=True),
