@@ -105,7 +105,7 @@ def model_components(
 
 
 def docstring(cls: Any) -> str:
-    text = (cls and vars(cls).get("__doc__")) or ""
+    text = (cls and cls.__doc__) or ""
     # Django writes one for a model that has none, which lists even its hidden fields.
     return "" if cls is None or text.startswith(f"{cls.__name__}(") else inspect.cleandoc(text)
 

@@ -20,6 +20,7 @@ from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import filters, lookups, queries
 from mcp_app.orm.read.plans import get_plan
+from mcp_app.runtime import internals
 from mcp_app.runtime.request import MCPRequest
 
 KEY_TYPES = {"integer": int, "uuid": UUID, "date": date, "datetime": datetime, "decimal": Decimal}
@@ -93,7 +94,7 @@ def serialize(request: MCPRequest, value: Model | QuerySet[Any]) -> Any:
         raise NotFound(f"The {scope.name} in the result is not among those that you may see.")
     access = Access(request, value.db, value.model, is_referred=True)
     scope = scope_of(access, value.model)
-    if vars(value)["_fields"] is not None:
+    if internals.gives_values(value):
         return serialize_values(access, scope, value)
     keys = evaluate(within(scope, value).values_list("pk", flat=True))
     records = queries.read_records(access, scope, keys, is_whole=True)
@@ -144,7 +145,7 @@ def serialize_values(access: Access, scope: Scope, queryset: QuerySet[Any]) -> l
             | dict(zip(computed, rest, strict=True))
             for record, rest in shown
         ]
-    shape = vars(queryset)["_iterable_class"].__name__
+    shape = internals.iterable_of(queryset).__name__
     if shape == "FlatValuesListIterable":
         return [as_json(record[names[0]]) for record in records]
     if shape == "ValuesListIterable":

@@ -52,7 +52,7 @@ class ModelResource:
 
     def get_queryset(self, request: MCPRequest) -> QuerySet[Any]:
         """Return the rows that exist, as far as this caller can tell."""
-        return self.model._default_manager.get_queryset()
+        return self.model._default_manager.all()
 
     def get_fields(self, request: MCPRequest) -> Sequence[str]:
         return self.fields

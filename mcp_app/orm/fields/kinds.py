@@ -1,6 +1,6 @@
 """What a column holds, and whether Django's own code is all that handles it."""
 
-from functools import cache
+from functools import lru_cache
 from inspect import getattr_static
 from typing import Any
 
@@ -59,8 +59,8 @@ def is_djangos(cls: type) -> bool:
     return cls.__module__.startswith("django.")
 
 
-@cache
-def replaced(cls: type) -> frozenset[str]:
+@lru_cache(maxsize=4096)
+def replaced(cls: Any) -> frozenset[str]:
     """Return the names that a class has from code other than Django's."""
     own = [base for base in cls.__mro__ if not is_djangos(base)]
     foreign = [base for base in own if base.__module__ not in ("builtins", "typing")]

@@ -12,6 +12,7 @@ from django.db.models.functions import Cast
 from django.utils.crypto import salted_hmac
 
 from mcp_app.inputs import codec
+from mcp_app.orm.fields.kinds import kind_of
 from mcp_app.orm.read.fragments import Sql, compile_expression, compose
 
 PSEUDONYM = re.compile(r"masked:[0-9a-f]{16}")
@@ -39,7 +40,8 @@ def mask_column(name: str, column: Sql, connection: Any) -> Sql:
 def mask_stored(name: str, value: Any, field: Any, connection: Any) -> Any:
     """Return what ``mask_column()`` gives for a row with this value."""
     expression: Any = Value(value, output_field=field)
-    if connection.vendor != "sqlite":
+    is_padded = connection.vendor == "mysql" and kind_of(field) in ("datetime", "decimal", "time")
+    if is_padded or connection.vendor == "postgresql":
         expression = Cast(expression, field)
     sql = mask_column(name, compile_expression(expression, connection), connection)
     with connection.cursor() as cursor:

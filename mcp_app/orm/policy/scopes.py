@@ -17,6 +17,7 @@ from mcp_app.orm.policy.sources import Source, refusing
 from mcp_app.orm.policy.switches import Limits, limits_of
 from mcp_app.orm.read.fragments import Compiled, Sql, compose, join
 from mcp_app.orm.resources import ModelResource, overrides
+from mcp_app.runtime.internals import pinned_database as pinned_database
 from mcp_app.runtime.request import MCPRequest
 
 NO_LIMITS: Limits = (frozenset(), frozenset())
@@ -44,11 +45,6 @@ def queryset_of(resource: ModelResource, request: MCPRequest) -> QuerySet[Any]:
     with refusing(resource.model._meta.label_lower):
         rows: Any = resource.get_queryset(request)
         return cast("QuerySet[Any]", rows.all() if isinstance(rows, Manager) else rows)
-
-
-def pinned_database(queryset: QuerySet[Any]) -> str | None:
-    """Return what ``using()`` was given, which the routers have no say in."""
-    return getattr(queryset, "_db", None)
 
 
 class Scope:

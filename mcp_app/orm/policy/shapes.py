@@ -65,7 +65,7 @@ def of_condition(node: Any, compiler: Any, params: list[Any]) -> Hashable:
         return node.connector, node.negated, *parts
     if not is_djangos(type(node)) or getattr(node, "lookup_name", None) not in LOOKUPS:
         raise Unusual
-    return type(node), of_column(node.lhs), of_operand(node, compiler, params)
+    return node.__class__, of_column(node.lhs), of_operand(node, compiler, params)
 
 
 def of_operand(lookup: Any, compiler: Any, params: list[Any]) -> Hashable:

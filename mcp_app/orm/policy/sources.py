@@ -8,21 +8,22 @@ import logging
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, cast
 
 from django.core.exceptions import EmptyResultSet, FullResultSet, PermissionDenied
-from django.db import DatabaseError, InterfaceError
+from django.db import DatabaseError, InterfaceError, connections
 from django.db.models import F, OrderBy, QuerySet
-from django.db.models.query import ModelIterable
 from django.db.models.signals import post_init
 from django.db.models.sql import Query
 from django.http import Http404
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
+from mcp_app.orm.execution import time_limit
 from mcp_app.orm.fields.kinds import is_djangos, is_unbounded, replaced
 from mcp_app.orm.policy.shapes import shape_of
 from mcp_app.orm.read.fragments import Compiled
+from mcp_app.runtime.internals import iterable_of, pinned_database
 
 logger = logging.getLogger("mcp_app.orm")
 
@@ -68,9 +69,11 @@ class Source:
         self.name = model._meta.label_lower
         query = queryset.query
         # A package may also replace methods on the object, as it hands it out.
-        state = queryset.__dict__
-        self.replaced = QUERYSET_METHODS.intersection([*replaced(type(queryset)), *state])
-        iterable = state.get("_iterable_class", ModelIterable)
+        self.replaced = QUERYSET_METHODS & {
+            *replaced(cast(Hashable, type(queryset))),
+            *queryset.__dict__,
+        }
+        iterable = iterable_of(queryset)
         has_iteration = not (is_djangos(iterable) and self.replaced.isdisjoint(ITERATION))
         self.may_drop_rows = has_iteration and hides_rows_in_python is not False
         # Whether Django's own code is all that would build its SQL, and all that makes instances.
@@ -99,9 +102,14 @@ class Source:
             and not (query.annotations or query.extra or query.extra_tables or query.group_by)
         )
 
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        with refusing(self.name), time_limit(connections[self.queryset.db]):
+            yield
+
     def instances(self, **lookups: Any) -> Iterable[Any]:
         """Return the rows that match, as the queryset makes them."""
-        with refusing(self.name):
+        with self.evaluating():
             if self.can_narrow:
                 return list(self.queryset.filter(**lookups))
             matching = self.model._base_manager.using(self.queryset.db).filter(**lookups)
@@ -121,8 +129,8 @@ class Source:
         """Return those of the keys whose rows are here."""
         if self.may_drop_rows or not self.can_narrow:
             return {row.pk for row in self.load(keys)}
-        keys, found = list(keys), set()
-        with refusing(self.name):
+        keys, found = list(keys), set[Any]()
+        with self.evaluating():
             for start in range(0, len(keys), CHUNK_SIZE):
                 rows = self.queryset.filter(pk__in=keys[start : start + CHUNK_SIZE])
                 found.update(as_djangos(rows).order_by().values_list("pk", flat=True))
@@ -141,7 +149,8 @@ class Source:
         if not self.may_drop_rows:
             return self.queryset
         limit = ITERATED_ROWS * conf.MAX_ROWS
-        keys = list(as_djangos(self.queryset).values_list("pk", flat=True)[: limit + 1])
+        with self.evaluating():
+            keys = list(as_djangos(self.queryset).values_list("pk", flat=True)[: limit + 1])
         dropped = set(keys) - self.existing(keys) if len(keys) <= limit else None
         if dropped is None or (dropped and not self.can_narrow):
             raise ToolError(
@@ -177,12 +186,14 @@ class Source:
                     found[field.name] = {f"{prefix}_{i}": as_order(t) for i, t in enumerate(terms)}
         return found
 
-    def column_behind(self, name: str) -> F:
-        """Return what the queryset's own ``values()`` selects for a field."""
+    def columns_behind(self, name: str) -> Sequence[str]:
+        """Return what the queryset's own ``values()`` selects for a field.
+
+        Several are a translation and its fallbacks, say, of which Python takes one.
+        """
         if self.replaced.isdisjoint(["values", "_values"]):
-            return F(name)
-        selected = self.queryset.values(name).query.values_select
-        return F(selected[0] if len(selected) == 1 else name)
+            return [name]
+        return self.queryset.values(name).query.values_select
 
     def as_table(
         self, connection: Any, annotations: Sequence[str], by_key: bool, is_checked: bool = False
@@ -211,7 +222,9 @@ class Source:
                 )
             query = as_djangos(rows).values(*names, *annotations).query
         else:
-            own = {f"mcp_{i}": self.column_behind(name) for i, name in enumerate(names)}
+            behind = zip(names, map(self.columns_behind, names), strict=True)
+            sources = [found[0] if len(found) == 1 else name for name, found in behind]
+            own = {f"mcp_{index}": F(name) for index, name in enumerate(sources)}
             terms = [term for found in self.orders.values() for term in (found or {}).items()]
             orders = {alias: term.expression for alias, term in terms}
             query = rows.annotate(**own, **orders).values(*own, *orders, *annotations).query
@@ -227,7 +240,7 @@ def as_djangos(queryset: QuerySet[Any]) -> QuerySet[Any]:
     """Return the same query in Django's own class, since a project's may expect instances."""
     if type(queryset) is QuerySet:
         return queryset
-    return QuerySet(queryset.model, queryset.query.chain(), queryset.db)
+    return QuerySet(queryset.model, queryset.query.chain(), pinned_database(queryset))
 
 
 def as_order(term: Any) -> OrderBy:
@@ -240,7 +253,8 @@ def compile_query(query: Query, connection: Any) -> Compiled:
     query.select_for_update = False
     compiler = query.get_compiler(connection=connection)
     compiler.elide_empty = False
-    return compiler.as_sql()
+    compiled: Compiled = compiler.as_sql()
+    return compiled
 
 
 @cache

@@ -41,6 +41,8 @@ JSON_TYPES = {
 
 def check(access: Access, scope: Scope, nodes: list[Node], is_empty: bool) -> list[str]:
     """Refuse a value that is stored only in another letter case or type. Note other doubts."""
+    if not nodes:
+        return []
     notes = []
     for leaf in islice(doubtful(nodes, is_empty), MAX_CHECKED):
         notes.append(check_values(access, access.owner(scope, leaf.path), leaf, is_empty))

@@ -19,7 +19,7 @@ KEY = re.compile(r"(?![0-9_ +-]+$)[\w -]{1,100}|[0-9]{1,6}")
 MAX_KEYS = 6
 
 
-class JSONTextField(TextField):  # type: ignore[type-arg]
+class JSONTextField(TextField):
     def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
         return value and json.loads(value)
 

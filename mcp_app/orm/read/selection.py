@@ -214,7 +214,8 @@ class Instances:
 
     def read(self, reading: Reading, keys: Column) -> Sequence[Column]:
         scope = reading.joins.access.require(self.model)
-        found, size = {}, 0
+        found: dict[Any, list[Any]] = {}
+        size = 0
         for instance in scope.source.load(keys):
             values = found[instance.pk] = []
             for member, name, start in self.members:

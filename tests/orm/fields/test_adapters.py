@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from django.db import models
 
-from mcp_app.orm import FieldAdapter
+from mcp_app import FieldAdapter
 from mcp_app.orm.fields.adapters import adapter_for
 from tests.orm.trade import models as m
 

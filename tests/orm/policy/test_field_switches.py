@@ -2,12 +2,17 @@
 
 import json
 import re
+from datetime import date, time, timedelta
+from decimal import Decimal
 
 import pytest
 from django.contrib.auth.models import Group
 from django.db.models import Count
 
+from mcp_app import Context
 from mcp_app.core.switches import set_switches
+from mcp_app.orm.policy.access import Access
+from tests.orm.conftest import at
 from tests.orm.trade import models as m
 
 PSEUDONYM = re.compile(r"masked:[0-9a-f]{16}")
@@ -108,3 +113,29 @@ def test_masked_fields_cover_labels_properties_and_what_only_python_can_read(ser
 def test_a_mask_that_would_not_hold_is_refused_when_declared(server, names):
     with pytest.raises(TypeError, match="mask"):
         server.model(m.Customer, fields=["id", "name", "rep"], masked_fields=names)
+
+
+def test_an_instance_gets_the_pseudonym_of_its_row(server, rep):
+    values = {
+        "flag": True,
+        "day": date(2026, 2, 28),
+        "moment": at("2026-02-28T12:00:00.5"),
+        "clock": time(14, 30),
+        "span": timedelta(hours=30),
+        "tiny": Decimal("1.50"),
+        "ratio": 0.1,
+        "big": 2**62,
+        "text": "Größe",
+        "address": "10.0.0.1",
+        "colour": "00ff00",
+        "data": {"a": 1},
+    }
+    m.Sample.objects.create(**values)
+    server.model(m.Sample, fields=list(values), masked_fields=list(values))
+
+    @server.tool(read_only=True)
+    def show(ctx: Context):
+        scope, row = Access(ctx.request).named("sample"), m.Sample.objects.get()
+        return {name: scope.show(row, member) for name, member in scope.members.items()}
+
+    assert rep.rows("sample") == [rep.call("show").data]

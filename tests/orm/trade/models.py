@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.query_utils import DeferredAttribute
 
-from mcp_app.orm import FieldAdapter
+from mcp_app import FieldAdapter
 
 
 class Region(models.Model):
