@@ -31,9 +31,10 @@ CAN_ANSWER: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}, "sampling"
 class SignedIn(HTTPExchange):
     user: Any = None
     users_tenant: tenants.Tenant | None = None
+    runs_in = mode.Mode.TEST
 
     def advance(self) -> None:
-        with mode.use(mode.Mode.TEST):
+        with mode.use(self.runs_in):
             super().advance()
 
     def authenticate(self) -> None:
