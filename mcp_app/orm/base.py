@@ -68,7 +68,14 @@ class DataTool(Tool):
         return all(map(arguments.__contains__, self.required))
 
     def tidy(self, given: dict[str, Any]) -> dict[str, Any]:
-        arguments = tidy_arguments(self.input_schema, given)
+        arguments = {
+            name: value
+            for name, value in tidy_arguments(self.input_schema, given).items()
+            # False or [] for an optional text means to leave it out.
+            if value not in (False, [], {})
+            or name in self.required
+            or self.properties[name].get("type") != "string"
+        }
         for name, value in arguments.items():
             if self.properties[name] is NAMES and not isinstance(value, list):
                 arguments[name] = [part.strip() for part in COMMA.split(str(value))]
