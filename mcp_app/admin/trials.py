@@ -23,6 +23,7 @@ from mcp_app.exceptions import ProtocolError
 from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema
 from mcp_app.protocol.tasks import EXTENSION
+from mcp_app.runtime import mode
 from mcp_app.testing import CAN_ANSWER, Client, SignedIn
 
 Reply = dict[str, Any]
@@ -92,6 +93,7 @@ class Operator(Client):
 
     def open(self, message: Any, headers: dict[str, str]) -> SignedIn:
         exchange = super().open(message, headers)
+        exchange.runs_in = mode.current()  # A job must go to a worker, as a client's does.
         local = exchange.request
         exchange.request = request_like(self.page, self.server, local.header_map, local.body)
         return exchange

@@ -8,7 +8,8 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 
 
 def is_problem(line):
-    return line.type == "error" and "favicon" not in line.location["url"]
+    is_icon = "favicon" in line.location["url"] or "'data:,'" in line.text
+    return line.type == "error" and not is_icon
 
 
 @contextmanager

@@ -114,27 +114,27 @@ def test_a_tool_and_all_writes_are_withdrawn(page, connected):
 
 
 def test_a_field_is_found_switched_off_and_masked(page, connected):
-    def customer():
-        return connected.data("query_records", model="shop.customer", limit=1)["rows"][0]
+    def product():
+        return connected.data("query_records", model="shop.product", limit=1)["rows"][0]
 
-    email = customer()["email"]
-    page.goto(f"{COMPONENTS}?q=email")
-    flip(page, "shop.customer.email", to=False)
-    assert "update_customer" in page.inner_text("tr:has-text('shop.customer.email') .mcp-caveat")
-    assert "email" not in customer()
+    sku = product()["sku"]
+    page.goto(f"{COMPONENTS}?q=sku")
+    flip(page, "shop.product.sku", to=False)
+    assert "restock_product" in page.inner_text("tr:has-text('shop.product.sku') .mcp-caveat")
+    assert "sku" not in product()
     assert "no field" in connected.refusal(
-        "query_records", model="shop.customer", filter={"email": email}
+        "query_records", model="shop.product", filter={"sku": sku}
     )
-    assert email not in str(connected.read("django://shop/customer"))
+    assert sku not in str(connected.read("django://shop/product"))
 
-    page.goto(at("model:shop.customer", server="default"))
-    flip(page, "shop.customer.email", to=True)
+    page.goto(at("model:shop.product", server="default"))
+    flip(page, "shop.product.sku", to=True)
     assert not page.locator(".mcp-caveat").is_visible()
-    flip(page, "Mask shop.customer.email", to=True)
+    flip(page, "Mask shop.product.sku", to=True)
     assert page.locator(".mcp-caveat").is_visible()
-    assert customer()["email"].startswith("masked:")
-    flip(page, "Mask shop.customer.email", to=False)
-    assert customer()["email"] == email
+    assert product()["sku"].startswith("masked:")
+    flip(page, "Mask shop.product.sku", to=False)
+    assert product()["sku"] == sku
 
 
 def test_a_user_revokes_their_token(page, rep, tools):
