@@ -129,7 +129,7 @@ class Observer:
         self.written = 0  # A row counts each time.
 
     def __enter__(self) -> Self:
-        self.connections: list[Any] = connections.all()
+        self.connections: Sequence[Any] = connections.all()
         wrappers = self.connections[0].execute_wrappers
         self.outer = [w for w in wrappers if isinstance(w, Observer) and not w.is_paused]
         for other in self.outer:
@@ -273,7 +273,8 @@ class Observer:
     def insert(
         self, statement: Statement, table: Table, params: Any, run: Callable[..., Any], cursor: Any
     ) -> Any:
-        columns, before = table.key_columns, {}
+        columns = table.key_columns
+        before: dict[Key, Image] = {}
         keys = statement.given(columns, params)
         rivals = [columns] if statement.may_conflict else []
         if statement.overwrites:

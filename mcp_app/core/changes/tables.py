@@ -270,5 +270,5 @@ class Table:
 
 
 @cache
-def table_of(model: type[Model], using: str) -> Table:
+def table_of(model: Any, using: str) -> Table:
     return Table(model._meta.concrete_model or model, using)

@@ -47,6 +47,7 @@ class Batch:
         self.options = options
         self.edits = [reader.read(given, place) for place, given in changes.items()]
         self.access = reader.access
+        self.using = self.edits[0].scope.db
         self.operations = reader.operations
         asked = [
             [
@@ -67,7 +68,7 @@ class Batch:
     def run(self, reply: Reply) -> dict[str, Any]:
         """Return the reply, or raise ``Unconfirmed`` with a preview."""
         try:
-            with reversal.atomic([self.access.using, tenants.alias(Change)]):
+            with reversal.atomic([self.using, tenants.alias(Change)]):
                 is_keyed = self.options.key and not self.options.preview
                 if is_keyed and (first := self.claim_key()):
                     return replayed(self.access, first)
@@ -111,7 +112,7 @@ class Batch:
         if not (preview or has_filter or deletes or consent.needs_forecast):
             return []
         # The paused observer stands in for the call's, which need not see what is rolled back.
-        with Observer() as idle, idle.paused(), reversal.atomic([self.access.using], rollback=True):
+        with Observer() as idle, idle.paused(), reversal.atomic([self.using], rollback=True):
             foreseen = Rehearsal(self.call, self.access, self.edits).forecast()
         is_wider = has_filter or any(effect.needs_consent for effect in foreseen)
         consent.before(Report(foreseen), preview=preview, is_needed=is_wider, is_offered=deletes)
@@ -125,11 +126,16 @@ class Batch:
             with observer.paused():
                 uncounted = list(effects.unfollowed(self.access, observation))
                 report = Report(saver.outcome(observation, foreseen), uncounted)
+                report.notes += [
+                    f"The filter of {edit.place} matches no row."
+                    for edit in self.edits
+                    if edit.filter and not edit.keys
+                ][:5]
                 self.consent.after(report, foreseen)
                 saver.history.save()
                 named = [effect for effect in report.effects if effect.is_named]
                 self.change.subjects = {
-                    "using": self.access.using,
+                    "using": self.using,
                     "operations": list(self.operations),
                     "records": [[e.op, e.model._meta.label_lower, key_text(e.pk)] for e in named],
                 }

@@ -10,21 +10,23 @@ from django.db.models import Model, ProtectedError, QuerySet, RestrictedError
 from django.db.models.deletion import Collector
 
 from mcp_app.conf import conf
+from mcp_app.core.changes.observer import MAX_BYTES
 from mcp_app.core.changes.tables import table_of
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.resources import overrides
 from mcp_app.orm.write.effects import Touch, too_large
+from mcp_app.orm.write.finding import lock
 
 
 class Cascade(Collector):
-    """Django's own search for dependent rows. It counts them before it loads any."""
+    """Django's own search for dependent rows. It counts and weighs them before it loads any."""
 
     def __init__(self, using: str, room: int):
         super().__init__(using)
         self.force_collection = True  # Also those that the database would delete by itself.
-        self.room = room
+        self.room, self.size = room, 0
         self.updates: list[tuple[Any, Any, list[Any]]] = []
 
     def can_fast_delete(self, *args: Any, **kwargs: Any) -> bool:
@@ -40,7 +42,9 @@ class Cascade(Collector):
 
     def counted(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         room = max(self.room - sum(map(len, self.data.values())), 0)
-        if rows.order_by()[: room + 1].count() > room:
+        keys = list(rows.order_by().values_list("pk", flat=True)[: room + 1])
+        self.size += lock(rows.model, self.using, keys) if len(keys) <= room else 0
+        if len(keys) > room or self.size > MAX_BYTES:
             raise too_large()
         return rows
 

@@ -208,7 +208,7 @@ class Judge:
             else:
                 effect.refusal = "This would put other records outside the rows that you may see."
         effect.scope = self.access.get(scope.model)
-        if effect.op == "update" and not effect.planned:
+        if effect.op == "update" and not effect.planned and is_edited(scope.model, effect.changed):
             # What the caller could have sent is held to the same rules. The rest, such as a total
             # that is kept up to date, is the project's own business.
             writable = rights.writable_fields(self.request, scope, row).values()

@@ -1,7 +1,7 @@
 """Finding and locking the rows that a list of changes names."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from mcp_app.conf import conf
@@ -26,18 +26,20 @@ def find_rows(access: Access, edits: Sequence[Edit]) -> None:
         keys[edit.scope].update(edit.keys)
         if sum(map(len, keys.values())) > conf.MAX_CHANGED_ROWS:
             raise effects.too_large()
-    size = 0
-    for scope in sorted(keys, key=lambda scope: scope.name):
-        visible = scope.existing(keys[scope])
-        for model in lineage(scope.model):
-            table = table_of(model, scope.db)
-            size += table.lock([table.key_for(pk) for pk in visible])
+    scopes = sorted(keys, key=lambda scope: scope.name)
+    size = sum(lock(scope.model, scope.db, scope.existing(keys[scope])) for scope in scopes)
     if size > MAX_BYTES:
         raise effects.too_large()
     for edit in searches:
         if edit.filter:  # A row may have changed while its lock was awaited.
             locked = set(edit.keys)
             edit.keys = [pk for pk in matching(access, edit) if pk in locked]
+
+
+def lock(model: Any, using: str, keys: Collection[Any]) -> int:
+    """Lock records without loading them, and return their size."""
+    tables = [table_of(level, using) for level in lineage(model)]
+    return sum(table.lock(list(map(table.key_for, keys))) for table in tables)
 
 
 def matching(access: Access, edit: Edit) -> list[Any]:

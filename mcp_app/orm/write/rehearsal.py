@@ -1,6 +1,6 @@
 """Working out what changes would do, without the project's ``save()`` or ``delete()``."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +8,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import FileField, Model, QuerySet
 
 from mcp_app.conf import conf
+from mcp_app.core.changes.tables import lineage
 from mcp_app.core.context import Call
 from mcp_app.inputs.secrets import REDACTED, is_secret_field
 from mcp_app.orm.fields.output import as_json
@@ -15,7 +16,7 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.write import cascades, effects
 from mcp_app.orm.write.edits import Edit, at
 from mcp_app.orm.write.effects import Effect
-from mcp_app.orm.write.writer import Writer, place_of
+from mcp_app.orm.write.writer import Draft, Writer, place_of
 
 
 class Rehearsal(Writer):
@@ -26,15 +27,16 @@ class Rehearsal(Writer):
         self.others: dict[Any, Effect] = {}
         self.room = conf.MAX_CHANGED_ROWS
 
-    def save(self, edit: Edit, row: Model, form: Any, sent: Mapping[Any, Any], *rest: Any) -> Model:
-        if edit is self.edits[-1] and len(edit.keys) < 2:
+    def save(self, draft: Draft) -> Model:
+        edit, row, sent = draft.edit, draft.row, draft.sent
+        if edit is self.edits[-1]:
             return row
-        rows = QuerySet(type(row), using=edit.scope.db)
+        rows: QuerySet[Any] = QuerySet(type(row), using=edit.scope.db)
         stored = [field for field in row._meta.concrete_fields if not isinstance(field, FileField)]
         if not row._state.adding:
             if changed := {f.attname: getattr(row, f.attname) for f in stored if f in sent}:
                 rows.filter(pk=row.pk).update(**changed)
-        elif row._meta.pk in sent and not row._meta.concrete_model._meta.parents:
+        elif row._meta.pk in sent and len(lineage(type(row))) == 1:
             # A later change may name it. One that lacks what save() would add cannot be tried.
             twin = type(row)(
                 **{f.attname: getattr(row, f.attname) for f in stored if not f.generated}

@@ -11,7 +11,7 @@ from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.write.effects import Effect
 
 TOTALS = {"create": "created", "update": "updated", "delete": "deleted"}
-RESERVE = 700  # Characters for the notes, and for the id or the confirmation.
+RESERVE = 900  # Characters for the notes, and for the id or the confirmation.
 MAX_ASKED = 10  # Records that a question spells out.
 
 
@@ -19,6 +19,7 @@ class Report:
     def __init__(self, effects: Iterable[Effect], uncounted: Iterable[tuple[str, int]] = ()):
         self.effects = list(effects)
         self.hidden: Counter[str] = Counter()
+        self.notes: list[str] = []
         self.shown: list[Effect] = []
         for op, rows in uncounted:
             self.hidden[TOTALS[op]] += rows
@@ -52,7 +53,7 @@ class Report:
             notes += (f"'rows' has {len(rows)} of {len(shown)}; query_records shows the others.",)
         if self.hidden:
             notes += ("'hidden' counts rows of which you cannot see the change.",)
-        note = " ".join(filter(None, notes))
+        note = " ".join([*notes, *self.notes])
         return data | {"rows": rows} | ({"note": note} if note else {})
 
     def question(self) -> str:

@@ -18,7 +18,7 @@ from mcp_app.orm.write import cascades, effects, files, refusals, stock, validat
 from mcp_app.orm.write.edits import Edit, at
 from mcp_app.orm.write.effects import Effect
 from mcp_app.orm.write.history import History, Unnamed
-from mcp_app.orm.write.writer import Record, Writer, place_of
+from mcp_app.orm.write.writer import Draft, Record, Writer, place_of
 
 
 class Saver(Writer):
@@ -33,17 +33,10 @@ class Saver(Writer):
             if stock.saves_plainly(scope):
                 self.plain.add(scope)
 
-    def save(
-        self,
-        edit: Edit,
-        row: Model,
-        form: Any,
-        sent: Mapping[Any, Any],
-        hidden: Mapping[Any, set[Any]],
-        writable: Mapping[str, Any],
-    ) -> Model:
+    def save(self, draft: Draft) -> Model:
+        edit, form, sent, hidden = draft.edit, draft.form, draft.sent, draft.hidden_links
         resource, change, written = edit.scope.resource, edit.op == "update", self.observer.written
-        row = form.save(commit=False) if form else row
+        row = form.save(commit=False) if form else draft.row
         uploads = {f: getattr(row, f.name) for f in sent if isinstance(f, FileField) and sent[f]}
         try:
             if change and edit.scope in self.plain and not (form or uploads or hidden):
@@ -67,7 +60,7 @@ class Saver(Writer):
             resource.save_related(self.request, form, change)
         if self.observer.written != written + len(lineage(type(row))):
             self.fresh.clear()
-        self.log(edit, row, sent, writable)
+        self.log(edit, row, sent, draft.writable)
         return row
 
     def log(self, edit: Edit, row: Model, sent: Iterable[Any], writable: Mapping[str, Any]) -> None:
@@ -135,7 +128,9 @@ class Saver(Writer):
         errors = {}
         for field, (sent, cleaned) in record.sent.items():
             if field.many_to_many:
-                if not {other.pk for other in sent} <= values.linked_keys(row, field):
+                wanted, record.links[field] = record.links[field], self.links(row, field)[0]
+                is_ignored = wanted != record.links[field] == record.old_links[field]
+                if is_ignored or not wanted <= record.links[field]:
                     errors[field.name] = ["The project's code does not store these links."]
             elif not values.holds(row, record.old, field, sent, cleaned):
                 shown = [scope.show(row, m) for m in effects.columns(scope) if m.field == field]

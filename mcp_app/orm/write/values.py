@@ -153,7 +153,8 @@ def holds(row: Model, old: Model | None, field: Any, sent: Any, cleaned: Any) ->
         return bool(held) == bool(sent)
     if isinstance(sent, Model):
         sent = getattr(sent, field.target_field.attname)
-    if is_equal(field, sent, row):
+    # A new row's empty field is for the project to fill, as a slug is.
+    if is_equal(field, sent, row) or (old is None and validation.is_blank(sent)):
         return True
     if field.is_relation or not isinstance(sent, str) or validation.is_blank(held):
         return False

@@ -38,8 +38,21 @@ class Record:
     identities: list[Identity]
     # Each field's value as it was read, and as it was validated.
     sent: dict[Any, tuple[Any, Any]] = dataclasses.field(default_factory=dict)
-    # The keys that each many-to-many field had, as far as the caller sees them.
+    # The keys in each many-to-many field that was sent, as far as the caller sees them.
     old_links: dict[Any, set[Any]] = dataclasses.field(default_factory=dict)
+    links: dict[Any, set[Any]] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass
+class Draft:
+    """A row that has been validated, and is yet to be saved."""
+
+    edit: Edit
+    row: Model
+    form: Any
+    sent: Mapping[Any, Any]
+    hidden_links: Mapping[Any, set[Any]]
+    writable: Mapping[str, Any]
 
 
 class Writer:
@@ -53,7 +66,7 @@ class Writer:
         self.rights = rights.RowRights(self.request)
         self.judge = effects.Judge(access, deletes=any(edit.op == "delete" for edit in edits))
         self.records: dict[Any, Record] = {}
-        keys = defaultdict(list)
+        keys: dict[Scope, list[Any]] = defaultdict(list)
         for edit in (edit for top in edits for edit in top.walk()):
             keys[edit.scope] += edit.keys
         # Loaded together, and used for as long as nothing else may have changed them.
@@ -83,7 +96,9 @@ class Writer:
         if row is None and edit.op == "delete" and (scope, pk) in self.originals:
             return None
         if row is None or not any((scope, row.pk) in d for d in (self.originals, self.records)):
-            raise queries.not_found(scope, pk if edit.filter else edit.pk)
+            if edit.filter:
+                raise ToolError(f"An earlier change has taken this {scope.name} away.")
+            raise queries.not_found(scope, edit.pk)
         if parent and not is_child(row, *parent):
             raise ToolError(f"The {scope.name} {quote(edit.pk)} belongs to another record.")
         if not (self.rights.permits(scope, edit.op, row) and self.subclass_permits(edit, row)):
@@ -147,13 +162,14 @@ class Writer:
             cleaned = {f: v if f.many_to_many else getattr(row, f.attname) for f, v in sent.items()}
             hidden = {field: links[field][1] for field in links}
             try:
-                row = self.save(edit, row, form, sent, hidden, writable)
+                row = self.save(Draft(edit, row, form, sent, hidden, writable))
             except (IntegrityError, DataError):
                 raise refusals.RowRefused(row, known, edit.place) from None
         record = self.note(edit, row)
         record.sent.update((field, (sent[field], cleaned[field])) for field in sent)
         for field, (visible, _) in links.items():
             record.old_links.setdefault(field, visible)
+            record.links[field] = {other.pk for other in sent[field]}
         return row
 
     def links(self, row: Model, field: Any) -> tuple[set[Any], set[Any]]:
@@ -162,15 +178,7 @@ class Writer:
         visible = self.access.behind(field.related_model).existing(linked)
         return visible, linked - visible
 
-    def save(
-        self,
-        edit: Edit,
-        row: Model,
-        form: Any,
-        sent: Mapping[Any, Any],
-        hidden: Mapping[Any, set[Any]],
-        writable: Mapping[str, Any],
-    ) -> Model:
+    def save(self, draft: Draft) -> Model:
         raise NotImplementedError
 
     def delete(self, edit: Edit) -> None:
@@ -195,9 +203,10 @@ class Writer:
         # Whether a value that is not shown plainly has changed must not show either.
         plain = {member.field for member in members if not member.is_masked}
         for field, visible in record.old_links.items():
-            if self.access.member(scope, field.name):
+            member = self.access.member(scope, field.name)
+            if member and self.access.require(member.target).shows_key:
                 plain.add(field)
-                after[field.name] = as_json(sorted({other.pk for other in record.sent[field][0]}))
+                after[field.name] = as_json(sorted(record.links[field]))
                 before |= {field.name: as_json(sorted(visible))} if old else {}
         veiled = {field.name for field in record.sent if field not in plain}
         for name in [n for n in before if before[n] == after[n] and n not in veiled]:

@@ -102,6 +102,7 @@ class Ticket(models.Model):
 
 class Receipt(models.Model):
     gig = models.ForeignKey(Gig, models.CASCADE)
+    text = models.TextField(null=True)
 
 
 class Score(models.Model):

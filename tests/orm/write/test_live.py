@@ -124,8 +124,8 @@ def test_a_parent_of_200_000_rows_is_refused_in_little_memory(stage):
         "from tests.orm.write.models import *\n"
         "from django.db import connection\n"
         "Gig.objects.bulk_create([Gig(1, 'Festival')])\n"
-        "connection.cursor().execute('WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n"
-        " WHERE i < 200000) INSERT INTO studio_receipt (gig_id) SELECT 1 FROM n')"
+        "connection.cursor().execute('WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1"
+        " FROM n WHERE i < 200000) INSERT INTO studio_receipt (gig_id) SELECT 1 FROM n')"
     )
     assert "more than one call may" in stage.change(delete("gig", 1))
     status = Path(f"/proc/{stage.server.process.pid}/status").read_text()

@@ -7,6 +7,7 @@ from django.core.exceptions import PermissionDenied
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from mcp_app.orm.write import cascades
 from tests.orm.trade import models as m
 from tests.orm.write import models as s
 from tests.orm.write.conftest import Author, create, declare, delete, dump, update
@@ -176,7 +177,19 @@ def test_too_large_a_cascade_is_refused_before_its_rows_are_loaded(studio, gig, 
     with CaptureQueriesContext(connection) as queries:
         text = studio.send(delete("gig", 101)).text
     assert "more than one call may: 50 rows" in text
-    assert all("COUNT(" in query["sql"] for query in queries if "studio_receipt" in query["sql"])
+    assert all("LIMIT" in query["sql"] for query in queries if "studio_receipt" in query["sql"])
+
+
+def test_too_heavy_a_cascade_is_refused(studio, gig, monkeypatch):
+    s.Receipt.objects.update(text="x" * 1000)
+    monkeypatch.setattr(cascades, "MAX_BYTES", 1500)
+    assert "more than one call may" in studio.send(delete("gig", 101), preview=True).text
+
+
+@pytest.mark.parametrize("tags", [[], [101, 102]])
+def test_links_that_are_not_stored_are_an_error(seller, monkeypatch, tags):
+    monkeypatch.setattr(type(m.Product(pk=1).tags), "set", lambda *args: None)
+    assert "- tags: The project's code" in seller.refusal(update("product", 102, tags=tags))
 
 
 def test_sql_that_cannot_be_checked_against_a_scope_is_refused(studio, folders, monkeypatch):

@@ -48,7 +48,8 @@ def test_a_filter_always_needs_confirming(seller):
 
 
 def test_a_filter_that_matches_nothing_changes_nothing(seller):
-    assert seller.send(delete("order", {"total__gt": 400})).data["deleted"] == {}
+    data = seller.send(delete("order", {"total__gt": 400})).data
+    assert (data["deleted"], data["note"]) == ({}, "The filter of changes[0] matches no row.")
 
 
 @pytest.mark.parametrize(
