@@ -229,6 +229,8 @@ class Gate:
 
     def broken_rule(self, real: Component) -> Any:
         """What the switches, or a read-only token, have against it."""
+        if not (self.switches.settings or real.parent or self.request.caller.read_only):
+            return None if real.enabled else SWITCHED_OFF
         for member in lineage(real):
             if not self.is_on(member):
                 return SWITCHED_OFF
