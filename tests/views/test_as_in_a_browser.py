@@ -173,6 +173,10 @@ def test_description_is_never_a_mixins(offer):
 
     class PublishAll(Publish): ...
 
+    class Archive(Publish):
+        def post(self, request): ...
+
+    assert offer(Archive).listed["description"] == "POST tool"
     assert offer(Unpublish).listed["description"] == "POST tool"
     assert offer(PublishAll).listed["description"] == "Publish the page."
 

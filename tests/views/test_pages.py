@@ -415,6 +415,24 @@ def test_added_rows_take_files_and_defaults(offer, wrapper):
     assert result.data == {"rows": [["a.txt", 2]]}
 
 
+def test_row_is_added_where_the_page_has_no_blank_one(offer, parcel):
+    def edit(request):
+        make = forms.modelformset_factory(Parcel, fields=["code", "insured", "label"], extra=0)
+        formset = make(request.POST or None, request.FILES or None)
+        if formset.is_valid():
+            formset.save()
+            return redirect("/")
+        return HttpResponse(f"<form method=post>{formset}</form>")
+
+    tool, file = offer(edit, method="POST"), {"filename": "a.txt", "content": "aGk="}
+    for name in ("form-1-cod", "form-1-id"):
+        assert f"{name}: This cannot be set" in tool(inputs={"form-1-code": "b", name: "1"}).text
+    rows = {"form-1-code": "b", "form-1-label": file, "form-3-code": "c", "form-3-insured": False}
+    assert not tool(inputs=rows).is_error
+    added = Parcel.objects.exclude(pk=parcel.pk).values_list("code", "insured", "label")
+    assert list(added) == [("b", True, "a.txt"), ("c", False, "")]
+
+
 def test_form_is_sent_with_the_query_and_the_only_button_that_it_has(offer):
     def panels(request):
         if request.method == "POST":

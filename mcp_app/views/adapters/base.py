@@ -160,13 +160,13 @@ class Adapter:
         if not inspect.isclass(view := self.definition):
             return "" if is_framework(view) else inspect.cleandoc(view.__doc__ or "")
         name = self.handler.__name__
+        owner = next((each for each in view.__mro__ if name in vars(each)), view)
         classes = [
             each
-            for each in view.__mro__
+            for each in view.__mro__[: view.__mro__.index(owner) + 1]  # The rest do something else.
             if package_of(each) == package_of(view) and not is_framework(each)
             if issubclass(each, View) and hasattr(each, name) and "Mixin" not in each.__name__
         ]
-        owner = next((each for each in view.__mro__ if name in vars(each)), view)
         is_own = owner in classes or hasattr(self.handler, "mapping")  # An action of a view set.
         texts = [self.handler.__doc__ if is_own else "", *(each.__doc__ for each in classes)]
         return inspect.cleandoc(next(filter(None, texts), ""))

@@ -26,6 +26,7 @@ class FormWatcher:
         } | {name: name for name in submission.inputs}
         self.fields = {a.html_name for a in submission.given.values() if type(a) is FieldArgument}
         self.has_page = False  # Whether what was left out has been filled in from the form's page.
+        self.unseen_rows: set[str] = set()  # The prefixes of those that the page says nothing of.
         self.submitted: list[forms.BaseForm] = []
         self.formsets: list[Any] = []
         self.unfilled: set[str] = set()  # Fields left out, whose present value no form knows.
@@ -36,6 +37,9 @@ class FormWatcher:
         if isinstance(form, forms.BaseFormSet):
             if self.request.method != "GET" and isinstance(form.data, QueryDict):
                 self.formsets.append(form)
+                for row in form:
+                    if row.prefix in self.unseen_rows:
+                        self.complete_row(row)
         elif self.is_submitted(form):
             if self.is_declared(form):
                 own = self.fields & set(map(form.add_prefix, [*form.base_fields, *form.fields]))
@@ -47,6 +51,18 @@ class FormWatcher:
                 for field in form:
                     self.keep(field)
             self.submitted.append(form)
+
+    def complete_row(self, row: forms.BaseForm) -> None:
+        names = {
+            field.html_name + suffix
+            for field in row.visible_fields()
+            for suffix in getattr(field.field.widget, "widgets_names", [""])
+            if not field.field.disabled
+        }
+        given = {name for name in self.given if name.startswith(f"{row.prefix}-")}
+        self.refuse_ignored(given - names, f"It was stopped. It takes {', '.join(sorted(names))}")
+        for field in row.visible_fields():
+            self.keep(field)
 
     def is_submitted(self, form: forms.BaseForm) -> bool:
         """Tell a form that takes the call's values from one that the view uses for other ends."""
@@ -78,9 +94,9 @@ class FormWatcher:
                 return
         else:
             # The page has no input for it. That loses nothing, unless the form is a saved row's.
-            if self.has_page and not is_saved(form):
+            if self.has_page and not (is_saved(form) or form.prefix in self.unseen_rows):
                 return
-            if field.name not in form.initial:
+            if field.name not in form.initial and form.prefix not in self.unseen_rows:
                 self.unfilled.add(field.name)
             if initial is None:
                 return

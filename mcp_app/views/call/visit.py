@@ -110,7 +110,7 @@ class Visit:
         given = form.read(submission.inputs) | submission.body | form.read(shown)
         self.unsure |= form.unknown - given.keys()
         skipped = form.unknown & submission.required  # The schema says that the caller chooses.
-        self.forms.has_page = bool(form.visible)
+        self.forms.has_page, self.forms.unseen_rows = bool(form.visible), form.unseen_rows
         untouched = form.untouched.items()
         submission.body = {n: v for n, v in untouched if n not in skipped and BLANK_ROW not in n}
         submission.body |= given

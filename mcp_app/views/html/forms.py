@@ -37,6 +37,7 @@ class PageForm:
     choices: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # Values and labels.
     buttons: list[dict[str, list[str]]] = field(default_factory=list)  # What each would send.
     unknown: set[str] = field(default_factory=set)  # Those whose value the page does not settle.
+    unseen_rows: set[str] = field(default_factory=set)  # Added where it shows no blank one.
 
     def add(self, control: LexborNode) -> None:
         name, value = attribute(control, "name"), attribute(control, "value")
@@ -97,17 +98,14 @@ class PageForm:
             if index >= (most := min(int(limit), MAX_ROWS) if limit.isdecimal() else MAX_ROWS):
                 raise ValueError(f"There is room for {max(most, int(total))} rows, from number 0.")
             self.hidden[f"{prefix}-TOTAL_FORMS"] = [str(index + 1)]
-            blank, last = prefix + BLANK_ROW, f"{prefix}-{int(total) - 1}-"
+            blank, numbers = prefix + BLANK_ROW, range(int(total), index + 1)
             if not any(each.startswith(blank) for each in self.visible):
-                if self.hidden.get(f"{prefix}-INITIAL_FORMS") == [total]:
-                    raise ValueError("The page has no blank row to add.")
-                blank = last
+                self.unseen_rows.update(f"{prefix}-{n}" for n in numbers)
             tables: list[dict[str, Any]] = [self.visible, self.hidden, self.kinds, self.choices]
             for table in tables:
                 cells = [
                     (k.removeprefix(blank), v) for k, v in table.items() if k.startswith(blank)
                 ]
-                numbers = range(int(total), index + 1)
                 table.update({f"{prefix}-{n}-{key}": v for n in numbers for key, v in cells})
 
     def read(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,12 +128,15 @@ class PageForm:
     def spell(self, name: str, value: Any) -> dict[str, Any]:
         if BLANK_ROW in name:
             raise ValueError(f"Put the new row's number in place of __prefix__: {self.show(name)}.")
+        items = value if isinstance(value, list) else [] if value in (None, "") else [value]
+        if any(name[: row.end(1)] in self.unseen_rows for row in ROW.finditer(name)):
+            has_files = any(isinstance(item, dict) and "filename" in item for item in items)
+            return {name: [read_file(item, name) for item in items] if has_files else items or [""]}
         if name not in self.visible:
             known = [*dict.fromkeys(map(self.show, self.visible))][:MAX_CHOICES]
             hint = did_you_mean(name, known) or f" It has: {', '.join(known) or 'none'}."
             raise ValueError(f"The form's page has no such input.{hint}")
         kind, choices = self.kinds[name], [pair for pair in self.choices.get(name, ()) if pair[0]]
-        items = value if isinstance(value, list) else [] if value in (None, "") else [value]
         if len(items) > 1 and kind not in ("many", "files", "textarea"):
             raise ValueError("Give one value, not a list.")
         if kind in ("file", "files"):

@@ -30,7 +30,10 @@ NEEDS_MIGRATIONS = False
 URL_VALUES = {
     **dict.fromkeys(["slug", "product_slug", "category_slug", "product_class_slug"], "a"),
     **dict.fromkeys(["number", "order_number"], "100"),
-    "key": "k", "to_key": "k", "uidb64": "MQ", "token": "a-b",
+    "key": "k",
+    "to_key": "k",
+    "uidb64": "MQ",
+    "token": "a-b",
     "customer:address-change-status": {"action": "default_for_shipping"},
     "category-child-list": {"breadcrumbs": "a"},
     "admin-category-child-list": {"breadcrumbs": "a"},
