@@ -43,8 +43,7 @@ class Counters:
         self.retry_at = 0.0
 
     def connect(self) -> Any:
-        import redis.backoff
-        import redis.retry
+        import redis  # Whole, so that other threads wait for all of it.
 
         # Our own client, since the host's may wait for ever on a server that hangs.
         options: dict[str, Any] = self.host | {
