@@ -177,6 +177,7 @@ async def replace_process(load, processes, place, program, seconds):
     if program == "celery":
         await load.occupy_workers()
     processes[place].kill()
+    await until(lambda: processes[place].port not in load.listeners, "its stream has ended")
     await load.hears_a_switch(listeners=2 if program == "celery" else 1)
     await asyncio.gather(load.is_served(), asyncio.sleep(seconds))
     processes[place] = await asyncio.to_thread(load.project.run(program).wait_until_ready)

@@ -73,7 +73,7 @@ def test_the_doctor_passes_a_sound_project(db):
 def test_the_doctor_names_each_fault_and_its_mend(db, configure):
     configure(RATE_LIMT="1/day")
     MigrationRecorder.Migration.objects.filter(app="mcp_app").delete()
-    with pytest.raises(CommandError, match="2 to mend"):
+    with pytest.raises(CommandError, match="2 to fix"):
         call_command("mcp", "doctor", stdout=(output := StringIO()))
     assert "Run 'manage.py migrate'." in output.getvalue()
     assert "Did you mean 'RATE_LIMIT'" in output.getvalue()
