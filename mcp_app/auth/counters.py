@@ -1,6 +1,7 @@
 """Counters that all processes share, in whichever Redis the project already has."""
 
 import logging
+import threading
 from functools import cache
 from time import monotonic
 from typing import Any
@@ -40,10 +41,11 @@ class Counters:
     def __init__(self, host: dict[str, Any]):
         self.host = host
         self.client: Any = None
+        self.lock = threading.Lock()
         self.retry_at = 0.0
 
     def connect(self) -> Any:
-        import redis  # Whole, so that other threads wait for all of it.
+        import redis
 
         # Our own client, since the host's may wait for ever on a server that hangs.
         options: dict[str, Any] = self.host | {
@@ -56,7 +58,8 @@ class Counters:
 
     def increment(self, key: str, amount: int, period: int) -> tuple[int, float]:
         """Return the new count, and the seconds until it starts again from zero."""
-        self.client = self.client or self.connect()
+        with self.lock:  # A client that another replaced would close its connections while in use.
+            self.client = self.client or self.connect()
         # Keyed with the project's secret, so that projects can share a server.
         key = f"mcp_app:{salted_hmac('mcp_app.counters', key, algorithm='sha256').hexdigest()[:32]}"
         commands = self.client.pipeline().set(key, 0, ex=period, nx=True)
