@@ -259,8 +259,7 @@ class WorkerReporter(Reporter):
             self.stopped = True
         if has_news:
             records.changed.send(Job, job_id=self.job.pk)
-        if call and not self.stopped and now >= self.reviewed_at + beat_interval():
-            self.reviewed_at = now
+        if call and not self.stopped:
             self.review(call)
         if self.stopped:
             self.release_lock()
@@ -269,12 +268,12 @@ class WorkerReporter(Reporter):
 
     def review(self, call: Call) -> None:
         """Stop a job that is out of time, or that would not be allowed to commit anyway."""
-        if monotonic() > call.deadline:
-            cause = records.overdue(call.component)
-        elif not (cause := why_withdrawn(call)):
-            return
-        self.job.report = self.report
-        self.stopped = records.interrupt(self.job, cause)
+        cause = records.overdue(call.component) if monotonic() > call.deadline else ""
+        if not cause and monotonic() >= self.reviewed_at + beat_interval() / 2:
+            self.reviewed_at, cause = monotonic(), why_withdrawn(call)
+        if cause:
+            self.job.report = self.report
+            self.stopped = records.interrupt(self.job, cause)
 
     def release_lock(self) -> None:
         """Roll back a stopped job on SQLite, where other writers would wait for it to notice."""

@@ -6,11 +6,10 @@ from typing import Any, Self
 
 from django.dispatch import receiver
 
-from mcp_app.jobs import records
+from mcp_app.jobs import brokers, records
 from mcp_app.models import Job
 from mcp_app.runtime import scheduler, tenants
 
-# A job that has just been made may well be a quick one, so the poll starts fast.
 FASTEST, SLOWEST = 0.005, 0.03
 # While every job that is watched waits for a person.
 PATIENT = 0.25
@@ -46,7 +45,7 @@ class Watch:
         if is_new:
             self.since = monotonic()
             watches.add(self)
-            scheduler.schedule(poll, FASTEST)
+            scheduler.schedule(poll, pause_at(0))
 
     def forget(self, job_id: str) -> None:
         self.marks.pop(job_id, None)
@@ -82,5 +81,9 @@ def poll() -> float | None:
                 watch.touch(job_id)
     if all(job.state in (Job.State.PENDING, Job.State.WAITING) for job in jobs):
         return PATIENT
-    age = monotonic() - max(watch.since for watch in seen)
-    return min(max(age / 5, FASTEST), SLOWEST)
+    return pause_at(monotonic() - max(watch.since for watch in seen))
+
+
+def pause_at(age: float) -> float:
+    """A new job may well be a quick one. The embedded worker tells of its end unasked."""
+    return min(max(age / 5, FASTEST), SLOWEST) if brokers.host_app() else SLOWEST
