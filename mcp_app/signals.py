@@ -5,7 +5,7 @@ from django.dispatch import Signal
 call_started = Signal()
 call_finished = Signal()
 
-# The sender is ``Job``. Both get ``job``. The first gets the ``url`` of the page on which to decide,
+# The sender is ``Job``. Both get ``job``. The first gets the ``url`` of the page for deciding,
 # and the second the ``user`` who did, whether they ``approved``, and their ``reason``.
 approval_requested = Signal()
 approval_decided = Signal()

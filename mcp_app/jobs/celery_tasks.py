@@ -52,7 +52,7 @@ class CeleryTool(FunctionTool):
         return value if isinstance(value, Result) else self.render(call, value)
 
 
-def celery_tool(task: Any, **options: Any) -> CeleryTool:
+def celery_tool(task: Any, /, **options: Any) -> CeleryTool:
     if not hasattr(task, "apply_async"):
         raise TypeError(f"celery_task() takes a Celery task. For {task!r}, use tool(task=True).")
     defaults = {

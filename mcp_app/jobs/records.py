@@ -40,7 +40,7 @@ UNCLAIMED = "No Celery worker took the job. Ask the server's operator to start o
 WITHDRAWN = "The token or its user was withdrawn."
 SWITCHED_OFF = "The tool was switched off."
 READ_ONLY = "The server was made read-only."
-WITHHELD = "The job's tool has been switched off, or you may no longer use it."
+WITHHELD = "The result is withheld: its tool is switched off, or you may no longer use it."
 
 # Sent with ``job_id`` when this process has changed a job. Others find out by polling.
 changed = Signal()
@@ -130,18 +130,20 @@ def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
                 continue
             job.report, job.questions = {}, {}
             if job.outcome:
-                job.outcome, job.detail = withheld(job.outcome), WITHHELD
+                has_succeeded = job.state == State.SUCCEEDED
+                job.detail = f"{WITHHELD} The job {'succeeded' if has_succeeded else 'failed'}."
+                job.outcome = withheld(job)
         visible.append(job)
     if any(job.is_open for job in visible):  # The process that queued it may be gone.
         unfinished.send(Job)
     return visible
 
 
-def withheld(outcome: dict[str, Any]) -> dict[str, Any]:
-    """Return one of the same kind, since a task's final status must never change."""
-    if "error" in outcome:
-        return {"error": {"code": INTERNAL_ERROR, "message": WITHHELD, "data": None}}
-    return outcome_of(Result.from_text(WITHHELD, is_error=True))
+def withheld(job: Job) -> dict[str, Any]:
+    """Return an outcome of the same kind, since a task's final status must never change."""
+    if "error" in job.outcome:
+        return {"error": {"code": INTERNAL_ERROR, "message": job.detail, "data": None}}
+    return outcome_of(Result.from_text(job.detail, is_error=True))
 
 
 def find(request: MCPRequest, job_id: str) -> Job | None:
@@ -198,10 +200,6 @@ def stop(job: Job, state: str, detail: str) -> bool:
     verdicts.add(job.pk, urgent=True)
     changed.send(Job, job_id=job.pk)
     return True
-
-
-def interrupt(job: Job, cause: str) -> bool:
-    return stop(job, State.FAILED, with_fate(job, cause))
 
 
 def cancel(job: Job, detail: str = "The job was cancelled.") -> bool:

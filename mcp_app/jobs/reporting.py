@@ -273,7 +273,9 @@ class WorkerReporter(Reporter):
             self.reviewed_at, cause = monotonic(), why_withdrawn(call)
         if cause:
             self.job.report = self.report
-            self.stopped = records.interrupt(self.job, cause)
+            # Only the verdict. Writing the row would wait for the job's own lock.
+            detail = records.with_fate(self.job, cause)
+            self.stopped = heartbeats.stop(self.job, Job.State.FAILED, detail)
 
     def release_lock(self) -> None:
         """Roll back a stopped job on SQLite, where other writers would wait for it to notice."""

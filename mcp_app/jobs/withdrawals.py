@@ -52,7 +52,8 @@ def stopping_jobs(cause: Callable[[Job], str]) -> Iterator[None]:
         while True:  # A job that was queued may take the lock next.
             for job in records.current(running.defer(*Job.LARGE_FIELDS)):
                 if why := cause(job):
-                    has_stopped |= not job.is_open or records.interrupt(job, why)
+                    detail = records.with_fate(job, why)
+                    has_stopped |= not job.is_open or records.stop(job, Job.State.FAILED, detail)
             try:
                 stack.enter_context(writing(Switch))
                 break

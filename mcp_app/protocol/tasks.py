@@ -334,7 +334,9 @@ def wait_for_named_job(rpc: RPC, call: Call) -> Steps[None]:
         arguments = cast(FunctionTool, call.component).signature.bind(call)
     except ToolError:
         return
-    job = resume(rpc, call) or jobs.find(rpc.request, arguments["job_id"])
+    if (job := resume(rpc, call)) and job.state == Job.State.PENDING:
+        return  # The answers need approving, so there is a link to give.
+    job = job or jobs.find(rpc.request, arguments["job_id"])
     if job is not None and arguments["wait"] and rpc.exchange.can_commit:
         yield from Follower(rpc, call, job).follow(conf.JOB_WAIT)
 

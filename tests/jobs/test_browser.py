@@ -63,6 +63,24 @@ def test_approving_and_rejecting(page, wire, note):
     assert (wire.written(note), page.problems) == (2, [])
 
 
+def test_the_preview_fits_a_phone(site, page, wire):
+    site.shell(
+        "from django.contrib.auth.models import Group, Permission, User;"
+        "Group.objects.create(pk=900, name='old');"
+        "User.objects.get(username='clerk').user_permissions.set("
+        "Permission.objects.filter(content_type__model='group'))"
+    )
+    name, change = "<i>new</i>" * 12, {"model": "auth.group", "pk": 900}
+    handle = wire.call("update_record", **change, values={"name": name})[1]["structuredContent"]
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(handle["approval_url"])
+    assert page.locator("#rows td").all_inner_texts() == ["name", '"old"', f'"{name}"']
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.get_by_role("button", name="Approve and run").click()
+    page.locator("#decision", has_text="succeeded").wait_for()
+    assert name in wire.call("get_job", job_id=handle["job_id"])[1]["content"][0]["text"]
+
+
 def test_the_list_gains_new_jobs_which_can_be_cancelled(page, wire, note, other_note):
     page.goto(f"{JOBS}?q=write_late")
     tasks = []

@@ -152,7 +152,8 @@ def test_a_result_is_withheld_once_the_tool_is_forbidden(user, export, task_clie
     user.username = "gone"
     user.save()
     assert task_client.request("tasks/get", taskId=job_id)["result"]["isError"]
-    assert "for clerk" not in task_client.call("get_job", job_id=job_id).text
+    said = task_client.call("get_job", job_id=job_id).text
+    assert "for clerk" not in said and "The job succeeded." in said
 
 
 def test_only_the_owner_reaches_a_job(server, export, task_client, admin_user, no_worker):

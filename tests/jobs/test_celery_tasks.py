@@ -141,7 +141,7 @@ def test_a_task_that_gives_up_has_failed(app, server, mcp_client, signal):
     assert signal.__name__ in result.text and "hunter2" not in result.text
 
 
-@pytest.mark.parametrize(("options", "kept"), [({}, 1), ({"atomic": True}, 0)])
+@pytest.mark.parametrize(("options", "kept"), [({"task": True}, 1), ({"atomic": True}, 0)])
 def test_a_task_commits_as_it_goes_unless_it_is_atomic(app, server, mcp_client, options, kept):
     @app.task(shared=False)
     def half():

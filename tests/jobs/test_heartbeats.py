@@ -24,8 +24,7 @@ def test_a_file_of_the_first_release_keeps_its_verdicts(tmp_path, django_db_bloc
     path = str(tmp_path / "db-jobs")
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("CREATE TABLE mcp_app_pulse AS SELECT 'cancelled' AS verdict")
-    with django_db_blocker.unblock():
-        with closing(heartbeats.open_file(connections["other"], path)) as beside:
-            assert beside.cursor().execute("SELECT * FROM mcp_app_heartbeat").fetchall() == [
-                ("cancelled",)
-            ]
+    main = connections["other"]
+    with django_db_blocker.unblock(), closing(heartbeats.open_file(main, path)) as beside:
+        rows = beside.cursor().execute("SELECT * FROM mcp_app_heartbeat").fetchall()
+    assert rows == [("cancelled",)]

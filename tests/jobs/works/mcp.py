@@ -16,6 +16,14 @@ from mcp_app.core.switches import set_switches
 from mcp_app.models import Job, Switch, Token
 from tests.jobs.works import app
 
+mcp.model(
+    Group,
+    fields=["id", "name"],
+    operations=["update"],
+    writable_fields=["name"],
+    approval=["update"],
+)
+
 
 def trace(note, event):
     with Path(note).open("a") as file:
