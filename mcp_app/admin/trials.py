@@ -24,7 +24,7 @@ from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema
 from mcp_app.protocol.tasks import EXTENSION
 from mcp_app.runtime import mode
-from mcp_app.testing import CAN_ANSWER, Client, SignedIn
+from mcp_app.testing import CAN_ANSWER, Client, SignedIn, result_of
 
 Reply = dict[str, Any]
 
@@ -90,6 +90,11 @@ class Operator(Client):
     def __init__(self, page: HttpRequest, server: Registry):
         super().__init__(page.user, server=server, capabilities=CAPABILITIES)
         self.page = page
+
+    def exchange(self, method: str, params: dict[str, Any]) -> Reply:
+        """Unlike a test's client, it makes no pretence of committing."""
+        *self.notifications, reply = self.post(*self.spell(method, params))
+        return result_of(reply)
 
     def open(self, message: Any, headers: dict[str, str]) -> SignedIn:
         exchange = super().open(message, headers)
