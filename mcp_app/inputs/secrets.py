@@ -106,7 +106,7 @@ def redact(value: Any, names: Collection[str] = ()) -> Any:
             REDACTED
             if is_label(before) and (len(value) == 2 or before.startswith("-"))
             else redact(item, names)
-            for before, item in pairwise([None, *value])
+            for before, item in pairwise(["", *value])
         ]
     if isinstance(value, dict):
         hidden = {name for name in value if is_secret(name)}

@@ -171,7 +171,9 @@ def test_a_rep_places_an_order_of_several_lines_and_undoes_it(admin, rep):
     assert "are in stock" in rep.refusal("create_record", model="shop.order", values=too_many)
     made = rep.data("create_record", model="shop.order", values=values)
 
-    assert Decimal(made["record"]["total"]) == sum(3 * Decimal(p["price"]) for p in products["rows"])
+    assert Decimal(made["record"]["total"]) == sum(
+        3 * Decimal(p["price"]) for p in products["rows"]
+    )
     assert stocks() == [stock - 3 for stock in before]
     rep.data("undo_change", change=made["change"])
     assert (stocks(), count(admin, "shop.order")) == (before, orders)
