@@ -103,6 +103,8 @@ class Limit:
         self.seconds = seconds
         self.deadline = monotonic() + seconds
         self.call = current_call.get()
+        # MySQL's driver answers no other thread while a statement runs.
+        self.session = connection.connection.thread_id() if connection.vendor == "mysql" else None
         # Held while a statement is being cancelled, so that this never hits one after the block.
         self.lock = threading.Lock()
 
@@ -141,7 +143,7 @@ class Limit:
             driver.cancel()
         else:
             with closing(connection.get_new_connection(connection.get_connection_params())) as new:
-                new.cursor().execute("KILL QUERY %s", [driver.thread_id()])
+                new.cursor().execute("KILL QUERY %s", [self.session])
 
 
 def is_outside_transaction(connection: Any) -> bool:

@@ -272,7 +272,9 @@ class Functions(Expressions):
             return self.numeric(invocation, is_safe)
         value = invocation.value(kind, is_safe)
         if self.is_sqlite and name == "concat":
-            value.sql = "({})".format(" || ".join(f"COALESCE({a.sql}, '')" for a in arguments))
+            value.sql = "('' || {})".format(
+                " || ".join(f"COALESCE({a.sql}, '')" for a in arguments)
+            )
         if kind in ("string", "json", "other"):
             is_number = (name, self.vendor) == ("format", "mysql")
             size = growth.size_of(node, "" if is_number else name, [*arguments, *invocation.others])

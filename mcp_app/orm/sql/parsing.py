@@ -155,6 +155,9 @@ def parser_for(vendor: str) -> Any:
         "NO_PAREN_FUNCTION_PARSERS": {
             n: base.NO_PAREN_FUNCTION_PARSERS[n] for n in ("ANY", "CASE")
         },
+        "LAMBDAS": {TokenType.FARROW: base.LAMBDAS[TokenType.FARROW]},
+        "VALUES_FOLLOWED_BY_PAREN": True,
+        "FUNC_TOKENS": base.FUNC_TOKENS - {TokenType.VALUES},
         "ADD_JOIN_ON_TRUE": False,
         "JOINS_HAVE_EQUAL_PRECEDENCE": False,
         arrows: {

@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.fields.kinds import NUMBERS
-from mcp_app.orm.read.fragments import SLOT
 from mcp_app.orm.sql import growth, joins, vocabulary
 from mcp_app.orm.sql.expressions import QUERIES, alike
 from mcp_app.orm.sql.functions import Functions
@@ -502,12 +501,10 @@ class Select(Functions):
         if isinstance(node, exp.EQ):
             self.equate(sides)
         own = {column for column in value.reads if column.relation in self.frame.relations}
-        # In MySQL a subquery in FROM cannot see the query around it.
-        is_movable = (
-            value.is_safe
-            and SLOT not in value.sql
-            and (own == value.reads or self.vendor != "mysql")
-        )
+        # In MySQL a subquery in FROM cannot see the query around it. Elsewhere what it sees must be
+        # a stored value, since one that the caller has made up could fail to be converted.
+        outer = value.reads - own
+        is_movable = value.is_safe and all(c.value.member and self.vendor != "mysql" for c in outer)
         subjects = sides[:1] if isinstance(node, exp.Between | exp.In) else sides
         if is_movable and len(own) == 1 and any(side.column in own for side in subjects):
             (column,) = own

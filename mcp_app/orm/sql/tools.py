@@ -7,6 +7,7 @@ from mcp_app.core.components import Tool
 from mcp_app.core.context import Call
 from mcp_app.orm.base import TEXT
 from mcp_app.orm.export.tools import Table, query_tool
+from mcp_app.runtime.request import MCPRequest
 
 DESCRIPTION = """\
 Run one read-only SELECT: joins, subqueries, CTEs, set operations, windows, CASE. Use it for \
@@ -19,6 +20,16 @@ def run(call: Call, sql: Any, parameters: Mapping[str, Any]) -> bytes:
     from mcp_app.orm.sql import results
 
     return results.page(call.request, sql, parameters)
+
+
+def try_out(request: MCPRequest, sql: str, parameters: Mapping[str, Any]) -> list[str]:
+    """Run a statement for no rows, and return the labels of the models that it reads."""
+    from mcp_app.orm.sql import results
+
+    reading = results.Reading(request, sql, parameters, 0)
+    list(reading.batches())
+    tables = [relation.table for relation in reading.statement.tables if relation.table]
+    return sorted({s.name for t in tables for s in [end[1] for end in t.ends] or [t.scope]})
 
 
 def query_sql(call: Call, sql: Any) -> bytes:

@@ -50,7 +50,7 @@ def plain(value):
     if isinstance(value, list):
         return str(list(map(plain, value)))
     if isinstance(value, timedelta):
-        return duration_iso_string(value)
+        value = duration_iso_string(value)
     if isinstance(value, datetime | date | time):
         value = value.isoformat()
     try:
