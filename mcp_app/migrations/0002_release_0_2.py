@@ -1,3 +1,4 @@
+import django.core.validators
 import django.db.models.deletion
 import django.db.models.manager
 import django.utils.timezone
@@ -100,6 +101,66 @@ class Migration(migrations.Migration):
             ],
             options={
                 "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="SavedQuery",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "tenant",
+                    mcp_app.models.base.TenantField(
+                        blank=True, db_default="", default="", editable=False, max_length=150
+                    ),
+                ),
+                (
+                    "server",
+                    models.CharField(default="default", max_length=100, verbose_name="server"),
+                ),
+                (
+                    "name",
+                    models.CharField(
+                        help_text="The tool's name, such as top_customers.",
+                        max_length=64,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9_-]+\\Z", "Use letters, digits, _ and - only."
+                            )
+                        ],
+                        verbose_name="name",
+                    ),
+                ),
+                (
+                    "description",
+                    models.TextField(
+                        help_text="Tell the model what this answers, and when to use it.",
+                        verbose_name="description",
+                    ),
+                ),
+                (
+                    "sql",
+                    models.TextField(
+                        help_text="One SELECT. Write a parameter as :since.", verbose_name="SQL"
+                    ),
+                ),
+                (
+                    "parameters",
+                    models.TextField(
+                        blank=True,
+                        help_text="One a line, such as “since: date” or “top: integer = 10  # How many”. The types are string, integer, decimal, boolean, date and datetime. “= null” makes one optional.",
+                        verbose_name="parameters",
+                    ),
+                ),
+                ("reads", models.JSONField(default=list, editable=False)),
+            ],
+            options={
+                "verbose_name": "saved query",
+                "verbose_name_plural": "saved queries",
             },
         ),
         migrations.DeleteModel(
@@ -290,6 +351,12 @@ class Migration(migrations.Migration):
                 on_delete=django.db.models.deletion.CASCADE,
                 related_name="rows",
                 to="mcp_app.change",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="savedquery",
+            constraint=models.UniqueConstraint(
+                fields=("tenant", "server", "name"), name="mcp_app_one_query"
             ),
         ),
     ]
