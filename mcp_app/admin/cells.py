@@ -61,7 +61,8 @@ class Cells:
     def mask(self, row: Row) -> str:
         if not (isinstance(row.component, ModelField) and row.component.can_mask):
             return ""
-        label, is_fixed = gettext("Mask %s") % row, row.is_masked and not row.switch.masked
+        label = gettext("Mask %s") % row
+        is_fixed = row.component.is_masked or (row.is_masked and not row.switch.masked)
         return self.switch(row, "masked", label, "mcp-info", is_on=row.is_masked, is_fixed=is_fixed)
 
     @admin.display(description=_("notes"))

@@ -14,6 +14,7 @@ from mcp_app.admin.base import can
 from mcp_app.admin.merging import MergingForm
 from mcp_app.admin.rows import WRITES, Row
 from mcp_app.admin.widest import ModelField
+from mcp_app.core.components import Tool
 from mcp_app.core.switches import set_switches
 from mcp_app.jobs.withdrawals import switching_off
 from mcp_app.models import Switch
@@ -101,7 +102,9 @@ class SettingsForm(MergingForm, forms.Form):
         component, switch = row.component, row.switch
         approval = switch.approval or component.approval
         initial = {"groups": chosen, "approval": approval, "description": switch.description}
-        if component.kind not in ("tool", "operation") or component.builtin:
+        # get_job and its like only lead to other tools, and a client waits for approval by them.
+        is_plumbing = isinstance(component, Tool) and component.builtin and component.pinned
+        if component.kind not in ("tool", "operation") or is_plumbing:
             del initial["approval"]
         if component.kind == "field":
             del initial["description"]

@@ -209,6 +209,8 @@ def test_approval_can_be_required_but_the_codes_cannot_be_waived(admin_client, s
     admin_client.post(at("tool:refund"), {})
     assert names(admin_client, state="approval") == ["write_off"]
     assert history(admin_client, "tool:refund") == ["Required approval.", "Waived approval."]
+    assert parse(admin_client.get(at("tool:query_records"))).select("[name=approval]")
+    assert not parse(admin_client.get(at("tool:get_job"))).select("[name=approval]")
 
 
 def test_a_tab_that_was_open_keeps_what_another_changed(admin_client):
