@@ -298,14 +298,10 @@ class WorkerReporter(Reporter):
 
 
 def why_withdrawn(call: Call) -> str:
-    request, tool = call.request, call.component
-    has_signed_out = isinstance(call.guard, WithdrawalGuard) and call.guard.has_signed_out
-    if not has_signed_out and request.caller.is_withdrawn():
-        return records.WITHDRAWN
-    gate = request.gate.afresh()
-    if not gate.is_on(tool):
-        return records.SWITCHED_OFF
-    return "" if tool.read_only or gate.may_write(tool) else records.READ_ONLY
+    guard = call.guard
+    if call.component.read_only or not isinstance(guard, WithdrawalGuard) or guard.is_own_doing:
+        return ""
+    return (cause := guard.find_cause()) and f"{cause}."
 
 
 def beat_interval() -> float:

@@ -59,6 +59,14 @@ class Promises:
         until(lambda: "result" in wire.send("tools/call", {}, name=tool)[-1])
         assert wire.written(note) == 0
 
+    def test_a_job_that_is_withdrawn_stops_before_it_writes(self, wire, note):
+        name = uuid4().hex
+        own = Wire(wire, wire.call("enrol", name=name)[1]["content"][0]["text"])
+        own.submit("read_forever", note=note.path)
+        note.wait_for("start")
+        wire.call("withdraw", what="user", name=name, tool="")
+        note.wait_for("end")
+
     def test_an_async_job_reports_and_reads(self, wire):
         progress, result = wire.call("count_async", to=3)
         assert progress[-1]["progress"] == result["structuredContent"]["result"] == 3
