@@ -3,6 +3,7 @@ from mcp_app.models.changes import Change, ChangedRow
 from mcp_app.models.downloads import Download
 from mcp_app.models.events import Event
 from mcp_app.models.jobs import Heartbeat, Job
+from mcp_app.models.queries import SavedQuery
 from mcp_app.models.sessions import Receipt, Session
 from mcp_app.models.switches import Switch
 from mcp_app.models.tokens import Token
@@ -16,6 +17,7 @@ __all__ = [
     "Heartbeat",
     "Job",
     "Receipt",
+    "SavedQuery",
     "Session",
     "Switch",
     "Token",
