@@ -61,8 +61,8 @@ class TenantField(models.CharField):
     """Filled in when the row is made. It is empty unless several tenants share the table."""
 
     def __init__(self, **options: Any):
-        options |= {"max_length": 150, "default": "", "db_default": "", "editable": False}
-        super().__init__(**options | {"blank": True})
+        options.update(max_length=150, default="", db_default="", blank=True, editable=False)
+        super().__init__(**options)
 
     def pre_save(self, model_instance: Any, add: bool) -> Any:
         if add and not getattr(model_instance, self.attname):

@@ -12,7 +12,7 @@ import pytest
 from tests.environments import environment
 from tests.live import Project
 from tests.production.wire import LIST_CHANGED, TASKS, Wire, in_loop, message
-from tests.services import MariaDB, Postgres
+from tests.services import MariaDB, Postgres, Redis
 from tests.settings import MIDDLEWARE
 from tests.tenants.chain.tenancy import TENANTS
 
@@ -39,7 +39,7 @@ LAYOUTS = [
         pytest.param(layout, id=name, marks=pytest.mark.services)
         for name, layout in {
             "databases, own users and shared tokens": (None, USERS),
-            "schemas": (Postgres, ALL),
+            "schemas, Celery": (Postgres, ALL),
             "schemas, shared users": (Postgres, ["chain"]),
             "schemas, own users and shared tokens": (Postgres, USERS),
             "django-tenants": (DjangoTenants, ALL),
@@ -91,6 +91,8 @@ def chain(request, tmp_path_factory):
             for name in ("default", *TENANTS)
         }
     with ExitStack() as stack:
+        if has_worker := request.param == (Postgres, ALL):
+            settings["CELERY_BROKER_URL"] = stack.enter_context(Redis()).url
         database = service and stack.enter_context(service())
         chain = Chain(
             folder, apps=[CHAIN], settings=settings, database_url=service and database.url
@@ -98,10 +100,13 @@ def chain(request, tmp_path_factory):
         if service is DjangoTenants:
             database.prepare(chain)
         stack.enter_context(chain).shell(f"from {CHAIN} import site; site.install()")
+        if has_worker:
+            chain.start("celery", "--app", f"{CHAIN}.celery", "worker", "--pool", "solo")
         chain.web = chain.serve("uvicorn")
         chain.shares_users, chain.shares_tables = (a not in per_tenant for a in ("auth", "mcp_app"))
         yield chain
-        assert "Traceback" not in chain.web.log.read_text()
+        logs = "".join(running.log.read_text() for running in chain.running)
+        assert "Traceback" not in logs
 
 
 @in_loop

@@ -1,5 +1,12 @@
+from importlib import import_module
+
+from django.conf import settings
+
 from mcp_app import Context, mcp
 from tests.tenants.chain.models import Note
+
+if hasattr(settings, "CELERY_BROKER_URL"):
+    import_module("tests.tenants.chain.celery")
 
 mcp.model(Note, fields=["id", "text"])
 
