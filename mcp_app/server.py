@@ -111,7 +111,13 @@ class Server(Registry):
             return data_tools()
 
         if not hasattr(self, "data_tools"):
+            self.providers.append(("tool", self.saved_queries))
             self.data_tools = self.add_source(read, kinds=["tool"])
+
+    def saved_queries(self, request: Any) -> Iterable[Component]:
+        from mcp_app.orm.sql.saved import saved_queries
+
+        return saved_queries(self.name, request)
 
     @overload
     def view(self, target: str, /, **options: "Unpack[ViewOptions]") -> None: ...
