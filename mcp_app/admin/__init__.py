@@ -6,9 +6,10 @@ from mcp_app.admin.audit import AuditAdmin
 from mcp_app.admin.components import ComponentAdmin
 from mcp_app.admin.jobs import JobAdmin
 from mcp_app.admin.overview import OverviewAdmin
+from mcp_app.admin.queries import SavedQueryAdmin
 from mcp_app.admin.tokens import TokenAdmin
 from mcp_app.admin.view_as import ViewAsAdmin
-from mcp_app.models import AuditEntry, Job, Switch, Token
+from mcp_app.models import AuditEntry, Job, SavedQuery, Switch, Token
 from mcp_app.models.audit import Overview
 from mcp_app.models.switches import ViewAs
 
@@ -17,6 +18,7 @@ __all__ = ["register"]
 PAGES = {
     Overview: OverviewAdmin,
     Switch: ComponentAdmin,
+    SavedQuery: SavedQueryAdmin,
     Token: TokenAdmin,
     Job: JobAdmin,
     AuditEntry: AuditAdmin,
