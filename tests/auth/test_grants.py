@@ -259,6 +259,12 @@ def test_a_grant_counts_only_in_its_own_tenant(flow):
         assert call(token).status_code == 200
 
 
+def test_a_family_is_a_uuid_that_every_database_takes(flow):
+    for _ in range(4):
+        flow.sign_in()
+    assert {token.token_family.version for token in RefreshToken.objects.all()} == {4}
+
+
 def test_a_call_counts_as_a_use(flow):
     token = flow.sign_in()["access_token"]
     RefreshToken.objects.update(updated=ago(days=1))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -91,7 +91,7 @@ def end_writing(user: Any, client: Any, audience: str) -> None:
 
 def link_of(asked: Any) -> str:
     """Name the link that a user followed. Its code keeps the name, and its family starts so."""
-    return hashlib.sha256(f"{asked.code_challenge} {asked.state}".encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{asked.code_challenge} {asked.state}".encode()).hexdigest()[:12]
 
 
 def deny(user: Any, asked: Any) -> None:
@@ -124,8 +124,10 @@ def redeem(code: Any) -> dict[str, Any]:
     with locking(code.application):
         if not codes().filter(pk=code.pk).delete()[0]:
             raise InvalidGrantError("The code has just been used or revoked.")
-        end_link(code.user, code.application, code.nonce)
-        return issue(code, code.scope, UUID(code.nonce + secrets.token_hex(16)[len(code.nonce) :]))
+        if code.nonce:  # One without a name would match every family.
+            end_link(code.user, code.application, code.nonce)
+        # The name ends before the digit for the UUID's version, which MariaDB checks.
+        return issue(code, code.scope, UUID(code.nonce + uuid4().hex[len(code.nonce) :]))
 
 
 def current_for(token: Any) -> Any:
