@@ -1,3 +1,5 @@
+import httpx
+
 from tests.live import Project
 from tests.views.live import OfficialClient, text
 
@@ -17,3 +19,6 @@ def test_each_kind_of_view_on_daphne_through_the_official_client(tmp_path):
         assert "Enlarged 1." in text(root.call("depot_parcel_enlarge", pks=[2]))
         assert not root.call("update_later", code="a", new_code="A").is_error
         assert root.call("codes").content[0].resource.text == "A,1\nb,2\n"
+        large = root.call("manifest").structured_content
+        assert large["beginning"].startswith("0\n1\n")
+        assert httpx.get(large["url"], trust_env=False).text.split() == [*map(str, range(20_000))]

@@ -19,3 +19,8 @@ mcp.admin_action(Parcel, "enlarge", site=site)
 async def codes(request):
     rows = (f"{parcel.code},{parcel.size}\n" async for parcel in Parcel.objects.all())
     return StreamingHttpResponse(rows, content_type="text/csv")
+
+
+@mcp.view
+def manifest(request):
+    return StreamingHttpResponse((f"{n}\n" for n in range(20_000)), content_type="text/csv")
