@@ -105,9 +105,14 @@ class Aggregation:
         rows = compose("FROM {}", joins.sql)
         if self.nodes:  # Even "1 = 1" would keep SQLite from its quick count.
             rows = compose("{} WHERE {}", rows, condition)
-        if keys:
+        # SQLite's sorter would hold the columns that a group is computed from, however long.
+        is_long = self.math.is_sqlite and any(
+            pages.can_cut(v.field) for v in values[: len(self.groups)]
+        )
+        if keys or is_long:
             columns = join(", ", named("d", [*(value.sql for value in values), *keys]))
-            rows = compose("FROM (SELECT DISTINCT {} {}) once", columns, rows)
+            inner = "SELECT DISTINCT {} {}" if keys else "SELECT {} {} LIMIT -1"
+            rows = compose(f"FROM ({inner}) once", columns, rows)
             values = [replace(value, sql=Sql(f"d{i}")) for i, value in enumerate(values)]
         for index, item in enumerate(measures, start=len(self.groups)):
             values[index] = functions.apply(item.function, self.math, values[index])
@@ -195,11 +200,16 @@ class Report:
         metrics: Any = None,
         having: Any = None,
         order_by: Sequence[Any] = (),
+        is_whole: bool = False,
     ):
         metrics = read_metrics(metrics, group_by)
         if max(len(group_by), len(order_by)) > MAX_GROUPS:
             raise ToolError(f"'group_by' and 'order_by' can each hold {MAX_GROUPS} names.")
         groups = {str(text): read_group(access, scope, text) for text in group_by}
+        for name, group in groups.items():
+            groups[name] = group._replace(
+                is_whole=is_whole or name.casefold() in str(having).casefold()
+            )
         self.nodes = filters.parse_filter(access, scope, filter) if filter else []
         units.check_filter(access, scope, self.nodes)
         aggregation = Aggregation(access, scope, self.nodes, list(groups.values()))
@@ -245,7 +255,7 @@ class Report:
             [*columns, *[Sql("COUNT(*) OVER ()")][: len(self.having)]], limit
         )
         fields = [value.field for value in self.values if is_unbounded(value.field)]
-        if all(map(pages.can_cut, fields)) and len(fields) * width * limit <= pages.MAX_FETCHED:
+        if all(map(pages.can_cut, fields)) and len(fields) * width * limit <= pages.most_fetched():
             return fetch(self.joins, statement)
         rows: Rows = []
         long_rows = 0
@@ -281,7 +291,7 @@ def every_group(
     access: Access, scope: Scope, *, limit: Any = None, **arguments: Any
 ) -> tuple[Sequence[str], Iterator[Sequence[Any]]]:
     """Return the columns and all of the groups, as ``queries.every_row()`` does for records."""
-    report = Report(access, scope, **arguments)
+    report = Report(access, scope, is_whole=True, **arguments)
     statement = report.statement([v.sql for v in report.values], limit and read_limit(limit, 0))
     chunks = fetch_chunks(report.joins, statement)
     return report.names, (row for chunk in chunks for row in report.convert(chunk))

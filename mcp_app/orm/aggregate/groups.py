@@ -15,7 +15,7 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read import json_keys, lookups
+from mcp_app.orm.read import json_keys, lookups, pages
 from mcp_app.orm.read.execution import fetch
 from mcp_app.orm.read.fragments import compile_expression, compose, join
 from mcp_app.orm.read.joins import Joins
@@ -26,8 +26,18 @@ PERIODS = ("day", "week", "month", "quarter", "year")
 class Group(NamedTuple):
     paths: list[Path]
     period: str
+    is_whole: bool = True  # Whether more of a long text is needed than a result can show.
 
     def value(self, joins: Joins) -> Value:
+        value = self.whole_value(joins)
+        if self.is_whole or joins.connection.vendor != "sqlite" or not pages.can_cut(value.field):
+            return value
+        # SQLite would sort the texts themselves, in this process's memory.
+        most = pages.width_for(1) + 1
+        template = f"CASE WHEN LENGTH({{}}) > {most} THEN SUBSTR({{}}, 1, {most}) || SHA256({{}})"
+        return value.through(template + " ELSE {} END", *[value.sql] * 3)
+
+    def whole_value(self, joins: Joins) -> Value:
         first, *others = values = [value_of(joins, path, self.period) for path in self.paths]
         if not others:
             return first

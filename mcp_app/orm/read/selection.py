@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,8 +14,9 @@ from mcp_app.orm.fields.kinds import is_unbounded, kind_of
 from mcp_app.orm.fields.output import Column, Converter, encode
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
+from mcp_app.orm.policy.sources import is_wide
 from mcp_app.orm.read import json_keys, ordering, pages
-from mcp_app.orm.read.execution import Rows, fetch
+from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
 from mcp_app.orm.read.fragments import Sql, compose, is_in, join, named
 from mcp_app.orm.read.joins import Joins
 
@@ -86,7 +88,8 @@ class Selection:
     ):
         self.style, self.starts, self.prefix = style, starts, prefix
         self.columns: list[Sql] = []
-        self.long_columns = 0
+        self.long_columns: list[int] = []
+        self.long_tables = 0  # Whose instances are read.
         self.is_sqlite = joins.connection.vendor == "sqlite"
         self.instances: dict[Steps, Instances] = {}
         grouped: dict[str, tuple[Path, list[Path]]] = {}
@@ -99,8 +102,13 @@ class Selection:
 
     def most_rows(self, wanted: int) -> int:
         """Return how many rows can be fetched at once, even if every value is long."""
-        size = self.long_columns * self.style.width
-        return min(wanted, max(pages.MAX_FETCHED // size, pages.FEW_ROWS)) if size else wanted
+        size = (len(self.long_columns) + self.long_tables) * self.style.width
+        return min(wanted, max(pages.most_fetched() // size, pages.FEW_ROWS)) if size else wanted
+
+    def weight(self, row: Sequence[Any]) -> int:
+        """Return the characters that a fetched row's long values take, or may come to."""
+        texts = sum(len(row[index] or "") for index in self.long_columns)
+        return texts + self.long_tables * min(self.style.width, pages.most_fetched() // 100)
 
     def add(self, column: Sql, *, as_text: bool = False) -> int:
         """Select a column, once, and return its position. With ``as_text``, its text will do."""
@@ -123,6 +131,7 @@ class Selection:
         if not path.rest and self.needs_instance(joins, path._replace(steps=steps), name):
             if steps not in self.instances:
                 keys = self.key_output(joins, steps)
+                self.long_tables += is_wide(joins.table(steps).model._meta)
                 self.instances[steps] = Instances(joins.table(steps).model, keys, self.style)
             return self.instances[steps].add(member, name, self.starts.get(name, 0))
         column, source = joins.column(Path(steps, member)), member.source
@@ -150,7 +159,7 @@ class Selection:
     def long_output(self, column: Sql, convert: Converter, name: str, connection: Any) -> Output:
         start = self.starts.get(name, 0)
         index = self.add(pages.beginning(column, self.style.width, connection, start))
-        self.long_columns += 1
+        self.long_columns.append(index)
 
         def output(reading: Reading, columns: Sequence[Column]) -> Column:
             whole = partial(convert, connection=reading.joins.connection)
@@ -285,11 +294,18 @@ class Nested:
             if reading.can_shrink:
                 raise PageTooLarge
         # Slower, but it leaves each list its share.
-        most = min(max(budget // len(keys), 1), conf.MAX_ROWS)
+        most = min(max(conf.MAX_ROWS * NESTED_ROWS_PER_ROW // len(keys), 1), conf.MAX_ROWS)
         template = (
             "SELECT * FROM (SELECT {}, ROW_NUMBER() OVER (PARTITION BY {} ORDER BY {}) AS place {})"
             f" lists WHERE place > {self.start} AND place <= {self.start + most + 1}"
             " ORDER BY place"
         )
         statement = compose(template, self.select, join(", ", self.parent_keys), self.order, source)
-        return fetch(reading.joins, statement), most
+        rows, size = [], 0
+        for row in chain.from_iterable(fetch_chunks(reading.joins, statement)):
+            size += self.selection.weight(row)
+            # A list is known to be cut only if one more of its rows has been read than is shown.
+            if size > pages.most_fetched() and (shown := row[-1] - self.start - 2) > 0:
+                return rows, shown
+            rows.append(row)
+        return rows, most

@@ -14,6 +14,7 @@ from django.db import connection
 from mcp_app import Context
 from mcp_app.orm.aggregate.aggregates import every_group
 from mcp_app.orm.policy.access import Access
+from mcp_app.orm.read import pages
 from mcp_app.orm.read.queries import every_row
 from tests.orm.trade import models as m
 
@@ -104,10 +105,10 @@ def test_a_cursor_stays_short_in_an_order_by_long_texts(articles):
     m.Article.objects.bulk_create(
         m.Article(pk, body="x" * 900 + "bca"[pk % 3]) for pk in range(1, 7)
     )
-    pages = list(articles.pages("article", fields=["id"], order_by=["body"], limit=1))
+    found = list(articles.pages("article", fields=["id"], order_by=["body"], limit=1))
     expected = [1, 2, 3, 4, 5, 6] if connection.vendor == "mysql" else [2, 5, 3, 6, 1, 4]
-    assert [page["rows"][0]["id"] for page in pages] == expected
-    assert len(pages[0]["next_cursor"]) < 400
+    assert [page["rows"][0]["id"] for page in found] == expected
+    assert len(found[0]["next_cursor"]) < 400
 
 
 def test_groups_are_cut_and_say_so(articles):
@@ -116,6 +117,24 @@ def test_groups_are_cut_and_say_so(articles):
     assert result["columns"] == ["body", "count"]
     assert all(CUT.search(body) and count == 1 for body, count in result["rows"])
     assert f"Cut to {len(result['rows'])} groups" in result["note"]
+
+
+def test_texts_that_differ_only_past_the_cut_are_different_groups(articles):
+    m.Article.objects.bulk_create(m.Article(body="x" * 5000 + end) for end in "aab")
+    groups = ask(articles, "aggregate_records", group_by=["body"], order_by=["count"])["rows"]
+    assert [group["count"] for group in groups] == [1, 2]
+    found = ask(articles, "aggregate_records", group_by=["body"], having={"body__endswith": "b"})
+    assert found["groups"] == 1
+
+
+def test_lists_too_heavy_to_fetch_all_say_that_they_are_cut(articles, monkeypatch):
+    monkeypatch.setattr(pages, "most_fetched", lambda: 100)
+    m.Article.objects.bulk_create(m.Article(pk, 101 + pk % 2, "x" * 10) for pk in range(1, 31))
+    page = ask(articles, model="product", fields=["articles__body"])
+    first, second, third = (len(row["articles"]) for row in page["rows"])
+    assert 0 < first == second < 15
+    assert third == 0
+    assert f"articles[{first}:]" in page["note"]
 
 
 def test_descriptions_fit_and_say_what_is_left(trade, configure):
