@@ -74,6 +74,14 @@ def test_list_follows_a_job_until_it_is_cancelled(staff_client, start):
     assert staff_client().get(followed["data-poll"]).status_code == 403
 
 
+def test_a_call_that_waits_for_approval_links_to_its_page(server, mcp_client, admin_client):
+    server.tool(name="refund", approval=True)(lambda: None)
+    handle = mcp_client.call("refund").data
+    for page in (JOBS, f"{JOBS}{handle['job_id']}/change/"):
+        assert parse(admin_client.get(page)).find("a", href=handle["approval_url"])
+    assert "/approvals/" in str(parse(run(admin_client, "tool:refund")).select_one("#trial"))
+
+
 def test_trying_a_job_carries_its_question(admin_client, start):
     asked = run(admin_client, "tool:export", ask="true")
     assert "Sure?" in text(asked, "#trial")

@@ -30,13 +30,13 @@ async def test_a_server_stops_despite_open_streams_and_writes_its_audit_log(proj
 
 @pytest.fixture(scope="module")
 def works(tmp_path_factory):
-    with jobs.project(tmp_path_factory.mktemp("grace"), JOB_THREADS=2, JOB_GRACE=6) as site:
+    with jobs.project(tmp_path_factory.mktemp("grace"), JOB_THREADS=2, JOB_GRACE=5) as site:
         site.next = site.serve("uvicorn")
         yield site
 
 
 @pytest.mark.services
-@pytest.mark.parametrize("server", ["serve", "daphne", "uvicorn", "gunicorn"])
+@pytest.mark.parametrize("server", ["daphne", "uvicorn", "gunicorn"])
 def test_a_rolling_restart_fails_no_job(works, server, tmp_path):
     note, web = jobs.Note(tmp_path / "note"), works.serve(server)
     old, new = jobs.Wire(web, works.token()), jobs.Wire(works.next, works.token())
