@@ -104,4 +104,6 @@ class Consent:
 
 def for_approver(report: Report, *notes: str) -> Any:
     """The preview is stored while it waits."""
-    return redact(report.as_data(*notes), encrypted_names())
+    data = report.as_data(*notes)
+    # Not the totals, where a label such as "auth.group" would pass for a secret's name.
+    return data | {"rows": redact(data["rows"], encrypted_names())}
