@@ -55,7 +55,7 @@ def value_of(joins: Joins, path: Path, period: str) -> Value:
     expression = lookups.transform(column, path, connection)
     kind = kind_of(expression.output_field)
     if period:
-        path.require("order")
+        path.require("group").require("order")
         if kind not in ("date", "datetime"):
             raise ToolError(f"{period}() takes a date, and {path.name!r} is none.")
         lookups.require_time_zones(kind, connection)

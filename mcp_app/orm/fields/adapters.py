@@ -174,7 +174,7 @@ class ObservedAdapter(FieldAdapter):
             self.note_type(values[0])
             self.reason = "it is stored encrypted, or in another form each time"
             return
-        if not replaced(field.__class__).isdisjoint(["get_placeholder", "get_placeholder_sql"]):
+        if not replaced(type(field)).isdisjoint(["get_placeholder", "get_placeholder_sql"]):
             return  # The database itself converts it.
         if kind in ("json", "array"):
             self.kind, self.uses = kind, ["compare", "search" if kind == "json" else "group"]
@@ -225,7 +225,7 @@ class ObservedAdapter(FieldAdapter):
 
     def store(self, value: Any) -> Any:
         field = self.field
-        if {"pre_save", "from_db_value"} <= replaced(field.__class__) and hasattr(field, "model"):
+        if {"pre_save", "from_db_value"} <= replaced(type(field)) and hasattr(field, "model"):
             value = field.pre_save(self.instance({field.attname: value}), True)
         return field.get_db_prep_save(value, connection)
 
@@ -283,7 +283,7 @@ def adapter_for(field: Any) -> FieldAdapter | None:
     is_own = has_descriptor(field) and not isinstance(field, FileField)
     if kind_of(field) == "array":
         is_own = is_own or adapter_for(field.base_field) is not None
-    return ObservedAdapter(field) if is_own or replaced(field.__class__) & CONVERSIONS else None
+    return ObservedAdapter(field) if is_own or replaced(type(field)) & CONVERSIONS else None
 
 
 def is_custom(field: Any) -> bool:

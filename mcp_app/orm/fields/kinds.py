@@ -1,8 +1,8 @@
 """What a column holds, and whether Django's own code is all that handles it."""
 
-from functools import lru_cache
 from inspect import getattr_static
 from typing import Any
+from weakref import WeakKeyDictionary
 
 LONG_TEXT = 500
 NUMBERS = ("integer", "decimal", "float")
@@ -25,6 +25,8 @@ KINDS = {
     "TimeField": "time",
     "UUIDField": "uuid",
 }
+
+replacements: WeakKeyDictionary[type, frozenset[str]] = WeakKeyDictionary()
 
 
 def kind_of(field: Any) -> str:
@@ -59,12 +61,13 @@ def is_djangos(cls: type) -> bool:
     return cls.__module__.startswith("django.")
 
 
-@lru_cache(maxsize=4096)
-def replaced(cls: Any) -> frozenset[str]:
+def replaced(cls: type) -> frozenset[str]:
     """Return the names that a class has from code other than Django's."""
-    own = [base for base in cls.__mro__ if not is_djangos(base)]
-    foreign = [base for base in own if base.__module__ not in ("builtins", "typing")]
-    return frozenset(name for base in foreign for name in base.__dict__)
+    if (names := replacements.get(cls)) is None:
+        own = [base for base in cls.__mro__ if not is_djangos(base)]
+        foreign = [base for base in own if base.__module__ not in ("builtins", "typing")]
+        names = replacements[cls] = frozenset(name for base in foreign for name in base.__dict__)
+    return names
 
 
 def has_descriptor(field: Any, model: Any = None) -> bool:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
-from typing import Any, cast
+from typing import Any
 
 from django.core.exceptions import EmptyResultSet, FullResultSet, PermissionDenied
 from django.db import DatabaseError, InterfaceError, connections
@@ -70,7 +70,7 @@ class Source:
         query = queryset.query
         # A package may also replace methods on the object, as it hands it out.
         self.replaced = QUERYSET_METHODS & {
-            *replaced(cast(Hashable, type(queryset))),
+            *replaced(type(queryset)),
             *queryset.__dict__,
         }
         iterable = iterable_of(queryset)

@@ -116,7 +116,7 @@ def condition(joins: Joins, path: Path, lookup: str, value: Any) -> Sql:
     expression = transform(joins.column(path), path, connection)
     kind = "json key" if isinstance(expression, KeyTransform) else kind_of(expression.output_field)
     if lookup != "isnull":
-        path.require(use_of(lookup, kind))
+        path.require("compare").require(use_of(lookup, kind))
     if lookup not in LOOKUPS.get(kind, ORDERED):
         raise unknown_lookup(path, lookup, LOOKUPS.get(kind, ORDERED))
     test: Test = partial(compare, expression, connection=connection)

@@ -19,6 +19,7 @@ FEW_ROWS = 6  # No value takes more than this share of a page that has as many r
 NARROWEST = 20
 MARK = "…[cut at "
 NOTES_LENGTH = 400
+MAX_FETCHED = 8_000_000  # Characters, unless results may be so large that they need more.
 SURPLUS = 8  # Where sizes are unknown, reading stops when it could fill this many results.
 CUT_VALUES = 'Values that end in "…[cut at N]" are cut; query_records gives the rest.'
 
@@ -29,7 +30,7 @@ def room() -> int:
 
 def most_fetched() -> int:
     """Return how many characters of long values one statement may bring."""
-    return max(8_000_000, 2 * SURPLUS * room())
+    return max(MAX_FETCHED, 2 * SURPLUS * room())
 
 
 def width_for(rows: int) -> int:
