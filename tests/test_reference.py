@@ -1,9 +1,12 @@
 """The manual's tables and links, held to the code and to each other."""
 
+import graphlib
+import inspect
 import re
 from collections import defaultdict
 from dataclasses import fields
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -44,6 +47,27 @@ def test_the_public_names_exist_and_are_all_that_the_manual_imports():
     for page in PAGES:
         for module, names in re.findall(r"^from (mcp_app\S*) import (.+)", page.read_text(), re.M):
             assert set(names.split(", ")) <= public[module]
+
+
+def test_the_signatures_are_the_codes():
+    homes = {
+        name: module for module, cell in rows_of("api.md") for name in re.findall(r"\w+", cell)
+    }
+    listed = re.findall(r"^([A-Z][\w.]+)(\(.*\))$", (ROOT / "docs/api.md").read_text(), re.M)
+    assert len(listed) > 50
+    for name, written in listed:
+        signature = inspect.signature(attrgetter(name)(import_module(homes[name.split(".")[0]])))
+        bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+        assert str(inspect.Signature(bare["." in name :])) == written, name
+
+
+@pytest.mark.services
+def test_no_module_imports_itself_by_way_of_others():
+    import grimp  # It comes with import-linter.
+
+    graph = grimp.build_graph("mcp_app", exclude_type_checking_imports=True, cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports) > 100
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
