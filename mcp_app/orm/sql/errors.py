@@ -7,7 +7,7 @@ quote one that a scope or an annotation read, so they are replaced.
 import re
 from typing import Any
 
-from django.db import DatabaseError
+from django.db import DatabaseError, DataError
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.read.execution import TOO_LARGE
@@ -20,6 +20,7 @@ BAD_VALUE = (
     "A value does not suit the function, operator or cast that it is given to. "
     "Check the types of the literals and the casts."
 )
+OUT_OF_RANGE = "The result holds a date or time that is out of range. Cast it to text."
 BAD_JSON = "A value is not valid JSON, or a JSON path is wrong."
 NOT_ITS_SQL = "The database has no such syntax. Put it another way."
 
@@ -38,7 +39,8 @@ MYSQL_FORM = {1055, 1056, 1111, 1140, 1221, 1235, 1241, 1247, 1267, 1270, 1271, 
 MYSQL_FORM |= {1425, 1582, 1583, 4078, 4079, *range(4002, 4025)}
 MYSQL_VALUES = {
     1054: "MySQL cannot see one of the columns from there. Select it, or move the condition.",
-    1064: NOT_ITS_SQL + " MariaDB has no FULL JOIN or LATERAL, and its median() needs OVER ().",
+    1064: NOT_ITS_SQL
+    + " MariaDB has no FULL JOIN, LATERAL or default in lag(), and its median() needs OVER ().",
     1116: "The statement joins too many tables.",
     1139: "A regular expression is not valid.",
     1210: BAD_VALUE,
@@ -82,6 +84,8 @@ def explain(error: DatabaseError, statement: Statement) -> ToolError | None:
         if code.startswith(POSTGRESQL_FORM) and code != "42P01":
             words = cause.diag.message_primary
         message = POSTGRESQL_VALUES.get(code) or POSTGRESQL_VALUES.get(code[:2])
+        if not code and isinstance(error, DataError):  # From the driver.
+            message = OUT_OF_RANGE
         if code == "22003" and statement.collects:
             message = f"{COLLECTS_TOO_MUCH} Or else a number is too large."
     elif statement.vendor == "mysql":

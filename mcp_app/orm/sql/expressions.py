@@ -25,7 +25,8 @@ from mcp_app.orm.sql.statement import Statement
 
 NUMBER = re.compile(r"[0-9]{1,65}(\.[0-9]{0,65})?([eE][-+]?[0-9]{1,3})?")
 FROM_NOW = re.compile(
-    r"(CURRENT_DATE|CURRENT_TIMESTAMP|now\(\)) [-+] INTERVAL '[0-9]{1,3} (hour|day|week|month|year)s?'"
+    r"(CURRENT_DATE|CURRENT_TIMESTAMP|now\(\)) [-+] "
+    r"INTERVAL '[0-9]{1,3} (hour|day|week|month|year)s?'"
 )
 COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
 PATTERNS = (exp.Like, exp.ILike, exp.Glob, exp.SimilarTo, exp.RegexpLike, exp.RegexpILike)
@@ -68,8 +69,12 @@ class Expressions:
     def call(self, node: Any) -> Value:
         raise NotImplementedError
 
-    def subquery(self, node: Any) -> tuple[Query, Value]:
+    def nested(self, node: Any, frame: Frame) -> Query:
         raise NotImplementedError
+
+    def subquery(self, node: Any) -> tuple[Query, Value]:
+        query = self.nested(node, frame := self.frame.inner())
+        return query, Value(f"({query.sql})", is_safe=True, reads=frozenset(frame.outer_reads))
 
     def values(self, nodes: Sequence[Any]) -> list[Value]:
         return [self.value(node) for node in nodes]
@@ -188,7 +193,7 @@ class Expressions:
         if isinstance(given, bool):
             return Value(str(given).upper(), "boolean", is_safe=True)
         if isinstance(given, int | Decimal):
-            value = self.number(node, f"{Decimal(abs(given)):f}")
+            value = self.number(node, f"{abs(Decimal(given)):f}")
             return negated(value) if given < 0 else value
         value = self.statement.text(str(given))
         if isinstance(given, date) and self.vendor == "postgresql":

@@ -26,6 +26,7 @@ SPEND = {
     ),
     "sqlite": "mcp_spend({})",
 }
+EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
 LENGTH = "COALESCE(LENGTH(CAST({} AS TEXT)), 0)"
 
 
@@ -315,18 +316,38 @@ class Functions(Expressions):
 
     def timed(self, node: Any, invocation: Invocation) -> Value | None:
         """Return a call that reads the clock or counts seconds, where the database has no zone."""
-        name, arguments, zone = invocation.name, invocation.arguments, self.statement.zone
+        name, zone = invocation.name, self.statement.zone
         if name in vocabulary.CLOCK_FUNCTIONS:
             return zone.now(vocabulary.CLOCK_FUNCTIONS[name])
         if self.is_sqlite:
             return self.sqlite_date(node, invocation) if name in vocabulary.SQLITE_DATES else None
+        return self.mysql_date(node, invocation)
+
+    def mysql_date(self, node: Any, invocation: Invocation) -> Value | None:
+        name, arguments, zone = invocation.name, invocation.arguments, self.statement.zone
+        if name == "convert_tz" and arguments and arguments[0].kind == "datetime":
+            raise refusal(node, f"Datetimes are in {zone.name} already. Leave out convert_tz().")
         is_stored = all(value.stored and value.kind == "datetime" for value in arguments)
         is_elapsed = name == "timestampdiff" and re.search("second|minute|hour", invocation.before)
-        if is_stored and (is_elapsed or name in ("timediff", "unix_timestamp")):
+        if is_stored and (is_elapsed or name == "timediff"):
             invocation.arguments = [replace(value, sql=value.stored) for value in arguments]
-        elif name == "convert_tz" and arguments and arguments[0].kind == "datetime":
-            raise refusal(node, f"Datetimes are in {zone.name} already. Leave out convert_tz().")
-        return None
+        if name in ("timediff", "sec_to_time"):  # Django would read it as a time of day.
+            value = invocation.value("string")
+            return replace(value, sql=f"CAST({value.sql} AS CHAR)")
+        if name not in ("unix_timestamp", "from_unixtime"):
+            return None
+        # These two would go by the server's own zone.
+        first, *formats = arguments or [zone.now("datetime")]
+        if name == "unix_timestamp":
+            sql = (
+                f"TIMESTAMPDIFF(SECOND, {EPOCH}, {zone.convert(first.sql, zone.known_name, 'UTC')})"
+            )
+            return made_of(sql, arguments, "integer")
+        sql = zone.convert(f"{EPOCH} + INTERVAL ({first.sql}) SECOND", "UTC", zone.known_name)
+        moment = made_of(sql, arguments, "datetime")
+        return (
+            self.result(node, Invocation("date_format", [moment, *formats])) if formats else moment
+        )
 
     def sqlite_date(self, node: Any, invocation: Invocation) -> Value | None:
         zone, start = self.statement.zone, int(invocation.name == "strftime")

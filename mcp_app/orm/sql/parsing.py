@@ -12,7 +12,8 @@ from mcp_app.exceptions import ToolError, quote
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 20
-MAX_NODES = 20_000  # Those that the parser tries and drops count too.
+MAX_REREAD = 10_000  # Tokens. On some nested forms the parser would go back for years.
+TOO_INVOLVED = "The statement is too involved. Give each JOIN its ON, and nest less."
 TOO_DEEP = "The statement is nested too deeply. Split it up with WITH, or use IN for a long OR."
 ONE_SELECT = "Only one SELECT can be run, and it can change and lock nothing."
 
@@ -149,7 +150,16 @@ def parser_for(vendor: str) -> Any:
     special = ["CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM"]
     special += ["GROUP_CONCAT"] if vendor == "mysql" else []
     arrows = {"sqlite": "CONCAT", "postgresql": "JSON", "mysql": "COLUMN"}[vendor] + "_OPERATORS"
+
+    def retreat(parser: Any, index: int) -> None:
+        parser.reread += parser._index - index
+        if parser.reread > MAX_REREAD:
+            raise ToolError(TOO_INVOLVED)
+        base._retreat(parser, index)
+
     tables = {
+        "reread": 0,
+        "_retreat": retreat,
         "FUNCTIONS": {},
         "FUNCTION_PARSERS": {name: base.FUNCTION_PARSERS[name] for name in special},
         "NO_PAREN_FUNCTION_PARSERS": {
@@ -189,7 +199,7 @@ def parse(text: str, vendor: str) -> Any:
     if vendor == "mysql" and any(comment.startswith(("!", "M!")) for comment in comments):
         raise ToolError("A comment that the database would execute is not allowed.")
     try:
-        (tree,) = parser_for(vendor)(dialect=dialect, max_nodes=MAX_NODES).parse(tokens, text)
+        (tree,) = parser_for(vendor)(dialect=dialect).parse(tokens, text)
     except RecursionError:
         raise ToolError(TOO_DEEP) from None
     except Exception as error:  # It fails in other ways too on what is not SQL.
@@ -200,8 +210,8 @@ def parse(text: str, vendor: str) -> Any:
 
 
 def unreadable(error: Exception, vendor: str) -> ToolError:
-    if "Maximum number of AST nodes" in str(error):
-        return ToolError("The statement is too involved. Give each JOIN its ON, and nest less.")
+    if isinstance(error, ToolError):
+        return error
     found = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
     if not found.get("line"):
         return ToolError(f"The statement cannot be read as {vendor} SQL.")

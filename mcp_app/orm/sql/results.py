@@ -1,6 +1,7 @@
 """Running a caller's statement, and converting what it gives."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
@@ -67,20 +68,25 @@ class Reading:
         if connection.vendor == "sqlite":
             sqlite.define(connection.connection, self.sql, statement.zone, budget)
         try:
-            with execution.time_limit(connection, seconds):
-                with execution.read_only(connection, "; ".join(filter(None, settings))), cursor:
-                    cursor.execute(self.sql, self.params)
-                    for rows in execution.batches(cursor):
-                        self.types = self.types or [column[1] for column in cursor.description]
-                        yield rows
-                    if connection.vendor == "mysql":
-                        self.heed_warnings()
+            with (
+                execution.time_limit(connection, seconds),
+                execution.read_only(connection, "; ".join(filter(None, settings))),
+                cursor,
+            ):
+                cursor.execute(self.sql, self.params)
+                for rows in execution.batches(cursor):
+                    self.types = self.types or [column[1] for column in cursor.description]
+                    yield rows
+                if connection.vendor == "mysql":
+                    self.heed_warnings()
         except DatabaseError as error:
             if budget.is_spent:
                 raise ToolError(errors.COLLECTS_TOO_MUCH) from None
             if explained := errors.explain(error, statement):
                 raise explained from None
             raise
+        except (ValueError, OverflowError):  # From the driver's converters.
+            raise ToolError(errors.OUT_OF_RANGE) from None
 
     def heed_warnings(self) -> None:
         if self.connection.connection.warning_count():
@@ -149,12 +155,8 @@ class Reading:
                 if is_exact
                 else approximate(cell, value.places or 0)
             )
-        if isinstance(cell, Decimal):
-            return (
-                int(cell)
-                if int(cell.as_tuple().exponent) >= 0 and cell.adjusted() < 100
-                else float(cell)
-            )
+        if isinstance(cell, Decimal) and cell.adjusted() < sys.float_info.max_10_exp:
+            return int(cell) if cell == cell.to_integral_value() else float(cell)
         return cell
 
 

@@ -1,41 +1,41 @@
 """Writing a query anew, with every name resolved and replaced by one of ours."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from sqlglot import exp
 
-from mcp_app.exceptions import ToolError, quote
+from mcp_app.exceptions import quote
 from mcp_app.orm.fields.kinds import NUMBERS
-from mcp_app.orm.sql import growth, joins, vocabulary
+from mcp_app.orm.sql import growth, joins
 from mcp_app.orm.sql.expressions import QUERIES, alike
-from mcp_app.orm.sql.functions import Functions
-from mcp_app.orm.sql.names import Column, Frame, Output, Query, Relation, Value, matching, use
+from mcp_app.orm.sql.names import Column, Frame, Output, Query, Value, matching, use
 from mcp_app.orm.sql.parsing import DIALECTS, refusal
+from mcp_app.orm.sql.sources import Sources
 
 MAX_COLUMNS = 300
+GROUPINGS = {
+    exp.Rollup: "ROLLUP",
+    exp.Cube: "CUBE",
+    exp.GroupingSets: "GROUPING SETS",
+    exp.Tuple: "",
+}
 STEADY = 1000  # The size of a number or a date that a recursive CTE carries along.
-# None of these holds for a null, so a row that fails one may be dropped before any join.
-NARROWING = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between, exp.In, exp.Like)
 
 
-class Select(Functions):
+class Select(Sources):
     """One query. ``most`` is set for the statement's own, and limits its rows."""
 
     most: int | None = None
     is_branch = False  # Of a set operation, all of whose branches must give values in one form.
     on_first: Callable[[Query], None] | None = None  # Told of a set operation's first branch.
 
-    def inner(self, frame: Frame | None = None) -> "Select":
-        return Select(self.statement, (frame or self.frame).inner())
+    def inner(self) -> "Select":
+        return Select(self.statement, self.frame.inner())
 
-    def subquery(self, node: Any) -> tuple[Query, Value]:
-        inner = self.inner()
-        query = inner.query(node)
-        reads = frozenset(inner.frame.outer_reads)
-        return query, Value(f"({query.sql})", is_safe=True, reads=reads)
+    def nested(self, node: Any, frame: Frame) -> Query:
+        return Select(self.statement, frame).query(node)
 
     def query(self, node: Any) -> Query:
         prefix = self.ctes(node.args["with_"]) if node.args.get("with_") else ""
@@ -82,17 +82,11 @@ class Select(Functions):
             if after.value.size >= 1.5 * before.value.size:
                 raise refusal(node, f"{quote(after.name)} could double in size at each step.")
         self.frame.ctes[name] = Query(alias, outputs, query.keys)
+        self.statement.weights[alias] = self.statement.weigh(query.sql)
         hint = {True: "MATERIALIZED ", False: "NOT MATERIALIZED "}.get(
             node.args.get("materialized")
         )
         return f"{alias} AS {hint or ''}({query.sql})"
-
-    def renamed(self, node: Any, outputs: list[Output]) -> list[Output]:
-        names = node.alias_column_names
-        if len(names) > len(outputs):
-            raise refusal(node, f"{len(names)} names are given for {len(outputs)} columns.")
-        named = [replace(output, name=name) for output, name in zip(outputs, names, strict=False)]
-        return named + outputs[len(names) :]
 
     # Set operations
 
@@ -114,6 +108,9 @@ class Select(Functions):
             Output(same[0].name, same[0].alias, alike(Value(""), [each.value for each in same]))
             for same in zip(*(branch.outputs for branch in branches), strict=True)
         ]
+        weights = self.statement.weights
+        for place, output in enumerate(outputs):
+            weights[output.alias] = sum(weights[each.outputs[place].alias] for each in branches)
         keys = [] if word.endswith("ALL") else [set(range(len(outputs)))]
         return Query(f" {word} ".join(branch.sql for branch in branches), outputs, keys)
 
@@ -204,6 +201,9 @@ class Select(Functions):
         value = self.statement.sized(node, output.value, output.value.size)
         if self.most is None:
             self.statement.early(value)
+            self.statement.weights[output.alias] = self.statement.weigh(value.sql)
+        elif value.sql.startswith("age("):
+            self.statement.note("A duration counts a month as 30 days. Use extract() on age().")
         is_result = self.most is not None and value.kind in NUMBERS and not value.member
         if self.is_branch or not (is_result or value.kind == "datetime"):
             output.value = value = replace(value, stored="")
@@ -247,9 +247,8 @@ class Select(Functions):
 
     def group_by(self, clause: Any, outputs: list[Output], groups: list[Value]) -> str:
         def term(node: Any) -> str:
-            words = {exp.Rollup: "ROLLUP ", exp.Cube: "CUBE ", exp.GroupingSets: "GROUPING SETS "}
-            if isinstance(node, (*words, exp.Tuple)):
-                return f"{words.get(type(node), '')}({', '.join(map(term, node.expressions))})"
+            if type(node) in GROUPINGS:
+                return f"{GROUPINGS[type(node)]}({', '.join(map(term, node.expressions))})"
             is_alias = isinstance(node, exp.Column) and not matching(self.frame.columns, node.name)
             place = self.place(node, outputs, by_name=is_alias)
             value = outputs[place - 1].value if place else self.value(node)
@@ -351,183 +350,6 @@ class Select(Functions):
         if not (text.isascii() and text.isdecimal()):
             raise refusal(node, "LIMIT and OFFSET take a plain number. Filter by row_number().")
         return min(int(text[:30]), 2**62)
-
-    # FROM
-
-    def sources(self, first: Any, later: list[Any]) -> str:
-        frame = self.frame
-        start = len(frame.columns)
-        sql = self.source(first)
-        for join in [*(first.args.get("joins") or []), *later]:
-            middle, known = len(frame.columns), len(frame.relations)
-            text = (
-                self.source(join.this)
-                if not join.this.args.get("joins")
-                else f"({self.sources(join.this, [])})"
-            )
-            side, kind = join.side, join.kind
-            if kind not in ("", "INNER", "OUTER", "CROSS") or join.method not in ("", "NATURAL"):
-                raise refusal(join, "Use an INNER, LEFT, RIGHT, FULL or CROSS JOIN.")
-            # An outer join keeps the rows of its other side whatever the condition says.
-            narrowed = {"": frame.relations, "LEFT": frame.relations[known:]}.get(side, [])
-            if join.args.get("on"):
-                condition = self.condition(join.args["on"], narrowed)
-            elif join.method or join.args.get("using"):
-                condition = self.using(join, start, middle)
-            elif not side:
-                sql += f" CROSS JOIN {text}" if kind == "CROSS" else f", {text}"
-                continue
-            else:
-                condition = "1 = 1"
-            sql += f" {side or 'INNER'} JOIN {text} ON {condition}"
-        return sql
-
-    def source(self, node: Any) -> str:
-        inner, name = node.this, node.alias
-        if isinstance(node, exp.Subquery) and not name and isinstance(inner, exp.Table):
-            return f"({self.sources(inner, [])})" if inner.args.get("joins") else self.source(inner)
-        if (
-            isinstance(node, exp.Subquery)
-            and not name
-            and inner.args.get("joins")
-            and not isinstance(inner, exp.Select)
-        ):
-            return f"({self.sources(inner, [])})"
-        if isinstance(node, exp.Unnest) or isinstance(inner, exp.Anonymous | exp.Unnest):
-            sql, relation = self.row_source(node)
-        elif isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
-            sql, relation = self.table(node)
-        else:
-            is_lateral = isinstance(node, exp.Lateral)
-            # Only a lateral subquery sees the tables beside it.
-            select = (
-                self.inner()
-                if is_lateral
-                else Select(self.statement, replace(self.frame, relations=[], columns=[]).inner())
-            )
-            query = select.query(node if isinstance(node, exp.Values) else inner)
-            name = name or (inner.alias if is_lateral else "")
-            relation = self.statement.derived(name, self.renamed(node, query.outputs), query.keys)
-            sql = f"{'LATERAL ' * is_lateral}({query.sql}) AS {relation.alias}"
-        if relation.name and self.frame.relation(relation.name) and not self.is_sqlite:
-            raise refusal(node, f"{quote(relation.name)} is in FROM twice. Give one an alias.")
-        self.frame.relations.append(relation)
-        self.frame.columns += relation.columns
-        return sql
-
-    def table(self, node: Any) -> tuple[str, Relation]:
-        name, statement = node.alias or node.name, self.statement
-        if cte := self.frame.ctes.get(node.name.lower()):
-            cte.is_used = True
-            relation = statement.derived(name, self.renamed(node, cte.outputs), cte.keys)
-            return f"{cte.sql} AS {relation.alias}", relation
-        if node.alias_column_names:
-            raise refusal(node, "Rename a table's columns in the SELECT list.")
-        try:
-            return statement.stored(name, statement.catalog.find(node.name, list(self.frame.ctes)))
-        except ToolError as error:
-            raise refusal(node, str(error)) from None
-
-    def row_source(self, node: Any) -> tuple[str, Relation]:
-        call = node if isinstance(node, exp.Unnest) else node.this
-        function = "unnest" if isinstance(call, exp.Unnest) else call.name.lower()
-        is_known = function in vocabulary.FUNCTIONS[self.vendor] or (
-            self.is_sqlite and function == "json_each"
-        )
-        if not is_known or function not in vocabulary.ROW_SOURCES:
-            raise refusal(
-                node, f"{quote(function)} cannot stand in FROM. WITH RECURSIVE can count."
-            )
-        arguments = self.values(call.expressions)
-        self.statement.needs_fences = True
-        sql = f"{function}({', '.join(argument.sql for argument in arguments)})"
-        titles, name = vocabulary.ROW_SOURCES[function], node.alias or function
-        like = Value("", size=sum(argument.size for argument in arguments))
-        if self.is_sqlite:
-            relation = self.statement.derived(name, [Output(t, t, like) for t in titles], [])
-            return f"{sql} AS {relation.alias}", relation
-        title = name if titles == [function] else titles[0]
-        outputs = self.renamed(node, [Output(title, self.statement.alias(title), like)])
-        relation = self.statement.derived(name, outputs, [{0}] * (function == "generate_series"))
-        if titles != [function] and not node.alias_column_names:
-            relation.columns.append(replace(relation.columns[0], name=name, in_star=False))
-        # In a SELECT list its rows are made as they are needed, and not all at once.
-        return f"LATERAL (SELECT {sql} AS {outputs[0].alias}) AS {relation.alias}", relation
-
-    def using(self, join: Any, start: int, middle: int) -> str:
-        """Return the condition for USING or NATURAL, and leave one column of each pair."""
-        columns = self.frame.columns
-        left, right = columns[start:middle], columns[middle:]
-        names = [name.name for name in join.args.get("using") or ()]
-        if join.method:
-            names = [
-                c.name for c in left if c.in_star and not c.refusal and matching(right, c.name)
-            ]
-        tests, shared = [], []
-        for name in names:
-            pair = [*matching(left, name), *matching(right, name)]
-            if len(pair) != 2 or pair[0] not in left or pair[1] not in right:
-                raise refusal(join, f"Each side of the join must have one column {quote(name)}.")
-            values = [use(column, join) for column in pair]
-            tests.append(self.statement.early(self.compare(join, "{} = {}", values)).sql)
-            self.equate(values)
-            kept = pair[join.side == "RIGHT"]
-            if join.side == "FULL":
-                merged = self.choice(
-                    lambda texts: f"COALESCE({', '.join(texts)})", values, [], True
-                )
-                kept = replace(kept, value=merged)
-            left[left.index(pair[0])] = kept
-            right.remove(pair[1])
-            shared.append(kept)
-        if not self.is_sqlite:
-            left = shared + [column for column in left if column not in shared]
-        columns[start:] = left + right
-        return " AND ".join(tests) or "1 = 1"
-
-    # Conditions
-
-    def condition(self, node: Any, narrowed: list[Relation]) -> str:
-        """Return a WHERE or an ON, and note what each of its terms says of the tables."""
-        terms = list(node.flatten()) if isinstance(node := node.unnest(), exp.And) else [node]
-        return " AND ".join(self.term(term, narrowed) for term in terms)
-
-    def term(self, node: Any, narrowed: list[Relation]) -> str:
-        value = self.statement.early(self.value(node))
-        # What holds a subquery is not read again, since its tables have been taken note of.
-        if not isinstance(node, NARROWING) or node.find(exp.Select, exp.Values):
-            return f"({value.sql})"
-        sides = self.values([node.this, *([node.expression] if node.expression else [])])
-        if isinstance(node, exp.EQ):
-            self.equate(sides)
-        own = {column for column in value.reads if column.relation in self.frame.relations}
-        # In MySQL a subquery in FROM cannot see the query around it. Elsewhere what it sees must be
-        # a stored value, since one that the caller has made up could fail to be converted.
-        outer = value.reads - own
-        is_movable = value.is_safe and all(c.value.member and self.vendor != "mysql" for c in outer)
-        subjects = sides[:1] if isinstance(node, exp.Between | exp.In) else sides
-        if is_movable and len(own) == 1 and any(side.column in own for side in subjects):
-            (column,) = own
-            if column.relation in narrowed:
-                column.relation.conditions.append(f"({value.sql})")
-                if isinstance(node.find_ancestor(exp.Where, exp.Join), exp.Where):
-                    self.pass_on(column, value.sql)
-        elif isinstance(node, exp.EQ) and all(s.column and s.kind == "integer" for s in sides):
-            pairs = [(sides[0].column, sides[1].column), (sides[1].column, sides[0].column)]
-            self.frame.links += [(a, b) for a, b in pairs if a and b and b.relation in narrowed]
-        return f"({value.sql})"
-
-    def equate(self, sides: list[Value]) -> None:
-        for one, other in (sides, sides[::-1]):
-            if one.column:
-                self.frame.equalities.append((one.column, other.reads))
-
-    def pass_on(self, column: Column, condition: str) -> None:
-        """Apply a WHERE's condition on a key to the tables that are joined on that key."""
-        name = re.compile(rf"{re.escape(column.value.sql)}\b")
-        for one, other in self.frame.links:
-            if one is column and "'" not in condition and other.relation is not one.relation:
-                other.relation.conditions.append(f"({name.sub(other.value.sql, condition)})")
 
 
 def bracketed(value: Value) -> Value:

@@ -19,6 +19,8 @@ from mcp_app.orm.sql.zones import Zone
 
 MAX_TABLES = 60
 MAX_TEXT = 300_000
+MAX_WEIGHT = 1_000_000
+USED_NAME = re.compile(r"(?<!AS )mcp_n[0-9]+")
 # Each keeps the planner from mixing the conditions outside a subquery with those inside it.
 FENCES = {
     "mysql": "LIMIT 18446744073709551615",
@@ -40,6 +42,7 @@ class Statement:
         self.tables: list[Relation] = []
         self.notes: dict[str, None] = {}
         self.size = 0
+        self.weights: dict[str, int] = {}  # Of each CTE and computed column; see ``weigh()``.
         self.needs_fences = False
         self.collects = False
 
@@ -63,6 +66,13 @@ class Statement:
             raise refusal(node, growth.TOO_LARGE)
         return value if size == value.size else replace(value, size=size)
 
+    def weigh(self, sql: str) -> int:
+        """Return the length of SQL once a planner has put in what each of its names stands for."""
+        weight = len(sql) + sum(self.weights.get(name, 0) for name in USED_NAME.findall(sql))
+        if weight > MAX_WEIGHT:
+            raise ToolError("The statement uses its own subqueries and columns too many times.")
+        return weight
+
     def text(self, text: str) -> Value:
         """Return a string literal that means the same whatever the server's rule for escapes."""
         if "\0" in text:
@@ -77,7 +87,8 @@ class Statement:
     def add_column(self, relation: Relation, name: str, alias: str, like: Value) -> Column:
         sql = f"{relation.alias}.{alias}"
         value = Value(sql, like.kind, like.size, True, member=like.member, places=like.places)
-        if like.kind == "datetime" and like.stored:
+        # A table's datetimes are as stored, and a subquery's unless it had to shift them.
+        if like.kind == "datetime" and self.zone.is_shifted and (like.stored or relation.table):
             value.sql, value.stored = self.zone.local(sql), sql
         value.stored = value.stored or self.decimals.units(value)
         column = value.column = Column(name, alias, relation, value)
@@ -110,10 +121,9 @@ class Statement:
             {by_name[n] for n in key} for key in table.keys if by_name.keys() >= {*key}
         ]
         if table.scope.shows_key:  # A child model's own table knows its key by another name.
-            for link in filter(None, table.scope.model._meta.concrete_model._meta.parents.values()):  # type: ignore[union-attr]
-                if link.primary_key and link.column not in by_name and relation.keys:
-                    (key,) = relation.keys[0]
-                    relation.columns.append(replace(key, name=link.column, in_star=False))
+            for name in {*table.parent_links} - by_name.keys():
+                (key,) = relation.keys[0]
+                relation.columns.append(replace(key, name=name, in_star=False))
         self.tables.append(relation)
         return f"{SLOT}{len(self.tables) - 1}{SLOT} AS {relation.alias}", relation
 
@@ -126,13 +136,11 @@ class Statement:
             growth.STORED if is_unbounded(field) or kind == "other" else size,
             member=member,
             places=0 if kind == "integer" else getattr(field, "decimal_places", None),
-            stored="yes" if kind == "datetime" and self.zone.is_shifted else "",
         )
 
     def finish(self, sql: str) -> Compiled:
         """Put each scope in its table's place."""
-        if len(sql) > MAX_TEXT:
-            raise ToolError(growth.TOO_LARGE)
+        self.weigh(sql)
         tables = [self.rows_of(relation) for relation in self.tables]
         params: list[Any] = []
 

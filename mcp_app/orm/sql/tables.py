@@ -27,9 +27,18 @@ class Table:
         return self.scope.is_whole and all(scope.is_whole for _, scope, _ in self.ends)
 
     @property
+    def opts(self) -> Any:
+        model: Any = self.scope.model._meta.concrete_model
+        return model._meta
+
+    @property
+    def parent_links(self) -> list[str]:
+        return [link.column for link in self.opts.parents.values() if link.primary_key]
+
+    @property
     def keys(self) -> list[list[str]]:
         """Return the sets of columns that no two rows share, the primary key's first."""
-        opts = self.scope.model._meta.concrete_model._meta  # type: ignore[union-attr]
+        opts = self.opts
         together = [*opts.unique_together, *(c.fields for c in opts.total_unique_constraints)]
         groups = [
             [member.field for member in key_members(self.scope.model)],

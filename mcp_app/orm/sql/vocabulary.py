@@ -1,4 +1,4 @@
-"""The functions, types and words that a statement may use. None reads anything but its arguments."""
+"""The functions, types and words that a statement may use. Each reads only its arguments."""
 
 from sqlglot import exp
 
@@ -100,7 +100,7 @@ ROW_SOURCES = {
 CLOCK_FUNCTIONS = by_name(
     date="curdate current_date",
     time="current_time curtime",
-    datetime="current_timestamp now sysdate",
+    datetime="current_timestamp now sysdate utc_timestamp",
 )
 SQLITE_DATES = words("date datetime julianday strftime time unixepoch")
 # Those that cannot fail, whatever they are given.

@@ -50,8 +50,11 @@ class Zone:
     def local(self, sql: str) -> str:
         if self.connection.vendor == "sqlite":
             return f"mcp_local({sql})"
+        return self.convert(sql, self.connection.timezone_name, self.known_name)
+
+    def convert(self, sql: str, source: str, target: str) -> str:
         require_time_zones("datetime", self.connection)
-        return f"CONVERT_TZ({sql}, '{self.connection.timezone_name}', '{self.known_name}')"
+        return sql if source == target else f"CONVERT_TZ({sql}, '{source}', '{target}')"
 
     def shift(self, text: Any) -> Any:
         """SQLite's ``mcp_local()``. It may see hidden rows, so it never fails."""

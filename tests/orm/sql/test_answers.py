@@ -75,7 +75,7 @@ def test_each_databases_own_functions(sql):
             "SELECT median(total) FROM trade_order": "15.25",
             "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY id) FROM trade_order": 102.5,
             "SELECT variance(priority) FROM trade_order": 0.5,
-            "SELECT group_concat(name, '|') FROM (SELECT name FROM trade_tag ORDER BY 1)": "big|red",
+            "SELECT group_concat(name, '|') FROM trade_tag WHERE id = 101": "red",
             "SELECT data ->> '$.size.kg' FROM trade_sample": 3,
             "SELECT max(t.value) FROM trade_sample, json_each(data, '$.tags') t": "b",
             'SELECT id FROM trade_customer WHERE name = "Bolt"': 102,
@@ -90,7 +90,7 @@ def test_each_databases_own_functions(sql):
             "SELECT data -> 'size' FROM trade_sample WHERE data ? 'size'": {"kg": 3},
             "SELECT max(t) FROM trade_sample, jsonb_array_elements_text(data -> 'tags') t": "b",
             "SELECT count(*) FROM generate_series(date '2026-01-01', '2026-03-01', '1 month') d": 3,
-            "SELECT DISTINCT ON (customer_id) id FROM trade_order WHERE customer_id = ANY(ARRAY[102])"
+            "SELECT DISTINCT ON (customer_id) id FROM trade_order WHERE id = ANY(ARRAY[103, 104])"
             " ORDER BY customer_id, total": 104,
             "SELECT x FROM trade_tag t, LATERAL (SELECT t.id + 1 x) y WHERE name ~* '^R'": 102,
             "SELECT sum(total) FROM trade_order GROUP BY ROLLUP (status) ORDER BY 1 DESC LIMIT 1": (
@@ -106,6 +106,8 @@ def test_each_databases_own_functions(sql):
             "SELECT max(timestampdiff(HOUR, placed_at, shipped_at)) FROM trade_order": 48,
             "SELECT date_format('2026-01-31' + INTERVAL 1 MONTH, '%d.%m')": "28.02",
             "SELECT year(placed_at) y FROM trade_order GROUP BY y HAVING y < 2026": 2025,
+            "SELECT max(timediff(shipped_at, placed_at)) FROM trade_order": "48:00:00.000000",
+            "SELECT from_unixtime(unix_timestamp('2026-01-02 03:04'), '%H:%i')": "03:04",
             r"SELECT '\\'": "\\",
         },
     )

@@ -81,7 +81,8 @@ class Writer:
                 table, inner, words = self.source(0)
                 link = f"{self.pick(inner)} = {self.pick(numbers)}"
                 rest = self.condition(inner, words, 0)
-                return f"{self.pick(['', 'NOT '])}EXISTS (SELECT 1 FROM {table} WHERE {link} AND {rest})"
+                negation = self.pick(["", "NOT "])
+                return f"{negation}EXISTS (SELECT 1 FROM {table} WHERE {link} AND {rest})"
             case 5 if depth:
                 return f"{self.pick(numbers)} IN (SELECT a FROM ({self.select(depth - 1)}) q)"
         return test
@@ -127,7 +128,7 @@ def test_a_statement_gives_what_it_would_without_the_hidden_rows(trade):
     with connection.constraint_checks_disabled(), transaction.atomic():
         delete_hidden_rows()
         for statement, result in zip(statements, results, strict=True):
-            # A planner may set a trap off with a constant, but then it does so without the rows too.
+            # A planner may set a trap off with a constant, but then also without the rows.
             if result.is_error:
                 assert trade.call("query_sql", sql=statement).text == result.text, statement
                 continue
@@ -145,7 +146,7 @@ def test_a_condition_fails_for_a_visible_row_and_never_for_a_hidden_one(sql):
         "SELECT * FROM (SELECT id, quantity FROM trade_line) l WHERE id = {key} AND {trap}",
         "SELECT * FROM (SELECT id, {trap} AS x FROM trade_line) l WHERE id = {key} AND x",
         "SELECT id FROM trade_line GROUP BY id, quantity HAVING id = {key} AND {trap}",
-        "SELECT 1 FROM trade_tag t JOIN (SELECT id k, quantity FROM trade_line) l ON k = {key} AND {trap}",
+        "SELECT 1 FROM trade_tag t JOIN trade_line l ON l.id = {key} AND {trap}",
     ):
         assert sql.rows(shape.format(key=106, trap=trap("quantity = 50"))) == []
         assert sql.error(shape.format(key=101, trap=trap("quantity = 2")))
@@ -263,6 +264,10 @@ def test_limits_give_a_quick_refusal(sql, configure):
     sql.error(f"SELECT {'date(' * 19}1{')' * 18}")
     sql.error(f"SELECT {'array[' * 19}1 1{']' * 19}")
     sql.error("SELECT x FROM trade_tag" + " JOIN trade_tag" * 50)
+    sql.error(f"SELECT {'struct(' * 19}1 1{')' * 19}")
+    for step in ("SELECT p.x FROM a{0} p, a{0} q", "SELECT x + x AS x FROM a{0}"):
+        steps = "".join(f", a{n + 1} AS ({step.format(n)})" for n in range(40))
+        assert "too many times" in sql.error(f"WITH a0 AS (SELECT 1 x){steps} SELECT * FROM a40")
     many = ", ".join(f"trade_line l{n}" for n in range(16))
     collect = dialect("group_concat({})", "string_agg({}, '')", "group_concat({})")
     few = many.partition(", trade_line l6")[0]
@@ -275,7 +280,23 @@ def test_limits_give_a_quick_refusal(sql, configure):
 
 def test_mangled_statements_get_an_answer_or_a_reason(trade):
     words = re.findall(r"\w+|\S", " ".join(REFUSED))
-    words += "over filter within group order by interval case when null distinct * , '\\' é".split()
+    words += [
+        "over",
+        "filter",
+        "within",
+        "group",
+        "order",
+        "by",
+        "interval",
+        "case",
+        "when",
+        "null",
+        "distinct",
+        "*",
+        ",",
+        "'\\'",
+        "é",
+    ]
     for seed in range(ROUNDS):
         chance = random.Random(seed)
         tokens = re.findall(r"'[^']*'|[\w.]+|[<>=]+|\S", Writer(seed).select(seed % 2))
