@@ -28,6 +28,7 @@ def measure():
     from mcp_app import Server
     from mcp_app.testing import Client
 
+    call_command("migrate", verbosity=0)  # The users come first, since the other tables need them.
     call_command("migrate", run_syncdb=True, verbosity=0)
     values = {"customer": "Acme", "status": "new", "quantity": 0, "total": 5}
     Order.objects.bulk_create(

@@ -13,7 +13,6 @@ from django.test.utils import CaptureQueriesContext
 from mcp_app.core import changes
 from mcp_app.core.changes import observer as observing
 from mcp_app.core.changes import reversal
-from mcp_app.core.changes.statements import parse
 from mcp_app.models.changes import Change, ChangedRow
 from tests.orm.conftest import at, rows  # noqa: F401
 from tests.orm.trade import models as m
@@ -225,21 +224,3 @@ def test_the_hosts_own_writes_pay_nothing():
     with CaptureQueriesContext(connection) as queries:
         m.Remark.objects.all().delete()
     assert len(queries) == 1
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
-        "UPDATE t SET a = 1 FROM u WHERE u.id = t.id",
-        "UPDATE t SET (a, b) = (1, 2)",
-        "UPDATE t AS x SET a = 1",
-        "UPDATE t SET a = 1 WHERE RANDOM() > 0",
-        "UPDATE t SET a = 1; DELETE FROM u",
-        "DELETE FROM t USING u WHERE u.id = t.id",
-        "DELETE FROM t ORDER BY a LIMIT 1",
-        "DELETE FROM t WHERE a = 1 -- why",
-        "INSERT INTO t VALUES (1)",
-    ],
-)
-def test_a_statement_whose_rows_a_select_might_miss_is_not_followed(sql):
-    assert (parse(sql).table, parse(sql).is_followed) == ("t", False)

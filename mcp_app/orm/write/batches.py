@@ -11,7 +11,6 @@ from mcp_app.core.changes import Observation, Observer, reversal, storage
 from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
-from mcp_app.inputs.secrets import encrypted_names, redact
 from mcp_app.models import Change
 from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.policy.access import Access
@@ -21,7 +20,7 @@ from mcp_app.orm.write.edits import MAX_CHANGES, EditReader, too_many
 from mcp_app.orm.write.effects import Effect
 from mcp_app.orm.write.finding import find_rows
 from mcp_app.orm.write.rehearsal import Rehearsal
-from mcp_app.orm.write.reports import TOTALS, Report
+from mcp_app.orm.write.reports import TOTALS, Report, for_storage
 from mcp_app.orm.write.saving import Saver
 from mcp_app.runtime import tenants
 
@@ -49,19 +48,8 @@ class Batch:
         self.access = reader.access
         self.using = self.edits[0].scope.db
         self.operations = reader.operations
-        asked = [
-            [
-                edit.place,
-                edit.op,
-                edit.scope.name,
-                str(edit.pk),
-                edit.filter,
-                edit.values,
-                edit.expect,
-            ]
-            for top in self.edits
-            for edit in top.walk()
-        ]
+        every = (edit for top in self.edits for edit in top.walk())
+        asked = [edit.as_asked() for edit in every]
         self.consent = Consent(call, asked, chain(*self.operations.values()), options.confirm)
         self.change = new_change(call)
 
@@ -75,7 +63,7 @@ class Batch:
                 find_rows(self.access, self.edits)
                 data = self.save(self.get_consent(), reply)
                 if is_keyed:
-                    kept = redact(data, encrypted_names()) | {"sight": sight(self.access, data)}
+                    kept = for_storage(data) | {"sight": sight(self.access, data)}
                     self.change.result = codec.encode(kept).decode()
                     self.change.save(update_fields=["result"])
                 return data
@@ -157,9 +145,8 @@ def conclude(
     if observation:
         observer.change_id = str(stored.pk)
     if stored.irreversible:
-        data["note"] = (
-            f"{data.get('note', '')} This cannot be undone. {stored.irreversible}".strip()
-        )
+        warning = f"This cannot be undone. {stored.irreversible}"
+        data["note"] = f"{data.get('note', '')} {warning}".strip()
     return data
 
 

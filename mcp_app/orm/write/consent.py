@@ -10,9 +10,8 @@ from mcp_app.core.context import Call, Context
 from mcp_app.core.questions import Elicit
 from mcp_app.exceptions import ApprovalRequired, ToolError
 from mcp_app.inputs import codec
-from mcp_app.inputs.secrets import encrypted_names, redact
 from mcp_app.orm.write.effects import Effect
-from mcp_app.orm.write.reports import Report, fingerprint
+from mcp_app.orm.write.reports import Report, fingerprint, for_storage
 
 UNSAVED = "Nothing is saved yet."
 HOW = "Show this to the user. If they agree, repeat the call with this 'confirm' and no 'preview'."
@@ -87,23 +86,16 @@ class Consent:
         token = f"{self.token}.{self.sign([*named, *more])}"
         if self.needs_approval(more):
             if self.call.approved != token:
-                raise ApprovalRequired(for_approver(report, FURTHER), token)
+                raise ApprovalRequired(for_storage(report.as_data(FURTHER)), token)
         elif self.can_ask:
             self.ask(report, token, FURTHER)
         elif self.given != token:
             raise Unconfirmed(report, token, FURTHER, has_run=True)
 
     def get_approval(self, report: Report, token: str) -> None:
-        self.call.check_approval(self.operations, for_approver(report), token)
+        self.call.check_approval(self.operations, for_storage(report.as_data()), token)
 
     def ask(self, report: Report, token: str, *lead: str) -> None:
         # The key binds the answer to these rows, also to those that the question only counts.
         if not self.context.elicit(" ".join([*lead, report.question()]), key=f"confirm_{token}"):
             raise ToolError("The user did not confirm, so nothing was changed.")
-
-
-def for_approver(report: Report, *notes: str) -> Any:
-    """The preview is stored while it waits."""
-    data = report.as_data(*notes)
-    # Not the totals, where a label such as "auth.group" would pass for a secret's name.
-    return data | {"rows": redact(data["rows"], encrypted_names())}

@@ -39,6 +39,10 @@ class Edit:
     children: list[tuple[Any, "Edit"]] = field(default_factory=list)  # Each with its relation.
     keys: list[Any] = field(default_factory=list)  # Of its rows, once they have been found.
 
+    def as_asked(self) -> list[Any]:
+        rows = [self.scope.name, str(self.pk), self.filter]
+        return [self.place, self.op, *rows, self.values, self.expect]
+
     def walk(self) -> Iterator["Edit"]:
         yield self
         for _, child in self.children:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp_app.conf import conf
 from mcp_app.inputs import codec
+from mcp_app.inputs.secrets import encrypted_names, redact
 from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.write.effects import Effect
@@ -71,6 +72,12 @@ class Report:
         lines = [f"{text[:1].upper()}{text[1:]}?", *map(as_line, self.shown[:MAX_ASKED])]
         more = len(self.shown) - MAX_ASKED
         return "\n".join([*lines, f"And {more} more."] if more > 0 else lines)
+
+
+def for_storage(data: dict[str, Any]) -> dict[str, Any]:
+    """Take the secrets out of a reply's values. A total's label, such as "auth.group", is none."""
+    names = data.keys() & {"record", "rows"}
+    return data | {name: redact(data[name], encrypted_names()) for name in names}
 
 
 def fingerprint(effects: Iterable[Effect]) -> list[str]:

@@ -58,7 +58,7 @@ class Saver(Writer):
                 form.cleaned_data[field.name] = rows.filter(pk__in=chosen)
         if form is not None:
             resource.save_related(self.request, form, change)
-        if self.observer.written != written + len(lineage(type(row))):
+        if self.observer.written != written + len(lineage(row._meta.model)):
             self.fresh.clear()
         self.log(edit, row, sent, draft.writable)
         return row

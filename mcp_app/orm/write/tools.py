@@ -112,9 +112,8 @@ def change_records(call: Call, changes: Any, **options: Any) -> dict[str, Any]:
 
 def change_one(op: str, call: Call, **arguments: Any) -> dict[str, Any]:
     options = options_of(arguments)
-    return batches.Batch(call, {"": {"op": op, **arguments}}, options).run(
-        partial(reply_for_one, op)
-    )
+    batch = batches.Batch(call, {"": {"op": op, **arguments}}, options)
+    return batch.run(partial(reply_for_one, op))
 
 
 def reply_for_one(op: str, access: Access, report: Report) -> dict[str, Any]:
@@ -137,12 +136,10 @@ def reply_for_one(op: str, access: Access, report: Report) -> dict[str, Any]:
 
 
 def shortened(record: dict[str, Any], room: int) -> dict[str, Any]:
-    length = room
-    while (
-        len(encode(short := {n: effects.cut(v, length) for n, v in record.items()}).decode()) > room
-        and length
-    ):
+    short, length = record, room
+    while length and len(encode(short).decode()) > room:
         length //= 2
+        short = {name: effects.cut(value, length) for name, value in record.items()}
     return short
 
 

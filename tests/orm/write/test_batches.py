@@ -6,6 +6,7 @@ import json
 import pytest
 from django import forms
 from django.contrib.admin.models import LogEntry
+from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import signals
 from django.utils import timezone
@@ -197,6 +198,15 @@ def test_a_key_makes_a_retry_safe(studio, gig, server, django_user_model):
     assert "used for other changes" in studio.refusal(delete("ticket", 101), key="k")
     other = Author(django_user_model.objects.create_superuser("other"), server=server)
     assert other.change(change, key="k")["change"] != first["change"]
+
+
+def test_a_stored_result_keeps_its_counts_but_no_secret(server, author, user, grant):
+    server.model(Group, fields=["id", "name"], operations=["create"], writable_fields=["name"])
+    grant(user, "auth.view_group", "auth.add_group")
+    for _ in range(2):
+        data = author.change(create("group", name="ftp://me:s3cret@host"), key="k")
+        assert data["created"] == {"auth.group": 1}
+    assert "s3cret" not in Change.objects.get().result
 
 
 def test_a_key_is_not_used_up_by_a_refusal_or_a_preview(studio, gig):

@@ -1,6 +1,5 @@
 """Undo, by the caller and by an operator."""
 
-import os
 import random
 
 import pytest
@@ -66,7 +65,7 @@ def random_change(chance):
     return update(name, which, **{field: values[field] for field in names})
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("UNDO_SEEDS", 2))))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_batch_and_then_its_undo_leave_the_tables_as_they_were(server, author, rows, gig, seed):
     initial = {"customer": {"rep": rows.rival}}
     for name, fields in VALUES.items():
