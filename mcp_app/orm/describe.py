@@ -63,9 +63,10 @@ def index(request: MCPRequest, prefixes: tuple[str, ...]) -> dict[str, Any]:
     entries = [heading(request, c, first_sentence(request.gate.describe(c))) for c in visible]
     result = surroundings([router.db_for_read(c.resource.model) for c in visible])
     space = pages.room() - pages.NOTES_LENGTH
-    if pages.leading(entries, space) < len(entries):
-        entries = [{"model": entry["model"]} for entry in entries]
-        result["note"] = """For descriptions, ask for some of them, as with models: ["app.*"]."""
+    for keys in ("model", "operations"), ("model",):
+        if pages.leading(entries, space) < len(entries):
+            entries = [{key: entry[key] for key in keys if key in entry} for entry in entries]
+            result["note"] = """For descriptions, ask for fewer, as with models: ["app.a*"]."""
     if (size := pages.leading(entries, space)) < len(entries):
         apps = ", ".join(dict.fromkeys(c.name.partition(".")[0] for c in visible[size:]))
         result["note"] += f" There are more, in: {Truncator(apps).chars(space // 10)}."

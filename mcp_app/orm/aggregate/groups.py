@@ -16,7 +16,6 @@ from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import json_keys, lookups, pages
-from mcp_app.orm.read.execution import fetch
 from mcp_app.orm.read.fragments import compile_expression, compose, join
 from mcp_app.orm.read.joins import Joins
 
@@ -66,21 +65,8 @@ def value_of(joins: Joins, path: Path, period: str) -> Value:
         return Value(start, "date", source=expression)
     if expression is not column:
         return Value(compile_expression(expression, connection), kind, source=expression)
-    refuse_fallbacks(joins, path.require("group"))
+    joins.scope(path.steps).refuse_fallback(path.require("group").member)
     return Value(column, kind, source=path.member.source)
-
-
-def refuse_fallbacks(joins: Joins, path: Path) -> None:
-    """Rows with no value of their own would make one empty group, though each shows another."""
-    field, scope = path.member.field, joins.scope(path.steps)
-    if field and path.member.kind == "string" and scope.source.columns_behind(field.attname)[1:]:
-        own = Joins.start(joins.access, scope)
-        template = "SELECT 1 FROM {} WHERE COALESCE({}, '') = '' LIMIT 1"
-        if fetch(own, compose(template, own.sql, own.column(path._replace(steps=())))):
-            raise ToolError(
-                f"In some rows {path.name!r} falls back on another column, such as another "
-                "language's, so it cannot be grouped. Group by a key, and read their names."
-            )
 
 
 def stored_as(value: Value) -> tuple[Any, ...]:

@@ -236,6 +236,7 @@ FINISHES: dict[str, Step] = {
     "decimal": decimals,
     "duration": lambda _, values, __: list(map(duration_iso_string, values)),
     "other": custom_values,
+    "range": custom_values,
 }
 TYPED_FINISHES: dict[str, Step] = {
     **dict.fromkeys(["array", "base64", "uuid"], lambda _, values, __: list(map(as_json, values))),
@@ -244,4 +245,5 @@ TYPED_FINISHES: dict[str, Step] = {
         map(Decimal, decimals(converter, values, connection))
     ),
     "other": custom_values,
+    "range": custom_values,
 }

@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial
 from typing import Any, cast
 
 from django.db import connections, router
-from django.db.models import Manager, Model, QuerySet
+from django.db.models import Manager, Model, Q, QuerySet
 
 from mcp_app.core.components import Component
 from mcp_app.exceptions import ToolError
@@ -163,8 +163,23 @@ class Scope:
         column = Sql(text, (), stored)
         return masks.mask_column(member.mask, column, connection) if member.mask else column
 
+    def refuse_fallback(self, member: Member) -> None:
+        """Refuse a column that is empty in rows whose instances show another's value."""
+        source, name = self.source, getattr(member.field, "attname", "")
+        if name and member.kind == "string" and source.columns_behind(name)[1:]:
+            rows = source.queryset if source.can_narrow else self.model._default_manager.all()
+            with source.evaluating():
+                is_needed = rows.filter(Q((name, "")) | Q((f"{name}__isnull", True))).exists()
+            if is_needed:
+                raise ToolError(
+                    f"In some rows {member.name!r} falls back on another column, such as another "
+                    "language's, which only query_records can show. Use a key in its place."
+                )
+
     def as_table(self, connection: Any, members: Sequence[Member]) -> Compiled:
         """Return a SELECT, in brackets, of these members of the rows that the caller may see."""
+        for member in members:
+            self.refuse_fallback(member)
         table = Sql(*self.source.as_table(connection, self.annotations, by_key=False))
         columns = [
             compose(

@@ -101,3 +101,16 @@ def test_the_shortcut_for_djangos_own_classes_gives_what_the_general_path_does(
     quick = without_cursors(7)
     monkeypatch.setattr(scopes, "Source", General)
     assert without_cursors(7) == quick
+
+
+def test_a_column_with_a_fallback_is_grouped_only_while_no_row_needs_it(declare, rep):
+    class FallingBack(QuerySet):
+        def values(self, *names):
+            return super().values(*names, *["country"] * (names == ("name",)))
+
+    declare(FallingBack)
+    assert len(rep.totals("customer", group_by=["name"])) == 4
+    m.Customer.objects.filter(pk=101).update(name="")
+    assert "falls back" in rep.error("aggregate_records", "order", group_by=["customer__name"])
+    assert "falls back" in rep.call("query_sql", sql="SELECT name FROM trade_customer").text
+    assert not rep.call("query_sql", sql="SELECT id FROM trade_customer").is_error
