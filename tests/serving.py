@@ -14,8 +14,11 @@ from mcp_app.core.switches import switchboard
 from mcp_app.runtime import mode, permissions, scheduler
 from mcp_app.testing import Client
 
-# These expect at once what a serving process does a moment later.
-IMPATIENT = (
+LEFT_OUT = (
+    # These count queries, and would count BEGIN and COMMIT too.
+    "test_once_the_limit_is_reached_a_write_costs_no_further_query",
+    "test_the_hosts_own_writes_pay_nothing",
+    # These expect at once what a serving process does a moment later.
     "test_arguments_that_are_cut_say_so",
     "test_text_that_no_database_takes_is_still_logged",
     "test_jobs_and_models_work_through_a_mount_a_rename_and_search",
@@ -40,7 +43,7 @@ class Serving:
     def pytest_collection_modifyitems(self, items):
         for item in items:
             marker = item.get_closest_marker("django_db")
-            if item.get_closest_marker("not_serving") or item.originalname in IMPATIENT:
+            if item.get_closest_marker("not_serving") or item.originalname in LEFT_OUT:
                 item.add_marker(pytest.mark.skip("It needs the test client's own mode."))
             elif marker or "db" in item.fixturenames:
                 options = (marker.kwargs if marker else {}) | {"transaction": True}
