@@ -86,9 +86,7 @@ def test_a_subscriber_that_raises_harms_no_other(make_hub):
     assert hub.heard == [1]
 
 
-def test_only_a_poll_with_subscribers_reads(
-    make_hub, django_assert_num_queries
-):
+def test_only_a_poll_with_subscribers_reads(make_hub, django_assert_num_queries):
     hub = make_hub()
     with django_assert_num_queries(0):
         hub.unsubscribe("news", hub.heard.append)
