@@ -454,3 +454,14 @@ def test_null_empties_what_only_the_page_knows(offer, post_only, parcel, kept):
     assert not save(pk=parcel.pk, note=None).is_error
     assert not offer("save", page="sheet")(pk=parcel.pk, inputs={"insured": None}).is_error
     assert kept() == {"note": "", "insured": False}
+
+
+def test_form_that_is_chosen_at_run_time_is_filled_in_by_its_inputs(offer):
+    class Unnamed(FormView):
+        template_name, success_url = "depot/parcel_form.html", "/"
+
+        def get_form_class(self):
+            return forms.modelform_factory(Carrier, fields=["name"])
+
+    tool = offer(Unnamed, method="POST")
+    assert tool(inputs={"name": "Coastal"}).data["redirect"] == "/"

@@ -149,10 +149,10 @@ class ActionAdapter(Adapter):
             noun = model_admin.opts.verbose_name
             raise NotFound(f"Nothing was done: found no {noun} for {quote(', '.join(missing))}.")
 
-        def response_action(request: Any, queryset: Any) -> Any:
+        def response_action(request: Any, queryset: Any, **kwargs: Any) -> Any:
             request.reached_action = True
             rows = choose(queryset, model_admin.get_queryset(request))
-            return model_admin.response_action(request, rows)
+            return model_admin.response_action(request, rows, **kwargs)
 
         @wraps(self.view)
         def view(request: Any, **kwargs: Any) -> Any:
@@ -170,11 +170,8 @@ class ActionAdapter(Adapter):
     def check_answer(self, visit: Visit, request: ViewRequest) -> None:
         response, is_reached = request.response, hasattr(request, "reached_action")
         target = urlsplit(urljoin(request.path, response.get("Location", "")))
-        if (
-            not (is_reached or visit.submission.query)
-            and target.path == request.path
-            and target.query
-        ):
+        is_filtered = target.path == request.path and target.query
+        if is_filtered and not (is_reached or visit.submission.query):
             raise Redirected(parse_qs(target.query, keep_blank_values=True))
         super().check_answer(visit, request)
         asks_again = SELECTION.encode() in getattr(response, "content", b"")

@@ -87,7 +87,8 @@ class DjangoAdapter(Adapter):
                 return False
             names_form = getattr(view, "form_class", None) not in (None, forms.Form)
             is_page = isinstance(view, TemplateResponseMixin)
-            return bool(has_forms or names_form or (is_page and not is_framework(view.post)))
+            hooks = (getattr(view, name, None) for name in ("post", "get_form", "get_form_class"))
+            return bool(has_forms or names_form or (is_page and not all(map(is_framework, hooks))))
         if hasattr(self.view, "model_admin") or "as_view" in source.called:
             return True
         return bool(has_forms or self.saved_as) and source.tells_methods_apart

@@ -43,8 +43,9 @@ class PageForm:
         name, value = attribute(control, "name"), attribute(control, "value")
         default = {"button": "submit", "input": "text"}.get(control.tag or "")
         kind = (attribute(control, "type").lower() or default) if default else str(control.tag)
-        if kind == "submit":
-            self.buttons.append({name: [value]} if name else {})
+        if kind in ("submit", "image"):
+            is_plain = name and kind == "submit" and "formaction" not in control.attrs
+            self.buttons.append({name: [value]} if is_plain else {})
         if not name or kind in ("submit", "button", "image", "reset"):
             return
         is_many = "multiple" in control.attrs or (name in self.visible and kind != "radio")
