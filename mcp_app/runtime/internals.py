@@ -92,6 +92,16 @@ PRIVATE = {
     "django.db.utils:ConnectionHandler": ["settings"],
     "django.db.utils:ConnectionRouter": ["allow_migrate_model", "routers"],
     "django.core.handlers.base:BaseHandler.make_view_atomic": ["_non_atomic_requests"],
+    # orm/write/cascades.py: what a delete would reach, as the admin's own page finds it.
+    "django.db.models.deletion:Collector": [
+        "add_field_update",
+        "can_fast_delete",
+        "collect",
+        "data",
+        "related_objects",
+        "sort",
+    ],
+    "django.forms.models:InlineForeignKeyField": ["parent_instance"],
     "django.db.transaction:Atomic": ["durable"],
     "django.utils.log:log_response": ["_has_been_logged"],
 }
