@@ -13,7 +13,7 @@ from django.contrib.admin.utils import flatten_fieldsets, quote
 from django.db import InterfaceError, OperationalError
 from django.db.models import Model, QuerySet
 from django.urls import NoReverseMatch, ResolverMatch, reverse
-from django.utils.functional import LazyObject, lazy
+from django.utils.functional import LazyObject, empty, lazy
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Component
@@ -51,12 +51,20 @@ class StandIn(LazyObject):
         return True
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self.names:
+        if self._wrapped is empty and name not in self.names:
             raise LookedAt(name)
         return self.read(name)
 
     def _setup(self) -> None:
         raise LookedAt
+
+
+def ask(question: Callable[[Any], T], row: Model | None = None, names: Collection[str] = ()) -> T:
+    stand_in = StandIn(row, names)
+    try:
+        return question(stand_in)
+    finally:
+        stand_in._wrapped = row  # It may outlive this in a traceback, which reporters inspect.
 
 
 class TooManyKinds(Exception):
@@ -72,7 +80,7 @@ def ask_each_kind(rows: QuerySet[Any], question: Callable[[Any], T]) -> list[tup
         samples = [row for kind in kinds for row in rows.filter(**kind)[:1]]
         samples = samples or [rows.model()]
         try:
-            return [(row, question(StandIn(row, names))) for row in samples]
+            return [(row, ask(question, row, names)) for row in samples]
         except LookedAt as looked:
             if not is_plain_column(rows.model, looked.name):
                 return [(row, question(row)) for row in at_most(rows) or samples]
@@ -171,7 +179,7 @@ class AdminResource(ModelResource):
             if not self.admin.has_view_or_change_permission(page):
                 return queryset  # The gate hides it, and its rows serve only as links.
             try:
-                return queryset if may_view(StandIn()) else queryset.none()
+                return queryset if ask(may_view) else queryset.none()
             except LookedAt:
                 rows = list(queryset[: 10 * conf.MAX_ROWS + 1])
             if len(rows) > 10 * conf.MAX_ROWS:
