@@ -6,7 +6,7 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from tempfile import SpooledTemporaryFile
 from time import monotonic
 from typing import Any
@@ -36,7 +36,7 @@ def stream(
 
     def read() -> Iterator[Rows]:
         cursor = streaming_cursor(connection)
-        with time_limit(connection, seconds), read_only(connection), cursor:
+        with reading(connection, seconds), cursor:
             cursor.execute(sql, params)
             yield from batches(cursor)
 
@@ -71,7 +71,7 @@ def spooled(source: Iterable[Rows]) -> Iterator[Rows]:
 
 
 @contextmanager
-def time_limit(connection: Any, seconds: float | None = None) -> Iterator[None]:
+def time_limit(connection: Any, seconds: float | None = None) -> Iterator["Limit"]:
     """Give the reads that this block makes on ``connection`` ``QUERY_TIMEOUT`` between them.
 
     Raises ``ToolError`` when that has passed, and ``Cancelled`` when the current call has been
@@ -82,7 +82,7 @@ def time_limit(connection: Any, seconds: float | None = None) -> Iterator[None]:
     watchdog.add(limit)
     try:
         with connection.execute_wrapper(limit.execute):
-            yield
+            yield limit
     except DatabaseError:
         if limit.call:
             limit.call.check_cancelled()
@@ -103,6 +103,7 @@ class Limit:
         self.seconds = seconds
         self.deadline = monotonic() + seconds
         self.call = current_call.get()
+        self.settings: Sequence[str] | None = ()  # PostgreSQL's; None once they are in force.
         # MySQL's driver answers no other thread while a statement runs.
         self.session = connection.connection.thread_id() if connection.vendor == "mysql" else None
         # Held while a statement is being cancelled, so that this never hits one after the block.
@@ -112,26 +113,33 @@ class Limit:
         now, call = monotonic(), self.call
         return now > self.deadline or bool(call and (now > call.deadline or call.peer.cancelled))
 
+    @property
+    def milliseconds(self) -> int:
+        return max(math.ceil((self.deadline - monotonic()) * 1000), 1)
+
+    @property
+    def preamble(self) -> str:
+        timeout = f"SET LOCAL statement_timeout = {self.milliseconds}"
+        return "; ".join([*(self.settings or ()), timeout])
+
     def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
         """Also tell the server the limit, which then holds even if this process dies."""
         connection, cursor = self.connection, rest[-1]["cursor"].cursor
-        is_query = isinstance(sql, str) and sql.startswith(("SELECT ", "(SELECT ", "WITH "))
-        if connection.vendor == "sqlite" or not is_query:
+        is_query = isinstance(sql, str) and sql.lstrip("(").startswith(("SELECT ", "WITH "))
+        if connection.vendor == "sqlite" or self.settings is None or not is_query:
             return execute(sql, *rest)
-        milliseconds = max(math.ceil((self.deadline - monotonic()) * 1000), 1)
         if connection.vendor == "mysql":
-            return execute(limited_for_mysql(connection, sql, milliseconds), *rest)
+            return execute(limited_for_mysql(connection, sql, self.milliseconds), *rest)
         if getattr(cursor, "name", None):  # Its work is done as it is fetched.
             return execute(sql, *rest)
-        setting = f"SET LOCAL statement_timeout = {milliseconds}"
-        is_bare = is_outside_transaction(connection)
-        if is_bare and not connection.features.uses_server_side_binding:
+        if is_outside_transaction(connection) and not connection.features.uses_server_side_binding:
             # Statements sent together are one transaction, and one round trip.
-            result = execute(f"{setting}; {sql}", *rest)
-            if connection.Database.__name__ == "psycopg":  # psycopg2 keeps only the last result.
-                cursor.nextset()
+            result = execute(f"{self.preamble}; {sql}", *rest)
+            # psycopg2 keeps only the last result.
+            while connection.Database.__name__ == "psycopg" and cursor.nextset():
+                pass
             return result
-        with undone(connection, setting):
+        with undone(connection, self.preamble):
             return execute(sql, *rest)
 
     def cancel(self) -> None:
@@ -169,12 +177,31 @@ def undone(connection: Any, settings: str) -> Iterator[None]:
 
 
 @contextmanager
-def read_only(connection: Any, settings: str = "") -> Iterator[None]:
-    """Have the database itself refuse any write in this block. ``settings`` are PostgreSQL's."""
-    if connection.vendor == "postgresql":
-        with undone(connection, f"SET TRANSACTION READ ONLY; {settings}"):
-            yield
-        return
+def reading(
+    connection: Any,
+    seconds: float | None = None,
+    settings: Sequence[str] = (),
+    *,
+    is_brief: bool = False,
+) -> Iterator[None]:
+    """As ``time_limit()``, and the database itself refuses any write.
+
+    ``settings`` are for PostgreSQL. With ``is_brief`` they end with each SELECT, before its rows
+    are fetched, which saves two round trips.
+    """
+    with time_limit(connection, seconds) as limit, ExitStack() as stack:
+        if connection.vendor != "postgresql":
+            stack.enter_context(read_only(connection))
+        else:
+            limit.settings = ["SET TRANSACTION READ ONLY", *settings]
+            if not is_brief:
+                stack.enter_context(undone(connection, limit.preamble))
+                limit.settings = None
+        yield
+
+
+@contextmanager
+def read_only(connection: Any) -> Iterator[None]:
     if connection.vendor == "sqlite":
         [(usual,)] = control(connection, "PRAGMA query_only")
         start, end = "PRAGMA query_only = 1", f"PRAGMA query_only = {usual:d}"

@@ -11,7 +11,7 @@ from django.db import DatabaseError, DataError
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.read.execution import TOO_LARGE
-from mcp_app.orm.sql.statement import Statement
+from mcp_app.orm.sql.statement import Rewrite
 
 COLLECTS_TOO_MUCH = "An aggregate collects too much. Narrow the rows that it is given."
 BY_ZERO = "The statement divides by zero. Write a / nullif(b, 0)."
@@ -36,7 +36,7 @@ POSTGRESQL_VALUES = {
     "54": "The statement is too involved, or builds too large a value.",
 }
 MYSQL_FORM = {1055, 1056, 1111, 1140, 1221, 1235, 1241, 1247, 1267, 1270, 1271, 1253, 1426, 1427}
-MYSQL_FORM |= {1425, 1582, 1583, 4078, 4079, *range(4002, 4025)}
+MYSQL_FORM |= {1425, 1582, 1583, 4078, 4079, 4180, *range(4002, 4025)}
 MYSQL_VALUES = {
     1054: "MySQL cannot see one of the columns from there. Select it, or move the condition.",
     1064: NOT_ITS_SQL
@@ -75,7 +75,7 @@ SQLITE_VALUES = {
 }
 
 
-def explain(error: DatabaseError, statement: Statement) -> ToolError | None:
+def explain(error: DatabaseError, statement: Rewrite) -> ToolError | None:
     """Return None if the statement is not to blame."""
     cause: Any = error.__cause__
     words, message = "", None

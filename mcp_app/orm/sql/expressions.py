@@ -19,9 +19,9 @@ from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.policy.masks import PSEUDONYM
 from mcp_app.orm.sql import growth, vocabulary
 from mcp_app.orm.sql.decimals import number_kind
-from mcp_app.orm.sql.names import SMALL, Frame, Query, Value, made_of
+from mcp_app.orm.sql.names import SMALL, Frame, Operand, Query, made_of
 from mcp_app.orm.sql.parsing import OPERATORS, refusal
-from mcp_app.orm.sql.statement import Statement
+from mcp_app.orm.sql.statement import Rewrite
 
 NUMBER = re.compile(r"[0-9]{1,65}(\.[0-9]{0,65})?([eE][-+]?[0-9]{1,3})?")
 FROM_NOW = re.compile(
@@ -60,26 +60,26 @@ WHOLE_DAY = (
 class Expressions:
     """The expressions of one SELECT. Subclasses add function calls and subqueries."""
 
-    def __init__(self, statement: Statement, frame: Frame):
+    def __init__(self, statement: Rewrite, frame: Frame):
         self.statement = statement
         self.frame = frame
         self.vendor = statement.vendor
         self.is_sqlite = statement.vendor == "sqlite"
 
-    def call(self, node: Any) -> Value:
+    def call(self, node: Any) -> Operand:
         raise NotImplementedError
 
     def nested(self, node: Any, frame: Frame) -> Query:
         raise NotImplementedError
 
-    def subquery(self, node: Any) -> tuple[Query, Value]:
+    def subquery(self, node: Any) -> tuple[Query, Operand]:
         query = self.nested(node, frame := self.frame.inner())
-        return query, Value(f"({query.sql})", is_safe=True, reads=frozenset(frame.outer_reads))
+        return query, Operand(f"({query.sql})", is_safe=True, reads=frozenset(frame.outer_reads))
 
-    def values(self, nodes: Sequence[Any]) -> list[Value]:
+    def values(self, nodes: Sequence[Any]) -> list[Operand]:
         return [self.value(node) for node in nodes]
 
-    def value(self, node: Any) -> Value:
+    def value(self, node: Any) -> Operand:
         if type(node) in OPERATORS:
             return self.operation(node)
         if isinstance(node, QUERIES):
@@ -87,7 +87,7 @@ class Expressions:
         if type(node) in CLOCKS:
             kind, sql = CLOCKS[type(node)]
             is_native = self.vendor == "postgresql"
-            return Value(sql, kind, is_safe=True) if is_native else self.statement.zone.now(kind)
+            return Operand(sql, kind, is_safe=True) if is_native else self.statement.zone.now(kind)
         match node:
             case exp.Column():
                 return self.column(node)
@@ -153,19 +153,19 @@ class Expressions:
                 return self.filled(node, "({})[{}]", [node.this, index])
         return self.call(node)
 
-    def filled(self, node: Any, template: str, nodes: Sequence[Any], kind: str = "") -> Value:
+    def filled(self, node: Any, template: str, nodes: Sequence[Any], kind: str = "") -> Operand:
         if not template or any(part is None for part in nodes):
             raise refusal(node, "This form is not supported. Put it another way.")
         parts = self.values(nodes)
         value = made_of(template.format(*(part.sql for part in parts)), parts, kind)
         return self.statement.sized(node, value, sum(part.size for part in parts))
 
-    def listed(self, node: Any, template: str) -> Value:
+    def listed(self, node: Any, template: str) -> Operand:
         slots = ", ".join(["{}"] * len(node.expressions))
         value = self.filled(node, template.format(slots), node.expressions)
         return replace(value, size=2 * value.size)  # As text, its quotes are doubled.
 
-    def column(self, node: Any) -> Value:
+    def column(self, node: Any) -> Operand:
         if isinstance(node.this, exp.Star):
             raise refusal(node, "* can stand only in the SELECT list, or in count(*).")
         if value := self.frame.find(node):
@@ -177,23 +177,25 @@ class Expressions:
             return self.statement.text(node.name)
         raise self.frame.unknown(node)
 
-    def number(self, node: Any, text: str) -> Value:
+    def number(self, node: Any, text: str) -> Operand:
         if not (found := NUMBER.fullmatch(text)):
             raise refusal(node, f"{quote(text)} is not a number that can be used.")
         kind = "float" if found[1] or found[2] else "integer"
         is_plain = not found[2] and len(text) < 16
         places = len((found[1] or ".")[1:]) if is_plain or kind == "integer" else None
-        value = Value(text, kind, max(len(text), SMALL), not found[2], literal=text, places=places)
+        value = Operand(
+            text, kind, max(len(text), SMALL), not found[2], literal=text, places=places
+        )
         value.stored = self.statement.decimals.units(value)
         return value
 
-    def constant(self, node: Any, given: Any) -> Value:
+    def constant(self, node: Any, given: Any) -> Operand:
         if given is None:
-            return Value("NULL", "null", is_safe=True)
+            return Operand("NULL", "null", is_safe=True)
         if isinstance(given, bool):
-            return Value(str(given).upper(), "boolean", is_safe=True)
+            return Operand(str(given).upper(), "boolean", is_safe=True)
         if isinstance(given, int | Decimal):
-            value = self.number(node, f"{abs(Decimal(given)):f}")
+            value = self.number(node, f"{Decimal(given).copy_abs():f}")
             return negated(value) if given < 0 else value
         value = self.statement.text(str(given))
         if isinstance(given, date) and self.vendor == "postgresql":
@@ -201,14 +203,14 @@ class Expressions:
             return replace(value, sql=f"{name} {value.sql}")
         return value
 
-    def signed(self, node: Any) -> Value:
+    def signed(self, node: Any) -> Operand:
         inner = self.value(node.this)
         if isinstance(node, exp.Pos):
             return replace(inner, sql=f"+ {inner.sql}", column=None)
         is_safe = inner.is_safe and (self.is_sqlite or inner.literal is not None)
         return replace(negated(inner), is_safe=is_safe)
 
-    def operation(self, node: Any) -> Value:
+    def operation(self, node: Any) -> Operand:
         operator = OPERATORS[type(node)]
         if node.args.get("negate"):
             operator = "IS NOT" if operator == "IS" else f"NOT {operator}"
@@ -228,7 +230,7 @@ class Expressions:
         kind = {"||": "string", "->>": "", "->": "json", "DIV": "integer"}.get(operator, "")
         return self.statement.sized(node, made_of(sql, parts, kind), left.size + right.size)
 
-    def pattern(self, node: Any, sql: str, parts: list[Value]) -> Value:
+    def pattern(self, node: Any, sql: str, parts: list[Operand]) -> Operand:
         if self.is_sqlite and isinstance(node, exp.RegexpLike):  # Python's could not be stopped.
             raise refusal(node, "SQLite has no regular expressions. Use LIKE or GLOB.")
         self.check_masks(node, parts)
@@ -238,7 +240,7 @@ class Expressions:
         is_safe = is_plain and isinstance(node, exp.Like | exp.ILike | exp.Glob)
         return made_of(sql, parts, "boolean", is_safe=is_safe)
 
-    def arithmetic(self, operator: str, sql: str, parts: list[Value]) -> Value:
+    def arithmetic(self, operator: str, sql: str, parts: list[Operand]) -> Operand:
         left, right = parts
         kind = number_kind(parts)
         value = made_of(sql, parts, kind, is_safe=self.is_sqlite)
@@ -268,7 +270,7 @@ class Expressions:
                 return self.statement.decimals.apply(operator, value, parts)
         return value
 
-    def compare(self, node: Any, template: str, parts: list[Value]) -> Value:
+    def compare(self, node: Any, template: str, parts: list[Operand]) -> Operand:
         """Fill a template with values in the forms in which they can be compared."""
         self.check_masks(node, parts)
         texts, kinds = [part.sql for part in parts], {part.kind for part in parts}
@@ -284,7 +286,7 @@ class Expressions:
         is_safe = self.is_sqlite or len(known - {"null"}) < 2 or known == {"date", "datetime"}
         return made_of(template.format(*texts), parts, "boolean", is_safe=is_safe)
 
-    def check_masks(self, node: Any, parts: list[Value]) -> None:
+    def check_masks(self, node: Any, parts: list[Operand]) -> None:
         masked = next((p.member for p in parts if p.member and p.member.is_masked), None)
         if masked and any(
             p.literal is not None and not PSEUDONYM.fullmatch(p.literal) for p in parts
@@ -293,24 +295,24 @@ class Expressions:
                 node, f"{masked.name!r} is masked, so it can be compared only with a pseudonym."
             )
 
-    def check_day(self, moment: Value, day: Value) -> None:
+    def check_day(self, moment: Operand, day: Operand) -> None:
         if moment.kind == "datetime" and moment.member and len(day.literal or "") == 10:
             self.statement.note(WHOLE_DAY)
 
-    def between(self, node: Any) -> Value:
+    def between(self, node: Any) -> Operand:
         parts = self.values([node.this, node.args["low"], node.args["high"]])
         self.check_day(parts[0], parts[2])
         word = "BETWEEN SYMMETRIC" if node.args.get("symmetric") else "BETWEEN"
         return self.compare(node, f"{{}} {word} {{}} AND {{}}", parts)
 
-    def membership(self, node: Any) -> Value:
+    def membership(self, node: Any) -> Operand:
         left = self.value(node.this)
         if not node.args.get("query"):
             slots = ", ".join(["{}"] * len(node.expressions))
             return self.compare(node, f"{{}} IN ({slots})", [left, *self.values(node.expressions)])
         return self.compare(node, "{} IN {}", [left, self.rows(node.args["query"])])
 
-    def quantified(self, node: Any) -> Value:
+    def quantified(self, node: Any) -> Operand:
         word = node.key.upper()
         if not isinstance(node.this, QUERIES):
             return self.filled(node, f"{word} ({{}})", [node.this.unnest()])
@@ -319,7 +321,7 @@ class Expressions:
             rows, sql=f"{word} {rows.sql}", stored=rows.stored and f"{word} {rows.stored}"
         )
 
-    def rows(self, node: Any) -> Value:
+    def rows(self, node: Any) -> Operand:
         """Return a subquery to compare with, which is not sure to give only one row."""
         query, value = self.subquery(node)
         first = query.outputs[0].value
@@ -330,7 +332,7 @@ class Expressions:
             )
         return replace(value, kind=first.kind)
 
-    def scalar(self, node: Any) -> Value:
+    def scalar(self, node: Any) -> Operand:
         query, value = self.subquery(node)
         first = query.outputs[0].value
         is_one_row = self.is_sqlite or set() in query.keys
@@ -346,7 +348,7 @@ class Expressions:
             return replace(value, sql=self.statement.zone.local(value.sql), stored=value.sql)
         return replace(value, stored=self.statement.decimals.units(value))
 
-    def case(self, node: Any) -> Value:
+    def case(self, node: Any) -> Operand:
         subject = [self.value(node.this)] if node.this else []
         tests = self.values([branch.this for branch in node.args["ifs"]])
         results = self.values([branch.args["true"] for branch in node.args["ifs"]])
@@ -363,10 +365,10 @@ class Expressions:
     def choice(
         self,
         write: Callable[[list[str]], str],
-        results: list[Value],
-        others: list[Value],
+        results: list[Operand],
+        others: list[Operand],
         is_safe: bool,
-    ) -> Value:
+    ) -> Operand:
         """Return a value that is one of ``results``, and so is as exact as they are."""
         sql = write([result.sql for result in results])
         value = alike(made_of(sql, [*results, *others], is_safe=is_safe), results)
@@ -378,7 +380,7 @@ class Expressions:
             value.stored = write(self.statement.decimals.aligned(results))
         return value
 
-    def cast(self, node: Any) -> Value:
+    def cast(self, node: Any) -> Operand:
         inner, to = self.value(node.this), node.args["to"]
         is_array = to.this is exp.DType.ARRAY and self.vendor == "postgresql" and to.expressions
         to = to.expressions[0] if is_array else to
@@ -403,7 +405,7 @@ class Expressions:
             value.places = int(limits[1])
         return value
 
-    def interval(self, node: Any) -> Value:
+    def interval(self, node: Any) -> Operand:
         if self.is_sqlite:
             raise refusal(node, "SQLite has no INTERVAL. Write date(x, '-30 days').")
         amount, unit = self.value(node.this), node.args.get("unit")
@@ -413,7 +415,7 @@ class Expressions:
         if amount.literal is None:
             raise refusal(node, "INTERVAL takes a string. Write n * INTERVAL '1 day'.")
         text = self.statement.text(f"{amount.literal} {unit}".strip())
-        return Value(f"INTERVAL {text.sql}", "duration", is_safe=True)
+        return Operand(f"INTERVAL {text.sql}", "duration", is_safe=True)
 
     def unit(self, node: Any) -> str:
         name = str(node.name).lower()
@@ -422,7 +424,7 @@ class Expressions:
         return name
 
 
-def negated(value: Value) -> Value:
+def negated(value: Operand) -> Operand:
     is_number = value.kind in NUMBERS
     return replace(
         value,
@@ -435,7 +437,7 @@ def negated(value: Value) -> Value:
     )
 
 
-def alike(value: Value, options: Sequence[Value]) -> Value:
+def alike(value: Operand, options: Sequence[Operand]) -> Operand:
     """Give a value what all of the options that it may be have in common."""
     present = [option for option in options if option.kind != "null"]
     kinds = {option.kind for option in present} or {"null"}

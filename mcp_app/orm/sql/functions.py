@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlglot import exp
 
-from mcp_app.exceptions import did_you_mean, quote
+from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.orm.aggregate.arithmetic import MAX_SQLITE_PLACES
 from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.sql import growth, vocabulary
 from mcp_app.orm.sql.decimals import number_kind
 from mcp_app.orm.sql.expressions import QUERIES, Expressions
-from mcp_app.orm.sql.names import Value, made_of
+from mcp_app.orm.sql.names import Operand, made_of
 from mcp_app.orm.sql.parsing import refusal
 
 FRAME_WORDS = re.compile(
@@ -35,8 +35,8 @@ class Invocation:
     """The parts of a call, as they are written around its arguments."""
 
     name: str
-    arguments: list[Value] = field(default_factory=list)
-    others: list[Value] = field(default_factory=list)  # What it is ordered and filtered by.
+    arguments: list[Operand] = field(default_factory=list)
+    others: list[Operand] = field(default_factory=list)  # What it is ordered and filtered by.
     before: str = ""
     after: str = ""
     within: str = ""
@@ -48,13 +48,13 @@ class Invocation:
         inside = f"{self.before}{', '.join(texts)}{self.after}"
         return f"{self.name}({inside}){self.within}{kept}{self.over}"
 
-    def value(self, kind: str, is_safe: bool = False) -> Value:
+    def value(self, kind: str, is_safe: bool = False) -> Operand:
         sql = self.write([argument.sql for argument in self.arguments])
         return made_of(sql, [*self.arguments, *self.others], kind, is_safe=is_safe)
 
 
 class Functions(Expressions):
-    def call(self, node: Any) -> Value:
+    def call(self, node: Any) -> Operand:
         match node:
             case exp.Extract():
                 template = f"EXTRACT({self.unit(node.this)} FROM {{}})"
@@ -78,7 +78,7 @@ class Functions(Expressions):
             if isinstance(node, kind):
                 clauses[kind.key], node = node, node.this
         if not isinstance(node, exp.Anonymous | exp.GroupConcat):
-            raise refusal(node, f"This form ({node.key}) is not supported here.")
+            raise refusal(node, "This form is not supported here. Put it another way.")
         invocation = self.read(node)
         if within := clauses.get("withingroup"):
             self.within_group(invocation, within.expression)
@@ -112,14 +112,14 @@ class Functions(Expressions):
         invocation.arguments = [self.argument(name, each) for each in nodes]
         return invocation
 
-    def argument(self, name: str, node: Any) -> Value:
+    def argument(self, name: str, node: Any) -> Operand:
         if name == "make_interval" and isinstance(node, exp.Kwarg):
             return self.filled(node, f"{self.unit(node.this)} => {{}}", [node.expression])
         if name == "array" and isinstance(node, QUERIES):
             raise refusal(node, "Write (SELECT array_agg(x) FROM ...) for ARRAY(SELECT ...).")
         return self.value(node)
 
-    def trim(self, node: Any) -> Value:
+    def trim(self, node: Any) -> Operand:
         side = str(node.args.get("position") or "BOTH").upper()
         parts = [node.this, *filter(None, [node.expression])]
         if self.vendor == "mysql" and node.expression:
@@ -141,23 +141,25 @@ class Functions(Expressions):
                 f" WITHIN GROUP (ORDER BY {self.ordering(order, invocation.others)})"
             )
 
-    def filter(self, invocation: Invocation, test: Value) -> None:
+    def filter(self, invocation: Invocation, test: Operand) -> None:
         invocation.others.append(test)
         if self.vendor != "mysql":
             invocation.filters.append(f"({test.sql})")
             return
-        first, *rest = invocation.arguments or [Value("1", is_safe=True)]
+        if invocation.within or invocation.name.startswith("json_"):  # A null would count.
+            raise ToolError(f"Here {invocation.name}() takes no FILTER. Use WHERE.")
+        first, *rest = invocation.arguments or [Operand("1", is_safe=True)]
         first = self.choice(lambda texts: f"IF({test.sql}, {texts[0]}, NULL)", [first], [], True)
         invocation.before, invocation.arguments = invocation.before.strip("*"), [first, *rest]
 
-    def ordering(self, order: Any, seen: list[Value]) -> str:
+    def ordering(self, order: Any, seen: list[Operand]) -> str:
         terms = []
         for term in order.expressions:
             seen.append(value := self.statement.early(self.value(term.this)))
             terms.append(self.ordered(term, value, value.key))
         return ", ".join(terms)
 
-    def ordered(self, term: Any, value: Value, sql: str) -> str:
+    def ordered(self, term: Any, value: Operand, sql: str) -> str:
         self.require(term, value, "order")
         is_descending, nulls_first = bool(term.args.get("desc")), bool(term.args.get("nulls_first"))
         sql += " DESC" if is_descending else ""
@@ -167,7 +169,7 @@ class Functions(Expressions):
             return f"({value.key}) IS NULL{' DESC' if nulls_first else ''}, {sql}"
         return f"{sql} NULLS {'FIRST' if nulls_first else 'LAST'}"
 
-    def require(self, node: Any, value: Value, use: str) -> None:
+    def require(self, node: Any, value: Operand, use: str) -> None:
         """Refuse what a custom field's column is unfit for. Pseudonyms may be sorted as text."""
         member = value.member
         is_limited = member and (member.adapter or (member.is_masked and use == "sum"))
@@ -200,7 +202,7 @@ class Functions(Expressions):
             words.append(word.upper() if is_word else self.statement.early(self.value(part)).sql)
         return " ".join(words)
 
-    def invoke(self, node: Any, invocation: Invocation) -> Value:
+    def invoke(self, node: Any, invocation: Invocation) -> Operand:
         name, arguments = invocation.name, invocation.arguments
         is_plain = self.is_sqlite and name in ("min", "max") and len(arguments) > 1
         if not (invocation.over or name in vocabulary.AGGREGATES) or is_plain:
@@ -212,7 +214,7 @@ class Functions(Expressions):
             return value
         return replace(value, reads=frozenset(), is_aggregate=True)
 
-    def aggregate(self, node: Any, invocation: Invocation) -> Value:
+    def aggregate(self, node: Any, invocation: Invocation) -> Operand:
         name, arguments, decimals = invocation.name, invocation.arguments, self.statement.decimals
         if name in vocabulary.COLLECTING:
             return self.collect(node, invocation)
@@ -241,7 +243,7 @@ class Functions(Expressions):
         value = decimals.from_units(value, invocation.write([term.stored]), term.places or 0)
         return replace(value, stored="", places=None) if name == "avg" else value
 
-    def collect(self, node: Any, invocation: Invocation) -> Value:
+    def collect(self, node: Any, invocation: Invocation) -> Operand:
         self.statement.collects = True
         if self.vendor in SPEND:
             lengths = [LENGTH.format(argument.sql) for argument in invocation.arguments]
@@ -253,7 +255,7 @@ class Functions(Expressions):
             invocation.name = "group_concat"
         return self.statement.sized(node, invocation.value(kind), growth.COLLECTED)
 
-    def result(self, node: Any, invocation: Invocation) -> Value:
+    def result(self, node: Any, invocation: Invocation) -> Operand:
         name, arguments = invocation.name, invocation.arguments
         kind, is_safe = (
             vocabulary.FUNCTIONS[self.vendor][name],
@@ -283,7 +285,7 @@ class Functions(Expressions):
         value.places = 0 if kind == "integer" else None
         return value
 
-    def choose(self, invocation: Invocation, is_safe: bool) -> Value:
+    def choose(self, invocation: Invocation, is_safe: bool) -> Operand:
         """Return a call that gives one of its arguments."""
         arguments = invocation.arguments
         places = {"if": [1, 2], "iif": [1, 2], "lag": [0, 2], "lead": [0, 2], "nth_value": [0]}
@@ -296,7 +298,7 @@ class Functions(Expressions):
         results = [arguments[place] for place in chosen] or arguments
         return self.choice(write, results, [*arguments, *invocation.others], is_safe)
 
-    def numeric(self, invocation: Invocation, is_safe: bool) -> Value:
+    def numeric(self, invocation: Invocation, is_safe: bool) -> Operand:
         name, (first, *rest), decimals = (
             invocation.name,
             invocation.arguments,
@@ -314,7 +316,7 @@ class Functions(Expressions):
             value.kind = "float"
         return replace(value, places=first.places if name == "abs" else None)
 
-    def timed(self, node: Any, invocation: Invocation) -> Value | None:
+    def timed(self, node: Any, invocation: Invocation) -> Operand | None:
         """Return a call that reads the clock or counts seconds, where the database has no zone."""
         name, zone = invocation.name, self.statement.zone
         if name in vocabulary.CLOCK_FUNCTIONS:
@@ -323,7 +325,7 @@ class Functions(Expressions):
             return self.sqlite_date(node, invocation) if name in vocabulary.SQLITE_DATES else None
         return self.mysql_date(node, invocation)
 
-    def mysql_date(self, node: Any, invocation: Invocation) -> Value | None:
+    def mysql_date(self, node: Any, invocation: Invocation) -> Operand | None:
         name, arguments, zone = invocation.name, invocation.arguments, self.statement.zone
         if name == "convert_tz" and arguments and arguments[0].kind == "datetime":
             raise refusal(node, f"Datetimes are in {zone.name} already. Leave out convert_tz().")
@@ -349,7 +351,7 @@ class Functions(Expressions):
             self.result(node, Invocation("date_format", [moment, *formats])) if formats else moment
         )
 
-    def sqlite_date(self, node: Any, invocation: Invocation) -> Value | None:
+    def sqlite_date(self, node: Any, invocation: Invocation) -> Operand | None:
         zone, start = self.statement.zone, int(invocation.name == "strftime")
         head, (moment, *modifiers) = (
             invocation.arguments[:start],

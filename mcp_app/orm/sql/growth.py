@@ -7,7 +7,7 @@ as ``STORED``. What aggregates collect depends on the rows, so that is counted a
 import re
 from typing import Any
 
-from mcp_app.orm.sql.names import SMALL, Value
+from mcp_app.orm.sql.names import SMALL, Operand
 from mcp_app.orm.sql.parsing import refusal
 
 STORED = 10_000
@@ -23,7 +23,7 @@ TOO_LARGE = "This could build too large a value. Repeat, replace and join text l
 FORMATTING = ("to_char", "strftime", "date_format", "time_format", "string_to_array", "translate")
 
 
-def size_of(node: Any, name: str, values: list[Value]) -> int:
+def size_of(node: Any, name: str, values: list[Operand]) -> int:
     """Return the size of what a function gives that returns text, JSON or an array."""
     sizes = [value.size for value in values]
     first, second, third = [*sizes, 0, 0, 0][:3]
@@ -47,20 +47,20 @@ def size_of(node: Any, name: str, values: list[Value]) -> int:
     return factor * sum(sizes) + SMALL
 
 
-def count(node: Any, name: str, values: list[Value]) -> int:
+def count(node: Any, name: str, values: list[Operand]) -> int:
     text = values[0].literal or "" if values else ""
     if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) > MAX_COUNT:
         raise refusal(node, f"{name}() takes its length as a plain number, up to {MAX_COUNT}.")
     return int(text)
 
 
-def formatted(node: Any, values: list[Value]) -> int:
+def formatted(node: Any, values: list[Operand]) -> int:
     template = values[0].literal if values else None
     if template is None or re.search(r"%[-+ #!,.$\d]*(\*|\d{4})", template):
         raise refusal(node, "The format must be a plain string, with widths below 1000.")
     return len(template) + template.count("%") * (MAX_COUNT + 2 * max(v.size for v in values))
 
 
-def check_search(node: Any, values: list[Value]) -> None:
+def check_search(node: Any, values: list[Operand]) -> None:
     if len(values) > 1 and values[0].size * values[1].size > MAX_SEARCH:
         raise refusal(node, "This searches one long text for another. Shorten one with substr().")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mcp_app.orm.sql.names import Column, Frame, Relation, Value
+from mcp_app.orm.sql.names import Column, Frame, Operand, Relation
 from mcp_app.orm.sql.tables import table_name
 
 
@@ -22,7 +22,7 @@ def repeater(frame: Frame, known: Iterable[Relation], fixed: Iterable[Column] = 
             return next((title(r) for r in frame.relations if r not in known), "")
 
 
-def repeater_of(frame: Frame, value: Value, fixed: Iterable[Column] = ()) -> str:
+def repeater_of(frame: Frame, value: Operand, fixed: Iterable[Column] = ()) -> str:
     """Return the table whose join, here or in a subquery, repeats the rows that a value is of."""
     columns = sorted(value.reads, key=lambda column: column.alias)
     relations = {column.relation for column in columns}.intersection(frame.relations)

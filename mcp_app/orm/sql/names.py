@@ -6,13 +6,13 @@ from typing import Any
 from mcp_app.exceptions import did_you_mean, quote
 from mcp_app.orm.policy.members import Member
 from mcp_app.orm.sql.parsing import refusal
-from mcp_app.orm.sql.tables import Table
+from mcp_app.orm.sql.tables import VisibleTable
 
 SMALL = 40
 
 
 @dataclass(slots=True)
-class Value:
+class Operand:
     sql: str
     kind: str = ""  # As a field's, or "null"; empty if it is not known.
     size: int = SMALL  # The most characters that it can have; see ``growth``.
@@ -39,7 +39,7 @@ class Column:
     name: str
     alias: str
     relation: "Relation"
-    value: Value
+    value: Operand
     refusal: str = ""
     in_star: bool = True
     is_used: bool = False
@@ -52,7 +52,7 @@ class Relation:
 
     name: str
     alias: str
-    table: Table | None = None
+    table: VisibleTable | None = None
     columns: list[Column] = field(default_factory=list)
     keys: list[set[Column]] = field(default_factory=list)
     # Conditions of the caller's that cannot fail, and so may be tried before the scope's.
@@ -63,7 +63,7 @@ class Relation:
 class Output:
     name: str
     alias: str
-    value: Value
+    value: Operand
     repeated_by: str = ""
 
 
@@ -81,13 +81,13 @@ class Frame:
     ctes: dict[str, Query] = field(default_factory=dict)
     relations: list[Relation] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)  # Those that need no table's name.
-    aliases: dict[str, Value] = field(default_factory=dict)
+    aliases: dict[str, Operand] = field(default_factory=dict)
     windows: dict[str, str] = field(default_factory=dict)
     outer_reads: set[Column] = field(default_factory=set)
     # Each column that the conditions equate to something, and what that reads.
     equalities: list[tuple[Column, frozenset[Column]]] = field(default_factory=list)
     links: list[tuple[Column, Column]] = field(default_factory=list)  # Joined keys.
-    totals: list[tuple[str, Value]] = field(default_factory=list)  # Each sum() and avg().
+    totals: list[tuple[str, Operand]] = field(default_factory=list)  # Each sum() and avg().
 
     def inner(self) -> "Frame":
         return Frame(self, self.ctes)
@@ -95,7 +95,7 @@ class Frame:
     def relation(self, name: str) -> Relation | None:
         return next((r for r in self.relations if r.name.lower() == name.lower()), None)
 
-    def find(self, node: Any) -> Value | None:
+    def find(self, node: Any) -> Operand | None:
         """Return what a column's name stands for, here or in a query around this one."""
         columns = self.columns
         if node.table:
@@ -137,16 +137,16 @@ def matching(columns: list[Column], name: str) -> list[Column]:
     return (is_one_table and [column for column in found if column.name == name]) or found
 
 
-def use(column: Column, node: Any) -> Value:
+def use(column: Column, node: Any) -> Operand:
     if column.refusal:
         raise refusal(node, column.refusal)
     (column.value.column or column).is_used = True
     return column.value
 
 
-def made_of(sql: str, parts: list[Value], kind: str = "", *, is_safe: bool = False) -> Value:
+def made_of(sql: str, parts: list[Operand], kind: str = "", *, is_safe: bool = False) -> Operand:
     """Return a new value. With ``is_safe``, it can fail only if one of its parts can."""
-    return Value(
+    return Operand(
         sql,
         kind,
         is_safe=is_safe and all(part.is_safe for part in parts),

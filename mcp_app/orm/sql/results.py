@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -20,9 +20,9 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.read import pages
 from mcp_app.orm.read.execution import TOO_LARGE
 from mcp_app.orm.sql import errors, growth, parsing, sqlite
-from mcp_app.orm.sql.names import Frame, Value
+from mcp_app.orm.sql.names import Frame, Operand
 from mcp_app.orm.sql.selects import Select
-from mcp_app.orm.sql.statement import Statement
+from mcp_app.orm.sql.statement import Rewrite
 from mcp_app.orm.sql.tables import Catalog
 from mcp_app.runtime.request import MCPRequest
 
@@ -30,7 +30,7 @@ JSONB = 3802  # Django leaves it to its fields to decode PostgreSQL's type of th
 PLAIN = (int, str, bool, type(None))
 
 
-class Reading:
+class PreparedSelect:
     """A statement that is ready to run, and gives at most ``most`` rows."""
 
     def __init__(self, request: MCPRequest, text: Any, parameters: Mapping[str, Any], most: int):
@@ -40,7 +40,7 @@ class Reading:
         self.connection = catalog.connection
         if self.connection.vendor not in parsing.DIALECTS:
             raise ToolError("SQL cannot be run on this database. Use query_records.")
-        self.statement = Statement(catalog, parameters)
+        self.statement = Rewrite(catalog, parameters)
         select = Select(self.statement, Frame())
         select.most = most
         try:
@@ -53,26 +53,25 @@ class Reading:
         # A cursor on the server would cost PostgreSQL its parallel plans.
         row = sum(value.size for value in self.values)
         self.is_large = row >= growth.STORED or row * most > pages.MAX_FETCHED
+        self.is_large |= self.statement.has_ties
         self.types: list[Any] = []
 
-    def batches(self, seconds: float | None = None) -> Iterator[execution.Rows]:
+    def batches(self, seconds: float | None = None) -> Generator[execution.Rows, None, None]:
         connection, statement = self.connection, self.statement
         budget = sqlite.Budget(growth.MAX_COLLECTED_BYTES)
         cursor = execution.streaming_cursor(connection) if self.is_large else connection.cursor()
-        settings = [statement.zone.setting] if connection.vendor == "postgresql" else []
         # Compiling a long expression takes longer than running it, and cannot be cancelled.
-        settings += [
+        settings = [
             "SET LOCAL jit = off",
             *["SET LOCAL mcp_app.collected = 0"] * statement.collects,
         ]
+        if statement.zone.differs and connection.vendor == "postgresql":
+            settings.append(f"SET LOCAL TIME ZONE '{statement.zone.known_name}'")
+        is_brief = not (self.is_large or statement.zone.differs)
         if connection.vendor == "sqlite":
             sqlite.define(connection.connection, self.sql, statement.zone, budget)
         try:
-            with (
-                execution.time_limit(connection, seconds),
-                execution.read_only(connection, "; ".join(filter(None, settings))),
-                cursor,
-            ):
+            with execution.reading(connection, seconds, settings, is_brief=is_brief), cursor:
                 cursor.execute(self.sql, self.params)
                 for rows in execution.batches(cursor):
                     self.types = self.types or [column[1] for column in cursor.description]
@@ -99,7 +98,7 @@ class Reading:
         columns = zip(self.values, self.types, zip(*rows, strict=True), strict=False)
         return list(zip(*(self.column(*column, is_typed) for column in columns), strict=True))
 
-    def column(self, value: Value, code: Any, cells: Column, is_typed: bool) -> Column:
+    def column(self, value: Operand, code: Any, cells: Column, is_typed: bool) -> Column:
         connection = self.connection
         if value.member and value.kind != "datetime":
             with suppress(
@@ -114,7 +113,7 @@ class Reading:
             return [as_json(c) if isinstance(c, list | dict | bytes) else c for c in cells]
         return [cell if type(cell) in (*PLAIN, float) else as_json(cell) for cell in cells]
 
-    def reader(self, value: Value, code: Any) -> Callable[[Any], Any]:
+    def reader(self, value: Operand, code: Any) -> Callable[[Any], Any]:
         is_postgresql = self.connection.vendor == "postgresql"
         if code == JSONB if is_postgresql else value.kind == "json":
             return decoded
@@ -132,10 +131,10 @@ class Reading:
         zone = self.connection.timezone if is_stored else self.statement.zone.active
         return localized([cell if cell.tzinfo else cell.replace(tzinfo=zone)])[0]
 
-    def cell(self, cell: Any, value: Value) -> Any:
+    def cell(self, cell: Any, value: Operand) -> Any:
         if isinstance(cell, list):
             return [
-                self.cell(item, Value("", "decimal" * isinstance(item, Decimal))) for item in cell
+                self.cell(item, Operand("", "decimal" * isinstance(item, Decimal))) for item in cell
             ]
         if isinstance(cell, datetime) and cell.tzinfo:
             # Django labels it with the connection's zone, whichever the statement ran in.
@@ -169,14 +168,14 @@ def decoded(cell: Any) -> Any:
 
 def page(request: MCPRequest, text: Any, parameters: Mapping[str, Any]) -> bytes:
     """Return the first rows that fit in a result."""
-    reading = Reading(request, text, parameters, conf.MAX_ROWS + 1)
+    reading = PreparedSelect(request, text, parameters, conf.MAX_ROWS + 1)
     rows: list[Any] = []
     size, has_more = 0, False
-    with closing(reading.batches()) as batches:  # type: ignore[type-var]
+    with closing(reading.batches()) as batches:
         for batch in batches:
             rows += batch
             size += len(repr(batch)) if reading.is_large else 0
-            if has_more := size > pages.MAX_FETCHED // 4:
+            if has_more := size > pages.MAX_FETCHED // 4 or len(rows) > conf.MAX_ROWS + 1:
                 break
     has_more = has_more or len(rows) > conf.MAX_ROWS
     rows = reading.convert(rows[: conf.MAX_ROWS], is_typed=False)
@@ -195,6 +194,6 @@ def page(request: MCPRequest, text: Any, parameters: Mapping[str, Any]) -> bytes
 
 def every_row(request: MCPRequest, text: Any) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
     """Return the columns, and all rows as Python's values, in flat memory."""
-    reading = Reading(request, text, {}, conf.MAX_EXPORT_ROWS + 1)
+    reading = PreparedSelect(request, text, {}, conf.MAX_EXPORT_ROWS + 1)
     batches = execution.spooled(reading.batches(conf.EXPORT_TIMEOUT))
     return reading.columns, (r for rows in batches for r in reading.convert(rows, is_typed=True))

@@ -32,7 +32,7 @@ TYPES: dict[str, tuple[Any, Schema]] = {
 
 
 @dataclass(frozen=True)
-class Parameter:
+class QueryParameter:
     kind: str
     default: str | None  # As it was written.
     description: str
@@ -48,7 +48,7 @@ class Parameter:
         return TYPES[self.kind][1] | {k: v for k, v in details.items() if v not in (None, "")}
 
 
-def read_parameters(text: str) -> dict[str, Parameter]:
+def read_parameters(text: str) -> dict[str, QueryParameter]:
     """Raise ``ValueError`` for a line that is wrong."""
     parameters = {}
     for line in filter(None, map(str.strip, text.splitlines())):
@@ -56,7 +56,7 @@ def read_parameters(text: str) -> dict[str, Parameter]:
         if not found or found[2].lower() not in TYPES or found[1] in parameters:
             message = _("“%(line)s” must be a new name, a colon and one of: %(types)s.")
             raise ValueError(message % {"line": line, "types": ", ".join(TYPES)})
-        parameters[found[1]] = Parameter(found[2].lower(), found[3], found[4] or "")
+        parameters[found[1]] = QueryParameter(found[2].lower(), found[3], found[4] or "")
         parameters[found[1]].read(None)
     return parameters
 
@@ -64,7 +64,7 @@ def read_parameters(text: str) -> dict[str, Parameter]:
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SavedTool(Tool):
     sql: str
-    parameters: Mapping[str, Parameter]
+    parameters: Mapping[str, QueryParameter]
     reads: Sequence[str]
     read_only: bool = True
     open_world: bool | None = False

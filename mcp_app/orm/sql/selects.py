@@ -10,7 +10,7 @@ from mcp_app.exceptions import quote
 from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.sql import growth, joins
 from mcp_app.orm.sql.expressions import QUERIES, alike
-from mcp_app.orm.sql.names import Column, Frame, Output, Query, Value, matching, use
+from mcp_app.orm.sql.names import Column, Frame, Operand, Output, Query, matching, use
 from mcp_app.orm.sql.parsing import DIALECTS, refusal
 from mcp_app.orm.sql.sources import Sources
 
@@ -38,17 +38,17 @@ class Select(Sources):
         return Select(self.statement, frame).query(node)
 
     def query(self, node: Any) -> Query:
+        if not isinstance(node, QUERIES):
+            raise refusal(node, "A SELECT is needed here.")
         prefix = self.ctes(node.args["with_"]) if node.args.get("with_") else ""
         has_clauses = any(map(node.args.get, ("order", "limit", "offset")))
         if isinstance(node, exp.Select):
             query = self.select(node)
         elif isinstance(node, exp.Subquery) and not has_clauses and not prefix:
             return self.query(node.this)
-        elif isinstance(node, QUERIES):
+        else:
             query = self.combination(node)
             query.sql += self.order_by(node, query.outputs, is_combined=True)
-        else:
-            raise refusal(node, "A SELECT is needed here.")
         query.sql = f"{prefix}{query.sql}{self.limit(node, query)}"
         return query
 
@@ -71,7 +71,7 @@ class Select(Sources):
             for output in self.renamed(node, first.outputs):
                 kind = output.value.kind
                 size = STEADY if kind in (*NUMBERS, "date", "datetime") else growth.RECURSIVE
-                own.outputs.append(replace(output, value=Value("", kind, size)))
+                own.outputs.append(replace(output, value=Operand("", kind, size)))
             self.frame.ctes[name] = inner.frame.ctes[name] = own
 
         if may_recur and isinstance(node.this, exp.Union):
@@ -105,7 +105,7 @@ class Select(Sources):
         if len({len(branch.outputs) for branch in branches}) > 1:
             raise refusal(node, f"Each side of {word} must have the same number of columns.")
         outputs = [
-            Output(same[0].name, same[0].alias, alike(Value(""), [each.value for each in same]))
+            Output(same[0].name, same[0].alias, alike(Operand(""), [each.value for each in same]))
             for same in zip(*(branch.outputs for branch in branches), strict=True)
         ]
         weights = self.statement.weights
@@ -141,7 +141,7 @@ class Select(Sources):
         frame.aliases = {output.name.lower(): bracketed(output.value) for output in outputs[::-1]}
         if where := node.args.get("where"):
             clauses.append(f"WHERE {self.condition(where.this, frame.relations)}")
-        groups: list[Value] = []
+        groups: list[Operand] = []
         grouping = (
             self.group_by(node.args["group"], outputs, groups) if node.args.get("group") else ""
         )
@@ -210,7 +210,7 @@ class Select(Sources):
         return value.stored or value.sql
 
     def keys(
-        self, outputs: list[Output], groups: list[Value], is_grouped: bool, is_distinct: bool
+        self, outputs: list[Output], groups: list[Operand], is_grouped: bool, is_distinct: bool
     ) -> list[set[int]]:
         """Return the sets of outputs that no two rows share, and mark the values that repeat."""
         if self.most is not None:
@@ -245,7 +245,7 @@ class Select(Sources):
         names = [output.name.lower() for output in outputs]
         return names.index(node.name.lower()) + 1 if node.name.lower() in names else None
 
-    def group_by(self, clause: Any, outputs: list[Output], groups: list[Value]) -> str:
+    def group_by(self, clause: Any, outputs: list[Output], groups: list[Operand]) -> str:
         def term(node: Any) -> str:
             if type(node) in GROUPINGS:
                 return f"{GROUPINGS[type(node)]}({', '.join(map(term, node.expressions))})"
@@ -259,14 +259,14 @@ class Select(Sources):
         terms = ", ".join(map(term, clause.expressions))
         return f"{terms} WITH ROLLUP" if clause.args.get("rollup") else terms
 
-    def dependents(self, fixed: set[Column], later: list[Value]) -> list[str]:
+    def dependents(self, fixed: set[Column], later: list[Operand]) -> list[str]:
         """Grouping by a table's key frees its other columns, but not once it is a subquery."""
         tables = [r for r in self.frame.relations if r.table and r.keys and r.keys[0] <= fixed]
         read = set().union(*(value.reads for value in later)) - fixed
         columns = [column for table in tables for column in table.columns if column in read]
         return [column.value.key for column in columns] if self.vendor == "postgresql" else []
 
-    def having(self, clause: Any, outputs: list[Output], later: list[Value]) -> str:
+    def having(self, clause: Any, outputs: list[Output], later: list[Operand]) -> str:
         aliases = self.frame.aliases
         if self.vendor == "mysql":  # Here it sees the SELECT list, and not the tables' columns.
             own = [o for o in outputs[::-1] if not (o.value.is_aggregate or o.value.stored)]
@@ -286,7 +286,7 @@ class Select(Sources):
         terms = [self.sort_key(node, outputs)[1] for node in clause.args["on"].expressions]
         return f"DISTINCT ON ({', '.join(terms)}) "
 
-    def sort_key(self, node: Any, outputs: list[Output]) -> tuple[Value, str]:
+    def sort_key(self, node: Any, outputs: list[Output]) -> tuple[Operand, str]:
         place = self.place(node, outputs, by_name=True)
         value = outputs[place - 1].value if place else self.value(node)
         if self.most is None or not value.is_aggregate:
@@ -297,7 +297,7 @@ class Select(Sources):
         self,
         node: Any,
         outputs: list[Output],
-        seen: list[Value] | None = None,
+        seen: list[Operand] | None = None,
         is_combined: bool = False,
     ) -> str:
         terms = []
@@ -332,8 +332,8 @@ class Select(Sources):
             query.keys = [*query.keys, set()]
         options = limit.args.get("limit_options") if limit else None
         if options and options.args.get("with_ties"):
-            query.keys = []
-            return f" OFFSET {start or 0} ROWS FETCH FIRST {count} ROWS WITH TIES"
+            query.keys, self.statement.has_ties = [], True
+            return f" OFFSET {start or 0} ROWS FETCH FIRST {count or 0} ROWS WITH TIES"
         if self.most is not None:
             count = self.most if count is None else min(count, self.most)
         if count is None and not start:
@@ -352,5 +352,5 @@ class Select(Sources):
         return min(int(text[:30]), 2**62)
 
 
-def bracketed(value: Value) -> Value:
+def bracketed(value: Operand) -> Operand:
     return value if value.column else replace(value, sql=f"({value.sql})")

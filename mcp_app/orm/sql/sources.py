@@ -9,7 +9,7 @@ from sqlglot import exp
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.sql import vocabulary
 from mcp_app.orm.sql.functions import Functions
-from mcp_app.orm.sql.names import Column, Output, Relation, Value, matching, use
+from mcp_app.orm.sql.names import Column, Operand, Output, Relation, matching, use
 from mcp_app.orm.sql.parsing import refusal
 
 # None of these holds for a null, so a row that fails one may be dropped before any join.
@@ -51,6 +51,8 @@ class Sources(Functions):
 
     def source(self, node: Any) -> str:
         inner = node.this
+        if not isinstance(node, exp.Table | exp.Subquery | exp.Lateral | exp.Values | exp.Unnest):
+            raise refusal(node, "FROM takes a table, or a SELECT in brackets.")
         if isinstance(node, exp.Unnest) or isinstance(inner, exp.Anonymous | exp.Unnest):
             sql, relation = self.row_source(node)
         elif isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
@@ -108,7 +110,7 @@ class Sources(Functions):
         self.statement.needs_fences = True
         sql = f"{function}({', '.join(argument.sql for argument in arguments)})"
         titles, name = vocabulary.ROW_SOURCES[function], node.alias or function
-        like = Value("", size=sum(argument.size for argument in arguments))
+        like = Operand("", size=sum(argument.size for argument in arguments))
         if self.is_sqlite:
             relation = self.statement.derived(name, [Output(t, t, like) for t in titles], [])
             return f"{sql} AS {relation.alias}", relation
@@ -181,7 +183,7 @@ class Sources(Functions):
             self.frame.links += [(a, b) for a, b in pairs if a and b and b.relation in narrowed]
         return f"({value.sql})"
 
-    def equate(self, sides: list[Value]) -> None:
+    def equate(self, sides: list[Operand]) -> None:
         for one, other in (sides, sides[::-1]):
             if one.column:
                 self.frame.equalities.append((one.column, other.reads))

@@ -52,7 +52,7 @@ class Budget:
         return True
 
 
-class Sample:
+class Series:
     def __init__(self, measure: Callable[..., float | None], budget: Budget):
         self.measure = measure
         self.budget = budget
@@ -77,4 +77,4 @@ def define(driver: Any, sql: str, zone: Zone, budget: Budget) -> None:
         driver.create_function("mcp_spend", 1, budget.spend)
     for name, measure in MEASURES.items():
         if f"mcp_{name}(" in sql:
-            driver.create_aggregate(f"mcp_{name}", -1, partial(Sample, measure, budget))
+            driver.create_aggregate(f"mcp_{name}", -1, partial(Series, measure, budget))

@@ -12,9 +12,9 @@ from mcp_app.orm.policy.members import Member
 from mcp_app.orm.read.fragments import SLOT, Compiled
 from mcp_app.orm.sql import growth
 from mcp_app.orm.sql.decimals import Decimals
-from mcp_app.orm.sql.names import SMALL, Column, Output, Relation, Value
+from mcp_app.orm.sql.names import SMALL, Column, Operand, Output, Relation
 from mcp_app.orm.sql.parsing import refusal
-from mcp_app.orm.sql.tables import Catalog, Table
+from mcp_app.orm.sql.tables import Catalog, VisibleTable
 from mcp_app.orm.sql.zones import Zone
 
 MAX_TABLES = 60
@@ -29,7 +29,7 @@ FENCES = {
 }
 
 
-class Statement:
+class Rewrite:
     def __init__(self, catalog: Catalog, parameters: Mapping[str, Any]):
         self.catalog = catalog
         self.parameters = parameters
@@ -45,6 +45,7 @@ class Statement:
         self.weights: dict[str, int] = {}  # Of each CTE and computed column; see ``weigh()``.
         self.needs_fences = False
         self.collects = False
+        self.has_ties = False  # Then no LIMIT bounds its rows.
 
     def alias(self, name: str) -> str:
         """Return a name of ours, so that none of the caller's can stand in for a scope's table."""
@@ -55,12 +56,12 @@ class Statement:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
-    def early(self, value: Value) -> Value:
+    def early(self, value: Operand) -> Operand:
         """Take note of a value that the planner may compute before a scope has dropped its row."""
         self.needs_fences |= not value.is_safe
         return value
 
-    def sized(self, node: Any, value: Value, size: int) -> Value:
+    def sized(self, node: Any, value: Operand, size: int) -> Operand:
         self.size += size
         if size > growth.MAX_VALUE or self.size > growth.MAX_STATEMENT or value.sql[MAX_TEXT:]:
             raise refusal(node, growth.TOO_LARGE)
@@ -73,7 +74,7 @@ class Statement:
             raise ToolError("The statement uses its own subqueries and columns too many times.")
         return weight
 
-    def text(self, text: str) -> Value:
+    def text(self, text: str) -> Operand:
         """Return a string literal that means the same whatever the server's rule for escapes."""
         if "\0" in text:
             raise ToolError("A string cannot hold a null character.")
@@ -82,11 +83,11 @@ class Statement:
             sql = "E" + sql.replace("\\", "\\\\")
         elif "\\" in text and self.vendor == "mysql":
             sql = f"_utf8mb4 X'{text.encode().hex()}'"
-        return Value(sql, "string", len(text), is_safe=True, literal=text)
+        return Operand(sql, "string", len(text), is_safe=True, literal=text)
 
-    def add_column(self, relation: Relation, name: str, alias: str, like: Value) -> Column:
+    def add_column(self, relation: Relation, name: str, alias: str, like: Operand) -> Column:
         sql = f"{relation.alias}.{alias}"
-        value = Value(sql, like.kind, like.size, True, member=like.member, places=like.places)
+        value = Operand(sql, like.kind, like.size, True, member=like.member, places=like.places)
         # A table's datetimes are as stored, and a subquery's unless it had to shift them.
         if like.kind == "datetime" and self.zone.is_shifted and (like.stored or relation.table):
             value.sql, value.stored = self.zone.local(sql), sql
@@ -104,14 +105,14 @@ class Statement:
         relation.keys = [{relation.columns[place] for place in key} for key in keys]
         return relation
 
-    def stored(self, name: str, table: Table) -> tuple[str, Relation]:
+    def stored(self, name: str, table: VisibleTable) -> tuple[str, Relation]:
         """Return what stands for a table until it is known which of its columns are read."""
         if len(self.tables) == MAX_TABLES:
             raise ToolError(f"The statement reads more than {MAX_TABLES} tables.")
         relation = Relation(name, self.alias(name), table)
         for title, member in table.members.items():
             reason = member.why_not("compare")
-            like = Value("") if reason else self.value_of(member)
+            like = Operand("") if reason else self.value_of(member)
             column = self.add_column(relation, title, self.alias(title), like)
             column.refusal = reason and f"{reason} query_records can show it."
             # A collation can make a comparison fail.
@@ -127,10 +128,10 @@ class Statement:
         self.tables.append(relation)
         return f"{SLOT}{len(self.tables) - 1}{SLOT} AS {relation.alias}", relation
 
-    def value_of(self, member: Member) -> Value:
+    def value_of(self, member: Member) -> Operand:
         field, kind = member.output_field, member.kind
         size = getattr(field, "max_length", None) or SMALL
-        return Value(
+        return Operand(
             "",
             kind,
             growth.STORED if is_unbounded(field) or kind == "other" else size,

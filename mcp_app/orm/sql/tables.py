@@ -16,7 +16,7 @@ from mcp_app.orm.read.fragments import Compiled, Sql, compose, join
 
 
 @dataclass(eq=False)
-class Table:
+class VisibleTable:
     scope: Scope
     members: Mapping[str, Member]  # By the name of the column.
     # Of a many-to-many table: each column, and the rows and the key that it must lead to.
@@ -90,12 +90,12 @@ class Catalog:
             self.home = access.get(next(reversed([*self.models.values()])))
         self.connection: Any = connections[self.home.db if self.home else DEFAULT_DB_ALIAS]
 
-    def look_up(self, name: str) -> Table | None:
+    def look_up(self, name: str) -> VisibleTable | None:
         if name in self.models:
             return self.model_table(self.access.require(self.models[name]))
         return next((table for _, table in self.links(name)), None)
 
-    def find(self, name: str, others: Sequence[str]) -> Table:
+    def find(self, name: str, others: Sequence[str]) -> VisibleTable:
         table = self.look_up(name.lower())
         if table is None:
             names = [*self.models, *(link for link, _ in self.links()), *others]
@@ -110,10 +110,10 @@ class Catalog:
             )
         return table
 
-    def model_table(self, scope: Scope) -> Table:
-        return Table(scope, {m.column: m for m in scope.members.values() if not m.is_remote})
+    def model_table(self, scope: Scope) -> VisibleTable:
+        return VisibleTable(scope, {m.column: m for m in scope.members.values() if not m.is_remote})
 
-    def links(self, only: str = "") -> Iterator[tuple[str, Table]]:
+    def links(self, only: str = "") -> Iterator[tuple[str, VisibleTable]]:
         """Yield the table of each many-to-many relation that the caller may follow."""
         for model in self.models.values():
             for field in model._meta.get_fields():
@@ -122,7 +122,7 @@ class Catalog:
                 name = table_name(through := field.path_infos[0].to_opts.model)
                 if only in ("", name) and (ends := self.ends(model, field)):
                     members = {end[0].column: end[0] for end in ends}
-                    yield name, Table(self.access.behind(through), members, ends)
+                    yield name, VisibleTable(self.access.behind(through), members, ends)
 
     def ends(self, model: Any, field: Any) -> list[tuple[Member, Scope, Member]]:
         near = self.access.require(model)

@@ -26,7 +26,7 @@ def try_out(request: MCPRequest, sql: str, parameters: Mapping[str, Any]) -> lis
     """Run a statement for no rows, and return the labels of the models that it reads."""
     from mcp_app.orm.sql import results
 
-    reading = results.Reading(request, sql, parameters, 0)
+    reading = results.PreparedSelect(request, sql, parameters, 0)
     list(reading.batches())
     tables = [relation.table for relation in reading.statement.tables if relation.table]
     return sorted({s.name for t in tables for s in [end[1] for end in t.ends] or [t.scope]})

@@ -18,8 +18,8 @@ from django.utils import timezone
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.read.lookups import require_time_zones
-from mcp_app.orm.sql.names import Value
-from mcp_app.orm.sql.tables import Table
+from mcp_app.orm.sql.names import Operand
+from mcp_app.orm.sql.tables import VisibleTable
 
 CLOCKS = {"date": "%Y-%m-%d", "time": "%H:%M:%S", "datetime": "%Y-%m-%d %H:%M:%S"}
 
@@ -43,10 +43,6 @@ class Zone:
             raise ToolError(f"SQL needs a named time zone, and the active one is {self.name}.")
         return f"Etc/GMT{-hours:+d}"
 
-    @property
-    def setting(self) -> str:
-        return f"SET LOCAL TIME ZONE '{self.known_name}'" if self.differs else ""
-
     def local(self, sql: str) -> str:
         if self.connection.vendor == "sqlite":
             return f"mcp_local({sql})"
@@ -65,10 +61,10 @@ class Zone:
         except (TypeError, ValueError, OverflowError):
             return text
 
-    def now(self, kind: str) -> Value:
+    def now(self, kind: str) -> Operand:
         prefix = kind.replace("datetime", "timestamp") if self.connection.vendor == "mysql" else ""
         text = self.moment.strftime(CLOCKS[kind])
-        value = Value(f"{prefix.upper()} '{text}'".strip(), kind, is_safe=True)
+        value = Operand(f"{prefix.upper()} '{text}'".strip(), kind, is_safe=True)
         if kind == "datetime" and self.is_shifted:
             value.stored = f"{prefix.upper()} '{self.as_stored(self.moment)}'".strip()
         return value
@@ -81,7 +77,7 @@ class Zone:
             moment = moment.astimezone(self.active)
         return str(moment.replace(tzinfo=None))
 
-    def comparable(self, value: Value) -> str:
+    def comparable(self, value: Operand) -> str:
         """Return what to compare with a datetime's ``key``, or nothing."""
         if value.kind == "datetime":
             return value.stored if self.is_shifted else value.sql
@@ -94,7 +90,7 @@ class Zone:
                 return f"'{stored[:-1] if is_day else stored}'"
         return ""
 
-    def check_scope(self, table: Table) -> None:
+    def check_scope(self, table: VisibleTable) -> None:
         """PostgreSQL's zone holds for a scope too, which must not come to mean other rows."""
         if self.differs and not self.is_shifted:
             scopes = [table.scope, *(scope for _, scope, _ in table.ends)]

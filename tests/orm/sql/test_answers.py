@@ -211,6 +211,13 @@ def test_fields_that_are_off_are_gone_and_masked_ones_are_pseudonyms(sql, trade)
     assert sql.rows("SELECT id FROM trade_customer WHERE upper(country) = 'FR'") == []
 
 
+def test_a_pseudonym_is_the_same_in_every_time_zone(sql, trade):
+    set_switches("test", ["field:trade.order.placed_at"], masked=True)
+    [row] = trade.rows("order", filter={"id": 101}, fields=["placed_at"])
+    with timezone.override(ZoneInfo("Asia/Tokyo")):
+        assert sql.one("SELECT placed_at FROM trade_order WHERE id = 101") == row["placed_at"]
+
+
 LINES = "trade_order o JOIN trade_line l ON l.order_id = o.id"
 
 

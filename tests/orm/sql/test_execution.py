@@ -55,7 +55,7 @@ def test_cancelling_a_call_stops_its_statement(server, mcp_client, configure):
 
 
 def test_the_database_refuses_a_write_in_a_read_only_block(transactional_db):
-    with pytest.raises(DatabaseError, match=r"(?i)read.?only"), execution.read_only(connection):
+    with pytest.raises(DatabaseError, match=r"(?i)read.?only"), execution.reading(connection):
         execution.control(connection, "INSERT INTO auth_group (name) VALUES ('a')")
     Group.objects.create(name="b")
     assert [group.name for group in Group.objects.all()] == ["b"]
@@ -72,3 +72,17 @@ def test_rows_stream_in_flat_memory_and_leave_the_connection_free(request, kind)
     tracemalloc.stop()
     assert count == 10_000
     assert peak < 10_000_000
+
+
+@pytest.mark.parametrize("kind", ["db", "transactional_db"])
+@pytest.mark.parametrize("is_brief", [True, False])
+def test_postgresqls_settings_hold_for_the_statement_alone(request, kind, is_brief):
+    request.getfixturevalue(kind)
+    if connection.vendor != "postgresql":
+        pytest.skip("The others have no settings to undo.")
+    names = ("transaction_read_only", "jit", "statement_timeout")
+    state = f"SELECT ARRAY[{', '.join(f'current_setting({name!r})' for name in names)}]"
+    before = run(state)
+    with execution.reading(connection, None, ["SET LOCAL jit = off"], is_brief=is_brief):
+        assert run(state)[:2] == ["on", "off"]
+    assert run(state) == before
