@@ -34,6 +34,8 @@ def secret_of(name: str) -> str:
 def mask_column(name: str, column: Sql, connection: Any) -> Sql:
     # As a literal, since PostgreSQL takes two uses of a parameter for two different groups.
     secret = Sql(f"'{secret_of(name)}'")
+    if connection.vendor == "postgresql" and kind_of(column.output_field) == "datetime":
+        column = compose("EXTRACT(EPOCH FROM {})", column)  # Its text depends on the time zone.
     return compose(TEMPLATES[connection.vendor], secret, column, field=FIELD)
 
 
@@ -43,7 +45,7 @@ def mask_stored(name: str, value: Any, field: Any, connection: Any) -> Any:
     is_padded = connection.vendor == "mysql" and kind_of(field) in ("datetime", "decimal", "time")
     if is_padded or connection.vendor == "postgresql":
         expression = Cast(expression, field)
-    sql = mask_column(name, compile_expression(expression, connection), connection)
+    sql = mask_column(name, compile_expression(expression, connection, field), connection)
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT {sql.text}", sql.params)
         return cursor.fetchone()[0]
