@@ -62,6 +62,7 @@ from mcp_app.signals import call_finished, call_started
 logger = logging.getLogger("mcp_app.calls")
 
 Outcome = AuditEntry.Outcome
+NOTHING = nullcontext()
 
 PARTLY_SAVED = "Changes that it had already saved still stand. Check them before calling again."
 
@@ -104,7 +105,7 @@ def run_ahead(call: Call, work: Callable[[], object]) -> None:
     """Run what a job's tool does before there is a job, under the same rules as the tool."""
     call.guard = guard_for(call)
     try:
-        with guarding(call), transaction_for(call) or nullcontext():
+        with guarding(call), transaction_for(call) or NOTHING:
             work()
             check_writes(call)
     except Exception as error:
@@ -120,14 +121,26 @@ def transaction_for(call: Call) -> CallTransaction | None:
     return CallTransaction(eager=not call.component.read_only, lock_timeout=call.lock_timeout)
 
 
-@contextmanager
-def guarding(call: Call) -> Iterator[None]:
-    token = current_call.set(call)
-    try:
-        with call.guard:
-            yield
-    finally:
-        current_call.reset(token)
+def observer_for(call: Call) -> changes.Observer | None:
+    component = call.component
+    if isinstance(call.guard, ReadOnlyGuard) or (component.builtin and component.read_only):
+        return None
+    return changes.Observer(atomic=component.atomic)
+
+
+class guarding:
+    """Make ``call`` the current one, and have its guard asked before each write."""
+
+    def __init__(self, call: Call):
+        self.call, self.guard = call, call.guard
+
+    def __enter__(self) -> None:
+        self.guard.__enter__()
+        self.token = current_call.set(self.call)
+
+    def __exit__(self, *exception: Any) -> None:
+        current_call.reset(self.token)
+        self.guard.__exit__(*exception)
 
 
 def check_writes(call: Call) -> None:
@@ -214,13 +227,7 @@ class Attempt:
         self.call = call
         self.started = monotonic()
         call.guard = guard_for(call)
-        call.transaction = transaction_for(call)
-        component = call.component
-        only_reads = isinstance(call.guard, ReadOnlyGuard) or (
-            component.builtin and component.read_only
-        )
-        if not only_reads:
-            self.observer = changes.Observer(atomic=component.atomic)
+        call.transaction = None
 
     def __enter__(self) -> Self:
         if call_started.receivers:
@@ -252,8 +259,9 @@ class Attempt:
     def saving(self) -> Iterator[None]:
         """Entered on the thread that makes the call's queries."""
         call = self.call
+        call.transaction, self.observer = transaction_for(call), observer_for(call)
         try:
-            with call.transaction or nullcontext(), self.observer or nullcontext():
+            with call.transaction or NOTHING, self.observer or NOTHING:
                 yield
         except BaseException:
             self.change = ""

@@ -1,7 +1,7 @@
 """The things that a server offers. Functions, models and views all become these."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict
@@ -15,6 +15,7 @@ from mcp_app.runtime.request import MCPRequest
 
 if TYPE_CHECKING:
     from mcp_app.core.context import Call
+    from mcp_app.core.index import Index
 
 Permission = str | Sequence[str] | Callable[[Any], bool] | None
 
@@ -112,6 +113,10 @@ class Component:
     def is_available(self, request: MCPRequest) -> bool:
         """A condition of the component's own, which the gate asks after all others."""
         return True
+
+    def condition(self, index: "Index") -> Hashable:
+        """What ``is_available()`` depends on. A list asks only one of those that give the same."""
+        return self
 
     def run(self, call: "Call") -> Result:
         raise NotImplementedError

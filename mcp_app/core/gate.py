@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import Any
 
@@ -66,6 +66,17 @@ def has_condition(real: Component) -> bool:
     return type(real).is_available is not Component.is_available
 
 
+class Selection(tuple[Component, ...]):
+    """Is hashed once, since each request for a list looks up its encoding by it."""
+
+    @cached_property
+    def digest(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self.digest
+
+
 class Alike:
     """Components in groups whose members get the same verdict, so that a list asks only one."""
 
@@ -76,16 +87,17 @@ class Alike:
         for shown in index.shown[kind].values():
             real = shown.real
             traits: Hashable = real
-            has_code = callable(real.permission) or has_condition(real)
-            if not (has_code or real.parent or real in index.origins or real.key in switched):
-                traits = repr(real.permission), real.enabled, real.read_only, real.forwards
+            is_special = real.parent or real in index.origins or real.key in switched
+            if not (is_special or callable(real.permission)):
+                code = has_condition(real) and (type(real).is_available, real.condition(index))
+                traits = repr(real.permission), real.enabled, real.read_only, real.forwards, code
             self.first_of[shown] = firsts.setdefault(traits, shown)
         self.firsts = list(firsts.values())
         self.passing = lru_cache(maxsize=64)(self.select)
 
     def select(self, verdicts: tuple[bool, ...]) -> tuple[Component, ...]:
         allowed = set(compress(self.firsts, verdicts))
-        return tuple(shown for shown, first in self.first_of.items() if first in allowed)
+        return Selection(shown for shown, first in self.first_of.items() if first in allowed)
 
 
 group_alike = lru_cache(maxsize=64)(Alike)
@@ -138,7 +150,8 @@ class Gate:
             found = alike.passing(tuple(map(self.allows, alike.firsts)))
         else:
             found = tuple(filter(self.allows, fixed.values()))
-        provided = self.provide(kind).shown[kind].values()
+        if not (provided := self.provide(kind).shown[kind].values()):
+            return found
         return found + tuple(c for c in provided if c.name not in fixed and self.allows(c))
 
     def listed_tools(self) -> Sequence[Component]:

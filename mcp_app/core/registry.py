@@ -167,8 +167,10 @@ class Registry:
         self.keys.update(entry.shown.key for entry in own)
         return self.present(own, Registry.entries)
 
-    def provide(self, request: MCPRequest, kind: str) -> Iterator[Entry]:
-        own = (Entry(c) for k, provider in self.providers if k == kind for c in provider(request))
+    def provide(self, request: MCPRequest, kind: str) -> Iterable[Entry]:
+        own = [Entry(c) for k, provider in self.providers if k == kind for c in provider(request)]
+        if not (own or self.mounts):
+            return ()
         return self.present(own, lambda server: server.provide(request, kind))
 
     def provided_kinds(self) -> set[str]:

@@ -1,13 +1,14 @@
 """What the tools that serve every model have in common."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 from mcp_app.core.components import Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
+from mcp_app.core.index import Index
 from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.inputs.secrets import encrypted_names
 from mcp_app.runtime.request import MCPRequest
@@ -46,14 +47,22 @@ class DataTool(Tool):
     def secret_arguments(self) -> Collection[str]:
         return encrypted_names()
 
+    @property
+    def serves(self) -> tuple[str, str]:
+        """The kind of component that it works on, and how their names end."""
+        return ("operation", f".{self.operation}") if self.operation else ("model", "")
+
+    def condition(self, index: Index) -> Hashable:
+        return self.serves[0] in index.kinds and self.serves
+
     def is_available(self, request: MCPRequest) -> bool:
         """Find one model, or operation, to serve; with many, asking after all would be slow."""
-        gate = request.gate
-        kind, suffix = ("operation", f".{self.operation}") if self.operation else ("model", "")
-        names = (name for name in gate.index.shown[kind] if name.endswith(suffix))
-        if any(gate.get(kind, name) for name in names):
-            return True
-        return any(component.name.endswith(suffix) for component in gate.visible(kind))
+        gate, (kind, suffix) = request.gate, self.serves
+        for name, component in gate.index.shown[kind].items():
+            if name.endswith(suffix) and gate.allows(component):
+                return True
+        provided = gate.provide(kind).shown[kind]
+        return any(name.endswith(suffix) and gate.get(kind, name) for name in provided)
 
     def run(self, call: Call) -> Result:
         arguments = call.arguments if self.is_tidy(call.arguments) else self.tidy(call.arguments)

@@ -162,9 +162,7 @@ class Exchange:
                     self.steps.close()
             except Exception as error:
                 log_failure(logger, "Cleaning up after a request", error)
-        # This ends a cycle, so that memory is freed without the collector.
-        if hasattr(self.request, "gate"):
-            del self.request.gate
+        host.release(self.request)
         while self.subscriptions:
             hub.unsubscribe(*self.subscriptions.pop())
         self.finished = True

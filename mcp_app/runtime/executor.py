@@ -5,15 +5,19 @@ import logging
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
 from functools import partial
+from itertools import chain
 from queue import SimpleQueue
 from typing import Any
 
-from django.db import Error, close_old_connections, connections
+from django.db import Error, connections
+from django.db.backends.signals import connection_created
+from django.dispatch import receiver
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
@@ -21,26 +25,52 @@ from mcp_app.runtime.turns import Turn, turns
 
 logger = logging.getLogger("mcp_app.pool")
 
-
 LONG_SLEEP, IDLE_SECONDS = 0.1, 3
+
+
+class Worker(threading.local):
+    """What the pool keeps for each of its threads."""
+
+    # As of the last one that it opened, since Django's own list is slow to read for every job.
+    connections: list[Any] | None = None
+    ended_at = 0.0
+
+
+worker = Worker()
+
+
+@receiver(connection_created)
+def note_connection(**kwargs: Any) -> None:
+    if worker.connections is not None:
+        worker.connections[:] = connections.all(initialized_only=True)
+
+
+def close_old_connections() -> None:
+    for connection in worker.connections or ():
+        connection.close_if_unusable_or_obsolete()
 
 
 class Pool:
     """A ``ThreadPoolExecutor`` whose jobs treat connections as Django's requests do.
 
     It exists only while it is in use, so an idle process has none of its threads or connections.
+
+    The executor is asked for one thread at a time, which works until no job is left. Before each
+    job it asks for the next thread, so a burst of quick jobs costs one switch of threads, and a
+    job that blocks delays no other.
     """
 
     def __init__(self, name: str, get_size: Callable[[], int]):
         self.name = name
         self.get_size = get_size
-        self.local = threading.local()
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
         self.executor: ThreadPoolExecutor | None = None
         self.lock = threading.Lock()
+        self.jobs: deque[Callable[[], object]] = deque()
+        self.has_asked = False  # For a thread that has yet to begin.
         self.submitted = self.ended = 0
 
     @property
@@ -49,34 +79,49 @@ class Pool:
 
     def submit(self, job: Callable[[], object]) -> None:
         with self.lock:
-            executor = self.executor = self.executor or self.start()
             self.submitted += 1
+            self.jobs.append(job)
+            if not self.has_asked:
+                self.ask_for_thread()
+
+    def ask_for_thread(self) -> None:
         try:
-            executor.submit(self.run, job)
+            self.executor = self.executor or self.start()
+            self.executor.submit(self.work)
+            self.has_asked = True
         except RuntimeError as error:  # The system's limit. The threads that exist will do the job.
             log_failure(logger, "Starting a thread", error)
 
-    def run(self, job: Callable[[], object]) -> None:
-        # CONN_MAX_AGE may have passed since this thread's last job.
-        has_slept = time.monotonic() > getattr(self.local, "ended_at", 0) + LONG_SLEEP
-        for step in (*[close_old_connections] * has_slept, job, close_old_connections):
-            try:
-                step()
-            except BaseException as error:  # Nobody reads the future.
-                log_failure(logger, "A step", error)
-        self.local.ended_at = time.monotonic()
+    def work(self) -> None:
         with self.lock:
-            self.ended += 1
+            self.has_asked = False
+            job = self.take()
+        if job and time.monotonic() > worker.ended_at + LONG_SLEEP:  # CONN_MAX_AGE may have passed.
+            attempt(close_old_connections)
+        while job:
+            attempt(job)
+            attempt(close_old_connections)
+            worker.ended_at = time.monotonic()
+            with self.lock:
+                self.ended += 1
+                job = self.take()
+
+    def take(self) -> Callable[[], object] | None:
+        if len(self.jobs) > 1 and not self.has_asked:
+            self.ask_for_thread()
+        return self.jobs.popleft() if self.jobs else None
 
     def start(self) -> ThreadPoolExecutor:
-        used: list[Any] = []
-        executor = ThreadPoolExecutor(
-            self.get_size(), self.name, initializer=lambda: used.extend(connections.all())
-        )
+        def begin() -> None:
+            worker.connections = []
+            used.append(worker.connections)
+
+        used: list[list[Any]] = []
+        executor = ThreadPoolExecutor(self.get_size(), self.name, initializer=begin)
         threading.Thread(None, self.end_when_idle, self.name, [executor, used], daemon=True).start()
         return executor
 
-    def end_when_idle(self, executor: ThreadPoolExecutor, used: list[Any]) -> None:
+    def end_when_idle(self, executor: ThreadPoolExecutor, used: list[list[Any]]) -> None:
         while True:
             ended = self.ended
             time.sleep(IDLE_SECONDS)
@@ -85,10 +130,17 @@ class Pool:
                     self.executor = None
                     break
         executor.shutdown()
-        for connection in used:
+        for connection in chain.from_iterable(used):
             connection.inc_thread_sharing()
             with suppress(Error):
                 connection.close()
+
+
+def attempt(step: Callable[[], object]) -> None:
+    try:
+        step()
+    except BaseException as error:  # Nobody reads the future.
+        log_failure(logger, "A step", error)
 
 
 pool = Pool("mcp_app.pool", lambda: conf.THREADS)

@@ -231,7 +231,8 @@ def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[]
     def mcp_endpoint(_: HttpRequest) -> HttpResponse:
         request.sign_in = None
         try:
-            with tenants.settled() as tenant:
+            with tenants.settled():
+                tenant = tenants.current()
                 if early is None or early.tenant != tenant:
                     authenticate()
                 if early and early.tenant.users != tenant.users:
@@ -268,3 +269,9 @@ def run(request: MCPRequest, authenticate: Callable[[], None], work: Callable[[]
     if results and any(request.writes):  # A refusal would have the client send the writes again.
         return results[0]
     raise refusal
+
+
+def release(request: MCPRequest) -> None:
+    """Drop what refers back to a request that has ended, so that it needs no collector."""
+    for name in ("gate", "sign_in", "authenticate", "resolver_match"):
+        request.__dict__.pop(name, None)

@@ -133,6 +133,7 @@ class Connection(Runner):
             self.is_attached = False
             if self.watcher is not None:
                 self.watcher.cancel()
+                self.watcher = None  # Its exception will refer back to this.
         return self.is_attached
 
     async def write_in_time(self, piece: Piece) -> None:

@@ -5,6 +5,7 @@ from queue import SimpleQueue
 
 import pytest
 from django.db import connections
+from django.db.backends.signals import connection_created
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -46,6 +47,15 @@ def test_a_job_that_exits_does_not_cost_the_thread(blocked, caplog):
     blocked.submit(sys.exit)
     drain(blocked)
     assert "SystemExit" in caplog.text
+
+
+def test_jobs_that_block_delay_no_other():
+    pool, together = Pool("test", lambda: 8), threading.Barrier(9, timeout=10)
+    for _ in range(8):
+        pool.submit(int)
+        pool.submit(together.wait)
+    together.wait()
+    assert not together.broken
 
 
 def test_a_full_line_refuses_its_owner_and_not_a_newcomer(configure):
@@ -118,6 +128,7 @@ def test_an_idle_pool_closes_its_connections_and_starts_again(monkeypatch):
     def work():
         connection = connections["other"]
         connection.close = partial(closed.put, threading.current_thread())
+        connection_created.send(None, connection=connection)
 
     for _ in range(2):
         pool.submit(work)
