@@ -75,8 +75,8 @@ class Writer:
             case 2 | 3:  # Only a hidden row can set it off.
                 keys = [n for n in numbers if n.endswith((".id", "order_id"))]
                 hidden = [f"{key} >= 106" for key in keys] + [f"{t} = 'Hidden'" for t in texts]
-                hidden += [f"{n} = 500" for n in numbers]
-                return f"{test} AND {trap(self.pick(hidden))}"
+                hidden += [f"{n} IN (500, -500)" for n in numbers if n.endswith("total")]
+                return f"{trap(self.pick(hidden or [f'{numbers[0]} < 0']))} AND {test}"
             case 4 if depth:
                 table, inner, words = self.source(0)
                 link = f"{self.pick(inner)} = {self.pick(numbers)}"
@@ -122,6 +122,8 @@ def delete_hidden_rows():
 
 
 def test_a_statement_gives_what_it_would_without_the_hidden_rows(trade):
+    if connection.vendor == "postgresql":  # So that it scans, as it would with larger tables.
+        connection.cursor().execute("SET LOCAL enable_nestloop = off")
     statements = [Writer(seed).select(seed % 3) for seed in range(ROUNDS)]
     results = [trade.call("query_sql", sql=statement) for statement in statements]
     compared = 0
