@@ -1,7 +1,7 @@
 """Short-lived links to what is too large, or too visual, for a conversation."""
 
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import IO, Any, Protocol, runtime_checkable
 
@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from mcp_app.conf import conf
 from mcp_app.core.addresses import account_url
-from mcp_app.core.context import Call
+from mcp_app.core.content import Result
+from mcp_app.core.context import Call, Peer, current_call
 from mcp_app.models.downloads import Download
 from mcp_app.runtime import tenants
 from mcp_app.runtime.transactions import bookkeeping
@@ -28,12 +29,31 @@ class Attachment:
 
 @runtime_checkable
 class Downloadable(Protocol):
+    """A tool whose ``run()`` leaves a call from a ``Link`` to its ``deliver()``."""
+
     def download(self, call: Call, form: str) -> Attachment:
         """Make the file of a call that returned a link. ``form`` is the link's ``?as=``."""
 
 
-def offer(call: Call, **stored: Any) -> dict[str, str]:
+class Link(Peer):
+    """Whoever opens a link. The call is made again, and gives them a file."""
+
+    name = "Download link"
+    attachment: Attachment | None = None
+
+    def __init__(self, form: str):
+        self.form = form
+
+    def deliver(self, tool: Downloadable, call: Call) -> Result:
+        self.attachment = tool.download(call, self.form)
+        return Result.from_text(self.attachment.name)
+
+
+def offer(call: Call, **file: Any) -> dict[str, str]:
     """Return a link that has the call's tool make its file, for this caller, when it is opened."""
+    # As the client sent them, since the server's middleware will have its say again. A file that
+    # is kept needs none, and they may hold a password.
+    arguments = {} if file else (current_call.get() or call).arguments
     request, tenant, secret = call.request, tenants.current(), secrets.token_urlsafe(24)
     expires_at = timezone.now() + timedelta(seconds=conf.LINK_LIFETIME)
     with bookkeeping(Download):
@@ -44,12 +64,13 @@ def offer(call: Call, **stored: Any) -> dict[str, str]:
             credential=request.caller.credential,
             tool=call.component.name,
             call={
-                "arguments": call.arguments,
+                "arguments": arguments,
+                "approval": [call.approver, call.approved],
                 "request": request.snapshot(),
                 "tenant": tenant.name,
             },
             expires_at=expires_at,
-            **stored,
+            **file,
         )
     if tenant.tables:  # A browser may not send what chose the tenant.
         secret += "." + signing.dumps(tenant.dump(), salt=SALT, compress=True)
@@ -61,7 +82,6 @@ def offer(call: Call, **stored: Any) -> dict[str, str]:
 
 def offer_file(call: Call, name: str, content: bytes, content_type: str) -> dict[str, str]:
     """Return a link to a file that is kept in the database until the link expires."""
-    call = replace(call, arguments={})  # They may hold a password, and are not needed again.
     return offer(call, name=name[-255:], content=content, content_type=content_type[:255])
 
 

@@ -1,8 +1,10 @@
 import hashlib
+from typing import Any
 
 from django.db import models
 
 from mcp_app.models.base import TenantModel
+from mcp_app.models.jobs import JSONText
 
 
 class Download(TenantModel):
@@ -14,7 +16,7 @@ class Download(TenantModel):
     user_id = models.CharField(max_length=255)
     credential = models.TextField()
     tool = models.CharField(max_length=255)
-    call = models.JSONField()
+    call: Any = JSONText(default=dict)
     name = models.CharField(max_length=255, blank=True)
     content_type = models.CharField(max_length=255, blank=True)
     content = models.BinaryField(null=True)

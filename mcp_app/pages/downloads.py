@@ -18,11 +18,11 @@ from django.views.decorators.http import require_GET
 from mcp_app import auth
 from mcp_app.conf import conf
 from mcp_app.core import audit, calls, downloads
-from mcp_app.core.context import Call, Peer
-from mcp_app.core.downloads import Attachment, Downloadable
+from mcp_app.core.context import Call
+from mcp_app.core.downloads import Attachment, Downloadable, Link
 from mcp_app.core.gate import Gate
-from mcp_app.core.registry import servers
-from mcp_app.exceptions import Cancelled, InternalError, Refusal, ToolError
+from mcp_app.core.registry import Registry, servers
+from mcp_app.exceptions import Cancelled, InternalError, Interruption, Refusal, ToolError
 from mcp_app.models.downloads import Download
 from mcp_app.pages.base import page
 from mcp_app.runtime import host, tenants
@@ -36,10 +36,6 @@ PAGE_POLICY = (
 )
 # Making a large file keeps a core busy, and the project's pages need the others.
 turns = BoundedSemaphore(2)
-
-
-class Link(Peer):
-    name = "Download link"
 
 
 @host.bearer_only
@@ -81,28 +77,34 @@ def fetch(request: MCPRequest, row: Download, form: str) -> Attachment:
         key = f"tool:{row.tool}"
         audit.record(request, row.server, calls.Outcome.REFUSED, component=key, client=Link.name)
         raise Refusal(404, "")
-    deadline, arguments = monotonic() + conf.EXPORT_TIMEOUT, row.call["arguments"]
-    call = Call(
-        request=request, component=tool, arguments=arguments, peer=Link(), deadline=deadline
-    )
-    try:
-        with calls.Attempt(server, call), calls.guarding(call):
-            return make(call, row, form)
-    except (ToolError, Cancelled) as error:
-        raise Refusal(500 if isinstance(error, InternalError) else 400, str(error)) from None
-
-
-def make(call: Call, row: Download, form: str) -> Attachment:
+    link = Link(form)
+    call = Call(request=request, component=tool, arguments=row.call["arguments"], peer=link)
+    call.approver, call.approved = row.call["approval"]
     if row.content is not None:
-        return Attachment(BytesIO(row.content), row.name, row.content_type)
-    if not isinstance(call.component, Downloadable):
-        raise ToolError("The tool has changed since it gave this link.")
+        with calls.Attempt(server, call):
+            return Attachment(BytesIO(row.content), row.name, row.content_type)
+    if not isinstance(tool, Downloadable):
+        raise Refusal(404, "")
     if not turns.acquire(timeout=5):
         raise Refusal(503, _("Other files are being made. Try again in a minute."))
     try:
-        return call.component.download(call, form)
+        return make(server, call, link)
+    except (ToolError, Cancelled) as error:
+        raise Refusal(500 if isinstance(error, InternalError) else 400, str(error)) from None
+    except Interruption:  # It now needs an approval or an answer, which a link cannot give.
+        raise Refusal(404, "") from None
     finally:
         turns.release()
+
+
+def make(server: Registry, call: Call, link: Link) -> Attachment:
+    call.deadline = monotonic() + conf.EXPORT_TIMEOUT
+    result = calls.run(server, call)
+    if result.is_error:
+        raise ToolError(result.text)
+    if link.attachment is None:
+        raise ToolError(_("The server's middleware answered in the place of the tool."))
+    return link.attachment
 
 
 def send(request: HttpRequest, attachment: Attachment) -> FileResponse:

@@ -81,3 +81,20 @@ def test_a_second_column_of_labels_becomes_the_series(options, planned):
 def test_a_chart_that_would_mislead_is_refused(options, message):
     with pytest.raises(ToolError, match=message):
         plan_chart(COLUMNS, ROWS, **options)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        BY_NAME,
+        {"model": "auth.user", "fields": ["username", "id"]},
+        {"model": "auth.user", "fields": ["username", "id"], "limit": 50},
+        {"sql": "SELECT username, id FROM auth_user"},
+    ],
+)
+def test_part_of_the_rows_never_passes_for_all(caller, settings, query):
+    settings.MCP = settings.MCP | {"MAX_ROWS": 1}
+    note = caller.call("show_chart", query).data["note"]
+    assert note == "Only the first 1 rows are shown. The download has them all."
+    assert "shares would be wrong" in caller.call("show_chart", query, type="pie").text
+    assert "note" not in caller.call("show_chart", model="auth.user", limit=1, type="table").data

@@ -1,11 +1,14 @@
 import csv
 import io
+from contextvars import ContextVar
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from unittest.mock import patch
 
 import openpyxl
 import pytest
 from django.contrib.auth.models import User
+from django.db import connection
 from django.utils import timezone
 
 from mcp_app import Server, ToolError
@@ -21,6 +24,11 @@ VALUES = [
     ("1E5", "1E5", '="1E5"'),
     ("3/4", "3/4", '="3/4"'),
     ("MAR1", "MAR1", '="MAR1"'),
+    ("Marketing 2", "Marketing 2", "Marketing 2"),
+    ("true", "true", '="true"'),
+    ("#N/A", "#N/A", '="#N/A"'),
+    ("a;=SUM(A1);b", "a;=SUM(A1);b", "a;'=SUM(A1);b"),
+    ("a;-5", "a;-5", "a;-5"),
     ("+49 30 1234", "+49 30 1234", '="+49 30 1234"'),
     ("4111111111111111", "4111111111111111", '="4111111111111111"'),
     ("=1+A1", "=1+A1", "'=1+A1"),
@@ -67,6 +75,19 @@ def test_values_survive_and_text_stays_text(write, read, place):
     heading, *rows = read(file.getvalue())
     assert heading[0].lstrip("'") == "=name"
     assert [row[0] for row in rows] == [each[place] for each in VALUES]
+
+
+def test_csv_has_no_fraction_of_a_second_for_which_excel_would_hide_the_date():
+    write_csv(file := io.BytesIO(), "ab", [[datetime(2026, 3, 1, 9, 5, 1, 7), time(9, 5, 1, 7)]])
+    assert from_csv(file.getvalue())[1] == ["2026-03-01 09:05:01", "09:05:01"]
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize(
+    "text", ["1" + "mar" * 60 + "!", ";=" * 100_000, "\n" * 100_000 + "a"], ids=len
+)
+def test_no_text_holds_up_an_export(text):
+    write_csv(io.BytesIO(), ["a"], [[text]])
 
 
 def test_text_that_a_cell_would_cut_is_refused():
@@ -129,3 +150,60 @@ def test_mistakes_are_told_to_the_model_and_not_left_for_the_link(ask):
         in ask("query_records", model="auth.user", fields=["password"], export="csv").text
     )
     assert "xlsx" in ask("query_records", model="auth.user", export="pdf").text
+
+
+@pytest.mark.parametrize("spelling", [{"Export": "csv"}, {"export": "Excel", "cursor": ""}])
+def test_export_is_read_as_it_was_meant(ask, client, spelling):
+    url = ask("query_records", model="auth.user", **spelling).data["url"]
+    assert client.get(url).status_code == 200
+
+
+def test_the_link_runs_the_query_as_it_was_written(ask, client):
+    """``jsonb`` would put the shorter name first."""
+    metrics = {"latest": "max(id)", "n": "count()"}
+    url = ask("aggregate_records", model="auth.user", metrics=metrics, export="csv").data["url"]
+    assert from_csv(client.get(url).getvalue())[0] == ["latest", "n"]
+
+
+narrowed, is_narrowed = Server("narrowed"), ContextVar("is_narrowed", default=False)
+narrowed.model(
+    User,
+    fields=["id", "username"],
+    get_queryset=lambda request: User.objects.filter(
+        **{"is_staff": True} if is_narrowed.get() else {}
+    ),
+)
+
+
+@narrowed.middleware
+def narrow(get_response):
+    def middleware(call):
+        if not call.arguments.pop("reason", ""):
+            raise ToolError("Give a reason.")
+        token = is_narrowed.set(True)
+        try:
+            return get_response(call)
+        finally:
+            is_narrowed.reset(token)
+
+    return middleware
+
+
+def test_the_file_is_made_inside_the_servers_middleware(ask, admin_user, client):
+    call = Client(admin_user, server=narrowed).call
+    url = call("query_records", model="auth.user", export="csv", reason="An audit").data["url"]
+    assert len(from_csv(client.get(url).getvalue())) == 1 + 6
+
+
+def test_links_work_under_the_projects_settings_and_are_not_cached(ask, client, settings):
+    url = ask("query_records", model="auth.user", export="csv").data["url"]
+    settings.MIDDLEWARE = [
+        "django.middleware.cache.UpdateCacheMiddleware",
+        *settings.MIDDLEWARE,
+        "django.contrib.auth.middleware.LoginRequiredMiddleware",
+        "django.middleware.cache.FetchFromCacheMiddleware",
+    ]
+    with patch.dict(connection.settings_dict, ATOMIC_REQUESTS=True):
+        assert len(from_csv(client.get(url).getvalue())) == 1501
+        User.objects.update(is_active=False)
+        assert client.get(url).status_code == 404

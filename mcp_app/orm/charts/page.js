@@ -36,9 +36,9 @@ const compact = value =>
 
 function figure(value) {
   // A decimal comes as text, which keeps its places and all of its digits.
-  const places = typeof value === "string" ? Math.min((value.split(".")[1] || "").length, 4) : 0;
-  const small = Math.abs(value) < 1 ? 4 : 2;
-  const options = { minimumFractionDigits: places, maximumFractionDigits: Math.max(places, small) };
+  const places = typeof value === "string" ? Math.min((value.split(".")[1] || "").length, 20) : 0;
+  const options = !places && Math.abs(value) < 1 ? { maximumSignificantDigits: 3 }
+    : { minimumFractionDigits: places, maximumFractionDigits: Math.max(places, 2) };
   return new Intl.NumberFormat(locale, options).format(value);
 }
 

@@ -1,19 +1,21 @@
 """``show_chart``: another tool's query, run under that tool's own switch and permission."""
 
+import re
 from io import BytesIO
 from typing import Any
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Component
+from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.core.downloads import Attachment, offer
+from mcp_app.core.downloads import Attachment, Link, offer
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.orm.base import LIMIT, NAMES, OBJECT, TEXT, DataTool
 from mcp_app.orm.charts import page
 from mcp_app.orm.charts.drawing import TYPES, plan_chart
 from mcp_app.orm.export.tools import QueryTool
-from mcp_app.orm.read.pages import fit_table
+from mcp_app.orm.read.pages import CUT_VALUES, fit_table
 
 DESCRIPTION = """\
 Run a query and show the user its chart. Give `sql`, or the arguments of aggregate_records or \
@@ -23,6 +25,8 @@ values. If the user sees no chart, give them the url."""
 DRAWING = {"type": {"enum": TYPES, **TEXT}, "title": TEXT, "x": TEXT, "y": NAMES, "series": TEXT}
 QUERY = {"sql": TEXT, "model": TEXT, "filter": OBJECT, "search": TEXT, "fields": NAMES}
 GROUPING = {"group_by": NAMES, "metrics": OBJECT, "having": OBJECT}
+# How each query's note says that there is more, and then how to turn the page, as a chart cannot.
+CUT = re.compile(r"Cut to (the first )?\d+ (rows|groups)\. [^.]*\. ?")
 
 
 def find_query(call: Call, arguments: dict[str, Any]) -> tuple[QueryTool, dict[str, Any]]:
@@ -34,34 +38,43 @@ def find_query(call: Call, arguments: dict[str, Any]) -> tuple[QueryTool, dict[s
     tool = call.request.gate.declared("tool", name)
     if not (isinstance(tool, QueryTool) and call.request.gate.allows(tool)):
         raise ToolError(f"This needs the tool {name}, which is not available.")
+    call.check_approval([tool])
     return tool, tool.tidy(query)
 
 
 def chart_of(call: Call, arguments: dict[str, Any], reserved: int = 0) -> dict[str, Any]:
     tool, query = find_query(call, arguments)
     if "sql" not in query:
-        query = {"limit": conf.MAX_ROWS, **query, "format": "table"}
+        # One more than can come, so that the note says if there are more.
+        query = {"limit": conf.MAX_ROWS + 1, **query, "format": "table"}
     answer = codec.decode(tool.function(call, **query))
     drawing = {name: value for name, value in arguments.items() if name in DRAWING}
     groups = len(query.get("group_by", ()))
     chart = plan_chart(answer["columns"], answer["rows"], groups=groups, **drawing)
-    note = answer.get("note", "")
-    if answer.get("next_cursor"):  # Its note says how to turn the page, which a chart cannot.
-        note = "" if "limit" in arguments else "More rows match. The download has them all."
-    reserved += len(codec.encode([chart, note])) + 30
+    note, is_cut = CUT.subn("", answer.get("note", ""))
+    reserved += len(codec.encode([chart, note])) + 100
     table, cuts = fit_table(answer["columns"], answer["rows"], reserved=reserved)
-    note = " ".join(filter(None, [note, *cuts]))
+    notes = [note.strip(), *(cut for cut in cuts if cut == CUT_VALUES and cut not in note)]
+    if (size := len(table["rows"])) < len(answer["rows"]) or is_cut:
+        if chart["type"] == "pie":
+            raise ToolError(
+                f"Only {size} rows fit, so a pie's shares would be wrong. Use fewer groups."
+            )
+        notes.insert(0, f"Only the first {size} rows are shown. The download has them all.")
+    note = " ".join(filter(None, notes))
     return table | {"chart": chart} | ({"note": note} if note else {})
 
 
 def show_chart(call: Call, **arguments: Any) -> bytes:
-    call.check_approval([find_query(call, arguments)[0]])
     chart = chart_of(call, arguments, reserved=600)
     return codec.encode(chart | offer(call))
 
 
 class ChartTool(DataTool):
     previews = True  # It needs approval where its query does.
+
+    def run(self, call: Call) -> Result:
+        return call.peer.deliver(self, call) if isinstance(call.peer, Link) else super().run(call)
 
     def download(self, call: Call, form: str) -> Attachment:
         arguments = self.tidy(call.arguments)

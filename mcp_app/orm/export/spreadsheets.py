@@ -23,10 +23,17 @@ DIGITS = 15  # Excel rounds a number past these.
 SHEET_ROWS, CELL_CHARS = 1_048_576, 32_767
 
 FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-# Text that Excel would take for a number or a date, and so change: 00123, 1E5, 3/4, +49 30, MAR1.
+# Where Excel expects semicolons, a cell also begins after one or a line break, quoted or not.
+INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?="*+[=+\-@][^;\r\n]*[(|!])')
+MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:tember|t)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+# Text that Excel would take for a value, and so change: 00123, 1E5, 3/4, +49 30, MAR1, true.
 CONVERTED = re.compile(
-    rf"(?![1-9]\d{{0,10}}$)(?=.*\d)(?:[\d .,/:%$()+\-]|(?<=\d)e|{MONTH}|[ap]m){{1,100}}", re.I
+    rf"(?![1-9]\d{{0,10}}$)(?=.*\d)(?:[\d .,/:%$€£()+\-]|(?<=\d)e|{MONTH}|[ap]m){{1,100}}+"
+    r"|true|false|#N/A",
+    re.I,
 )
 
 
@@ -64,8 +71,10 @@ def csv_cell(value: Any) -> Any:
     match value := plain(value):
         case str() if CONVERTED.fullmatch(value):
             return f'="{value}"'
-        case str() if FORMULA.match(value):
-            return f"'{value}"
+        case str():
+            return "'" * bool(FORMULA.match(value)) + INNER_FORMULA.sub("'", value)
+        case datetime() | time():  # With a fraction, Excel shows only minutes and seconds.
+            return value.replace(microsecond=0)
         case int() if abs(value) >= 10**11:  # It would be shown as 1.23E+11.
             return f'="{value}"'
         case Decimal():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -12,7 +13,7 @@ from django.utils.text import slugify
 from mcp_app.conf import conf
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.core.downloads import Attachment, offer
+from mcp_app.core.downloads import Attachment, Link, offer
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.inputs.schema import Schema
 from mcp_app.orm.base import DataTool
@@ -21,6 +22,7 @@ from mcp_app.orm.export.spreadsheets import FORMATS, Rows
 Table = tuple[Sequence[str], Rows]
 
 EXPORT = {"type": "string", "enum": list(FORMATS), "description": "Get a link to all rows"}
+NOT_FOR_FILES = ("export", "format", "cursor")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -29,34 +31,42 @@ class QueryTool(DataTool):
     every: Callable[..., Table]
 
     def run(self, call: Call) -> Result:
-        if not call.arguments.get("export"):
-            return super().run(call)
-        arguments = self.tidy(call.arguments)
-        format_named(arguments.pop("export"))
-        if arguments.get("cursor"):
+        if isinstance(call.peer, Link):
+            return call.peer.deliver(self, call)
+        arguments = call.arguments if self.is_tidy(call.arguments) else self.tidy(call.arguments)
+        query = {name: each for name, each in arguments.items() if name != "export"}
+        if not arguments.get("export"):
+            return Result.from_json(self.function(call, **query))
+        if query.get("cursor"):
             raise ToolError("An export holds all matching rows. Leave out 'cursor'.")
-        # So that a query that will fail does so now, where the model can correct it.
-        self.function(call, **arguments)
-        note = f"Give the user this link. It refuses more than {conf.MAX_EXPORT_ROWS:,} rows."
-        return Result.from_data(offer(call) | {"note": note})
+        return offer_export(call, arguments["export"], partial(self.function, call, **query))
 
     def download(self, call: Call, form: str) -> Attachment:
         arguments = self.tidy(call.arguments)
         return self.export(call, arguments, form or arguments["export"])
 
     def export(self, call: Call, arguments: dict[str, Any], form: str) -> Attachment:
-        """The file is made whole before it is sent, so that an error cannot pass for its end."""
-        write, content_type = FORMATS[form := format_named(form)]
-        query = {name: each for name, each in arguments.items() if name not in ("export", "format")}
-        columns, rows = self.every(call, **query)
-        with ExitStack() as stack:
-            write(file := stack.enter_context(TemporaryFile()), columns, within_limits(call, rows))
-            file.seek(0)
-            stack.pop_all()
-        name = slugify(str(query.get("model", "query")).replace(".", " "))
-        return Attachment(
-            file, f"{name}-{timezone.now().astimezone():%Y-%m-%d}.{form}", content_type
-        )
+        query = {name: each for name, each in arguments.items() if name not in NOT_FOR_FILES}
+        return make_file(call, str(query.get("model", "query")), form, self.every(call, **query))
+
+
+def offer_export(call: Call, form: Any, first_page: Callable[[], object]) -> Result:
+    format_named(form)
+    first_page()  # So that a query that will fail does so now, where the model can correct it.
+    note = f"Give the user this link. It refuses more than {conf.MAX_EXPORT_ROWS:,} rows."
+    return Result.from_data(offer(call) | {"note": note})
+
+
+def make_file(call: Call, name: str, form: Any, table: Table) -> Attachment:
+    """The file is made whole before it is sent, so that an error cannot pass for its end."""
+    (columns, rows), form = table, format_named(form)
+    write, content_type = FORMATS[form]
+    with ExitStack() as stack:
+        write(file := stack.enter_context(TemporaryFile()), columns, within_limits(call, rows))
+        file.seek(0)
+        stack.pop_all()
+    name = f"{slugify(name.replace('.', ' '))}-{timezone.now().astimezone():%Y-%m-%d}.{form}"
+    return Attachment(file, name, content_type)
 
 
 def query_tool(function: Any, every: Any, description: str, properties: Schema) -> QueryTool:
