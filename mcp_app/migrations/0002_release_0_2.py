@@ -78,7 +78,7 @@ class Migration(migrations.Migration):
                 ("user_id", models.CharField(max_length=255)),
                 ("credential", models.TextField()),
                 ("tool", models.CharField(max_length=255)),
-                ("call", models.JSONField()),
+                ("call", mcp_app.models.jobs.JSONText(default=dict)),
                 ("name", models.CharField(blank=True, max_length=255)),
                 ("content_type", models.CharField(blank=True, max_length=255)),
                 ("content", models.BinaryField(null=True)),
