@@ -192,8 +192,10 @@ def page(request: MCPRequest, text: Any, parameters: Mapping[str, Any]) -> bytes
     return encode(result | {"note": " ".join(notes)} if notes else result)
 
 
-def every_row(request: MCPRequest, text: Any) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+def every_row(
+    request: MCPRequest, text: Any, parameters: Mapping[str, Any]
+) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
     """Return the columns, and all rows as Python's values, in flat memory."""
-    reading = PreparedSelect(request, text, {}, conf.MAX_EXPORT_ROWS + 1)
+    reading = PreparedSelect(request, text, parameters, conf.MAX_EXPORT_ROWS + 1)
     batches = execution.spooled(reading.batches(conf.EXPORT_TIMEOUT))
     return reading.columns, (r for rows in batches for r in reading.convert(rows, is_typed=True))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from django.db import models
@@ -12,8 +12,10 @@ from django.utils.translation import gettext as _
 from mcp_app.core.components import Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
+from mcp_app.core.downloads import Attachment, Link
 from mcp_app.inputs.schema import Schema, invalid_arguments, tidy_arguments
 from mcp_app.models.queries import SavedQuery
+from mcp_app.orm.export.tools import EXPORT, make_file, offer_export
 from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.fields.values import read_value
 from mcp_app.orm.sql import tools
@@ -72,19 +74,32 @@ class SavedTool(Tool):
     def get_input_schema(self) -> Schema:
         properties = {name: parameter.schema for name, parameter in self.parameters.items()}
         required = [name for name, each in self.parameters.items() if each.default is None]
+        properties.setdefault("export", EXPORT)
         return {"type": "object", "properties": properties, "required": required}
 
     def is_available(self, request: MCPRequest) -> bool:
         return all(request.gate.get("model", label) for label in self.reads)
 
     def run(self, call: Call) -> Result:
+        if isinstance(call.peer, Link):
+            return call.peer.deliver(self, call)
+        values, export = self.read(call)
+        page = partial(tools.run, call, self.sql, values)
+        return offer_export(call, export, page) if export else Result.from_json(page())
+
+    def download(self, call: Call, form: str) -> Attachment:
+        values, export = self.read(call)
+        return make_file(call, self.name, form or export, tools.every_row(call, self.sql, values))
+
+    def read(self, call: Call) -> tuple[dict[str, Any], Any]:
+        """Return the parameters' values, and ``export`` unless that is one of them."""
         given, values = tidy_arguments(self.input_schema, call.arguments), {}
         for name, parameter in self.parameters.items():
             try:
-                values[name] = parameter.read(given.get(name))
+                values[name] = parameter.read(given.pop(name, None))
             except ValueError as error:
                 raise invalid_arguments({name: [str(error)]}) from None
-        return Result.from_json(tools.run(call, self.sql, values))
+        return values, given.get("export")
 
 
 @lru_cache(maxsize=256)

@@ -36,10 +36,10 @@ def query_sql(call: Call, sql: Any) -> bytes:
     return run(call, sql, {})
 
 
-def every_row(call: Call, sql: Any) -> Table:
+def every_row(call: Call, sql: Any, parameters: Mapping[str, Any] = {}) -> Table:
     from mcp_app.orm.sql import results
 
-    return results.every_row(call.request, sql)
+    return results.every_row(call.request, sql, parameters)
 
 
 def sql_tool() -> Tool:

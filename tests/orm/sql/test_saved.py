@@ -45,6 +45,11 @@ def test_a_saved_query_is_a_tool_under_each_callers_policy(saved, trade, server,
     assert Client(rows.rival, server=server).call("big_orders", over=0).data["rows"] == [[105]]
 
 
+def test_it_can_be_exported(saved, trade, client):
+    url = trade.call("big_orders", over="10.10", export="csv").data["url"]
+    assert client.get(url).getvalue().decode("utf-8-sig").split() == ["id", "103", "101"]
+
+
 def test_it_has_a_switch_like_any_other(saved, trade, admin_client):
     assert "big_orders" in text(admin_client.get(at("tool:big_orders")))
     set_switches("desk", ["tool:query_sql"], enabled=False)
