@@ -99,6 +99,7 @@ class MCPRequest(HttpRequest):
         query_string: str = "",
         remote_addr: str = "127.0.0.1",
         body: bytes = b"",
+        is_local: bool = False,
     ):
         self.method = method
         self.path = script_name + path
@@ -107,6 +108,7 @@ class MCPRequest(HttpRequest):
         self.script_name = script_name
         self.query_string = query_string
         self.remote_addr = remote_addr
+        self.is_local = is_local  # It did not come over HTTP, so its host is a guess.
         self.writes: list[Writes] = []  # Of the calls that succeeded in this step.
         self._scheme = scheme
         self._body = body
@@ -123,6 +125,7 @@ class MCPRequest(HttpRequest):
             "script_name": self.script_name,
             "query_string": urlencode(without_secrets(parse_qsl(self.query_string, True))),
             "remote_addr": self.remote_addr,
+            "is_local": self.is_local,
         }
 
     @classmethod
@@ -136,7 +139,7 @@ class MCPRequest(HttpRequest):
         hosts = [host.lstrip(".") for host in settings.ALLOWED_HOSTS if host != "*"]
         header_map = {"host": public.netloc or next(iter(hosts), "localhost"), **headers}
         scheme = public.scheme or ("https" if settings.SECURE_SSL_REDIRECT else "http")
-        return cls(path=path, header_map=header_map, scheme=scheme, body=body)
+        return cls(path=path, header_map=header_map, scheme=scheme, body=body, is_local=True)
 
     def has_perm(self, name: str) -> bool:
         """Answer as ``user.has_perm()`` does, with fewer queries."""
