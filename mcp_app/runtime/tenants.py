@@ -100,33 +100,33 @@ class Knowledge(NamedTuple):
     is_final: bool = True  # No middleware is still to run.
 
 
-known: ContextVar[Knowledge] = ContextVar("mcp_app.tenant", default=Knowledge())  # noqa: B039
+UNKNOWN, ALONE = Knowledge(), Knowledge(NONE)
+known: ContextVar[Knowledge] = ContextVar("mcp_app.tenant", default=UNKNOWN)
 has_seen_schemas = threading.Event()
 
 
-@contextmanager
-def knowing(knowledge: Knowledge) -> Iterator[None]:
-    token = known.set(knowledge)
-    try:
-        yield
-    finally:
-        known.reset(token)
+class knowing:
+    def __init__(self, knowledge: Knowledge):
+        self.knowledge = knowledge
+
+    def __enter__(self) -> None:
+        self.token = known.set(self.knowledge)
+
+    def __exit__(self, *exception: Any) -> None:
+        known.reset(self.token)
 
 
 def observing() -> AbstractContextManager[None]:
     """Leave the choice of tenant to the project's code."""
-    return knowing(Knowledge())
+    return knowing(UNKNOWN)
 
 
-@contextmanager
-def settled() -> Iterator[Tenant]:
+def settled() -> AbstractContextManager[None]:
     """Look once, when the project's middleware has had its say."""
-    token = known.set(Knowledge())
-    try:
-        known.set(Knowledge(tenant := observe()))
-        yield tenant
-    finally:
-        known.reset(token)
+    if not are_possible():
+        return knowing(ALONE)
+    with observing():
+        return knowing(Knowledge(observe()))
 
 
 def remembered() -> AbstractContextManager[None]:
