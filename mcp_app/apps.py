@@ -27,6 +27,7 @@ class MCPConfig(AppConfig):
         import mcp_app.checks
         import mcp_app.chores
         import mcp_app.runtime.sqlite
+        import mcp_app.transports.outages
 
         mcp_app.chores.register()
         autodiscover_modules("mcp")

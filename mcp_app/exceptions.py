@@ -2,7 +2,7 @@
 
 import difflib
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from secrets import token_hex
 from typing import Any
@@ -97,6 +97,8 @@ class ApprovalRequired(Interruption):
 
 # The request that is being served, for the log.
 current_request: ContextVar[Any] = ContextVar("current_request", default=None)
+# Gives the secrets among the arguments of its latest call.
+current_secrets: ContextVar[Callable[[], Iterable[str]]] = ContextVar("secrets", default=tuple)
 
 
 def log_failure(
@@ -105,11 +107,10 @@ def log_failure(
     error: BaseException,
     *,
     request: Any = None,
-    secrets: Iterable[str] = (),
 ) -> str:
     """Log ``error`` as Django logs a view's exception, and return a reference to the entry.
 
-    The record has ``exc_info`` and ``request``, without their credentials or these ``secrets``.
+    The record has ``exc_info`` and ``request``, without credentials or secret arguments.
     It also goes to the handlers of ``django.request``, such as the one that mails ``ADMINS``.
     """
     reference = token_hex(4)
@@ -118,7 +119,7 @@ def log_failure(
     message = "%s failed (reference %s)."
     if isinstance(error, OperationalError | ProgrammingError):
         message += " 'manage.py mcp doctor' tries the database and looks for waiting migrations."
-    report = ErrorReport(request or current_request.get(), secrets)
+    report = ErrorReport(request or current_request.get(), current_secrets.get()())
     error = report.clean_error(error)
     path, line, function, _ = logger.findCaller(stacklevel=2)
     record = logger.makeRecord(

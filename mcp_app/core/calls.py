@@ -41,10 +41,9 @@ from mcp_app.exceptions import (
     Refusal,
     ToolError,
     Withdrawn,
+    current_secrets,
     log_failure,
 )
-from mcp_app.inputs.error_reports import secrets_in
-from mcp_app.inputs.secrets import redact
 from mcp_app.models import AuditEntry
 from mcp_app.runtime import host, internals, mode
 from mcp_app.runtime.executor import LentThread
@@ -103,9 +102,11 @@ def run_component(call: Call) -> Result:
 
 def run_ahead(call: Call, work: Callable[[], object]) -> None:
     """Run what a job's tool does before there is a job, under the same rules as the tool."""
+    current_secrets.set(call.find_secrets)
     call.guard = guard_for(call)
+    call.transaction = transaction_for(call)
     try:
-        with guarding(call), transaction_for(call) or NOTHING:
+        with guarding(call), call.transaction or NOTHING:
             work()
             check_writes(call)
     except Exception as error:
@@ -152,7 +153,8 @@ def check_writes(call: Call) -> None:
 def commit_early(call: Call) -> None:
     """Commit what a call has written. If that fails, so will the call."""
     try:
-        if call.transaction and call.transaction.can_commit_early:
+        # Without a write there is nothing to gain, and the locks on rows would be lost.
+        if call.guard.writes.are_pending and call.transaction and call.transaction.can_commit_early:
             check_writes(call)
             if not call.peer.cancelled and monotonic() <= call.deadline:
                 call.transaction.commit_early()
@@ -230,12 +232,14 @@ class Attempt:
         call.transaction = None
 
     def __enter__(self) -> Self:
+        current_secrets.set(self.call.find_secrets)
         if call_started.receivers:
             call_started.send(type(self.call.component), call=self.call)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         call = self.call
+        current_secrets.set(call.find_secrets)  # An async call ends in another context.
         explained = explain(error, call) if isinstance(error, (Exception, SystemExit)) else error
         outcome, wrote = outcome_of(explained), bool(call.guard.writes)
         if conf.AUDIT and (error is not None or not self.is_recorded):
@@ -380,9 +384,8 @@ def translate(error: Exception | SystemExit, call: Call) -> Exception:
                 "A row that this needs is locked by other work, so the call gave up waiting. "
                 "Try again in a moment."
             )
-    secrets = secrets_in(call.arguments, redact(call.arguments, call.component.secret_arguments))
     what = f"The {call.component}"
-    reference = log_failure(logger, what, error, request=call.request, secrets=secrets)
+    reference = log_failure(logger, what, error, request=call.request)
     was_cut_off = call.transaction and call.transaction.was_cut_off
     is_down = isinstance(error, DATABASE_DOWN) and (was_cut_off or has_lost_a_database())
     if is_down and not call.guard.writes:

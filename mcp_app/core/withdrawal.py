@@ -31,6 +31,7 @@ class WithdrawalGuard(WriteGuard):
     def __init__(self, call: Call):
         super().__init__()
         self.request = call.request
+        self.gate = call.request.gate  # A task that the call leaves behind outlives the request's.
         self.component = call.component
         self.checked_at = monotonic()
 
@@ -38,7 +39,7 @@ class WithdrawalGuard(WriteGuard):
         with unguarded():
             if self.request.caller.is_withdrawn():
                 return "The token or its user was withdrawn"
-            return self.request.gate.afresh().why_stopped(self.component)
+            return self.gate.afresh().why_stopped(self.component)
 
     def check(self) -> None:
         super().check()

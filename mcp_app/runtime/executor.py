@@ -152,7 +152,10 @@ class LentThread(Executor):
     """Runs a coroutine's ``sync_to_async`` calls on one pool thread, inside ``scope``.
 
     The thread is borrowed at the first such call, so a coroutine that makes none holds none.
+    A task that it leaves behind goes on outside the scope, on any of the pool's threads.
     """
+
+    has_ended = False
 
     def __init__(self, scope: AbstractContextManager[Any], user: str = "", component: Any = None):
         self.scope = scope
@@ -164,11 +167,15 @@ class LentThread(Executor):
         return self.queue is not None
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        work = partial(fn, *args, **kwargs)
+        if self.has_ended:
+            pool.submit(partial(fulfil, future, work))
+            return future
         if self.queue is None:
             self.borrow()
         assert self.queue is not None
-        future: Future[Any] = Future()
-        self.queue.put((future, partial(fn, *args, **kwargs)))
+        self.queue.put((future, work))
         return future
 
     def borrow(self) -> None:
@@ -191,17 +198,25 @@ class LentThread(Executor):
         except Exception as error:
             failure = error
         for future, work in iter(self.queue.get, None):
-            if future.set_running_or_notify_cancel():
-                try:
-                    if failure:
-                        raise failure
-                    future.set_result(work())
-                except BaseException as error:
-                    future.set_exception(error)
+            fulfil(future, work, failure)
         turns.end(self.turn)
 
     async def give_back(self, error: BaseException | None) -> None:
-        if self.queue is not None:
-            left = self.submit(self.scope.__exit__, error and type(error), error, None)
-            self.queue.put(None)
-            await asyncio.shield(asyncio.wrap_future(left))
+        if self.queue is None:
+            self.has_ended = True
+            return
+        kind, traceback = (None, None) if error is None else (type(error), error.__traceback__)
+        left = self.submit(self.scope.__exit__, kind, error, traceback)
+        self.queue.put(None)
+        self.has_ended = True
+        await asyncio.shield(asyncio.wrap_future(left))
+
+
+def fulfil(future: Future[Any], work: Callable[[], Any], failure: Exception | None = None) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            if failure:
+                raise failure
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)

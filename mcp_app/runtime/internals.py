@@ -16,6 +16,7 @@ from typing import Any
 from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
+from django.dispatch import Signal
 
 # Names by their owner: a module or a class that has them, or a function that looks for them.
 PRIVATE = {
@@ -28,6 +29,9 @@ PRIVATE = {
     "celery._state": ["_tls", "default_app"],
     "celery.app.autoretry:add_autoretry_behaviour": ["_orig_run"],
     "celery.app.task:Task": ["pop_request", "push_request"],
+    "django.dispatch.dispatcher:Signal": ["_log_robust_failure"],
+    "django.urls": ["set_urlconf"],
+    "psycopg:ServerCursor": ["_withhold"],
     "threading": ["_register_atexit"],
     # transports/daphne_server.py: daphne has no bound on a body, or on a reader that stalls.
     "twisted.web.http:HTTPChannel": ["_path", "_waitingForTransport"],
@@ -74,6 +78,7 @@ PRIVATE = {
         "execute_wrappers",
         "in_atomic_block",
         "inc_thread_sharing",
+        "needs_rollback",
         "run_on_commit",
         "savepoint_ids",
     ],
@@ -141,6 +146,13 @@ def mark_logged(response: Any) -> None:
     response._has_been_logged = True
 
 
+class SilentSignal(Signal):
+    """Its ``send_robust()`` returns a receiver's exception without logging it."""
+
+    def _log_robust_failure(self, receiver: Any, err: Exception) -> None:
+        pass
+
+
 # Connections
 
 
@@ -170,6 +182,12 @@ def has_one_block(connection: Any) -> bool:
 def make_outermost(connection: Any) -> None:
     """Let the ``atomic()`` just entered outlast those around it, which have no savepoints yet."""
     connection.savepoint_ids.insert(0, connection.savepoint_ids.pop())
+
+
+def outlast_commit(cursor: Any) -> None:
+    """Have a server-side cursor of psycopg's declared ``WITH HOLD``, as outside a transaction."""
+    if getattr(cursor, "name", None):
+        setattr(cursor, "_withhold" if hasattr(cursor, "_withhold") else "withhold", True)
 
 
 class LastingAtomic:

@@ -5,12 +5,16 @@ from enum import Enum
 from typing import Any
 
 WRITING = ("INSERT ", "UPDATE ", "DELETE ")
-INERT = {"", "BEGIN", "SAVEPOINT", "RELEASE", "ROLLBACK", "SET", "SHOW", "PRAGMA", "DESCRIBE"}
+INERT = {
+    *["", "BEGIN", "SAVEPOINT", "RELEASE", "ROLLBACK"],
+    *["SET", "RESET", "USE", "SHOW", "PRAGMA", "DESCRIBE"],
+}
 QUERYING = {"SELECT", "WITH", "VALUES", "TABLE", "EXPLAIN"}
 COMMENT_OR_QUOTE = re.compile(r"--[^\n]*|/\*.*?\*/|'[^']*'|\"[^\"]*\"|`[^`]*`", re.S)
 FIRST_WORD = re.compile(r"[ (]*([^ (]*)")
 WRITING_CLAUSE = re.compile(r"\b(INTO|DELETE|(?<!FOR )(?<!KEY )UPDATE)\b")
-LOCKING_CLAUSE = re.compile(r" FOR (NO KEY )?UPDATE\b")
+LOCKING_CLAUSE = re.compile(r" FOR ((NO )?KEY )?(UPDATE|SHARE)\b| LOCK IN SHARE MODE")
+SETTINGS_CLAUSE = re.compile(r"^SET STATEMENT .*? FOR ")  # MariaDB's, before any statement.
 TARGET = re.compile(r"(?:INSERT(?: OR)?(?: IGNORE)? INTO|UPDATE|DELETE FROM) [\"`]?([^\s\"`(]+)")
 
 
@@ -30,8 +34,9 @@ def effect_of(sql: Any, connection: Any) -> Effect:
         return Effect.READS
     if sql.startswith("SAVEPOINT "):
         return Effect.LOCKS
-    if not sql.startswith("SELECT ") or ";" in sql or " INTO " in sql:
-        bare = " ".join(COMMENT_OR_QUOTE.sub(" ", sql).upper().split())
+    bare = sql.upper()
+    if not sql.startswith("SELECT ") or ";" in sql or "\n" in sql or " INTO " in bare:
+        bare = SETTINGS_CLAUSE.sub("", " ".join(COMMENT_OR_QUOTE.sub(" ", bare).split()))
         verbs = {FIRST_WORD.findall(statement)[0] for statement in bare.split(";")} - INERT
         if not verbs:
             return Effect.READS
@@ -42,7 +47,8 @@ def effect_of(sql: Any, connection: Any) -> Effect:
     is_harmless = is_djangos or connection.vendor == "sqlite" or "(" not in sql
     if not is_harmless:
         return Effect.CALLS
-    return Effect.LOCKS if " FOR " in sql and LOCKING_CLAUSE.search(sql) else Effect.READS
+    may_lock = " FOR " in bare or " LOCK " in bare
+    return Effect.LOCKS if may_lock and LOCKING_CLAUSE.search(bare) else Effect.READS
 
 
 def target_of(sql: Any) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -20,6 +21,7 @@ from mcp_app.runtime.statements import Effect, effect_of
 logger = logging.getLogger("mcp_app.transactions")
 
 LOCK_NOT_AVAILABLE, DEADLOCK = ("55P03", 1205), ("40P01", 1213)  # PostgreSQL's code, and MySQL's.
+SETTING = re.compile(r"\s*SET\b", re.I)
 
 
 class CallTransaction:
@@ -39,6 +41,7 @@ class CallTransaction:
         self.blocks: dict[Any, internals.LastingAtomic] = {}
         self.outer_hooks: dict[Any, int] = {}  # By connection that was in a transaction already.
         self.writers: list[Any] = []  # The connections that have begun to write, in that order.
+        self.tuned: set[Any] = set()  # Those with a SET that a rollback would undo.
 
     def __enter__(self) -> Self:
         self.thread = threading.current_thread()
@@ -90,22 +93,22 @@ class CallTransaction:
                 restore_mysql_wait(connection)
             start = self.outer_hooks.get(connection, 0)
             taken = internals.take_commit_hooks(connection, start)
-            driver = connection.connection
+            driver, is_undone = connection.connection, connection.needs_rollback
             try:
                 blocks[connection].__exit__(failure and type(failure), failure, None)
             except BaseException as raised:
                 self.commit_has_failed |= failure is None and connection in writers
                 failure = raised
             self.was_cut_off |= connection.connection is not driver  # Django has replaced it.
-            for hook in taken if failure is None else ():
+            for hook in taken if failure is None and not is_undone else ():
                 if type(hook) is Writes:
                     connection.on_commit(hook)
                 else:
                     hooks.append((connection, hook))
+        for connection, hook in hooks:  # Now that every database has committed that will.
+            connection.on_commit(partial(run_hook, hook))
         if failure is not None and failure is not error:
             raise failure
-        for connection, hook in hooks:  # Now that every database has committed.
-            connection.on_commit(partial(run_hook, hook))
 
     @property
     def can_commit_early(self) -> bool:
@@ -140,17 +143,29 @@ class CallTransaction:
         if connection is self.joining:
             # On SQLite even reading in a transaction holds up writers, so it begins at a write.
             return None if str(sql).startswith("BEGIN") else execute(sql, *rest)
-        if connection not in self.writers and effect_of(sql, connection) is not Effect.READS:
+        effect = effect_of(sql, connection)
+        if effect is not Effect.READS and connection not in self.writers:
             self.prepare_to_write(connection)
+        if connection.vendor == "postgresql" and connection in self.blocks:
+            if SETTING.match(str(sql)):
+                self.tuned.add(connection)
+            if effect is Effect.READS:  # A loop over iterator() may go on after commit_early().
+                internals.outlast_commit(rest[-1]["cursor"].cursor)
         try:
             return execute(sql, *rest)
-        except DatabaseError:
-            if connection in self.writers or connection in self.outer_hooks:
-                self.has_stumbled = True
-            elif connection in self.blocks and connection.vendor == "postgresql":
-                with suppress(Error), connection.wrap_database_errors:
-                    connection.connection.rollback()  # There is nothing yet for a failure to doom.
+        except DatabaseError as error:
+            self.stumble(connection, error)
             raise
+
+    def stumble(self, connection: Any, error: DatabaseError) -> None:
+        """A statement has failed, and the call may catch that and go on."""
+        if connection in self.writers or connection in self.outer_hooks:
+            self.has_stumbled = True
+            if has_rolled_back(connection, error):
+                connection.set_rollback(True)
+        elif connection.vendor == "postgresql" and connection in self.blocks.keys() - self.tuned:
+            with suppress(Error), connection.wrap_database_errors:
+                connection.connection.rollback()  # There is nothing yet for a failure to doom.
 
     def prepare_to_write(self, connection: Any) -> None:
         if connection not in self.blocks:
@@ -183,6 +198,13 @@ def check_commit(connection: Any, *, is_doubtful: bool) -> None:
     # PostgreSQL takes the COMMIT of a failed transaction as a ROLLBACK, without a word.
     if connection.vendor == "postgresql" and is_doubtful:
         connection.check_constraints()
+
+
+def has_rolled_back(connection: Any, error: DatabaseError) -> bool:
+    """Whether the database has undone the whole transaction, and would let what follows commit."""
+    if connection.vendor == "sqlite":
+        return connection.connection is not None and not connection.connection.in_transaction
+    return connection.vendor == "mysql" and any(code in DEADLOCK for code in error.args[:1])
 
 
 def restore_mysql_wait(connection: Any) -> None:

@@ -1,14 +1,17 @@
 """A failure is logged as Django logs a view's, with no credential in it."""
 
 import logging
+from contextlib import suppress
 
 import django
 import pytest
+from django.db import transaction
 from django.utils.log import AdminEmailHandler
 from pydantic import SecretStr
 
-from mcp_app import Context
+from mcp_app import Context, ProtocolError
 from mcp_app.models import Token
+from mcp_app.signals import call_finished, call_started
 from mcp_app.testing import Client
 
 
@@ -35,3 +38,26 @@ def test_admins_get_the_whole_failure_but_for_its_secrets(server, user, mail, ca
     for text in (caplog.text, mail[0].body, page):
         assert "42424" in text and "pay" in text
         assert not [secret for secret in (token, *secrets.values()) if secret in text]
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("place", [call_started, call_finished, "on_commit"])
+def test_code_around_a_call_fails_without_its_secrets(server, mcp_client, caplog, place):
+    def fail(**kwargs):
+        raise KeyError(f"{6 * 7}424 {phrase}")
+
+    @server.tool
+    def pay(phrase: SecretStr):
+        if place == "on_commit":
+            transaction.on_commit(fail)
+
+    phrase = "open" * 2
+    if place != "on_commit":
+        place.connect(fail)
+    try:
+        with suppress(ProtocolError):
+            mcp_client.call("pay", phrase=phrase)
+    finally:
+        call_started.disconnect(fail)
+        call_finished.disconnect(fail)
+    assert caplog.text.count("42424") == 1 and phrase not in caplog.text

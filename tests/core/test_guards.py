@@ -1,25 +1,34 @@
 """A call's guards cover all that it does, and its reply agrees with the database."""
 
+import asyncio
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
-from asgiref.sync import sync_to_async
+from asgiref.sync import async_to_sync, sync_to_async
 from celery import Celery
 from channels.db import database_sync_to_async
 from django.contrib.auth.models import Group, User
 from django.db import DatabaseError, OperationalError, connection, connections, transaction
 from django.http import HttpResponse
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 
 import mcp_app.functions.publishing  # noqa: F401
 from mcp_app import Context, ProtocolError, ToolError
+from mcp_app.core.registry import served
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch, Token
 from mcp_app.runtime.guards import unguarded
+from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.turns import turns
 from mcp_app.testing import Client
+from mcp_app.transports.consumer import Connection
+from mcp_app.transports.http import HTTPExchange
+from tests.production.wire import stateless
 
 pytestmark = pytest.mark.django_db(transaction=True)
 on_a_server = pytest.mark.skipif(connection.vendor == "sqlite", reason="Needs locks on rows.")
@@ -113,8 +122,7 @@ def test_a_durable_block_commits_or_raises(server, mcp_client, atomic):
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_task_is_sent_only_after_the_rows_that_it_needs(server, mcp_client, is_async):
-    app = Celery(broker="memory://", set_as_current=False, fixups=[])
-    task = app.task(names, name="notify", shared=False)
+    task = sending()
 
     def work():
         write("before")
@@ -302,3 +310,129 @@ def test_a_call_that_loses_its_database_says_what_is_known(server, mcp_client, i
     assert "may or may not" in told if in_commit else told == 503
     connection.close()
     assert names() == []
+
+
+def sending():
+    app = Celery(broker="memory://", set_as_current=False, fixups=[])
+    return app.task(names, name="notify", shared=False)
+
+
+def test_a_loop_over_an_iterator_may_send_tasks(server, mcp_client):
+    task = sending()
+    Group.objects.bulk_create(Group(name=name) for name in "abc")
+
+    @server.tool
+    def work():
+        for group in Group.objects.order_by("pk").iterator(chunk_size=2):
+            Group.objects.filter(pk=group.pk).update(name=f"x{group.pk}")
+            task.delay()
+
+    assert mcp_client.call("work").text == "Done."
+    assert [name[0] for name in names()] == ["x"] * 3
+
+
+def test_sending_a_task_keeps_the_locks_of_a_call_that_has_not_written(server, mcp_client):
+    task, commits = sending(), []
+
+    @server.tool
+    def work():
+        with transaction.atomic():
+            list(User.objects.select_for_update())
+        transaction.on_commit(lambda: commits.append(1))
+        task.delay()
+        return len(commits)
+
+    assert mcp_client.call("work").data == {"result": 0}
+
+
+@on_a_server
+def test_a_deadlock_that_is_caught_leaves_nothing_half_done(server, mcp_client):
+    Group.objects.bulk_create(Group(name=name) for name in ["a", "b", *map(str, range(20))])
+    other = connection.copy()
+    other.inc_thread_sharing()
+    other.set_autocommit(False)
+    # MariaDB undoes whichever transaction has done less.
+    other.cursor().execute("INSERT INTO auth_group (name) VALUES ('p'), ('q'), ('r'), ('s')")
+    other.cursor().execute("UPDATE auth_group SET name = 'B' WHERE name = 'b'")
+
+    def cross():
+        time.sleep(0.2)
+        other.cursor().execute("SELECT id FROM auth_group WHERE name = 'a' FOR UPDATE")
+        other.rollback()
+
+    @server.tool
+    def work():
+        Group.objects.filter(name="a").update(name="early")
+        with ThreadPoolExecutor(1) as rival, suppress(OperationalError):
+            crossed = rival.submit(cross)
+            list(Group.objects.filter(name="b").select_for_update())
+        crossed.result()
+        write("late")
+
+    with closing(other):
+        result = mcp_client.call("work")
+    assert {"early", "late"} & set(names()) == (set() if result.is_error else {"early", "late"})
+
+
+@pytest.mark.parametrize("queries_first", [False, True])
+def test_an_async_tool_may_leave_a_task_behind(server, user, queries_first):
+    async def later():
+        await has_ended.wait()
+        await Group.objects.acreate(name="late")
+
+    @server.tool
+    async def work():
+        if queries_first:
+            await Group.objects.acount()
+        left.append(asyncio.create_task(later()))
+
+    async def main():
+        assert not (await call_on_the_loop(server, token, "work"))["isError"]
+        has_ended.set()
+        await asyncio.wait_for(left[0], 5)
+
+    left, has_ended, token = [], asyncio.Event(), Token.objects.issue(user)[1]
+    asyncio.run(main())
+    assert names() == ["late"] and not turns.running
+
+
+def test_an_async_tool_that_has_queried_is_logged_with_its_own_line(server, user, caplog):
+    @server.tool
+    async def work():
+        await Group.objects.acount()
+        raise KeyError
+
+    assert asyncio.run(call_on_the_loop(server, Token.objects.issue(user)[1], "work"))["isError"]
+    assert "in work\n" in caplog.text
+
+
+async def call_on_the_loop(server, token, name):
+    """As under ASGI, where an async tool holds no thread."""
+    body, headers = stateless("tools/call", {"name": name})
+    headers = {name.lower(): value for name, value in headers.items()}
+    headers |= {"authorization": f"Bearer {token}"}
+    request = MCPRequest.local("/mcp", body=json.dumps(body).encode(), headers=headers)
+    exchange, sent = HTTPExchange(server, request), asyncio.Queue()
+    await Connection(exchange, asyncio.Event().wait, sent.put).run()
+    return json.loads(exchange.reply)["result"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_outage_in_djangos_own_pass_is_a_503(settings, client, async_client, is_async):
+    settings.MIDDLEWARE = [f"{__name__}.reversing", f"{__name__}.needing_the_database"]
+    settings.ROOT_URLCONF = "mcp_app.urls"
+    client.raise_request_exception = async_client.raise_request_exception = False
+    post = async_to_sync(async_client.post) if is_async else client.post
+    response = post("/mcp")
+    assert (response.status_code, response["Retry-After"]) == (503, "1")
+    assert response.json()["error"]["code"] == 503 and response["Link"] == "/mcp"
+    assert post("/mcp/account/").status_code == post("/elsewhere").status_code == 500
+
+
+def reversing(get_response):
+    def middleware(request):
+        response = get_response(request)
+        response["Link"] = reverse(next(iter(served)))
+        return response
+
+    return middleware

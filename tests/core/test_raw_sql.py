@@ -10,6 +10,7 @@ from django.db.backends.signals import connection_created
 from mcp_app import ToolError
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Switch
+from mcp_app.runtime.statements import Effect, effect_of
 
 pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "other"])
 on_postgresql = pytest.mark.skipif(connection.vendor != "postgresql", reason="Needs PostgreSQL.")
@@ -119,3 +120,45 @@ def test_rows_can_be_locked(server, mcp_client):
             return len(User.objects.select_for_update())
 
     assert mcp_client.call("work").data == {"result": 1}
+
+
+@pytest.mark.parametrize(
+    ("sql", "effect"),
+    [
+        ("SET STATEMENT max_statement_time = 1 FOR UPDATE t SET a = 1", Effect.WRITES),
+        ("SET STATEMENT max_statement_time = 1 FOR SELECT a FROM t", Effect.READS),
+        ("SELECT a\nINTO copy FROM t", Effect.WRITES),
+        ("SELECT a into copy FROM t", Effect.WRITES),
+        ("select a from t for update", Effect.LOCKS),
+        ("SELECT a FROM t\nFOR SHARE", Effect.LOCKS),
+        ("RESET statement_timeout", Effect.READS),
+    ],
+)
+def test_a_statement_is_known_however_it_is_spelled(sql, effect):
+    assert effect_of(sql, connection) is effect
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Needs SQLite.")
+def test_nothing_commits_after_sqlite_has_rolled_back(server, mcp_client):
+    @server.tool
+    def work():
+        execute(ADD)
+        with contextlib.suppress(DatabaseError):
+            execute(ADD.replace("INSERT", "INSERT OR ROLLBACK"))
+        Group.objects.create(name="b")
+
+    assert mcp_client.call("work").is_error
+    assert not Group.objects.exists()
+
+
+@on_postgresql
+@pytest.mark.parametrize("setting", ["", "SET LOCAL app.tenant = 'a'"])
+def test_a_call_never_goes_on_without_a_setting_that_it_made(server, mcp_client, setting):
+    @server.tool
+    def work():
+        execute(setting or "SELECT 1")
+        with contextlib.suppress(DatabaseError):
+            execute("SELECT * FROM missing")
+        execute(ADD)
+
+    assert mcp_client.call("work").is_error == bool(setting) != Group.objects.exists()

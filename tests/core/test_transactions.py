@@ -1,9 +1,10 @@
 """These run outside a test transaction, since what is held is when a real one begins."""
 
 import contextlib
+from functools import partial
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 from django.db import IntegrityError, connection, transaction
 
 from mcp_app import Result, ToolError
@@ -102,3 +103,29 @@ def test_atomic_false_keeps_what_was_written(server, mcp_client):
 
     assert mcp_client.call("work").is_error
     assert count() == 1
+
+
+def test_on_commit_is_dropped_by_set_rollback(server, mcp_client):
+    ran = []
+
+    @server.tool
+    def work():
+        transaction.on_commit(lambda: ran.append(1))
+        transaction.set_rollback(True)
+
+    mcp_client.call("work")
+    assert ran == []
+
+
+def test_on_commit_runs_for_a_database_that_committed_before_another_refused(server, mcp_client):
+    ran = []
+
+    @server.tool
+    def work():
+        plain()
+        User.groups.through.objects.using("other").create(user_id=999, group_id=999)
+        for using in ("default", "other"):
+            transaction.on_commit(partial(ran.append, using), using)
+
+    assert "still stand" in mcp_client.call("work").text
+    assert ran == ["default"]
