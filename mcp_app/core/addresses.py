@@ -29,7 +29,10 @@ def site_url(request: HttpRequest | None = None) -> str:
     if conf.PUBLIC_URL:
         scheme, _, address = conf.PUBLIC_URL.strip().rstrip("/").partition("://")
         return f"{scheme}://{address.removesuffix('/' + conf.PATH.strip('/'))}"
-    if request is None:
+    # A command or stdio has only a made-up request, which knows no port.
+    if request is None or (
+        getattr(request, "is_local", False) and is_loopback(request.headers["host"])
+    ):
         return "http://127.0.0.1:8000" + (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
     return request.build_absolute_uri(request.path.removesuffix(request.path_info) + "/")[:-1]
 
