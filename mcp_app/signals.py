@@ -1,21 +1,18 @@
 import logging
 from typing import Any
 
+from django import dispatch
+
 from mcp_app.exceptions import log_failure
-from mcp_app.runtime.internals import SilentSignal
 
 logger = logging.getLogger("mcp_app.signals")
 
 
-class Signal(SilentSignal):
-    """Logs what a receiver raises as any failure of ours is logged: without secrets."""
+class Signal(dispatch.Signal):
+    """``send_robust()`` logs what a receiver raises as we log any failure: without secrets."""
 
-    def send_robust(self, sender: Any, **named: Any) -> list[tuple[Any, Any]]:
-        responses = super().send_robust(sender, **named)
-        for _, response in responses:
-            if isinstance(response, Exception):
-                log_failure(logger, "A signal's receiver", response)
-        return responses
+    def _log_robust_failure(self, receiver: Any, error: Exception) -> None:
+        log_failure(logger, "A signal's receiver", error)
 
 
 # The sender is the component's class. Both get ``call``; the second also gets ``outcome``

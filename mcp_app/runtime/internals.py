@@ -16,7 +16,6 @@ from typing import Any
 from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
-from django.dispatch import Signal
 
 # Names by their owner: a module or a class that has them, or a function that looks for them.
 PRIVATE = {
@@ -29,10 +28,12 @@ PRIVATE = {
     "celery._state": ["_tls", "default_app"],
     "celery.app.autoretry:add_autoretry_behaviour": ["_orig_run"],
     "celery.app.task:Task": ["pop_request", "push_request"],
-    "django.dispatch.dispatcher:Signal": ["_log_robust_failure"],
-    "django.urls": ["set_urlconf"],
     "psycopg:ServerCursor": ["_withhold"],
     "threading": ["_register_atexit"],
+    # signals.py: send_robust() would log an exception with its secrets.
+    "django.dispatch.dispatcher:Signal": ["_log_robust_failure"],
+    # transports/outages.py: our own handler500, for our endpoints alone.
+    "django.urls": ["set_urlconf"],
     # transports/daphne_server.py: daphne has no bound on a body, or on a reader that stalls.
     "twisted.web.http:HTTPChannel": ["_path", "_waitingForTransport"],
     "twisted.web.http:Request": ["gotLength"],
@@ -144,13 +145,6 @@ def names_in(owner: Any) -> set[Any]:
 def mark_logged(response: Any) -> None:
     """Keep Django from logging a response's status as a warning."""
     response._has_been_logged = True
-
-
-class SilentSignal(Signal):
-    """Its ``send_robust()`` returns a receiver's exception without logging it."""
-
-    def _log_robust_failure(self, receiver: Any, err: Exception) -> None:
-        pass
 
 
 # Connections
