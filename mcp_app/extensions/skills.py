@@ -57,9 +57,9 @@ class Skill(SkillFile):
         text = self.path.read_text("utf-8-sig", "replace")
         try:
             found = yaml.safe_load(match[1]) if (match := FRONTMATTER.match(text)) else None
-        except yaml.YAMLError:
-            found = None
-        return dict(codec.decode(codec.encode(found))) if isinstance(found, dict) else {}
+            return dict(codec.decode(codec.encode(found))) if isinstance(found, dict) else {}
+        except (yaml.YAMLError, ValueError, TypeError):  # Such as 2026-13-01, or the key "on".
+            return {}
 
     @property
     def is_valid(self) -> bool:

@@ -14,9 +14,14 @@ class Organisation(Model):
     name = CharField(max_length=9)
     api_key = CharField(max_length=9)
 
+class MembershipRequest(Model):
+    organisation = ForeignKey(Organisation, CASCADE)
+    user = ForeignKey(USER, CASCADE)
+
 class Membership(Model):
     organisation = ForeignKey(Organisation, CASCADE)
     user = ForeignKey(USER, CASCADE)
+    is_active = models.BooleanField(default=True)
 
 class Plan(Model):
     name = CharField(max_length=9)
@@ -47,6 +52,46 @@ class Usage(Model):
 
 class Invitation(Model):
     token = CharField(max_length=9, primary_key=True)
+
+class Branch(Organisation):
+    pass
+
+class Offer(Model):
+    organisations = models.ManyToManyField(Organisation)
+
+class Band(Model):
+    followers = models.ManyToManyField(USER)
+
+class BandMember(Model):
+    band = ForeignKey(Band, CASCADE)
+    user = ForeignKey(USER, CASCADE)
+
+class PostalAddress(Model):
+    pass
+
+class Parcel(Model):
+    owner = ForeignKey(USER, CASCADE)
+    to = ForeignKey(PostalAddress, CASCADE)
+
+class Note(Model):
+    parcel = ForeignKey(Parcel, CASCADE)
+    author = ForeignKey(USER, CASCADE)
+
+class Step(Model):
+    reminder = ForeignKey(Reminder, CASCADE)
+
+class Tick(Model):
+    organisation = ForeignKey(Organisation, CASCADE)
+    step = ForeignKey(Step, CASCADE)
+
+class PlanResource(Model):
+    pass
+
+class Subscriber(Model):
+    email = models.EmailField(unique=True)
+
+class Bounce(Model):
+    to = ForeignKey(Subscriber, CASCADE, to_field="email")
 """
 ADMIN = """
 from django.contrib import admin
@@ -68,6 +113,16 @@ from django.db import models
 
 class Payment(models.Model):
     invoice = models.ForeignKey("crm.Invoice", models.CASCADE)
+
+class Model(models.Model):
+    pass
+
+class Zone(models.Model):
+    pass
+
+class View(models.Model):
+    class Meta:
+        managed = False
 """
 SEE = """
 import json
@@ -80,15 +135,24 @@ from mcp_app.testing import Client
 ann, bob, cy = (User.objects.create_superuser(name) for name in ("ann", "bob", "cy"))
 plan = Plan.objects.create()
 for user in ann, bob:
-    firm = Organisation.objects.create()
+    firm = Branch.objects.create()
     for member in user, user, cy:
         Membership.objects.create(organisation=firm, user=member)
     contact = Contact.objects.create(organisation=firm, created_by=cy)
     Payment.objects.create(invoice=Invoice.objects.create(contact=contact, plan=plan))
     for owner in ann, cy:
-        Reminder.objects.create(organisation=firm, owner=owner)
+        step = Step.objects.create(reminder=Reminder.objects.create(organisation=firm, owner=owner))
+        Tick.objects.create(organisation=firm, step=step)
+    Offer.objects.create().organisations.add(firm)
+    BandMember.objects.create(band=(band := Band.objects.create()), user=user)
+    band.followers.add(ann)
+    parcel = Parcel.objects.create(owner=user, to=PostalAddress.objects.create())
+    Note.objects.create(parcel=parcel, author=ann)
     Remark.objects.create(about=contact)
     Usage.objects.create(tenant_id=firm.pk)
+MembershipRequest.objects.create(organisation=firm, user=ann)
+Membership.objects.create(organisation=firm, user=ann, is_active=False)
+PlanResource.objects.create()
 client = Client(ann)
 names = [m._meta.label_lower for m in apps.get_models() if m.__module__[:3] in ("crm", "led")]
 answers = {name: client.call("query_records", model=name) for name in names}
@@ -126,7 +190,22 @@ def test_a_user_sees_only_their_own_tenants_rows(site):
         "crm.reminder": [1],
         "crm.remark": [],
         "crm.usage": [],
+        "crm.membershiprequest": [],
+        "crm.branch": [1],
+        "crm.offer": [],
+        "crm.band": [1],
+        "crm.bandmember": [1],
+        "crm.postaladdress": [1],
+        "crm.parcel": [1],
+        "crm.note": [1],
+        "crm.step": [1],
+        "crm.tick": [1],
+        "crm.planresource": [1],
+        "crm.subscriber": [],
+        "crm.bounce": [],
         "ledger.payment": [1],
+        "ledger.model": [],
+        "ledger.zone": [],
     }
 
 
@@ -138,8 +217,10 @@ def test_secrets_and_personal_data_are_left_out_and_nothing_is_writable(site):
         "email_verified",
     }
     assert "# Left out, as personal data: name, email, mobile_phone." in site.text
+    assert "# Left out, as personal data: to." in site.text
     assert "# Left out, as secrets: api_key." in site.text
     assert "# Left out, since their keys are private: Invitation." in site.text
+    assert "View" not in (site.folder / "ledger/mcp.py").read_text()
     assert site.seen["writers"] == []
 
 

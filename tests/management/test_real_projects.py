@@ -37,7 +37,7 @@ PROJECTS = {
         "django.apps.apps.get_app_config('oscar').urls[0]",
         "address analytics basket catalogue communication customer offer order partner payment "
         "reviews shipping voucher wishlists",
-        'scoped_by = "order"',
+        "own = rows.filter(order__user=request.user)",
     ),
     "django-helpdesk==2.6.1": (HELPDESK, "'helpdesk.urls'", "helpdesk", 'scoped_by = "ticket"'),
     "wagtail<8": (

@@ -90,6 +90,14 @@ def test_a_skill_without_its_heading_is_reported(server):
     assert message.id == "mcp_app.W020" and "name: broken" in message.hint
 
 
+@pytest.mark.parametrize("line", ["date: 2026-13-01", "on: call", "a: ["])
+def test_a_heading_that_cannot_be_read_is_reported_and_breaks_nothing(tmp_path, line):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/SKILL.md").write_text(f"---\nname: a\ndescription: A.\n{line}\n---\n")
+    (skill,) = skills_in(tmp_path)
+    assert [message.id for message in skill.check()] == ["mcp_app.W020"]
+
+
 def test_the_skills_of_installed_packages_start_off(server, tmp_path, monkeypatch):
     app = apps.get_app_config("sessions")
     for folder, enabled in (tmp_path, True), (tmp_path / "site-packages", False):

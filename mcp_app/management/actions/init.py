@@ -8,6 +8,7 @@ from typing import Any
 from django.apps import AppConfig, apps
 from django.conf import settings
 from django.core.management.base import CommandError
+from django.db import DatabaseError, connections, router
 
 from mcp_app.auth.checks import route_fault
 from mcp_app.checks.health import examine_database
@@ -43,6 +44,20 @@ def app_named(text: str) -> AppConfig:
 
 def is_own(app: AppConfig) -> bool:
     return app.name != "mcp_app" and not is_installed_package(Path(app.path))
+
+
+def has_table(model: Any) -> bool:
+    """Migrating makes no table for an unmanaged model, such as a view for another database."""
+    if model._meta.proxy or model._meta.managed:
+        return not model._meta.proxy
+    try:
+        tables = connections[router.db_for_read(model)].introspection.table_names(
+            include_views=True
+        )
+    except DatabaseError:
+        return True
+    # One that is named with its schema is not listed.
+    return model._meta.db_table in tables or "." in model._meta.db_table
 
 
 def project_folder() -> Path | None:
@@ -87,7 +102,7 @@ class Command(Action):
                 self.stdout.write(f"Left alone, since it is there: {folder / 'mcp.py'} ({labels})")
                 continue
             found = (model for app in group for model in app.get_models())
-            models[folder] = [m for m in found if not m._meta.proxy and m not in present]
+            models[folder] = [m for m in found if has_table(m) and m not in present]
         declared = {*present, *(m for group in models.values() for m in group if can_show(m))}
         restricted = [model for model, resource in present.items() if resource.restricts_rows]
         guesses = guess_scopes(declared, restricted)
@@ -99,8 +114,11 @@ class Command(Action):
         if folder is None:
             self.stdout.write(f"Put this in the mcp.py of one of your own apps:\n\n{text}")
             return
-        with (folder / "mcp.py").open("x", encoding="utf-8") as file:
-            file.write(text)
+        try:
+            with (folder / "mcp.py").open("x", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise CommandError(f"Cannot write {folder / 'mcp.py'}: {error.strerror}.") from None
         models, scopes = text.count("@mcp.model("), text.count("# CONFIRM")
         self.stdout.write(f"Wrote {file.name} (models: {models}; scopes to confirm: {scopes})")
 

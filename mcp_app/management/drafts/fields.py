@@ -16,25 +16,33 @@ PERSONAL_NAME = re.compile(
     r"|street|post(al)? ?code|zipcode|\bline [1-4]\b|birth|passport|salary|latitude|longitude"
     r"|(first|last|middle|full|given|family|maiden|user|sur|nick) ?name|(tax|national) (id|number)"
     r"|(account|licen[cs]e|insurance) (no|number)|sort code|ethnic|religio|diagnos|user agent"
+    r"|\bb?cc\b|form data"
 )
 PERSON = re.compile("customer|person|contact|patient|employee|user|profile|member|student|lead")
+# Their texts are personal under any name: a city, a card's number, a mail with a link to log in.
+WHOLLY_PERSONAL = re.compile("(address|(bank|credit|debit|payment)card|bankaccount|email)$")
+# Whoever knows the code can spend it.
+SPENDABLE = re.compile("(voucher|coupon|giftcard|invite|invitation)(code)?$")
 
 
 def is_personal(field: Any) -> bool:
+    if isinstance(field, models.ForeignKey):  # Its column is a copy of the one that it points at.
+        return is_personal(field.target_field)
     if field.is_relation or isinstance(field, models.BooleanField):
         return False
     if isinstance(field, models.EmailField | models.GenericIPAddressField):
         return True
     owner = field.model._meta.model_name
+    if WHOLLY_PERSONAL.search(owner) and isinstance(field, models.CharField | models.TextField):
+        return not (field.primary_key or field.choices)
     if field.name == "name":
         return bool(PERSON.search(owner) and not re.search("group|type|tag|status|role", owner))
-    # A table of addresses may keep a copy of the whole in a field of any name.
-    is_address = owner.endswith("address") and isinstance(field, models.TextField)
-    return is_address or bool(PERSONAL_NAME.search(words_of(field.name)))
+    return bool(PERSONAL_NAME.search(words_of(field.name)))
 
 
 def sort_of(field: Any) -> str:
-    if is_secret_field(field):
+    is_code = field.name == "code" and SPENDABLE.search(field.model._meta.model_name)
+    if is_code or is_secret_field(field):
         return SECRET
     if is_personal(field):
         return PERSONAL

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.apps import apps
@@ -10,10 +10,14 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 
 TENANT = re.compile(
-    r"(tenant|org|organi[sz]ation|company|business|workspace|team|account|practice|clinic|school)"
+    "tenant|org|organi[sz]ation|company|business|workspace|team|account|practice|clinic|school"
+    "|shop|store|agency|hospital|institution"
 )
 # The likeliest first. Any other key to a user says only who last touched the row.
 OWNERS = "owner user rep assigned_to assignee manager customer members users author".split()  # noqa: SIM905
+# These users have to do with a tenant, and do not belong to it.
+OUTSIDERS = re.compile("invit|request|applica|pending|block|banned|former|follow|like|favou?rit")
+ACTIVE = ("is_active", "active")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Guess:
     reason: str
     lookup: str = ""  # Leads to the user's key.
     parents: tuple[str, ...] = ()
+    flag: str = ""  # Leads to what says that a membership still holds.
 
 
 def concrete(model: Any) -> Any:
@@ -34,13 +39,21 @@ def is_user(model: Any) -> bool:
 
 
 def is_tenant(model: Any) -> bool:
-    is_named = model._meta.label_lower == str(getattr(settings, "TENANT_MODEL", "")).lower()
-    return not is_user(model) and (is_named or bool(TENANT.fullmatch(model._meta.model_name)))
+    opts = concrete(model)._meta
+    is_named = opts.label_lower == str(getattr(settings, "TENANT_MODEL", "")).lower()
+    has_members = any(
+        re.search("member(ship)?$", each.related_model._meta.model_name)
+        and links_to_users(each.related_model)
+        and foreign_keys(each.related_model)[:1] == [each.field]
+        for each in opts.related_objects
+    )
+    return not is_user(model) and bool(is_named or has_members or TENANT.fullmatch(opts.model_name))
 
 
 def foreign_keys(model: Any) -> list[Any]:
+    """Those to anything but users, the links to the models that it inherits from among them."""
     keys = (field for field in model._meta.concrete_fields if field.is_relation)
-    return [key for key in keys if not key.remote_field.parent_link]
+    return [key for key in keys if not is_user(key.related_model)]
 
 
 def links_to_users(model: Any) -> list[str]:
@@ -52,25 +65,29 @@ def links_to_users(model: Any) -> list[str]:
     return sorted(names, key=lambda name: [*OWNERS, name].index(name) if name in OWNERS else 99)
 
 
-def links_to_members(tenant: Any) -> Iterator[str]:
-    """Yield the lookups by which users may belong to a tenant."""
-    yield from (field.name for field in tenant._meta.many_to_many if is_user(field.related_model))
+def links_to_members(tenant: Any) -> Iterator[tuple[str, str]]:
+    """Yield the lookups by which users may belong to a tenant, each with its ``Guess.flag``."""
     relations = [each for each in tenant._meta.related_objects if not each.hidden]
-    yield from (each.name for each in relations if is_user(each.related_model))
-    for each in relations:
-        if re.search("member|profile|user|employee|staff", each.related_model._meta.model_name):
-            yield from (f"{each.name}__{name}" for name in links_to_users(each.related_model)[:1])
-    yield from links_to_users(tenant)
+    relations = [r for r in relations if not OUTSIDERS.search(r.related_model._meta.model_name)]
+    for pattern in "member", "profile|user|employee|staff":
+        for each in relations:
+            opts = each.related_model._meta
+            if is_user(opts.model):
+                yield each.name, ""
+            elif re.search(pattern, opts.model_name) and (names := links_to_users(opts.model)):
+                flags = (f"{each.name}__{f.name}" for f in opts.concrete_fields if f.name in ACTIVE)
+                yield f"{each.name}__{names[0]}", next(flags, "")
+    yield from ((name, "") for name in links_to_users(tenant))
 
 
 def own_scope(model: Any) -> Guess | None:
     if is_user(model):
         return Guess("Each user sees only their own row.", "pk")
     if is_tenant(model):
-        if lookup := next(links_to_members(model), ""):
-            return Guess(
-                "It looks like a tenant. Each user sees those that they belong to.", lookup
-            )
+        for lookup, flag in links_to_members(model):
+            if not OUTSIDERS.search(lookup):
+                reason = "It looks like a tenant. Each user sees those that they belong to."
+                return Guess(reason, lookup, flag=flag)
         return Guess("It looks like a tenant, but nothing says which users belong to it.")
     has_tenant = any(is_tenant(key.related_model) for key in foreign_keys(model))
     if names := [name for name in links_to_users(model) if name in OWNERS or not has_tenant]:
@@ -83,7 +100,11 @@ def own_scope(model: Any) -> Guess | None:
             and not field.is_relation
         ):
             return Guess(f"{field.name!r} looks like a tenant's key.")
-    if any(field.many_to_one and not field.related_model for field in model._meta.private_fields):
+    for field in model._meta.many_to_many if not has_tenant else ():
+        if is_tenant(field.related_model):
+            return Guess(f"Its rows belong to the tenants in {field.name!r}.")
+    is_generic = {"content_type", "object_id"} <= {field.name for field in model._meta.fields}
+    if is_generic or any(f.many_to_one and not f.related_model for f in model._meta.private_fields):
         return Guess("Its rows can belong to rows of any model.")
     return None
 
@@ -95,32 +116,69 @@ def guess_scopes(declared: Collection[Any], restricted: Collection[Any]) -> dict
     """
     models = [model for model in apps.get_models() if not model._meta.proxy]
     guesses = {model: guess for model in models if (guess := own_scope(model))}
-    guesses |= {model: Guess("It has a scope of its own.") for model in restricted}
-    for model, guess in guesses.items():  # An owner's rows in another tenant stay hidden too.
-        if guess.lookup and not (is_user(model) or is_tenant(model)):
-            keys = [key for key in foreign_keys(model) if is_tenant(key.related_model)]
-            names = (key.name for key in keys if key.related_model in declared and not key.null)
-            guesses[model] = Guess(guess.reason, guess.lookup, tuple(names))
-    # A generation at a time, so that no model comes to be scoped by its own child.
+    guesses |= {concrete(model): Guess("It has a scope of its own.") for model in restricted}
+    owned = list(guesses)
+    add_children(models, guesses, declared)
+    # Only now is it known which of a model's keys lead to rows that are somebody's.
+    for model, guess in guesses.items():
+        keys = [key for key in foreign_keys(model) if concrete(key.related_model) in guesses]
+        keys = [key for key in keys if not descends(concrete(key.related_model), model, guesses)]
+        if model not in owned:
+            if all(k.null or is_tenant(k.related_model) for k in keys if k.name in guess.parents):
+                above = {m: guesses[m] for m in (concrete(k.related_model) for k in keys)}
+                guesses[model] = inherited_scope(model, above, declared) or guess
+        elif guess.lookup and not is_user(model):
+            names = (k.name for k in keys if bounds(k, guess) and k.related_model in declared)
+            guesses[model] = replace(guess, parents=tuple(names))
+    addresses = [m for m in models if m not in guesses and m._meta.model_name.endswith("address")]
+    guesses |= {model: guess for model in addresses if (guess := holders_scope(model, guesses))}
+    add_children(models, guesses, declared)
+    return guesses
+
+
+def add_children(models: list[Any], guesses: dict[Any, Guess], declared: Collection[Any]) -> None:
+    """A generation at a time, so that no model comes to be scoped by its own child."""
     while children := {
         model: guess
         for model in models
         if model not in guesses and (guess := inherited_scope(model, guesses, declared))
     }:
         guesses |= children
-    return guesses
+
+
+def descends(model: Any, ancestor: Any, guesses: dict[Any, Guess]) -> bool:
+    names = guesses[model].parents if model in guesses else ()
+    parents = (model._meta.get_field(name).related_model for name in names)
+    return model is ancestor or any(descends(concrete(p), ancestor, guesses) for p in parents)
+
+
+def bounds(key: Any, guess: Guess) -> bool:
+    """Whether a user must also see the key's row: a tenant, or what a note was written on."""
+    is_mere_author = guess.lookup in ("user", "author") or guess.lookup not in OWNERS
+    is_inside = key.remote_field.parent_link or is_tenant(key.related_model)
+    return not key.null and (is_inside or is_mere_author)
 
 
 def inherited_scope(model: Any, known: dict[Any, Guess], declared: Collection[Any]) -> Guess | None:
     keys = [key for key in foreign_keys(model) if concrete(key.related_model) in known]
-    keys = [key for key in keys if not is_user(key.related_model)]
     if not (keys := [key for key in keys if not key.null] or keys[:1]):
         return None
     reason = f"A row is seen by those who see its {' and '.join(repr(key.name) for key in keys)}."
     parents = tuple(key.name for key in keys if key.related_model in declared)
     if not (others := [key for key in keys if key.name not in parents]):
         return Guess(reason, parents=parents)
-    above = known[concrete(others[0].related_model)]
+    name, above = others[0].name, known[concrete(others[0].related_model)]
     if others[1:] or above.parents or not above.lookup:
-        return Guess(f"Its rows belong to their {others[0].name!r}, whose model is not declared.")
-    return Guess(reason, f"{others[0].name}__{above.lookup}", parents)
+        return Guess(f"Its rows belong to their {name!r}, whose model is not declared.")
+    return Guess(reason, f"{name}__{above.lookup}", parents, above.flag and f"{name}__{above.flag}")
+
+
+def holders_scope(model: Any, known: dict[Any, Guess]) -> Guess | None:
+    """An address has no key to its owner: an order, or a customer, has one to it."""
+    holders = [each for each in model._meta.related_objects if each.related_model in known]
+    for each in holders:
+        above = known[each.related_model]
+        if above.lookup and not (each.hidden or above.parents or above.flag):
+            reason = f"A row is seen by those whose {each.name!r} has it."
+            return Guess(reason, f"{each.name}__{above.lookup}")
+    return Guess("Its rows belong to the rows that point at them.") if holders else None

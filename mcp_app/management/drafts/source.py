@@ -37,9 +37,13 @@ def assignment(name: str, values: Sequence[str]) -> list[str]:
     return [f"    {name} = [", *(f"        {item}," for item in items), "    ]"]
 
 
-def resource(model: Any, name: str, guess: Guess | None, declared: Collection[Any]) -> list[str]:
+def resource(
+    model: Any, names: Mapping[Any, str], guess: Guess | None, declared: Collection[Any]
+) -> list[str]:
+    name = names[model]
+    is_taken = f"{name}Resource" in ("ModelResource", *names.values())
     fields = sort_fields(model, declared)
-    lines = [f"@mcp.model({name})", f"class {name}Resource(ModelResource):"]
+    lines = [f"@mcp.model({name})", f"class {name}{'MCP' * is_taken}Resource(ModelResource):"]
     lines += assignment("fields", fields.pop(SHOWN))
     for sort, names in fields.items():
         lines += comment(f"Left out, as {sort}: {', '.join(names)}.", "    ")
@@ -60,13 +64,15 @@ def scope(guess: Guess) -> Iterator[str]:
     rows = "super().get_queryset(request)"
     if not guess.lookup:
         yield f"        return {rows}.none()  # Filter them instead."
-    elif guess.lookup.endswith(("pk", "_id")):
-        yield f"        return {rows}.filter({guess.lookup}=request.user.pk)"
-    elif "__" in guess.lookup:  # A subquery, since a join could give a row twice.
+        return
+    user = "request.user.pk" if guess.lookup.endswith(("pk", "_id")) else "request.user"
+    condition = f"{guess.lookup}={user}" + (guess.flag and f", {guess.flag}=True")
+    if "__" in guess.lookup:  # A subquery, since a join could give a row twice.
         yield f"        rows = {rows}"
-        yield f"        return rows.filter(pk__in=rows.filter({guess.lookup}=request.user))"
+        yield f"        own = rows.filter({condition})"
+        yield "        return rows.filter(pk__in=own)"
     else:
-        yield f"        return {rows}.filter({guess.lookup}=request.user)"
+        yield f"        return {rows}.filter({condition})"
 
 
 def imports(names: Mapping[Any, str]) -> Iterator[str]:
@@ -112,13 +118,13 @@ def draft(
     declared: Collection[Any],
 ) -> str:
     """Return the text, or "" if the apps have nothing to offer."""
-    counts = Counter(model.__name__ for model in models)
+    counts = Counter(["ModelResource", *(model.__name__ for model in models)])
     prefixes = {model: model._meta.app_label.title().replace("_", "") for model in models}
     names = {
         model: prefixes[model] * (counts[model.__name__] > 1) + model.__name__
         for model in filter(can_show, models)
     }
-    blocks = [resource(model, name, guesses.get(model), declared) for model, name in names.items()]
+    blocks = [resource(model, names, guesses.get(model), declared) for model in names]
     if skipped := [model.__name__ for model in models if model not in names]:
         blocks.append(comment(f"Left out, since their keys are private: {', '.join(skipped)}."))
     if views := list(dict.fromkeys(views_of(apps))):
