@@ -1,5 +1,6 @@
 """The tools that write, and the one that reads a file."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -50,11 +51,9 @@ class WriteTool(DataTool):
     read_only: bool = False
     destructive: bool | None = True
 
-    def is_available(self, request: MCPRequest) -> bool:
-        if self.operation:
-            return super().is_available(request)
-        tools = (request.gate.declared("tool", f"{op}_record") for op in undo.OPPOSITES)
-        return any(tool and tool.is_available(request) for tool in tools)
+    @property
+    def serves(self) -> tuple[str, str]:
+        return super().serves if self.operation else ("operation", "")
 
     def run(self, call: Call) -> Result:
         try:
@@ -71,6 +70,9 @@ class WriteTool(DataTool):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FileTool(DataTool):
     function: Any
+
+    def condition(self, index: Index) -> Hashable:
+        return tuple(models_with_files(index))
 
     def is_available(self, request: MCPRequest) -> bool:
         return any(map(request.gate.allows, models_with_files(request.gate.index)))
