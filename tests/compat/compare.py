@@ -43,7 +43,9 @@ class Comparison:
 
     def value_in(self, row):
         """An amount of money comes with its currency beside it."""
-        return f"{row['value']} {row['value_currency']}" if "value_currency" in row else row["value"]
+        return (
+            f"{row['value']} {row['value_currency']}" if "value_currency" in row else row["value"]
+        )
 
     def keys(self, **arguments):
         return [row["id"] for row in self.ask(fields=["id"], **arguments)]
@@ -64,10 +66,14 @@ class Comparison:
         is_tags = getattr(self.instances[0].value, "through", None)
         value = self.first[0] if is_tags else self.first
         owners = {row.owner_id for row in self.instances if row.pk in self.alike}
+        test = {"value": value}
+        if hasattr(self.package.model, "value_currency"):
+            test["value"], test["value_currency"] = value.split()
+        across = {f"{self.name}_rows__{name}": each for name, each in test.items()}
         found = [
-            self.keys(filter={"value": value}),
-            self.keys(filter={"not": {"value": value}}),
-            self.keys(model="zoo.owner", filter={f"{self.name}_rows__value": value}),
+            self.keys(filter=test),
+            self.keys(filter={"not": test}),
+            self.keys(model="zoo.owner", filter=across),
         ]
         right = [self.alike, self.spelled.keys() - self.alike, owners]
         return list(map(sorted, found)), list(map(sorted, right))
@@ -91,7 +97,11 @@ class Comparison:
 
     def sql(self):
         table = self.package.model._meta.db_table
-        return dict(self.ask("query_sql", sql=f"SELECT id, value FROM {table}")), self.spelled
+        has_currency = hasattr(self.package.model, "value_currency")
+        names = ["id", "value", *["value_currency"] * has_currency]
+        rows = self.ask("query_sql", sql=f"SELECT {', '.join(names)} FROM {table}")
+        found = {row[0]: self.value_in(dict(zip(names, row, strict=True))) for row in rows}
+        return found, self.spelled
 
     def verdict(self, question):
         try:
