@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -61,7 +60,7 @@ class Aggregation:
         if steps and expressions.has_default(item.call):
             # Where there is no related row, the join leaves one of nulls, which must stay null.
             template = "CASE WHEN {} IS NOT NULL THEN {} END"
-            return replace(value, sql=compose(template, joins.keys(steps)[0], value.sql))
+            return value._replace(sql=compose(template, joins.keys(steps)[0], value.sql))
         return value
 
     def column(self, joins: Joins, path: Path, is_counted: bool) -> Value:
@@ -113,7 +112,7 @@ class Aggregation:
             columns = join(", ", named("d", [*(value.sql for value in values), *keys]))
             inner = "SELECT DISTINCT {} {}" if keys else "SELECT {} {} LIMIT -1"
             rows = compose(f"FROM ({inner}) once", columns, rows)
-            values = [replace(value, sql=Sql(f"d{i}")) for i, value in enumerate(values)]
+            values = [value._replace(sql=Sql(f"d{i}")) for i, value in enumerate(values)]
         for index, item in enumerate(measures, start=len(self.groups)):
             values[index] = functions.apply(item.function, self.math, values[index])
         return values, self.grouped(rows)
@@ -147,7 +146,7 @@ class Aggregation:
             ]
             select = join(", ", named("c", map(Sql, merged)))
             table = self.grouped(compose("SELECT {} FROM ({}) parts", select, table))
-        return [replace(values[i], sql=Sql(f"grouped.c{i}")) for i in indexes], table
+        return [values[i]._replace(sql=Sql(f"grouped.c{i}")) for i in indexes], table
 
     def null(self, value: Value) -> Sql:
         connection = self.joins.connection

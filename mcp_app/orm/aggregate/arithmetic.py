@@ -5,9 +5,8 @@ SQLite has no decimal type, so there an exact number travels as a whole count of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import models
 from django.db.models.expressions import TemporalSubtraction
@@ -27,8 +26,7 @@ DURATION: Any = models.DurationField()
 NUMERIC: Any = models.DecimalField(max_digits=65, decimal_places=20)
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(NamedTuple):
     sql: Sql
     kind: str  # A field's kind; any number is "number".
     places: int = 0
@@ -41,7 +39,7 @@ class Value:
         return NUMERIC if self.source is None else self.source.output_field
 
     def through(self, template: str, *others: Sql, **changes: Any) -> "Value":
-        return replace(self, sql=compose(template, self.sql, *others), **changes)
+        return self._replace(sql=compose(template, self.sql, *others), **changes)
 
 
 class Arithmetic:
@@ -114,7 +112,7 @@ class Arithmetic:
             case "+" | "-":
                 left, right = self.aligned(values)
                 sql = compose(f"({{}} {function} {{}})", self.widened(left), self.widened(right))
-                return replace(left, sql=sql)
+                return left._replace(sql=sql)
             case "*":
                 return self.multiply(*values)
             case "/":
@@ -124,7 +122,7 @@ class Arithmetic:
                 return left.through("COALESCE({}, {})", right.sql)
             case "abs":
                 return first.through("ABS({})")
-        return replace(self.inexact(first), is_decimal=False)
+        return self.inexact(first)._replace(is_decimal=False)
 
     def multiply(self, left: Value, right: Value) -> Value:
         places = left.places + right.places

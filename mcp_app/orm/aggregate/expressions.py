@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
@@ -132,7 +133,12 @@ def parse(text: object, declared: Mapping[str, str]) -> Node:
     """Return a tree in which every name is inside exactly one aggregate."""
     if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise ToolError(f"A metric is text of up to {MAX_LENGTH} characters, such as 'sum(total)'.")
-    parser = Parser(text, declared)
+    return parse_text(text, tuple(declared.items()))
+
+
+@lru_cache(maxsize=512)
+def parse_text(text: str, metrics: tuple[tuple[str, str], ...]) -> Node:
+    parser = Parser(text, declared := dict(metrics))
     tree = parser.sum(0)
     if parser.tokens:
         raise parser.unexpected()

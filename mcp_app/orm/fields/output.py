@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from itertools import repeat
-from operator import add, is_, sub
+from operator import add, is_
 from types import NoneType
 from typing import Any
 
@@ -28,7 +28,6 @@ MAX_SAFE_INTEGER = 2**53 - 1  # JavaScript rounds any that is larger.
 LONG_NUMBER = b"0" * len(str(MAX_SAFE_INTEGER))
 AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 CELL_TYPES = (Decimal, date, datetime, int, time, timedelta)
-EPOCH = datetime(1970, 1, 1)
 
 
 class Converter:
@@ -58,7 +57,7 @@ class Converter:
         if self.shortcut is not None:
             try:
                 return around_nulls(self.shortcut, self, values, connection)
-            except (TypeError, ValueError):
+            except (TypeError, ValueError, msgspec.DecodeError):
                 pass  # Whatever is stored in an unusual way is left to Django.
         values = self.to_python(values, connection)
         return around_nulls(self.finish, self, values, connection) if self.finish else values
@@ -87,20 +86,20 @@ def around_nulls(step: Step, converter: Converter, values: Column, connection: A
 
 
 def sqlite_decimals(converter: Converter, values: Column, connection: Any) -> Column:
-    texts = list(map(f"%.{converter.field.decimal_places}f".__mod__, values))
-    if tuple(map(float, texts)) != tuple(values) or max(map(len, texts)) > FLOAT_DIGITS:
+    text = (f",%.{converter.field.decimal_places}f" * len(values) % tuple(values))[1:]
+    texts = text.split(",")
+    if msgspec.json.decode(f"[{text}]") != list(values) or max(map(len, texts)) > FLOAT_DIGITS:
         raise ValueError("These need rounding.")
     return texts
 
 
 def sqlite_datetimes(converter: Converter, values: Column, connection: Any) -> Column:
-    moments = list(map(datetime.fromisoformat, values))
     if connection.timezone is None:
-        return moments
-    # Arithmetic attaches the time zone several times faster than replace() does.
-    epoch = datetime(1970, 1, 1, 0, 0, 0, 0, connection.timezone)
-    aware = list(map(add, repeat(epoch), map(sub, moments, repeat(EPOCH))))
-    return in_active_zone(converter, aware, connection)
+        return list(map(datetime.fromisoformat, values))
+    if connection.timezone is not UTC:
+        raise ValueError("The database has a time zone of its own.")
+    # The parser attaches the time zone several times faster than replace() does.
+    return localized(list(map(datetime.fromisoformat, map(add, values, repeat("Z")))))
 
 
 def postgresql_datetimes(converter: Converter, values: Column, connection: Any) -> Column:

@@ -112,7 +112,7 @@ class Member:
     def units(self) -> Sequence[str]:
         """The fields beside this one that its amounts are in, such as a currency."""
         is_own = self.field and not self.field.is_relation
-        return self.adapter.units if is_own and self.adapter else ()
+        return adapter.units if is_own and (adapter := self.adapter) else ()
 
     def is_stock(self, model: type[Model]) -> bool:
         """Whether Django's own code is all that stands between the column and the attribute."""

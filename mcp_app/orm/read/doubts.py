@@ -41,8 +41,8 @@ JSON_TYPES = {
 
 def check(access: Access, scope: Scope, nodes: list[Node], is_empty: bool) -> list[str]:
     """Refuse a value that is stored only in another letter case or type. Note other doubts."""
-    if not nodes:
-        return []
+    if not is_empty and all(type(node) is Leaf and node.lookup == "exact" for node in nodes):
+        return []  # A found row bears them out.
     notes = []
     for leaf in islice(doubtful(nodes, is_empty), MAX_CHECKED):
         notes.append(check_values(access, access.owner(scope, leaf.path), leaf, is_empty))

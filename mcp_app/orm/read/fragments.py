@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from django.core.exceptions import EmptyResultSet, FullResultSet
-from django.db.models import Expression
+from django.db.models.expressions import BaseExpression
 from django.db.models.sql import Query
 
 Compiled = tuple[str, Sequence[Any]]
@@ -14,8 +14,11 @@ SLOT = "\0"
 NO_QUERY = Query(None)
 
 
-class Sql(Expression):
-    """Compiled SQL, to which Django's lookups and functions can be applied."""
+class Sql(BaseExpression):
+    """Compiled SQL, to which Django's lookups and functions can be applied.
+
+    It is no ``Expression``, which takes three times as long to make.
+    """
 
     def __init__(self, text: str, params: Sequence[Any] = (), output_field: Any = None):
         self.output_field = output_field
@@ -35,8 +38,12 @@ FALSE = Sql("0 = 1")
 
 def compose(template: str, *parts: Sql, field: Any = None) -> Sql:
     """Fill each ``{}`` of a template, which must never hold a caller's text."""
-    params = [param for part in parts for param in part.params]
-    return Sql(template.format(*[part.text for part in parts]), params, field)
+    texts: list[str] = []
+    params: list[Any] = []
+    for part in parts:
+        texts.append(part.text)
+        params += part.params
+    return Sql(template.format(*texts), params, field)
 
 
 def join(separator: str, parts: Sequence[Sql]) -> Sql:

@@ -27,8 +27,10 @@ class Term(NamedTuple):
 
     def as_order(self, connection: Any) -> Sql:
         """Nulls come last on every database, so that a top ten does not start with them."""
-        nulls_last = self.is_nullable or None
-        order = OrderBy(self.column, descending=self.is_descending, nulls_last=nulls_last)
+        if not self.is_nullable or connection.features.supports_order_by_nulls_modifier:
+            direction = "DESC" if self.is_descending else "ASC"
+            return compose(f"{{}} {direction}{' NULLS LAST' * self.is_nullable}", self.column)
+        order = OrderBy(self.column, descending=self.is_descending, nulls_last=True)
         return compile_expression(order, connection)
 
     def compare(self, operator: str, value: Any) -> Sql:

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -66,6 +67,7 @@ def wants_table(format: Any) -> bool:
     return name == "table"
 
 
+@lru_cache(maxsize=4096)
 def can_cut(field: Any) -> bool:
     """Whether values can be long, and the database can give their beginnings."""
     is_text = is_djangos(type(field)) and kind_of(field) in ("string", "json")

@@ -23,6 +23,7 @@ MAX_FIELDS = 200
 MAX_PLANS = 128  # For each model.
 MAX_VARIANTS = 8  # Of one plan, for callers who reach different models.
 START = re.compile(r"\[ ?([0-9]{1,9}) ?: ?\]")  # As in "body[4000:]".
+ONCE = object()  # The signature of a scope whose plans cannot be kept.
 
 
 class Plan:
@@ -68,15 +69,11 @@ class Plan:
         self.select = join(", ", self.selection.columns)
         self.order = ordering.order_by(self.terms, joins.connection)
         self.tables, self.clauses = joins.tables, joins.clauses
-        self.signatures = {key: found and found.signature for key, found in access.scopes.items()}
+        self.signatures = {key: signature(access, *key) for key in access.scopes}
 
     def suits(self, access: Access) -> bool:
         """Whether this caller has the same models and fields as the one it was made for."""
-        for key, signature in self.signatures.items():
-            scope = access.get(*key)
-            if (scope and scope.signature) != signature or (scope and not scope.is_repeatable):
-                return False
-        return True
+        return all(signature(access, *key) == own for key, own in self.signatures.items())
 
     def start(self, access: Access, scope: Scope) -> Joins:
         joins = Joins(access, connections[scope.db])
@@ -119,6 +116,14 @@ class Plan:
 
     def fetch(self, joins: Joins, conditions: Sequence[Sql], limit: int) -> Rows:
         return fetch(joins, self.statement(joins, conditions, limit))
+
+
+def signature(access: Access, model: Any, is_gated: bool) -> Any:
+    """Return what a plan depends on of a scope."""
+    scope = access.get(model, is_gated)
+    if scope is None or not is_gated:  # Of a parent or a through table, no field is shown.
+        return scope and scope.rows.is_plain
+    return scope.signature if scope.is_repeatable else ONCE
 
 
 def field_paths(access: Access, scope: Scope, name: Any) -> list[Path]:
@@ -168,7 +173,7 @@ def get_plan(
         if plan.suits(access):
             return plan
     plan = Plan(access, scope, fields, order, style, by_key)
-    if all(found.is_repeatable for found in access.scopes.values() if found):
+    if ONCE not in plan.signatures.values():
         if len(plans) >= MAX_PLANS:
             plans.clear()
         plans[key] = [plan, *variants][:MAX_VARIANTS]

@@ -54,6 +54,8 @@ def check_order(access: Access, scope: Scope, nodes: list[Node], paths: Sequence
 
 
 def check_filter(access: Access, scope: Scope, nodes: list[Node]) -> None:
+    if all(type(node) is Leaf and not node.path.member.units for node in nodes):
+        return
     for amounts, fixed in comparisons(nodes, set()):
         others = [node for node in nodes if not any(comparisons([node], set()))]
         require_one(access, scope, others, amounts, fixed, " too")
