@@ -34,7 +34,7 @@ USES = {
 }
 CONVERSIONS = frozenset(
     ["from_db_value", "to_python", "get_prep_value", "get_db_prep_value", "get_db_prep_save"]
-) | {"get_placeholder", "get_placeholder_sql"}
+) | {"get_db_converters", "get_placeholder", "get_placeholder_sql"}
 
 registered: dict[type, type["FieldAdapter"]] = {}
 
@@ -186,7 +186,7 @@ class ObservedAdapter(FieldAdapter):
         self.note_type(values[0])
         if kind in NUMBERS and has_descriptor(field):
             self.units = self.find_units(stored[0])
-        if self.units and not hasattr(field, "from_db_value"):
+        if self.units and not has_converters(field):
             self.kind, self.is_native = kind, True
             self.uses = ["compare", "order", "group", "sum"]
         elif isinstance(values[0], Iterable) and not isinstance(values[0], str | bytes):
@@ -225,15 +225,16 @@ class ObservedAdapter(FieldAdapter):
 
     def store(self, value: Any) -> Any:
         field = self.field
-        if {"pre_save", "from_db_value"} <= replaced(type(field)) and hasattr(field, "model"):
+        is_undone = has_converters(field) or has_descriptor(field)
+        if is_undone and "pre_save" in replaced(type(field)) and hasattr(field, "model"):
             value = field.pre_save(self.instance({field.attname: value}), True)
         return field.get_db_prep_save(value, connection)
 
     def load(self, raw: Any, **others: Any) -> Any:
         """Return what an instance gives for a stored value."""
         field = self.field
-        if hasattr(field, "from_db_value"):
-            raw = field.from_db_value(raw, None, connection)
+        for convert in field.get_db_converters(connection):
+            raw = convert(raw, None, connection)
         if not has_descriptor(field):
             return raw
         instance = self.instance({field.attname: raw, **others})
@@ -265,6 +266,10 @@ class ObservedAdapter(FieldAdapter):
         return [name for name, two in self.labels().items() if state(**{name: two[-1]}) != state()]
 
 
+def has_converters(field: Any) -> bool:
+    return hasattr(field, "from_db_value") or "get_db_converters" in replaced(type(field))
+
+
 def spelling(stored: Any) -> str:
     """Tell what a parameter holds, without the wrapper that a driver puts around it."""
     stored = getattr(stored, "obj", getattr(stored, "adapted", stored))
@@ -289,4 +294,4 @@ def adapter_for(field: Any) -> FieldAdapter | None:
 def is_custom(field: Any) -> bool:
     """Whether what is read from the column must be turned into a value of the field's own."""
     adapter = adapter_for(field)
-    return bool(adapter and (hasattr(field, "from_db_value") or adapter.kind != kind_of(field)))
+    return bool(adapter and (has_converters(field) or adapter.kind != kind_of(field)))

@@ -56,6 +56,14 @@ def find_fault(resource: ModelResource, declared: Declared) -> tuple[str, str] |
         return wrong_parent(resource, declared, ())
     if overrides(resource, "get_queryset"):
         return None
+    opts: Any = resource.model._meta
+    while opts.proxy:
+        opts = opts.proxy_for_model._meta
+        if (parent := declared(opts.label_lower)) and parent.resource.restricts_rows:
+            return (
+                "It is a proxy of rows that not everybody may see, and it has no scope itself.",
+                "Add a get_queryset() to its declaration, or scoped_by=None to show every row.",
+            )
     for label, path in ancestors(resource.model).items():
         if (parent := declared(label)) and parent.resource.restricts_rows:
             is_usable = parent_model(resource.model, path) is parent.resource.model

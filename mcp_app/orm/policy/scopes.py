@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from typing import Any, cast
 
-from django.db import connections, router
+from django.db import connections
 from django.db.models import Manager, Model, Q, QuerySet
 
 from mcp_app.core.components import Component
@@ -68,7 +68,7 @@ class Scope:
             self.rows = self.find_rows(request, using, behind)
         except ToolError as refusal:
             self.refusal, self.rows = refusal, Source(QuerySet(model, using=using).none())
-        self.db = self.rows.queryset.db
+        self.db = self.rows.db
         query = self.rows.queryset.query
         fields = resource.get_fields(request)
         fields = (fields,) if isinstance(fields, str) else tuple(fields)
@@ -100,15 +100,18 @@ class Scope:
         with refusing(self.name):
             if using and not pinned_database(queryset):
                 queryset = queryset.using(using)
+            rows = Source(queryset, resource.hides_rows_in_python)
             for path in parents.parent_paths(resource):
-                parent = behind(parents.parent_model(self.model, path))
-                if not Source(queryset).can_narrow:
+                parent = behind(parents.parent_model(self.model, path)).source
+                if not (rows.can_narrow and rows.is_beside(parent)):
                     raise ToolError(
-                        f"{self.name} is a slice, a union or a window, so 'scoped_by' cannot "
-                        "narrow it. The project must do that in get_queryset()."
+                        f"{self.name} is a slice, a union or a window, or {path!r} is in another "
+                        "database, so 'scoped_by' cannot narrow it. The project must do that in "
+                        "get_queryset()."
                     )
-                queryset = queryset.filter(**{f"{path}__pk__in": parent.source.keys()})
-            return Source(queryset, resource.hides_rows_in_python)
+                queryset = queryset.filter(**{f"{path}__pk__in": parent.keys()})
+                rows = Source(queryset, resource.hides_rows_in_python)
+            return rows
 
     @property
     def source(self) -> Source:
@@ -193,11 +196,7 @@ class Scope:
         return sql.text, sql.params
 
     def is_beside(self, other: "Scope") -> bool:
-        """Whether both are in one database, or its replicas, and so can be joined."""
-        if self.db == other.db:
-            return True
-        is_pinned = any(pinned_database(scope.rows.queryset) for scope in (self, other))
-        return not is_pinned and router.db_for_write(self.model) == router.db_for_write(other.model)
+        return self.rows.is_beside(other.rows)
 
 
 @lru_cache(maxsize=2048)

@@ -18,6 +18,7 @@ from django.db.models.sql.where import WhereNode
 
 from mcp_app.orm.fields.kinds import is_djangos, kind_of
 from mcp_app.orm.read.fragments import NO_QUERY
+from mcp_app.runtime.internals import pinned_database
 
 LOOKUPS = ("exact", "in", "isnull", "gt", "gte", "lt", "lte")
 KINDS = ("boolean", "date", "datetime", "integer", "string", "uuid")
@@ -74,7 +75,7 @@ def of_operand(lookup: Any, compiler: Any, params: list[Any]) -> Hashable:
         return value
     if type(value) is Query and not any(getattr(value, name) for name in CLAUSES):
         head = (*map(of_column, value.select), *(value.selected or ()), value.default_ordering)
-        return head, of_query(value, compiler, params)
+        return head, pinned_database(value), of_query(value, compiler, params)
     items = value if type(value) in (list, tuple) else [value]
     if any(hasattr(item, "resolve_expression") for item in items):
         raise Unusual

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet, FullResultSet, PermissionDenied
-from django.db import DatabaseError, InterfaceError, connections
+from django.db import DatabaseError, InterfaceError, connections, router
 from django.db.models import F, OrderBy, QuerySet
 from django.db.models.signals import post_init
 from django.db.models.sql import Query
@@ -43,21 +43,25 @@ QUERYSET_METHODS = frozenset(
 FILTERING = frozenset(["filter", "_filter_or_exclude", "_filter_or_exclude_inplace"])
 ITERATION = frozenset(["__iter__", "__getitem__", "_fetch_all", "_iterator", "iterator"])
 LOADING = frozenset(["__init__", "__new__", "__getattribute__", "__setattr__", "from_db"])
+EXPLAINED = (ToolError, Refusal, DatabaseError, InterfaceError, PermissionDenied, Http404)
 
 
-@contextmanager
-def refusing(subject: str) -> Iterator[None]:
+class refusing:
     """Turn what a project's code raises into a refusal. Its text may not be for the caller."""
-    try:
-        yield
-    except (ToolError, Refusal, DatabaseError, InterfaceError, PermissionDenied, Http404):
-        raise
-    except Exception as error:
-        entry = log_failure(logger, f"Reading {subject}", error)
-        raise ToolError(
-            f"{subject} cannot be read so: the project's own code raised {type(error).__name__}. "
-            f"The server's log has the details under {entry}."
-        ) from error
+
+    def __init__(self, subject: str):
+        self.subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        if isinstance(error, Exception) and not isinstance(error, EXPLAINED):
+            entry = log_failure(logger, f"Reading {self.subject}", error)
+            raise ToolError(
+                f"{self.subject} cannot be read so: the project's own code raised {kind.__name__}. "
+                f"The server's log has the details under {entry}."
+            ) from error
 
 
 class Source:
@@ -67,12 +71,12 @@ class Source:
         self.queryset = queryset
         self.model = model = queryset.model
         self.name = model._meta.label_lower
+        self.db = queryset.db
         query = queryset.query
         # A package may also replace methods on the object, as it hands it out.
-        self.replaced = QUERYSET_METHODS & {
-            *replaced(type(queryset)),
-            *queryset.__dict__,
-        }
+        self.replaced = QUERYSET_METHODS.intersection(queryset.__dict__)
+        if type(queryset) is not QuerySet:
+            self.replaced |= QUERYSET_METHODS & replaced(type(queryset))
         iterable = iterable_of(queryset)
         has_iteration = not (is_djangos(iterable) and self.replaced.isdisjoint(ITERATION))
         self.may_drop_rows = has_iteration and hides_rows_in_python is not False
@@ -93,6 +97,8 @@ class Source:
             has_window or query.is_sliced or query.combinator or query.distinct_fields
         )
         self.has_own_filter = self.can_narrow and not self.replaced.isdisjoint(FILTERING)
+        if self.has_own_filter:  # What that takes away from any answer, it takes from them all.
+            self.queryset = queryset.filter(pk__isnull=False)
         # Whether it only picks rows of one table, so that its FROM and WHERE say it all.
         self.is_plain = (
             self.can_narrow
@@ -106,6 +112,13 @@ class Source:
     def evaluating(self) -> Iterator[None]:
         with refusing(self.name), time_limit(connections[self.queryset.db]):
             yield
+
+    def is_beside(self, other: "Source") -> bool:
+        """Whether both are in one database, or its replicas, and so can be joined."""
+        if self.db == other.db:
+            return True
+        is_pinned = pinned_database(self.queryset) or pinned_database(other.queryset)
+        return not is_pinned and router.db_for_write(self.model) == router.db_for_write(other.model)
 
     def instances(self, **lookups: Any) -> Iterable[Any]:
         """Return the rows that match, as the queryset makes them."""
@@ -302,8 +315,8 @@ def plain_table(query: Query, connection: Any, by_key: bool) -> Compiled:
         where, where_params = compiler.compile(query.where)
     except EmptyResultSet:
         where, where_params = "0 = 1", []
-    except FullResultSet:
-        return table, []
+    except FullResultSet:  # Its joins still leave rows out.
+        where, where_params = "1 = 1", []
     sources, params = compiler.get_from_clause()
     params = [*params, *where_params]
     rows = f"FROM {' '.join(sources) or table} WHERE ({where})"

@@ -91,7 +91,7 @@ class Listing:
                     size = max(size // 4, pages.FEW_ROWS)
                     continue
             page: dict[str, Any] = {"columns": selection.names} if as_table else {}
-            page |= {"rows": records, "next_cursor": None}
+            page |= {"rows": list(filter(None, records)), "next_cursor": None}
             remarks = [*notes, *reading.notes.values()]
             if size < len(rows):
                 position = self.plan.position(rows[size - 1])
@@ -102,7 +102,7 @@ class Listing:
             if (taken := pages.length(encoded)) <= space:
                 return encoded, bool(reading.notes)
             if size > 1:
-                frame = taken - pages.length(encode(records))
+                frame = taken - pages.length(encode(page["rows"]))
                 size = min(max(pages.leading(records, space - frame), 1), size - 1)
                 records = None if reading.notes else records[:size]
             else:
@@ -158,7 +158,7 @@ def every_row(
             return
         for name in reading.notes:
             raise ToolError(f"Lists of {name!r} are too long for a cell. Export their own model.")
-        yield from records
+        yield from filter(None, records)
 
     def iterate() -> Iterator[Sequence[Any]]:
         for chunk in fetch_chunks(joins, statement):
@@ -208,7 +208,7 @@ def build_records(plan: Plan, joins: Joins, rows: Rows) -> list[Any]:
         records = plan.selection.build(reading, rows)
         if reading.notes:
             note = {"_note": " ".join(reading.notes.values())}
-            records = [as_dict(record) | note for record in records]
+            records = [record and as_dict(record) | note for record in records]
         taken = max(map(pages.length, map(encode, records)), default=0) if width else 0
         if taken <= space:
             return records
@@ -220,7 +220,7 @@ def read_record(access: Access, scope: Scope, key: Any) -> Any:
     plan = get_plan(access, scope, (), ("pk",), Style(pages.width_for(1)), by_key=True)
     joins = plan.start(access, scope)
     rows = fetch_by_key(plan, joins, [read_key(scope.model, key)])
-    for record in build_records(plan, joins, rows):
+    for record in filter(None, build_records(plan, joins, rows)):
         return record
     raise not_found(scope, key)
 
@@ -241,7 +241,8 @@ def read_records(
     plan = get_plan(access, scope, fields, ("pk",), style, by_key=True)
     joins = plan.start(access, scope)
     rows = fetch_by_key(plan, joins, keys if len(plan.keys) > 1 else [(key,) for key in keys])
-    return dict(zip(plan.keys_of(joins, rows), build_records(plan, joins, rows), strict=True))
+    pairs = zip(plan.keys_of(joins, rows), build_records(plan, joins, rows), strict=True)
+    return {key: record for key, record in pairs if record}
 
 
 def as_dict(record: Any) -> dict[str, Any]:

@@ -86,7 +86,7 @@ class Selection:
         starts: Mapping[str, int],
         prefix: str = "",
     ):
-        self.style, self.starts, self.prefix = style, starts, prefix
+        self.base, self.style, self.starts, self.prefix = base, style, starts, prefix
         self.columns: list[Sql] = []
         self.long_columns: list[int] = []
         self.long_tables = 0  # Whose instances are read.
@@ -188,11 +188,16 @@ class Selection:
         return output
 
     def build(self, reading: Reading, rows: Rows, as_table: bool = False) -> list[Any]:
+        """Return a record for each row; None if it had gone when its instance was asked for."""
         if not rows or not self.outputs:
             return [() if as_table else self.row() for _ in rows]
         columns = list(zip(*rows, strict=True))
         shown = [columns[o] if isinstance(o, int) else o(reading, columns) for o in self.outputs]
-        return list(zip(*shown, strict=True) if as_table else map(self.row, *shown))
+        records = zip(*shown, strict=True) if as_table else map(self.row, *shown)
+        if own := self.instances.get(self.base):
+            pairs = zip(records, reading.loaded[own][-1], strict=True)
+            return [record if is_there else None for record, is_there in pairs]
+        return list(records)
 
 
 def split_at_many(path: Path) -> tuple[Path, list[Path]]:
@@ -222,6 +227,7 @@ class Instances:
         return output
 
     def read(self, reading: Reading, keys: Column) -> Sequence[Column]:
+        """Return a column for each member, and one that tells which rows were found."""
         scope = reading.joins.access.require(self.model)
         found: dict[Any, list[Any]] = {}
         size = 0
@@ -238,7 +244,8 @@ class Instances:
             if reading.can_shrink and size > pages.SURPLUS * pages.room():
                 raise PageTooLarge
         absent = [None] * len(self.members)
-        return list(zip(*[found.get(key, absent) for key in keys], strict=True))
+        columns = zip(*[found.get(key, absent) for key in keys], strict=True)
+        return [*columns, [key in found for key in keys]]
 
 
 class Nested:
@@ -270,7 +277,8 @@ class Nested:
             items = self.key_output(reading, list(zip(*rows, strict=True)))
         lists: defaultdict[Any, list[Any]] = defaultdict(list)
         for row, item in zip(rows, items, strict=True):
-            lists[tuple([row[index] for index in self.parent_indexes])].append(item)
+            if item is not None:
+                lists[tuple([row[index] for index in self.parent_indexes])].append(item)
         return [self.fit(reading, lists[key], most) for key in keys]
 
     def fit(self, reading: Reading, items: list[Any], most: int) -> list[Any]:

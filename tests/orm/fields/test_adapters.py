@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import pytest
 from django.db import models
+from django.db.models.query_utils import DeferredAttribute
+from django.test.utils import isolate_apps
 
 from mcp_app import FieldAdapter
 from mcp_app.orm.fields.adapters import adapter_for
@@ -121,3 +123,35 @@ def test_long_integers_survive_a_client_that_reads_doubles(server, rep):
     assert large == {"big": str(2**53 + 1), "data": {"id": str(-(2**60)), "text": "1" * 20}}
     assert ask("query_records", filter={"big": large["big"]}) == [large]
     assert ask("aggregate_records", metrics={"top": "max(big)"}) == [{"top": large["big"]}]
+
+
+def test_converters_of_any_name_are_noticed():
+    class Percent(models.IntegerField):
+        def get_db_converters(self, connection):
+            return [lambda value, *_: f"{value}%"]
+
+    assert "sum" not in adapter_for(Percent()).uses
+
+
+@isolate_apps("tests.orm.trade")
+def test_a_column_that_only_its_descriptor_can_read_is_not_used_as_the_value():
+    class Attribute(DeferredAttribute):
+        def __get__(self, instance, cls=None):
+            return super().__get__(instance, cls).rpartition("$")[2] if instance else self
+
+        def __set__(self, instance, value):
+            instance.__dict__[self.field.attname] = value
+
+    class SealedField(models.TextField):
+        descriptor_class = Attribute
+
+        def pre_save(self, instance, add):
+            return f"salt${super().pre_save(instance, add)}"
+
+    class Letter(models.Model):
+        body = SealedField()
+
+        class Meta:
+            app_label = "trade"
+
+    assert not adapter_for(Letter._meta.get_field("body")).uses

@@ -1,7 +1,7 @@
 """Whatever a project has put into its QuerySet or model takes part in a read."""
 
 import pytest
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Length
 
 from mcp_app.orm.policy import scopes
@@ -114,3 +114,46 @@ def test_a_column_with_a_fallback_is_grouped_only_while_no_row_needs_it(declare,
     assert "falls back" in rep.error("aggregate_records", "order", group_by=["customer__name"])
     assert "falls back" in rep.call("query_sql", sql="SELECT name FROM trade_customer").text
     assert not rep.call("query_sql", sql="SELECT id FROM trade_customer").is_error
+
+
+def test_rows_that_its_filter_takes_away_are_in_no_answer(declare, rep):
+    class Living(QuerySet):
+        def filter(self, *args, **lookups):
+            return super().filter(*args, **lookups).exclude(name="Bolt")
+
+    declare(Living)
+    assert rep.keys("customer") == rep.keys("customer", {"not": {"name": "x"}}) == [101, 103, 104]
+    assert rep.totals("customer", group_by=["name"]) == [("Acme", 1), ("Cove", 1), ("Hidden", 1)]
+    names = rep.call("query_sql", sql="SELECT name FROM trade_customer ORDER BY id").data["rows"]
+    assert names == [["Acme"], ["Cove"], ["Hidden"]]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_rows_that_are_taken_away_as_it_is_fetched_are_in_no_answer(server, rep, rows, when):
+    class Late(QuerySet):
+        def _fetch_all(self):
+            if when == "before" and not self.query.is_sliced:
+                self.query.add_q(~Q(name="Bolt"))
+            super()._fetch_all()
+            self._result_cache = [row for row in self._result_cache if row.name != "Bolt"]
+
+    server.model(m.Customer, fields=["id"], get_queryset=lambda _: Late(m.Customer))
+    server.model(m.Order, fields=["id"], scoped_by="customer")
+    assert rep.keys("customer") == [101, 103, 104]
+    assert rep.keys("order") == [101, 102, 105]
+
+
+def test_a_join_narrows_even_under_a_condition_that_always_holds(server, rep, rows):
+    ordering = m.Customer.objects.filter(orders__margin__lt=2**70)
+    server.model(m.Customer, fields=["id"], get_queryset=lambda _: ordering)
+    assert rep.keys("customer") == sorted({customer.pk for customer in ordering})
+
+
+def test_a_row_that_goes_while_it_is_read_is_left_out(server, rep, rows):
+    class Going(QuerySet):
+        def filter(self, *args, **lookups):
+            rows = super().filter(*args, **lookups)
+            return rows.exclude(pk=102) if "pk__in" in lookups else rows
+
+    server.model(m.Customer, fields=["id", "name"], get_queryset=lambda _: Going(m.Customer))
+    assert rep.keys("customer") == [101, 103, 104]
