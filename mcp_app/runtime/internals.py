@@ -221,7 +221,7 @@ class SetUp:
 
 def pinned_database(queryset: Any) -> str | None:
     """Return what ``using()`` was given, which the routers have no say in."""
-    alias: str | None = queryset._db
+    alias: str | None = getattr(queryset, "_db", None)  # A subquery may carry it too.
     return alias
 
 
