@@ -12,6 +12,8 @@ from mcp_app.exceptions import Refusal
 
 # A waiting call keeps its arguments in memory, so it takes a place for each so many bytes.
 BYTES_PER_PLACE = 64 * 1024
+# So long may a query wait on its thread: pausing, and signing in again, costs more than most do.
+LINGERING = 0.05
 
 
 @dataclass(slots=True, eq=False)
@@ -73,7 +75,14 @@ class Turns:
                 raise Refusal(429, message, headers={"Retry-After": "1"})
             self.places.add(turn, turn.places)
             self.lines.setdefault((turn.user, turn.component), {})[turn] = None
-            return False
+            if not turn.is_query or 2 * self.places.total > threads:
+                return False
+            admitted = threading.Event()
+            start, turn.start = turn.start, admitted.set
+        admitted.wait(LINGERING)
+        with self.lock:
+            turn.start = admitted.set if turn in self.running else start
+            return turn in self.running
 
     def may_query(self, turn: Turn) -> bool:
         return not turn.is_query or len(self.queries_of(turn.user)) < conf.MAX_QUERIES_PER_USER

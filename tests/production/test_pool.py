@@ -112,13 +112,24 @@ def test_nobody_has_over_half_and_nobody_waits_without_need(steps):
     assert not (turns.lines or turns.running or turns.places.held)
 
 
-def test_a_users_queries_run_a_few_at_a_time_and_hold_up_nothing_else():
+def test_a_users_queries_run_a_few_at_a_time_and_hold_up_nothing_else(monkeypatch):
+    monkeypatch.setattr("mcp_app.runtime.turns.LINGERING", 0)
     turns, started = Turns(), []
     line = [Turn("a", n % 2, partial(started.append, n), is_query=True) for n in range(40)]
     assert sum(map(turns.take, line)) == conf.MAX_QUERIES_PER_USER
     assert turns.take(Turn("b", 0, print, is_query=True)) and turns.take(Turn("a", "own", print))
     turns.end(line[0])
     assert len(started) == 1
+
+
+def test_a_query_behind_a_quick_one_keeps_its_thread(configure, monkeypatch):
+    configure(MAX_QUERIES_PER_USER=1)
+    monkeypatch.setattr("mcp_app.runtime.turns.LINGERING", 10)
+    turns, started = Turns(), []
+    first, second = (Turn("a", 0, partial(started.append, n), is_query=True) for n in range(2))
+    turns.take(first)
+    threading.Timer(0.01, turns.end, [first]).start()
+    assert turns.take(second) and turns.running == {second} and not started
 
 
 def test_an_idle_pool_closes_its_connections_and_starts_again(monkeypatch):
