@@ -234,7 +234,9 @@ class Functions(Expressions):
         (term,) = arguments
         self.require(node, term, "sum")
         if not invocation.before:
-            self.frame.totals.append((name, replace(term, reads=term.amounts or term.reads)))
+            # A window has groups of its own.
+            total = replace(term, member=None) if invocation.over else term
+            self.frame.totals.append((name, replace(total, reads=term.amounts or term.reads)))
         kind = term.kind if term.kind in (*NUMBERS, "duration") else ""
         value = invocation.value("float" if name != "sum" and kind == "integer" else kind)
         value.is_safe = not self.is_sqlite and kind in ("integer", "decimal") and bool(term.member)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.paths import Path
+from mcp_app.orm.read.units import require_one
 from mcp_app.orm.sql.names import Column, Frame, Operand, Relation
 from mcp_app.orm.sql.tables import table_name
 
@@ -38,7 +41,8 @@ def title(relation: Relation) -> str:
     )
 
 
-def notes_on_totals(frame: Frame, groups: set[Column]) -> Iterable[str]:
+def notes_on_totals(access: Access, frame: Frame, groups: set[Column]) -> Iterable[str]:
+    """Yield what may be wrong with a total. Refuse that of a column whose units do differ."""
     for function, term in frame.totals:
         names = ", ".join(sorted({column.name for column in term.reads}))
         if table := repeater_of(frame, term, groups):
@@ -51,4 +55,7 @@ def notes_on_totals(frame: Frame, groups: set[Column]) -> Iterable[str]:
         members = [column.value.member for column in term.reads if column.value.member]
         units = {unit for member in members for unit in member.units}
         if units := units - {column.name for column in fixed}:
+            if term.member and term.column and (stored := term.column.relation.table):
+                amounts, apart = [Path((), term.member)], [column.name for column in fixed]
+                require_one(access, stored.scope, [], amounts, apart, ", or group by it")
             yield f"{function}() of {names} may mix units. Group by {', '.join(sorted(units))}."

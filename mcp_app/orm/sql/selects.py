@@ -152,7 +152,7 @@ class Select(Sources):
         fixed = {value.column for value in groups if value.column}
         if grouping:
             clauses.append(f"GROUP BY {', '.join([*self.dependents(fixed, later), grouping])}")
-        for note in joins.notes_on_totals(frame, fixed):
+        for note in joins.notes_on_totals(self.statement.catalog.access, frame, fixed):
             self.statement.note(note)
         is_grouped = bool(grouping) or any(value.is_aggregate for value in later)
         keys = self.keys(outputs, groups, is_grouped, distinct == "DISTINCT ")
