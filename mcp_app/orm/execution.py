@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import SpooledTemporaryFile
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 from django.db import DatabaseError, connections
+from django.utils.connection import ConnectionProxy
 
 from mcp_app.conf import MEGABYTE, conf
 from mcp_app.core.context import current_call
@@ -70,31 +71,16 @@ def spooled(source: Iterable[Rows]) -> Iterator[Rows]:
             yield pickle.load(file)
 
 
-@contextmanager
-def time_limit(connection: Any, seconds: float | None = None) -> Iterator["Limit"]:
-    """Give the reads that this block makes on ``connection`` ``QUERY_TIMEOUT`` between them.
+def time_limit(connection: Any, seconds: float | None = None) -> "Limit":
+    """Give the reads that a block makes on ``connection`` ``QUERY_TIMEOUT`` between them.
 
     Raises ``ToolError`` when that has passed, and ``Cancelled`` when the current call has been
     cancelled or is overdue. Either way the database has stopped working on the statement.
     """
     connection.ensure_connection()
-    limit = Limit(connections[connection.alias], seconds or conf.QUERY_TIMEOUT)
-    watchdog.add(limit)
-    try:
-        with connection.execute_wrapper(limit.execute):
-            yield limit
-    except DatabaseError:
-        if limit.call:
-            limit.call.check_cancelled()
-        if monotonic() < limit.deadline:
-            raise
-        raise ToolError(
-            f"The query ran past the time limit of {limit.seconds:g} s and was stopped. "
-            "Narrow the filter, or cross fewer relations."
-        ) from None
-    finally:
-        with limit.lock:
-            watchdog.limits.discard(limit)
+    # To the watchdog's thread, django.db.connection would be another connection.
+    own = connections[connection.alias] if type(connection) is ConnectionProxy else connection
+    return Limit(own, seconds or conf.QUERY_TIMEOUT)
 
 
 class Limit:
@@ -108,6 +94,25 @@ class Limit:
         self.session = connection.connection.thread_id() if connection.vendor == "mysql" else None
         # Held while a statement is being cancelled, so that this never hits one after the block.
         self.lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        watchdog.add(self)
+        self.connection.execute_wrappers.append(self.execute)
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        self.connection.execute_wrappers.pop()
+        with self.lock:
+            watchdog.limits.discard(self)
+        if not isinstance(error, DatabaseError):
+            return
+        if self.call:
+            self.call.check_cancelled()
+        if monotonic() >= self.deadline:
+            raise ToolError(
+                f"The query ran past the time limit of {self.seconds:g} s and was stopped. "
+                "Narrow the filter, or cross fewer relations."
+            ) from None
 
     def is_over(self) -> bool:
         now, call = monotonic(), self.call
@@ -125,8 +130,9 @@ class Limit:
     def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
         """Also tell the server the limit, which then holds even if this process dies."""
         connection, cursor = self.connection, rest[-1]["cursor"].cursor
-        is_query = isinstance(sql, str) and sql.lstrip("(").startswith(("SELECT ", "WITH "))
-        if connection.vendor == "sqlite" or self.settings is None or not is_query:
+        if connection.vendor == "sqlite" or self.settings is None:
+            return execute(sql, *rest)
+        if not (isinstance(sql, str) and sql.lstrip("(").startswith(("SELECT ", "WITH "))):
             return execute(sql, *rest)
         if connection.vendor == "mysql":
             return execute(limited_for_mysql(connection, sql, self.milliseconds), *rest)
