@@ -37,7 +37,7 @@ def undo_view(admin: BaseAdmin, request: HttpRequest, object_id: str) -> HttpRes
         context["conflicts"] = [
             (f"{c.table.label} {storage.spell_key(c.table.pk_of(c.key))}", c.reason)
             for c in error.conflicts[:MAX_CONFLICTS]
-            if c.table.secrets.isdisjoint(c.table.key_names)
+            if not c.table.has_secret_key
         ]
     return admin.render(request, "auditentry/undo", **context)
 

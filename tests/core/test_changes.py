@@ -111,6 +111,10 @@ WRITES = {
         ),
         {"update": {"trade.line": 2}},
     ),
+    "a parameter inside quotes": (
+        lambda: raw("UPDATE trade_tag SET name = %s WHERE id = '%s'", "rose", 101),
+        {"update": {"trade.tag": 1}},
+    ),
     "plain SQL": (
         lambda: raw("update trade_tag set name = %s where name like 'r%%';", "rose"),
         {"update": {"trade.tag": 1}},
@@ -121,6 +125,8 @@ WRITES = {
 @pytest.mark.parametrize("atomic", [True, False])
 @pytest.mark.parametrize("name", WRITES)
 def test_a_write_is_counted_and_can_be_taken_back(name, atomic):
+    if "inside quotes" in name and connection.vendor == "sqlite":
+        pytest.skip("Its driver binds parameters itself.")
     write, counts = WRITES[name]
     before = dump()
     change = observe(write, atomic=atomic)
@@ -195,6 +201,30 @@ def test_sql_that_cannot_be_followed_is_counted():
     assert change.counts == {"create": {"trade.region": 3}}
     with pytest.raises(reversal.Irreversible, match="cannot be told"):
         undo(change)
+
+
+def test_a_table_in_another_spelling_is_counted_as_its_models():
+    schema = {"sqlite": "main", "postgresql": "public"}.get(connection.vendor)
+    table = f"{schema}.TRADE_TAG" if schema else f"{connection.settings_dict['NAME']}.trade_tag"
+    change = observe(lambda: raw(f"UPDATE {table} SET name = 'x' WHERE id = 101"))
+    assert (change.counts, change.incomplete) == (
+        {"update": {"trade.tag": 1}},
+        observing.NOT_FOLLOWED,
+    )
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="It has placeholders of its own.")
+def test_a_statement_with_the_drivers_own_placeholders_still_runs():
+    change = observe(lambda: raw("UPDATE trade_tag SET name = ? WHERE id = ?", "x", 101))
+    assert change.counts == {"update": {"trade.tag": 1}}
+
+
+def test_rows_that_have_grown_too_large_are_not_fetched(monkeypatch):
+    monkeypatch.setattr(observing, "MAX_BYTES", 1500)
+    m.Sample.objects.bulk_create([m.Sample(), m.Sample()])
+    change = observe(lambda: m.Sample.objects.update(text="x" * 1000))
+    assert (change.counts, changes.load(change)) == ({"update": {"trade.sample": 2}}, [])
+    assert change.incomplete == observing.TOO_MANY
 
 
 def test_outside_a_transaction_another_writers_change_is_not_taken_for_ours():

@@ -7,13 +7,14 @@ end. That needs no signal receiver, so the project's other writes pay nothing fo
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import chain, count
 from typing import Any, NamedTuple, Self
 
 from django.conf import settings
 from django.db import connections
+from django.utils.functional import cached_property
 
 from mcp_app.conf import conf
 from mcp_app.core.changes.statements import Op, Statement, is_rowless, parse
@@ -28,6 +29,8 @@ TOO_MANY = "It changed more rows than are kept."
 NOT_FOLLOWED = "It ran SQL whose rows cannot be told."
 NOT_UNDERSTOOD = "It ran SQL whose tables cannot be told."
 INTERLEAVED = "It ran outside a transaction, and its rows were changed or rolled back meanwhile."
+ELSEWHERE = "It wrote rows from another thread."
+AFTERWARDS = "Its on_commit() callbacks wrote further rows."
 
 
 @dataclass(slots=True)
@@ -113,6 +116,7 @@ class Observer:
 
     change_id = ""  # Once it is stored, by this observer or by one within it.
     is_paused = False
+    connections: Sequence[Any] = ()
 
     def __init__(self, *, atomic: bool = True):
         self.atomic = atomic
@@ -124,14 +128,14 @@ class Observer:
         # With no lock to keep others out: each row as our last statement left it.
         self.left: dict[tuple[Table, Key], Image | None] = {}
         self.known: dict[tuple[Table, Key], Image] = {}
+        self.overheard: list[tuple[Gap, int]] = []  # Other threads add to it.
         self.clock = count()
         self.steps = self.size = 0
         self.written = 0  # A row counts each time.
 
     def __enter__(self) -> Self:
-        self.connections: Sequence[Any] = connections.all()
-        wrappers = self.connections[0].execute_wrappers
-        self.outer = [w for w in wrappers if isinstance(w, Observer) and not w.is_paused]
+        self.connections = connections.all()
+        self.outer = watching()
         for other in self.outer:
             other.is_paused = True
         for connection in self.connections:
@@ -166,9 +170,7 @@ class Observer:
             if is_text and sql.startswith(("SAVEPOINT ", "RELEASE ", "ROLLBACK TO ")):
                 self.follow_savepoint(connection.alias, sql)
             return result
-        statement = (parse_short if len(sql) < 4000 else parse)(sql) if is_text else None
-        model = find_model(statement.table) if statement else None
-        table = table_of(model, connection.alias) if model else None
+        statement, table = identify(sql, connection.alias)
         if statement and is_bookkeeping(statement, table):
             return execute(sql, params, many, context)
 
@@ -184,13 +186,35 @@ class Observer:
             with self.paused():
                 return follow(statement, table, params, run, cursor)
         result = run()
-        if statement is None:
-            self.skip(connection.alias, Gap(None, "update", NOT_UNDERSTOOD), cursor.rowcount)
-        # SQLite counts the rows that it returns only as they are fetched.
-        elif (rows := cursor.rowcount or len(statement.cells)) or statement.returning:
-            reason = TOO_MANY if is_followed else NOT_FOLLOWED
-            self.skip(connection.alias, Gap(table, statement.op, reason, statement.columns), rows)
+        if rows := rows_written(statement, cursor):
+            gap = gap_of(statement, table, TOO_MANY if is_followed else NOT_FOLLOWED)
+            self.skip(connection.alias, gap, rows)
         return result
+
+    def overhear(self, sql: Any, context: Any) -> None:
+        """Count a write of the call's, if it went by on a connection that is not wrapped."""
+        connection = context["connection"]
+        if self in connection.execute_wrappers or (isinstance(sql, str) and is_rowless(sql)):
+            return
+        statement, table = identify(sql, connection.alias)
+        is_data = not (statement and is_bookkeeping(statement, table))
+        if is_data and (rows := rows_written(statement, context["cursor"])):
+            reason = AFTERWARDS if connection in self.connections else ELSEWHERE
+            self.overheard.append((gap_of(statement, table, reason), max(rows, 0)))
+
+    def take_overheard(self) -> Counter[Gap]:
+        gaps: Counter[Gap] = Counter()
+        while self.overheard:
+            gap, rows = self.overheard.pop()
+            gaps[gap] += rows
+        return gaps
+
+    def release(self) -> None:
+        """The transaction is about to commit early, and so to let others at its rows."""
+        if self.atomic:
+            self.atomic = False
+            for table, rows in self.states().items():
+                self.remember(table, list(rows))
 
     def follow_savepoint(self, using: str, sql: str) -> None:
         journal, name = self.journals[using], (using, sql.rpartition(" ")[2])
@@ -241,7 +265,7 @@ class Observer:
         # Short of the limit, these are rows that another transaction added in between.
         if (missed := cursor.rowcount - len(found)) > 0:
             reason = NOT_FOLLOWED if is_whole else TOO_MANY
-            self.skip(table.using, Gap(table, statement.op, reason, statement.columns), missed)
+            self.skip(table.using, gap_of(statement, table, reason), missed)
         return result
 
     def has_room(self, table: Table, statement: Statement, params: Any) -> bool:
@@ -333,9 +357,11 @@ class Observer:
         if missed:
             self.skip(table.using, Gap(table, op, TOO_MANY), missed)
         if not self.atomic:
-            kept = [key for key in rows if (table, key) in self.latest]
-            now = table.read(kept)
-            self.left.update(((table, key), now.get(key)) for key in kept)
+            self.remember(table, [key for key in rows if (table, key) in self.latest])
+
+    def remember(self, table: Table, keys: Sequence[Key]) -> None:
+        now = table.read(keys)
+        self.left.update(((table, key), now.get(key)) for key in keys)
 
     def expect(self, table: Table, key: Key, image: Image | None) -> None:
         """Undoing must not take somebody else's change back with ours."""
@@ -347,14 +373,25 @@ class Observer:
         self.written += max(rows, 1)
         self.known.clear()
 
-    def finish(self) -> Observation:
-        """Read the rows as they are now, and return those that differ from how they were."""
-        observation = Observation()
+    def states(self) -> dict[Table, dict[Key, list[tuple[int, Image | None]]]]:
         steps: dict[Table, dict[Key, list[tuple[int, Image | None]]]] = defaultdict(dict)
         for step in chain(*self.journals.values()):
             steps[step.table].setdefault(step.key, []).append((step.order, step.image))
-        for table, rows in steps.items():
-            now = table.read(list(rows))
+        return steps
+
+    def finish(self) -> Observation:
+        """Read the rows as they are now, and return those that differ from how they were."""
+        observation, room = Observation(gaps=self.take_overheard()), MAX_BYTES
+        for table, rows in self.states().items():
+            # One value of the call's can have been written to any number of rows.
+            size = table.size(list(rows)) if len(rows) > 1 else 0
+            if size > room:
+                observation.gaps.update(
+                    Gap(table, "update" if states[0][1] else "create", TOO_MANY)
+                    for states in rows.values()
+                )
+                continue
+            now, room = table.read(list(rows)), room - size
             for key, states in rows.items():
                 if (row := RowChange(table, key, states, now.get(key))).changed:
                     self.expect(table, key, row.after)
@@ -365,10 +402,45 @@ class Observer:
         return observation
 
 
+def watching() -> list[Observer]:
+    """Return this thread's observer, if it has one."""
+    wrappers = connections[next(iter(connections))].execute_wrappers
+    return [w for w in wrappers if isinstance(w, Observer) and not w.is_paused]
+
+
 parse_short = lru_cache(maxsize=256)(parse)
 
 
+def identify(sql: Any, using: str) -> tuple[Statement | None, Table | None]:
+    if not isinstance(sql, str):
+        return None, None
+    statement = (parse_short if len(sql) < 4000 else parse)(sql)
+    if statement is None:
+        return None, None
+    if (model := find_model(statement.table)) is None:
+        # With a schema or in capitals it is likely to be the model's table, but not sure to be.
+        statement = replace(statement, is_followed=False)
+        model = find_model(statement.table.rpartition(".")[2].lower())
+    return statement, table_of(model, using) if model else None
+
+
+def rows_written(statement: Statement | None, cursor: Any) -> int:
+    """Return a negative number if there may be some."""
+    if statement is None:
+        return int(cursor.rowcount or -1)
+    # SQLite counts the rows that it returns only as they are fetched.
+    return int(cursor.rowcount or len(statement.cells) or -bool(statement.returning))
+
+
+def gap_of(statement: Statement | None, table: Table | None, reason: str) -> Gap:
+    if statement is None:
+        return Gap(None, "update", NOT_UNDERSTOOD if reason == NOT_FOLLOWED else reason)
+    return Gap(table, statement.op, reason, statement.columns)
+
+
 def can_follow(statement: Statement, table: Table, params: Any) -> bool:
+    if params and isinstance(params, list | tuple) and len(params) != statement.placeholders:
+        return False  # It has a driver's own placeholders.
     if statement.op == "update" and set(table.key_columns) & set(statement.columns):
         return False
     # The rows that an insert overwrites are found by its values, so those must be plain ones.

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import NamedTuple
 
 from django.db import IntegrityError, transaction
+from django.db.models import DO_NOTHING
 
 from mcp_app.core.changes.observer import RowChange
 from mcp_app.core.changes.storage import StoredRow, fingerprint, load
@@ -22,7 +24,6 @@ class Conflict(NamedTuple):
     table: Table
     key: Key
     reason: str  # Follows the row's name.
-    is_gone: bool = False  # One of the change's own rows, which does not exist now.
 
 
 class Irreversible(Exception):
@@ -66,23 +67,26 @@ def changed_since(table: Table, tables: Tables) -> Iterator[Conflict]:
             fate = (
                 "deleted" if key not in now else "changed" if row.fingerprint else "created again"
             )
-            yield Conflict(table, key, f"has been {fate}", key not in now)
+            yield Conflict(table, key, f"has been {fate}")
 
 
 def new_referrers(table: Table, tables: Tables) -> Iterator[Conflict]:
-    """Find rows from elsewhere that have come to depend on one that would be deleted."""
-    keys = [key for key, row in tables[table].items() if row.op == "create"]
-    images = list(table.read(keys).values())
+    """Find rows from elsewhere that have come to depend on a row or a value that would go."""
+    rows = tables[table]
+    keys = [key for key, row in rows.items() if row.op == "create"]
     reason = f"now refers to a {table.label} that would go"
-    for field in table.referrers if images else ():
-        other = table_of(field.model, table.using)
+    read = cache(table.read)
+    for field in table.referrers:
+        name, other = field.target_field.attname, table_of(field.model, table.using)
+        going = [k for k, row in rows.items() if row.op == "update" and differs(row, name)]
         # A log that outlives its subjects is meant to point at rows that are gone.
-        if field.db_constraint or field.remote_field.on_delete.__name__ != "DO_NOTHING":
-            values = [(image[field.target_field.attname],) for image in images]
+        is_log = not field.db_constraint and field.remote_field.on_delete is DO_NOTHING
+        if (keys or going) and not is_log and other.holds_rows:
+            values = [(image[name],) for image in read((*keys, *going)).values()]
             for key in map(other.key_of, other.matching([field.column], values, lock=True)):
                 if key not in tables.get(other, ()):
                     yield Conflict(other, key, reason)
-    for field in table.model._meta.private_fields if images else ():
+    for field in table.model._meta.private_fields if keys else ():
         if hasattr(field, "bulk_related_objects"):  # A generic relation.
             other = table_of(field.related_model, table.using)
             own = {other.pk_of(key) for key in tables.get(other, ())}
@@ -93,6 +97,10 @@ def new_referrers(table: Table, tables: Tables) -> Iterator[Conflict]:
                 )
                 for pk in set(found.values_list("pk", flat=True)) - own:
                     yield Conflict(other, other.key_for(pk), reason)
+
+
+def differs(row: StoredRow, name: str) -> bool:
+    return (row.before or {}).get(name) != (row.after or {}).get(name)
 
 
 def missing_targets(table: Table, tables: Tables) -> Iterator[Conflict]:
@@ -109,7 +117,7 @@ def missing_targets(table: Table, tables: Tables) -> Iterator[Conflict]:
         for row in tables[table].values():
             if (row.before or {}).get(name) in wanted:
                 reason = f"referred to a {target.label} that has been deleted"
-                yield Conflict(table, row.key, reason, row.op == "delete")
+                yield Conflict(table, row.key, reason)
 
 
 def restore(rows: Sequence[StoredRow | RowChange]) -> None:

@@ -19,6 +19,7 @@ HEAD = re.compile(
     re.IGNORECASE,
 )
 TOKEN = re.compile(r"""%%|%s|'[^']*'|"[^"]*"|`[^`]*`|--|/\*|\w+|\S""")
+PLACEHOLDER = re.compile("%%|%s")
 # With these, a SELECT could find other rows than the statement does.
 UNREPEATABLE = {";", "--", "/*", "RAND", "RANDOM"}
 ROWLESS = re.compile(r"\s*(ANALYZE|LISTEN|LOCK|NOTIFY|REFRESH|UNLISTEN)\b[^;]*;?\s*", re.IGNORECASE)
@@ -47,6 +48,7 @@ class Statement:
     # UPDATE: the SQL of each of those columns' value, and its share of the parameters.
     values: tuple[tuple[str, slice], ...] = ()
     returning: tuple[str, ...] = ()
+    placeholders: int = 0
     # UPDATE and DELETE: the FROM and WHERE that find its rows, and their share of the parameters.
     source: str = ""
     parameters: range = range(0)
@@ -79,6 +81,11 @@ def unquote(name: str) -> str:
     return name.replace('"', "").replace("`", "")
 
 
+def placeholders_in(token: str) -> int:
+    """One inside quotes counts too, as in ``INTERVAL '%s days'``."""
+    return PLACEHOLDER.findall(token).count("%s") if "%s" in token else 0
+
+
 def scan(sql: str, start: int) -> Iterator[Token]:
     depth = parameter = 0
     for match in TOKEN.finditer(sql, start):
@@ -86,7 +93,7 @@ def scan(sql: str, start: int) -> Iterator[Token]:
         depth -= text == ")"
         yield Token(text, match.start(), depth, parameter)
         depth += text == "("
-        parameter += text == "%s"
+        parameter += placeholders_in(text)
     yield Token("", len(sql), 0, parameter)
 
 
@@ -121,12 +128,13 @@ def parse(sql: str) -> Statement | None:
     op: Op = "create" if head["create"] else "update" if head["update"] else "delete"
     table = unquote(head["joined"] or head["table"])
     tokens = list(scan(sql, head.end()))
-    end = find(tokens, "RETURNING")
+    end, placeholders = find(tokens, "RETURNING"), tokens[-1].parameter
     returning, tokens = names(tokens[end + 1 : -1], 0), tokens[: end + 1]
     parts = read_insert(head, tokens) if op == "create" else read_search(head, tokens)
     if parts is None:
         return Statement(op=op, table=table, returning=returning)
-    return Statement(op=op, table=table, is_followed=True, returning=returning, **parts)
+    parts |= {"is_followed": True, "placeholders": placeholders}
+    return Statement(op=op, table=table, returning=returning, **parts)
 
 
 def read_search(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | None:
@@ -154,7 +162,7 @@ def read_search(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | No
 
 def fragment(sql: str, first: Token, last: Token) -> tuple[str, slice]:
     text = sql[first.start : last.start + len(last.text)]
-    return text, slice(first.parameter, last.parameter + (last.text == "%s"))
+    return text, slice(first.parameter, last.parameter + placeholders_in(last.text))
 
 
 def read_insert(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -18,7 +19,7 @@ from django.utils.dateparse import parse_duration
 from django.utils.duration import duration_iso_string
 
 from mcp_app.conf import conf
-from mcp_app.core.changes.observer import Observation, Observer, RowChange
+from mcp_app.core.changes.observer import AFTERWARDS, Observation, Observer, RowChange
 from mcp_app.core.changes.tables import Image, Key, Table, table_of
 from mcp_app.inputs import codec
 from mcp_app.inputs.secrets import REDACTED, redact
@@ -27,7 +28,7 @@ from mcp_app.runtime import tenants
 
 SECRET = ["secret"]
 NOT_KEPT = "Old values are not kept on this server."
-LOST_SECRET = "It replaced or deleted a secret, and secrets are not kept."
+LOST_SECRET = "Its rows held a secret, and secrets are not kept."
 
 # A driver's values that JSON lacks are kept as [name, text].
 TYPES: dict[str, tuple[Any, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -90,18 +91,30 @@ def pack_row(row: RowChange) -> dict[str, Any]:
     if row.after is not None and None not in images:
         varying = {name for image in images for name in table.differences(image or {}, row.after)}
         names = [name for name in names if name in varying]
+    steps = [(order, pack_image(table, image, names)) for order, image in row.steps]
+    # On its way back a row can pass through a later state without that state's secrets.
+    for (_, image), following in zip(steps[1:], [*images[2:], row.after], strict=False):
+        if image and following:
+            for name in [name for name in image if image[name] == SECRET]:
+                del image[name]
     return {
         "using": table.using,
         "key": list(map(pack, row.key)),
-        "steps": [(order, pack_image(table, image, names)) for order, image in row.steps],
+        "steps": steps,
         "after": pack_image(table, row.after, names),
         "fingerprint": fingerprint(row.after),
     }
 
 
 def record(observer: Observer, user_id: str, server: str, component: str) -> str:
-    """Store what a call changed, in the open transaction. Return the change's id, if any."""
-    if not observer.change_id and observer.written and (observation := observer.finish()):
+    """Store what a call changed, in the open transaction. Return the change's id, if any.
+
+    Called again, it adds what the observer has overheard since.
+    """
+    if observer.change_id:
+        if gaps := observer.take_overheard():
+            amend(Change.objects.get(pk=observer.change_id), Observation(gaps=gaps))
+    elif (observer.written or observer.overheard) and (observation := observer.finish()):
         change = Change(server=server, user_id=user_id, component=component[:255])
         with observer.paused():
             save(change, observation)
@@ -109,13 +122,23 @@ def record(observer: Observer, user_id: str, server: str, component: str) -> str
     return observer.change_id
 
 
+def amend(change: Change, more: Observation) -> None:
+    for op, counts in more.counts().items():
+        change.counts[op] = dict(Counter(change.counts.get(op)) + Counter(counts))
+    change.incomplete = f"{change.incomplete} {more.incomplete}".strip()[:255]
+    # What follows a commit stays when it is undone, as mail does. It is often only an index.
+    if more.incomplete != AFTERWARDS:
+        change.irreversible = change.incomplete
+    change.save(update_fields=["counts", "incomplete", "irreversible"])
+
+
 def save(change: Change, observation: Observation) -> None:
     change.counts = observation.counts()
-    change.incomplete = observation.incomplete
-    change.irreversible = observation.incomplete if conf.CHANGE_DAYS else NOT_KEPT
+    change.incomplete = observation.incomplete[:255]
+    change.irreversible = change.incomplete if conf.CHANGE_DAYS else NOT_KEPT
     rows = []
     for row in observation.rows if conf.CHANGE_DAYS else ():
-        if row.table.secrets.intersection(row.table.key_names):
+        if row.table.has_secret_key:
             change.irreversible = LOST_SECRET
             continue
         data = pack_row(row)

@@ -6,13 +6,14 @@ change a value, but what is put back must be what was there.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
 from django.apps import apps
 from django.db import connections
-from django.db.models import JSONField, ManyToOneRel, Model
+from django.db.models import CheckConstraint, JSONField, ManyToOneRel, Model
+from django.utils.functional import cached_property
 
 from mcp_app.core.changes.statements import unquote
 from mcp_app.inputs.secrets import is_secret_field
@@ -104,6 +105,9 @@ class Table:
     @cached_property
     def constrained(self) -> list[str]:
         """The fields for which it matters in what order rows are written."""
+        rules = (c for c in self.model._meta.constraints if not isinstance(c, CheckConstraint))
+        if any(getattr(rule, "condition", 0) or getattr(rule, "expressions", 0) for rule in rules):
+            return list(self.fields)
         unique = set(chain.from_iterable(self.unique_columns))
         return [
             n for n, field in self.fields.items() if field.is_relation or field.column in unique
@@ -138,6 +142,10 @@ class Table:
             sizes = f"SELECT {self.lengths} AS size FROM {source} LIMIT {limit:d}"
             cursor.execute(f"SELECT SUM(size) FROM ({sizes}) sizes", params)
             return int(cursor.fetchone()[0] or 0)
+
+    def size(self, keys: Sequence[Key]) -> int:
+        sources = self.sources(self.key_columns, keys) if self.lengths else ()
+        return sum(self.weigh(source, params, len(keys)) for source, params in sources)
 
     @cached_property
     def lengths(self) -> str:
@@ -263,6 +271,18 @@ class Table:
         """The foreign keys that point at this table."""
         relations: Any = self.model._meta.get_fields(include_parents=False, include_hidden=True)
         return [r.field for r in relations if isinstance(r, ManyToOneRel) and r.field.column]
+
+    @property
+    def holds_rows(self) -> bool:
+        """An unmanaged model may stand for a view, or for nothing in this database."""
+        opts = self.model._meta
+        is_sure = opts.managed or "." in opts.db_table
+        introspection = self.connection.introspection
+        return is_sure or unquote(opts.db_table) in introspection.table_names()
+
+    @property
+    def has_secret_key(self) -> bool:
+        return not self.secrets.isdisjoint(self.key_names)
 
     @cached_property
     def secrets(self) -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import DataError, IntegrityError, transaction
 
 from mcp_app.core.changes import Observation, Observer, reversal, storage
+from mcp_app.core.changes.tables import root_of, table_of
 from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
@@ -48,8 +49,11 @@ class Batch:
         self.access = reader.access
         self.using = self.edits[0].scope.db
         self.operations = reader.operations
-        every = (edit for top in self.edits for edit in top.walk())
-        asked = [edit.as_asked() for edit in every]
+        self.names_secrets = any(
+            table_of(root_of(scope.model), self.using).has_secret_key
+            for scope in reader.scopes.values()
+        )
+        asked = [edit.as_asked() for top in self.edits for edit in top.walk()]
         self.consent = Consent(call, asked, chain(*self.operations.values()), options.confirm)
         self.change = new_change(call)
 
@@ -63,7 +67,8 @@ class Batch:
                 find_rows(self.access, self.edits)
                 data = self.save(self.get_consent(), reply)
                 if is_keyed:
-                    kept = for_storage(data) | {"sight": sight(self.access, data)}
+                    kept = only_counts(data) if self.names_secrets else for_storage(data)
+                    kept["sight"] = sight(self.access, data)
                     self.change.result = codec.encode(kept).decode()
                     self.change.save(update_fields=["result"])
                 return data
@@ -121,7 +126,11 @@ class Batch:
                 ][:5]
                 self.consent.after(report, foreseen)
                 saver.history.save()
-                named = [effect for effect in report.effects if effect.is_named]
+                named = [
+                    effect
+                    for effect in report.effects
+                    if effect.is_named and not self.names_secrets
+                ]
                 self.change.subjects = {
                     "using": self.using,
                     "operations": list(self.operations),
@@ -153,8 +162,10 @@ def conclude(
 def replayed(access: Access, first: Change) -> dict[str, Any]:
     """Return the first reply; or only its counts, if it has values that may no longer be seen."""
     data: dict[str, Any] = codec.decode(first.result)
-    if data.pop("sight") == sight(access, data):
-        return data
+    return data if data.pop("sight") == sight(access, data) else only_counts(data)
+
+
+def only_counts(data: Mapping[str, Any]) -> dict[str, Any]:
     return {name: data[name] for name in ("change", *TOTALS.values()) if name in data}
 
 

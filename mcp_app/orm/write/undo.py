@@ -11,6 +11,7 @@ from mcp_app.conf import conf
 from mcp_app.core.changes import Observer, reversal
 from mcp_app.core.changes.reversal import Conflict, Irreversible
 from mcp_app.core.changes.storage import StoredRow
+from mcp_app.core.changes.tables import root_of
 from mcp_app.core.components import Component
 from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
@@ -56,12 +57,12 @@ def undo_change(call: Call, change: Any) -> dict[str, Any]:
                     history.add(OPPOSITES[op], row, UNDID)
                 judge = effects.Judge(access, deletes=True)
                 report = Report(effects.observed(judge, observation, (), ()))
-                if consent.needs_approval():
+                if consent.needs_approval(report.effects):
                     consent.get_approval(report, consent.token)
                 history.save()
                 return batches.conclude(observer, observation, own, report.as_data(ONLY_ROWS))
     except Irreversible as error:
-        conflicts = describe(access, error.conflicts)
+        conflicts = describe(access, error.conflicts, subjects["records"])
         raise ToolError(
             " ".join(["That change cannot be undone.", str(error), *conflicts])
         ) from None
@@ -124,15 +125,17 @@ def check_records(access: Access, records: Iterable[Any], but: str) -> list[tupl
     return found
 
 
-def describe(access: Access, conflicts: Sequence[Conflict]) -> Iterable[str]:
-    """Name the rows that the caller may see, and count the rest."""
+def describe(access: Access, conflicts: Sequence[Conflict], records: Any) -> Iterable[str]:
+    """Name the rows that the caller may see or had named themselves, and count the rest."""
+    own = {(root_of(apps.get_model(label)), key) for _, label, key in records if conflicts}
     named = 0
     for conflict in conflicts[: conf.MAX_ROWS]:
         pk = conflict.table.pk_of(conflict.key)
         for scope in (
             effects.governing(access, conflict.table.model)[:1] if named < MAX_NAMED else ()
         ):
-            is_known = conflict.is_gone or scope.existing([pk])
+            model: Any = scope.model
+            is_known = (root_of(model), key_text(pk)) in own or scope.existing([pk])
             if access.get(scope.model) and scope.shows_key and is_known:
                 named += 1
                 yield f"{scope.name} {key_text(pk)} {conflict.reason}."
