@@ -22,7 +22,7 @@ class Unconfirmed(Exception):
     """Carries a preview out of the transaction, as the call's reply."""
 
     def __init__(self, report: Report, token: str, *notes: str, has_run: bool = False):
-        self.data = {"confirm": token} | report.as_data(UNSAVED, *notes, HOW)
+        self.data = {"confirm": token} | report.as_data(UNSAVED, *notes, *report.warnings(), HOW)
         self.has_run = has_run
 
 
@@ -86,16 +86,19 @@ class Consent:
         token = f"{self.token}.{self.sign([*named, *more])}"
         if self.needs_approval(more):
             if self.call.approved != token:
-                raise ApprovalRequired(for_storage(report.as_data(FURTHER)), token)
+                shown = report.as_data(FURTHER, *report.warnings())
+                raise ApprovalRequired(for_storage(shown), token)
         elif self.can_ask:
             self.ask(report, token, FURTHER)
         elif self.given != token:
             raise Unconfirmed(report, token, FURTHER, has_run=True)
 
     def get_approval(self, report: Report, token: str) -> None:
-        self.call.check_approval(self.operations, for_storage(report.as_data()), token)
+        shown = report.as_data(*report.warnings())
+        self.call.check_approval(self.operations, for_storage(shown), token)
 
     def ask(self, report: Report, token: str, *lead: str) -> None:
+        question = "\n".join([" ".join([*lead, report.question()]), *report.warnings()])
         # The key binds the answer to these rows, also to those that the question only counts.
-        if not self.context.elicit(" ".join([*lead, report.question()]), key=f"confirm_{token}"):
+        if not self.context.elicit(question, key=f"confirm_{token}"):
             raise ToolError("The user did not confirm, so nothing was changed.")

@@ -2,12 +2,15 @@
 
 import base64
 import mimetypes
+import os
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from django.core.exceptions import SuspiciousFileOperation, ValidationError
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.db.models import FileField
+from django.db.models import FileField, Model
+from django.utils.crypto import get_random_string
 
 from mcp_app.conf import conf
 from mcp_app.core import downloads
@@ -59,6 +62,25 @@ def read_upload(field: Any, value: Any) -> SimpleUploadedFile | None:
 
 def type_of(name: str) -> str:
     return mimetypes.guess_type(name)[0] or "application/octet-stream"
+
+
+def make_way(row: Model, upload: Any) -> str | None:
+    """Rename an upload that would replace a file, as S3 does, since no rollback brings that back.
+
+    Return the name of the file that it replaces all the same, because ``upload_to`` insists.
+    """
+
+    def replaced() -> str | None:
+        name: str = upload.field.generate_filename(row, upload.name)
+        storage = upload.storage
+        return name if storage.exists(name) and storage.get_available_name(name) == name else None
+
+    with suppress(Exception):  # ``upload_to`` may need what only save() sets.
+        if replaced():
+            stem, extension = os.path.splitext(upload.name)
+            upload.name = f"{stem}_{get_random_string(7)}{extension}"
+            return replaced()
+    return None
 
 
 def remove_on_rollback(call: Call, stored: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcp_app.conf import conf
 from mcp_app.inputs import codec
-from mcp_app.inputs.secrets import encrypted_names, redact
+from mcp_app.inputs.secrets import encrypted_names, is_secret_field, redact
 from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.write.effects import Effect
@@ -56,6 +56,15 @@ class Report:
             notes += ("'hidden' counts rows of which you cannot see the change.",)
         note = " ".join([*notes, *self.notes])
         return data | {"rows": rows} | ({"note": note} if note else {})
+
+    def warnings(self) -> list[str]:
+        """What to know before agreeing. It goes by the models, since a value may be hidden."""
+        if not conf.CHANGE_DAYS:
+            return ["It cannot be undone."]
+        going = {effect.model for effect in self.effects if effect.op == "delete"}
+        if any(is_secret_field(field) for model in going for field in model._meta.concrete_fields):
+            return ["If the rows hold a secret, which is not kept, it cannot be undone."]
+        return []
 
     def question(self) -> str:
         named = [effect for effect in self.shown if effect.is_named]

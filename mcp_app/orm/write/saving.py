@@ -38,6 +38,7 @@ class Saver(Writer):
         resource, change, written = edit.scope.resource, edit.op == "update", self.observer.written
         row = form.save(commit=False) if form else draft.row
         uploads = {f: getattr(row, f.name) for f in sent if isinstance(f, FileField) and sent[f]}
+        taken = {field: files.make_way(row, upload) for field, upload in uploads.items()}
         try:
             if change and edit.scope in self.plain and not (form or uploads or hidden):
                 stock.update(edit.scope, row, sent)
@@ -47,8 +48,11 @@ class Saver(Writer):
             old = self.originals.get((edit.scope, row.pk))
             for field, upload in uploads.items():
                 stored = getattr(row, field.name)  # Storing a file puts another object there.
-                if stored is not upload and stored and stored != getattr(old, field.name, None):
+                earlier = (taken[field], getattr(old, field.name, None))
+                if stored is not upload and stored and stored.name not in earlier:
                     files.remove_on_rollback(self.call, stored)
+        if not change:
+            as_read_back(row)
         for field, keys in hidden.items():
             if form is None:
                 getattr(row, field.name).set([*sent[field], *keys])
@@ -138,3 +142,9 @@ class Saver(Writer):
                 errors[field.name] = [f"The project's code stores {other} in its place."]
         if errors:
             raise ToolError(f"The {scope.name} was not saved.", fields=errors)
+
+
+def as_read_back(row: Model) -> None:
+    """A default can be of another type than its key, as ``uuid4`` is for a ``CharField``."""
+    for field in (field for level in lineage(type(row)) for field in level._meta.pk_fields):
+        setattr(row, field.attname, field.to_python(getattr(row, field.attname)))

@@ -15,6 +15,7 @@ CANNOT_BE_GIVEN = (
     "The form requires a value that cannot be written here. "
     "The project must offer the form's page with mcp.view()."
 )
+NOT_VALID = "A stored value that was not sent is not valid, so the project's form refuses the row."
 
 
 def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping[str, Any]) -> None:
@@ -137,7 +138,10 @@ def apply_to_form(form: Any, values: Mapping[Any, Any], writable: Collection[str
         raise ValidationError(dict.fromkeys(ignored, "This field cannot be changed here."))
     form.data = data
     if not form.is_valid():
-        raise ValidationError(form.errors.as_data())
+        errors = form.errors.as_data()
+        for name in errors.keys() & {field.name for field in kept}:  # It may be hidden or masked.
+            errors[name] = [NOT_VALID if "value" in (e.params or ()) else e for e in errors[name]]
+        raise ValidationError(errors)
     for field in kept:
         if field.many_to_many:  # Or the form would set its links anew.
             form.cleaned_data.pop(field.name, None)

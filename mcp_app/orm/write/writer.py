@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any
 
 from django.db import DataError, IntegrityError
@@ -71,7 +71,7 @@ class Writer:
             keys[edit.scope] += edit.keys
         # Loaded together, and used for as long as nothing else may have changed them.
         self.fresh = {(s, row.pk): row for s in keys for row in s.source.load(keys[s])}
-        self.originals = {key: copy(whole(row)) for key, row in self.fresh.items()}
+        self.originals = {key: snapshot(whole(row)) for key, row in self.fresh.items()}
         alone = [scope for scope in keys if stands_alone(scope, keys)]
         self.fresh = {key: row for key, row in self.fresh.items() if key[0] in alone}
 
@@ -230,6 +230,15 @@ def whole(row: Model) -> Model:
     if deferred := row.get_deferred_fields():
         row.refresh_from_db(fields=deferred)
     return row
+
+
+def snapshot(row: Model) -> Model:
+    """``save()`` may change a list or a dictionary in place."""
+    twin = copy(row)
+    for field in row._meta.concrete_fields:
+        if isinstance(value := row.__dict__.get(field.attname), list | dict):
+            twin.__dict__[field.attname] = deepcopy(value)
+    return twin
 
 
 def stands_alone(scope: Scope, scopes: Iterable[Scope]) -> bool:

@@ -52,6 +52,8 @@ def dump():
     tables = {}
     for app in "trade", "studio":
         for model in apps.get_app_config(app).get_models(include_auto_created=True):
+            if not model._meta.managed:
+                continue
             with connection.cursor() as cursor:
                 cursor.execute(f"SELECT * FROM {connection.ops.quote_name(model._meta.db_table)}")
                 tables[model._meta.db_table] = sorted(map(repr, cursor.fetchall()))
@@ -70,6 +72,7 @@ def declare(server, **gig):
     writable = ["name", "poster", "details", "notes", "tickets"]
     server.model(s.Gig, **everything | {"writable_fields": writable} | gig)
     server.model(s.Ticket, **everything, writable_fields=["gig", "holder"])
+    server.model(s.Voucher, **everything, writable_fields=["holder", "is_main"])
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Models whose ``save()`` and ``delete()`` do more, or less, than they are asked."""
 
 import time
+import uuid
 from pathlib import Path
 
 from django.core import mail
@@ -137,3 +138,41 @@ class Room(models.Model):
 
 class Poster(models.Model):
     room = models.ForeignKey(Room, getattr(models, "DB_SET_NULL", models.SET_NULL), null=True)
+
+
+class Voucher(models.Model):
+    """Its key is text, which a new instance holds as a UUID. It is numbered by a second save."""
+
+    id = models.CharField(primary_key=True, max_length=36, default=uuid.uuid4)
+    holder = models.CharField(max_length=20)
+    is_main = models.BooleanField(default=False)
+    token = models.CharField(max_length=20, default="s3cret")
+    trail = models.JSONField(default=list)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("holder", condition=models.Q(is_main=True), name="one_main")
+        ]
+
+    def save(self, **kwargs):
+        if self._state.adding:
+            super().save(**kwargs)
+        self.trail.append(self.holder)
+        super().save()
+
+
+class Takings(models.Model):
+    """A view, which a test creates."""
+
+    score = models.OneToOneField(Score, models.DO_NOTHING, primary_key=True)
+
+    class Meta:
+        managed = False
+
+
+class Stage(models.Model):
+    code = models.CharField(max_length=10, unique=True)
+
+
+class Light(models.Model):
+    stage = models.ForeignKey(Stage, models.CASCADE, to_field="code")

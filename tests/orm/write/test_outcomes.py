@@ -199,3 +199,36 @@ def test_sql_that_cannot_be_checked_against_a_scope_is_refused(studio, folders, 
 
     monkeypatch.setattr(s.Folder, "save", save)
     assert "cannot be checked" in studio.refusal(update("folder", 101, path="x"))
+
+
+def test_a_new_key_need_not_be_of_the_type_that_is_read_back(studio):
+    record = studio.call("create_record", model="voucher", values={"holder": "Ann"}).data["record"]
+    assert record["id"] == s.Voucher.objects.get().pk
+
+
+def test_a_value_that_save_changes_in_place_is_reported(studio):
+    s.Voucher.objects.bulk_create([s.Voucher("a", "Ann")])
+    (row,) = studio.change(update("voucher", "a", holder="Bob"))["rows"]
+    assert (row["before"]["trail"], row["after"]["trail"]) == ([], ["Bob"])
+
+
+def test_an_error_does_not_quote_a_stored_value_that_was_not_sent(server, author, rows):
+    form = forms.modelform_factory(m.Order, fields=["priority", "status"])
+    options = {"operations": ["update"], "writable_fields": ["priority"], "form": form}
+    server.model(m.Order, fields=["id", "priority"], scoped_by=None, **options)
+    m.Order.objects.filter(pk=101).update(status="fraud")
+    text = author.refusal(update("order", 101, priority=1))
+    assert "not valid" in text
+    assert "fraud" not in text
+
+
+def test_a_storage_that_overwrites_loses_no_file(studio, gig, settings, tmp_path):
+    backend = "django.core.files.storage.FileSystemStorage"
+    storage = {"BACKEND": backend, "OPTIONS": {"allow_overwrite": True}}
+    settings.STORAGES = settings.STORAGES | {"default": storage}
+    (tmp_path / "a.txt").write_text("Another row's")
+    upload = update("gig", 101, poster={"name": "a.txt", "text": "New"})
+    studio.refusal(upload, update("gig", 999, notes="x"))
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["Another row's"]
+    studio.change(upload)
+    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["Another row's", "New"]

@@ -7,7 +7,7 @@ from django.contrib.admin.models import LogEntry
 from django.db import connection
 from django.test import Client as Browser
 
-from mcp_app.models import AuditEntry, Change
+from mcp_app.models import AuditEntry, Change, ChangedRow
 from tests.orm.trade import models as m
 from tests.orm.write import models as s
 from tests.orm.write.conftest import ALL, Author, create, declare, delete, dump, update
@@ -208,3 +208,56 @@ def test_an_operator_can_undo_a_function_tools_change(
     own = AuditEntry.objects.get(component="admin:undo", username="op", wrote=True)
     assert Change.objects.get(pk=own.change).counts["create"]["studio.ticket"] == 2
     assert "undone already" in browser.post(url).text
+
+
+def test_a_new_row_with_a_secret_can_be_undone_though_it_was_saved_twice(studio):
+    done = studio.change(create("voucher", holder="Ann"))
+    assert "s3cret" not in str(list(ChangedRow.objects.values()))
+    assert studio.undo(done).data["deleted"] == {"studio.voucher": 1}
+
+
+def test_a_delete_that_would_lose_a_secret_says_so_before_it_is_confirmed(studio, user, server):
+    s.Voucher.objects.bulk_create([s.Voucher("a")])
+    assert "cannot be undone" in studio.send(delete("voucher", "a"), preview=True).data["note"]
+    asked = Author(user, server=server, answers=[True])
+    assert "cannot be undone" in asked.send(delete("voucher", "a")).data["note"]
+    assert "cannot be undone" in asked.questions[0]["params"]["message"]
+
+
+def test_a_key_that_is_a_secret_is_not_kept(server, author, rows):
+    server.model(m.Badge, fields=["key"], operations=["delete"], scoped_by=None)
+    m.Badge.objects.create(key="s3cret", customer_id=101)
+    done = author.call("delete_record", model="badge", pk="s3cret", key="k").data
+    assert "secrets are not kept" in author.undo(done).text
+    assert "s3cret" not in str(list(Change.objects.values()))
+
+
+def test_rows_go_back_in_an_order_that_a_conditional_constraint_allows(studio):
+    s.Voucher.objects.bulk_create([s.Voucher("a", "Ann", True), s.Voucher("b", "Ann")])
+    before = dump()
+    changes = ("a", False), ("b", True), ("a", False)
+    done = studio.change(*(update("voucher", pk, is_main=value) for pk, value in changes))
+    assert (studio.undo(done).is_error, dump()) == (False, before)
+
+
+def test_a_refused_undo_does_not_name_a_hidden_row_that_is_gone(studio):
+    s.Folder.objects.bulk_create([s.Folder(103, "hidden", is_private=True)])
+    done = studio.change(create("folder", path="c"))
+    s.Folder.objects.filter(pk=103).delete()
+    assert studio.undo(done).text.endswith("changed since. Rows in the way: 1.")
+
+
+@pytest.mark.skipif(connection.vendor == "mysql", reason="Creating a view would commit.")
+def test_a_view_of_a_new_row_does_not_stand_in_the_way(server, author):
+    server.model(s.Score, fields="__all__", operations=ALL, writable_fields=["count"])
+    view = "CREATE VIEW studio_takings AS SELECT id AS score_id FROM studio_score GROUP BY id"
+    connection.cursor().execute(view)
+    assert author.undo(author.change(create("score", count=1))).data["deleted"]
+
+
+def test_undo_is_refused_if_a_new_value_is_now_referred_to(server, author):
+    server.model(s.Stage, fields="__all__", operations=ALL, writable_fields=["code"])
+    s.Stage.objects.create(pk=101, code="old")
+    done = author.change(update("stage", 101, code="new"))
+    s.Light.objects.create(stage_id="new")
+    assert "Rows in the way: 1." in author.undo(done).text
