@@ -21,7 +21,7 @@ def measure():
     from django.contrib.auth.models import User
     from django.core.management import call_command
     from django.db import transaction
-    from django.db.models.signals import post_save
+    from django.db.models.signals import post_save, pre_save
     from django.utils import timezone
 
     from benchmarks.host.models import Order
@@ -66,8 +66,10 @@ def measure():
         return list(map(statistics.median, zip(*rounds, strict=True)))
 
     yield "A stock model", medians()
-    post_save.connect(lambda **kwargs: None, Order, weak=False)  # Each row must now be saved.
+    post_save.connect(lambda **kwargs: None, Order, weak=False)
     yield "With a post_save receiver", medians()
+    pre_save.connect(lambda **kwargs: None, Order, weak=False)  # Each row must now be saved.
+    yield "With a pre_save receiver, or its own save()", medians()
 
 
 def compare(ours, theirs):

@@ -26,7 +26,7 @@ def saves_plainly(scope: Scope) -> bool:
         and not router.routers
         and all(getattr(model, name) is getattr(Model, name) for name in methods)
         and all(map(is_plain, model._meta.concrete_fields))
-        and not (signals.pre_save.has_listeners(model) or signals.post_save.has_listeners(model))
+        and not signals.pre_save.has_listeners(model)  # A receiver may set any field.
         and not overrides(scope.resource, "save_model")
     )
 
@@ -46,3 +46,6 @@ def update(scope: Scope, row: Model, sent: Iterable[Any]) -> None:
         for field in (*sent, *stamps)
     }
     table.write(table.key_for(row.pk), values, exists=True)
+    signals.post_save.send(
+        type(row), instance=row, created=False, update_fields=None, raw=False, using=scope.db
+    )

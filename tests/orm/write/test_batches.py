@@ -7,6 +7,7 @@ import pytest
 from django import forms
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Group
+from django.core.serializers import serialize
 from django.db import transaction
 from django.db.models import signals
 from django.utils import timezone
@@ -99,22 +100,30 @@ def test_saving_one_row_does_not_undo_what_an_earlier_save_did_to_it(studio, gig
 )
 def test_a_stock_model_is_updated_exactly_as_save_would(server, seller, change, monkeypatch):
     def outcome():
+        saved.clear()
         with transaction.atomic():
             rows, tables = seller.change(change)["rows"], dump()
             transaction.set_rollback(True)
-        return rows, tables
+        return rows, tables, list(saved)
 
-    def note(sender, **kwargs):
-        saved.append(sender._meta.model_name)
+    def note(sender, instance, **kwargs):
+        if sender._meta.model_name == change["model"]:
+            saved.append((sender, serialize("json", [instance]), kwargs))
+
+    def demand_save(sender, **kwargs):
+        demanded.append(sender._meta.model_name)
 
     fields = ["count", "day", "span", "data"]
     server.model(s.Score, fields="__all__", operations=ALL, writable_fields=fields)
     s.Score.objects.create(id=101)
     monkeypatch.setattr(timezone, "now", lambda: at("2030-01-01"))
-    saved, direct = [], outcome()
+    saved, demanded = [], []
     signals.post_save.connect(note)
+    direct = outcome()
+    signals.pre_save.connect(demand_save)
     assert outcome() == direct
-    assert change["model"] in saved
+    assert saved
+    assert change["model"] in demanded
 
 
 def test_a_thousand_changes_fit_in_a_result_with_their_keys(seller):
