@@ -1,17 +1,20 @@
 """A view keeps the transactions, the session and the guards that it has in a browser."""
 
 import pytest
+from asgiref.sync import async_to_sync, iscoroutinefunction
+from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import AnonymousUser
-from django.db import connection, transaction
-from django.http import HttpResponse, JsonResponse, StreamingHttpResponse
+from django.db import connection, connections, transaction
+from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.template import engines
 from django.template.response import TemplateResponse
+from django.utils.deprecation import MiddlewareMixin
 from django.views import View
 
 from mcp_app import Server
 from mcp_app.models import Token
 from mcp_app.testing import Client
-from tests.views.depot.models import Carrier
+from tests.views.depot.models import Carrier, Parcel
 
 committing = pytest.mark.django_db(transaction=True)
 
@@ -189,3 +192,41 @@ def test_operators_are_told_why_a_view_is_not_offered(offer, rf, user, name, rea
     request = rf.get("/")
     request.user = user
     assert offer(name).server.index.by_kind["tool"]["tool"].refusal(request) == reason
+
+
+class CallsTheView(MiddlewareMixin):
+    """As middleware does that puts a decorator around every view."""
+
+    def process_view(self, request, view, args, kwargs):
+        if request.path.endswith("/tool/"):
+            assert view in {*WRITERS}
+            assert view.__module__ == __name__
+            view = async_to_sync(view) if iscoroutinefunction(view) else view
+            response = login_required(view)(request, *args, **kwargs)
+            Parcel.objects.get_or_create(code="seen")
+            return response
+
+
+@committing
+def test_middleware_that_calls_the_view_does_not_let_a_reader_write(settings, offer, user):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{__name__}.CallsTheView"]
+    for view in WRITERS:
+        assert "read-only" in reader(user, view).call("tool").text, view
+        assert "read-only" in offer(view, read_only=True)().text, view
+        assert not Carrier.objects.exists(), view
+    assert Parcel.objects.exists()
+    assert not offer(in_the_view)().is_error
+
+
+@pytest.mark.django_db(transaction=True, databases=["default", "other"])
+@pytest.mark.parametrize("alias", ["default", "other"])
+def test_atomic_requests_holds_on_the_database_that_has_it(offer, monkeypatch, alias):
+    def crash(request):
+        for each in ("default", "other"):
+            Carrier.objects.using(each).create(name="Coastal")
+        raise Http404
+
+    monkeypatch.setitem(connections[alias].settings_dict, "ATOMIC_REQUESTS", True)
+    assert offer(crash, method="POST")().is_error
+    counts = {each: Carrier.objects.using(each).count() for each in ("default", "other")}
+    assert counts == {"default": 1, "other": 1} | {alias: 0}

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -17,13 +16,15 @@ from django.urls import (
     set_urlconf,
 )
 from django.utils.encoding import escape_uri_path
+from django.utils.functional import cached_property  # Python 3.11's takes a lock for all threads.
 
 from mcp_app.core.context import Call
 from mcp_app.runtime import host
-from mcp_app.runtime.guards import guards, unguarded
+from mcp_app.runtime.guards import guards
 from mcp_app.runtime.request import Messages
 from mcp_app.runtime.sessions import Session
 from mcp_app.views.call.bodies import Body, pairs
+from mcp_app.views.call.middleware import MiddlewareGuard
 from mcp_app.views.call.overwrites import notice_lookups
 
 ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
@@ -87,7 +88,7 @@ class ViewRequest(WSGIRequest):
         if method != "GET":  # Views send the browser back to the page that it came from.
             self.META["HTTP_REFERER"] = self.build_absolute_uri(escape_uri_path(self.path))
         self.call, self.mcp_request = call, origin
-        self.resolver_match = match
+        self.resolver_match, self.view = match, match.func
         self.session = session
         self._messages = Messages(self)
 
@@ -118,9 +119,8 @@ class ViewRequest(WSGIRequest):
                 stack.callback(set_urlconf, get_urlconf())
                 set_urlconf(urlconf)
             stack.callback(self.close)
-            # The call's guard is for the view. Middleware keeps its books, as in any request.
-            self.around_view = guards.get()[-1]
-            with unguarded():
+            self.around_view = guards.get()[-1] or self.call.guard
+            with MiddlewareGuard(self.around_view, self.view):
                 self.response = host.get_handler().respond(self)
             # response.close() would also send request_finished, and so end the transaction.
             for close in self.response._resource_closers:
