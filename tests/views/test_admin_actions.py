@@ -1,5 +1,11 @@
+from functools import partial
+
 import pytest
+from django import forms
 from django.contrib.admin import AdminSite, SimpleListFilter
+from django.contrib.admin.helpers import ActionForm
+from django.contrib.admin.views.main import ChangeList
+from django.http import JsonResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import path
 
@@ -101,3 +107,46 @@ def test_action_reaches_rows_behind_a_default_filter(
     assert "Enlarged 1." in client.call("enlarge", pks=[parcel.pk], note="big").text
     assert "found no parcel" in client.call("enlarge", pks=[hidden.pk], note="big").text
     assert Parcel.objects.get(note="big") == parcel
+
+
+class OwnRows(ChangeList):
+    def get_queryset(self, request, exclude_parameters=None):
+        return super().get_queryset(request, exclude_parameters).exclude(code="theirs")
+
+
+class Narrowing(ParcelAdmin):
+    def get_changelist(self, request):
+        return OwnRows
+
+    def changelist_view(self, request, extra_context=None):
+        request.GET = request.GET or QueryDict("size__exact=1")
+        return super().changelist_view(request, extra_context)
+
+
+def test_action_does_not_reach_rows_that_no_filter_would_show(server, admin_user, mount, parcel):
+    other = AdminSite(name="other")
+    other.register(Parcel, Narrowing)
+    mount(path("admin/", other.urls))
+    server.admin_action(Parcel, "enlarge", site=other, name="enlarge")
+    client, theirs = Client(admin_user, server=server), Parcel.objects.create(code="theirs")
+    assert "found no parcel" in client.call("enlarge", pks=[theirs.pk], note="big").text
+    assert "Enlarged 1." in client.call("enlarge", pks=[parcel.pk], note="big").text
+
+
+def test_action_gets_its_forms_initial_values_and_files(server, admin_user, mount, parcel):
+    class Extras(ActionForm):
+        notify = forms.BooleanField(required=False, initial=True)
+        percent = forms.IntegerField(initial=10)
+        scan = forms.FileField(required=False)
+
+    def report(model_admin, request, queryset):
+        sent = [request.POST.get("notify"), request.POST.get("percent")]
+        return JsonResponse({"sent": [*sent, request.FILES["scan"].size]})
+
+    other = AdminSite(name="other")
+    other.register(Parcel, Redirecting, action_form=Extras, actions=[report])
+    mount(path("admin/", other.urls))
+    server.admin_action(Parcel, "report", site=other, name="report")
+    call = partial(Client(admin_user, server=server).call, "report", pks=[parcel.pk], scan="YWJj")
+    assert call().data == {"sent": ["on", "10", 3]}
+    assert call(notify=False, percent=5).data == {"sent": [None, "5", 3]}

@@ -3,17 +3,21 @@
 import copy
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any, Self
 from urllib.parse import parse_qs, urljoin, urlsplit
 
+from django import forms
 from django.apps import apps
 from django.core.exceptions import ValidationError
+from django.http import QueryDict
 
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
 from mcp_app.exceptions import NotFound, ToolError, did_you_mean, quote
+from mcp_app.inputs.form_data import field_data
 from mcp_app.inputs.form_schemas import fields_of, key_schema
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.views.adapters.base import Adapter
@@ -110,9 +114,12 @@ class ActionAdapter(Adapter):
         schema = {"type": "array", "items": items, "minItems": 1, "maxItems": MAX_SELECTION}
         key = model._meta.pk
         yield SelectionArgument(name="pks", place="body", schema=schema, required=True, key=key)
+        yield from field_arguments(self.action_fields, "body")
+
+    @cached_property
+    def action_fields(self) -> dict[str, forms.Field]:
         fields = fields_of(self.model_admin.action_form)
-        extra = {name: fields[name] for name in fields if name not in ("action", "select_across")}
-        yield from field_arguments(extra, "body")
+        return {name: fields[name] for name in fields if name not in ("action", "select_across")}
 
     def refusal(self, request: MCPRequest) -> str | None:
         model_admin = self.model_admin
@@ -132,6 +139,13 @@ class ActionAdapter(Adapter):
             return super().run(call, submission)
 
     def prepare(self, visit: Visit) -> None:
+        # An action reads the values of the list's form from the request itself.
+        for name, field in self.action_fields.items():
+            initial = field.initial() if callable(field.initial) else field.initial
+            if initial not in (None, ""):
+                with suppress(ValueError):
+                    sent = field_data(field, name, field.prepare_value(initial))
+                    visit.submission.body = sent | visit.submission.body
         visit.match.func = self.changelist_for(visit.submission.body[SELECTION])
 
     def changelist_for(self, keys: list[Any]) -> Any:
@@ -141,31 +155,37 @@ class ActionAdapter(Adapter):
         """
         model_admin = self.model_admin
 
-        def choose(*querysets: Any) -> Any:
-            for rows in querysets:
-                found = set(rows.filter(pk__in=keys).values_list("pk", flat=True))
-                if not (missing := [str(key) for key in keys if key not in found]):
-                    return rows
+        def choose(request: Any, rows: Any, *, may_widen: bool = False) -> Any:
+            found = set(rows.filter(pk__in=keys).values_list("pk", flat=True))
+            if not (missing := [str(key) for key in keys if key not in found]):
+                request.reached_action = True
+                return rows
+            if may_widen:
+                return choose(request, self.unfiltered_rows(request))
             noun = model_admin.opts.verbose_name
             raise NotFound(f"Nothing was done: found no {noun} for {quote(', '.join(missing))}.")
 
         def response_action(request: Any, queryset: Any, **kwargs: Any) -> Any:
-            request.reached_action = True
-            rows = choose(queryset, model_admin.get_queryset(request))
+            rows = choose(request, queryset, may_widen=True)
             return model_admin.response_action(request, rows, **kwargs)
 
         @wraps(self.view)
         def view(request: Any, **kwargs: Any) -> Any:
             if getattr(self.view, "__wrapped__", None) != model_admin.changelist_view:
                 # The URL has guards of its own, and only its own list is behind them.
-                choose(model_admin.get_changelist_instance(request).queryset)
-                request.reached_action = True
+                choose(request, model_admin.get_changelist_instance(request).queryset)
                 return self.view(request, **kwargs)
             unfiltered = copy.copy(model_admin)
             unfiltered.response_action = response_action
             return model_admin.admin_site.admin_view(unfiltered.changelist_view)(request, **kwargs)
 
         return view
+
+    def unfiltered_rows(self, request: Any) -> Any:
+        """The list with no filter chosen. What a custom ``ChangeList`` hides stays hidden."""
+        model_admin, request = copy.copy(self.model_admin), copy.copy(request)
+        model_admin.get_list_filter, request.GET = lambda request: (), QueryDict()
+        return model_admin.get_changelist_instance(request).queryset
 
     def check_answer(self, visit: Visit, request: ViewRequest) -> None:
         response, is_reached = request.response, hasattr(request, "reached_action")

@@ -47,7 +47,7 @@ def form_body(values: Mapping[str, Any], *, multipart: bool = False) -> Body:
         head = f'--{boundary}\r\nContent-Disposition: form-data; name="{escape(name)}"'
         if isinstance(item, UploadedFile):
             head += f'; filename="{escape(item.name or "")}"\r\nContent-Type: {item.content_type}'
-        content = item.read() if isinstance(item, UploadedFile) else item.encode()
+        content = item.open().read() if isinstance(item, UploadedFile) else item.encode()
         parts += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
     content = b"".join([*parts, f"--{boundary}--\r\n".encode()])
     return Body(content, f"multipart/form-data; boundary={boundary}")
