@@ -10,7 +10,13 @@ from django import forms
 from mcp_app.exceptions import quote
 from mcp_app.inputs.form_data import as_text, field_data, read_file
 from mcp_app.inputs.form_schemas import field_schema
-from mcp_app.inputs.schema import Schema, invalid_arguments, takes_blank
+from mcp_app.inputs.schema import (
+    Schema,
+    alternatives,
+    invalid_arguments,
+    same_but_for_case,
+    takes_blank,
+)
 from mcp_app.inputs.secrets import is_secret_name
 
 Place = Literal["path", "query", "body", "inputs"]
@@ -167,12 +173,51 @@ def by_name(path: Mapping[str, Argument], others: Iterable[Argument]) -> dict[st
     return named
 
 
-def as_emptying(argument: Argument | None, value: Any) -> Any:
-    """Respell null or ``""`` as the one that empties this argument. The other would be omitted."""
-    if argument is None or argument.place != "body" or value not in (None, ""):
-        return value
-    blanks = (blank for blank in (value, None, "") if takes_blank(argument.schema, blank))
-    return next(blanks, [] if argument.schema.get("type") == "array" else value)
+def fields_in(schema: Schema) -> dict[str, Schema]:
+    found = (each.get("properties", {}) for each in alternatives(schema))
+    return {name: one for fields in found for name, one in fields.items()}
+
+
+def items_in(schema: Schema) -> Schema:
+    found = (each.get("items") for each in alternatives(schema))
+    return next((items for items in found if isinstance(items, dict)), {})
+
+
+def with_blanks(tidied: Any, given: Any, schema: Schema, *, edits: bool) -> Any:
+    """Put back each null or ``""``, which tidying takes for an omission, as its field spells it.
+
+    In an edit even one that cannot be is sent, so that the view says so.
+    """
+    if isinstance(tidied, list) and isinstance(given, list):
+        items = items_in(schema)
+        return [with_blanks(*pair, items, edits=edits) for pair in zip(tidied, given, strict=True)]
+    if not (isinstance(tidied, dict) and isinstance(given, dict)):
+        return tidied
+    fields = fields_in(schema)
+    for spelt, value in given.items():
+        name = spelt if spelt in tidied else same_but_for_case(spelt, fields)
+        if (inner := fields.get(name)) is None:
+            continue
+        if value not in (None, ""):
+            if name in tidied:
+                tidied[name] = with_blanks(tidied[name], value, inner, edits=edits)
+        elif blanks := [blank for blank in (value, None, "") if takes_blank(inner, blank)]:
+            tidied[name] = blanks[0]
+        elif edits or inner.get("type") == "array":
+            tidied[name] = {"array": [], "string": ""}.get(str(inner.get("type")))
+    return tidied
+
+
+def as_partial(schema: Schema) -> Schema:
+    """In an edit nothing has to be given, at any depth, and nothing has a default."""
+    schema = {key: value for key, value in schema.items() if key not in ("default", "required")}
+    if "properties" in schema:
+        schema["properties"] = {n: as_partial(each) for n, each in schema["properties"].items()}
+    if isinstance(schema.get("items"), dict):
+        schema["items"] = as_partial(schema["items"])
+    if "anyOf" in schema:
+        schema["anyOf"] = list(map(as_partial, schema["anyOf"]))
+    return schema
 
 
 def object_schema(arguments: Mapping[str, Argument]) -> Schema:

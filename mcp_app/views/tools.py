@@ -24,9 +24,9 @@ from mcp_app.views.arguments import (
     Argument,
     Submission,
     TypedArgument,
-    as_emptying,
     by_name,
     object_schema,
+    with_blanks,
 )
 
 logger = logging.getLogger(__name__)
@@ -118,10 +118,11 @@ class ViewTool(Tool):
             raise
 
     def read_arguments(self, call: Call) -> Submission:
-        values = call.arguments
+        values = tidy_arguments(self.accepted_schema, call.arguments)
         if self.adapter.edits:
-            values = {n: as_emptying(self.arguments.get(n), value) for n, value in values.items()}
-        values = tidy_arguments(self.accepted_schema, values)
+            body = {name: each for name, each in self.arguments.items() if each.place == "body"}
+            edits = not self.adapter.only_adds
+            values = with_blanks(values, call.arguments, object_schema(body), edits=edits)
         submission = Submission.of(self.arguments, values)
         fixed = self.adapter.options.get("data", {})
         if not self.adapter.has_body:

@@ -465,3 +465,34 @@ def test_form_that_is_chosen_at_run_time_is_filled_in_by_its_inputs(offer):
 
     tool = offer(Unnamed, method="POST")
     assert tool(inputs={"name": "Coastal"}).data["redirect"] == "/"
+
+
+class Booking(forms.Form):
+    note = forms.CharField(required=False)
+    day = forms.DateField(initial=date(2026, 1, 2), show_hidden_initial=True)
+
+
+def bookings(request):
+    """Two formsets, with the prefixes that the admin gives to two inlines of one model."""
+    sets = [
+        forms.formset_factory(Booking, extra=0, max_num=most)(request.POST or None, prefix=prefix)
+        for prefix, most in (("set", 1), ("set-2", 5))
+    ]
+    if request.method == "POST" and all(each.is_valid() for each in sets):
+        return JsonResponse({"rows": [r.prefix for each in sets for r in each if r.has_changed()]})
+    inputs = "".join(f"{each.management_form}{each.empty_form}" for each in sets)
+    return HttpResponse(f"<form method=post>{inputs}</form>")
+
+
+def test_only_the_rows_that_were_given_are_added(offer):
+    result = offer(bookings, method="POST")(inputs={"set-2-2-note": "Late"})
+    assert result.data == {"rows": ["set-2-2"]}, result.text
+
+
+def test_null_is_never_ignored_by_an_edit(offer, kept, parcel):
+    widgets = {"label": forms.FileInput}
+    form = forms.modelform_factory(Parcel, fields=["size", "due", "label"], widgets=widgets)
+    edit = offer(UpdateView.as_view(model=Parcel, form_class=form), method="POST")
+    assert "size: This field is required" in edit(pk=parcel.pk, size=None, due=None).text
+    assert "label: This cannot be" in edit(pk=parcel.pk, label=None, due=None).text
+    assert kept() == {}

@@ -152,7 +152,7 @@ class Adapter:
     @property
     def edits(self) -> bool:
         """Whether a value that is left out may be filled in, so that a blank one means more."""
-        return self.is_partial
+        return self.is_partial or self.method in ("PUT", "PATCH")
 
     @property
     def docstring(self) -> str:

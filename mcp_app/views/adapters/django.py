@@ -53,7 +53,7 @@ class DjangoAdapter(Adapter):
 
     @property
     def edits(self) -> bool:
-        return bool(self.is_partial or self.has_page or self.form_class)
+        return bool(super().edits or self.has_page or self.form_class)
 
     @cached_property
     def has_formsets(self) -> bool:

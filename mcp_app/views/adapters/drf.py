@@ -33,7 +33,7 @@ from mcp_app.views.adapters.serializers import (
     keys_read_by,
     writable,
 )
-from mcp_app.views.arguments import Argument
+from mcp_app.views.arguments import Argument, as_partial
 from mcp_app.views.call.bodies import Body, form_body, has_files, json_body
 from mcp_app.views.call.failures import by_field
 from mcp_app.views.call.request import ViewRequest
@@ -173,8 +173,7 @@ class RestAdapter(Adapter):
     def get_own_arguments(self) -> Iterator[Argument]:
         for name, field in self.fields.items():
             schema = field_schema(name, field)
-            if self.is_partial:
-                schema.pop("default", None)
+            schema = as_partial(schema) if self.is_partial else schema
             required = field.required and not self.is_partial
             yield SerializerArgument(
                 name=name, place="body", schema=schema, required=required, field=field

@@ -16,7 +16,7 @@ from mcp_app.inputs.form_schemas import FILE_SCHEMA
 from mcp_app.inputs.schema import Schema, alternatives, plain_schema
 from mcp_app.views import wrappers
 from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
-from mcp_app.views.arguments import Argument, FileArgument
+from mcp_app.views.arguments import Argument, FileArgument, as_partial
 from mcp_app.views.call.bodies import Body, form_body, json_body
 from mcp_app.views.call.visit import Visit
 from mcp_app.views.routes import Route, all_routes
@@ -121,7 +121,7 @@ class NinjaAdapter(Adapter):
         if "body" in self.models:
             for name, schema, required in properties(self.body[0], flatten=False):
                 if self.is_partial:
-                    schema, required = {k: v for k, v in schema.items() if k != "default"}, False
+                    schema, required = as_partial(schema), False
                 yield Argument(name=name, place="body", schema=schema, required=required)
 
     def parameters(self, source: str) -> Iterator[tuple[str, Schema, bool]]:
@@ -129,6 +129,8 @@ class NinjaAdapter(Adapter):
             yield from properties(schema_of(self.models[source]), flatten=source != "file")
 
     def prepare(self, visit: Visit) -> None:
+        names = (name for name, _, _ in self.parameters("form"))
+        visit.unsure.update(name for name in names if name not in visit.submission.body)
         if "body" not in self.models or self.body[1] is not None:
             return
         fields = self.body[0]["properties"]
@@ -136,6 +138,8 @@ class NinjaAdapter(Adapter):
         if self.method == "PUT":
             visit.fill_in_from_record(omitted, can_get=self.can_get)
             omitted = [name for name in omitted if is_text(fields[name])]
+        else:
+            visit.complete_nested({})
         visit.unsure.update(omitted)
 
     def encode(self, body: dict[str, Any]) -> Body:

@@ -43,7 +43,7 @@ class FormWatcher:
         elif self.is_submitted(form):
             if self.is_declared(form):
                 own = self.fields & set(map(form.add_prefix, [*form.base_fields, *form.fields]))
-                open_fields = {each.html_name for each in form if not each.field.disabled}
+                open_fields = {each.html_name for each in form if self.can_take(each)}
                 if form not in self.submitted:
                     self.refuse_ignored(own - open_fields, "It was stopped")
             # A filter that is left out must not filter.
@@ -51,6 +51,10 @@ class FormWatcher:
                 for field in form:
                     self.keep(field)
             self.submitted.append(form)
+
+    def can_take(self, field: forms.BoundField) -> bool:
+        is_cleared = f"{field.html_name}-clear" in self.submission.body and field.initial
+        return not (field.field.disabled or (is_cleared and field.data is not False))
 
     def complete_row(self, row: forms.BaseForm) -> None:
         names = {

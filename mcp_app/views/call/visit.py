@@ -1,6 +1,6 @@
 """One call of a view: the requests that a browser would make, and what is learnt from them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from urllib.parse import parse_qs, quote, urlencode
@@ -10,9 +10,11 @@ from django.urls import ResolverMatch
 from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
+from mcp_app.inputs.form_data import as_text
+from mcp_app.inputs.schema import Schema
 from mcp_app.runtime import validation
 from mcp_app.runtime.sessions import Session
-from mcp_app.views.arguments import FieldArgument, Submission
+from mcp_app.views.arguments import FieldArgument, Submission, fields_in, items_in
 from mcp_app.views.call import failures
 from mcp_app.views.call.bodies import Body
 from mcp_app.views.call.forms import FormWatcher
@@ -117,13 +119,14 @@ class Visit:
         submission.query = parse_qs(form.query, keep_blank_values=True) | submission.query
 
     def fill_in_from_record(
-        self, needed: Iterable[str], wanted: Iterable[str] = (), *, can_get: bool
+        self, needed: Sequence[str], wanted: Sequence[str] = (), *, can_get: bool
     ) -> None:
         """Complete a PUT, which replaces a whole record, with what a GET says the record holds."""
         if self.options.get("partial") is False:
             return
         body, record, status = self.submission.body, {}, 405
-        if can_get:
+        is_nested = any(isinstance(value, dict | list) for value in body.values())
+        if can_get and (needed or wanted or is_nested):  # A throttle counts the GET too.
             with self.fetch() as request:
                 status = request.response.status_code
                 if status == 200 and "json" in request.response.get("Content-Type", ""):
@@ -135,17 +138,34 @@ class Visit:
             reason = "" if status in (200, 405) else f", and reading it gave HTTP {status}"
             message = f"This replaces the whole record{reason}."
             raise ToolError(message, fields=dict.fromkeys(unknown, hint))
-        for each in self.submission.given.values():
-            if each.place == "body" and each.name in record:
-                body[each.name] = completed(body[each.name], record[each.name], each.schema)
+        self.complete_nested(record)
         self.submission.body = {n: record[n] for n in [*needed, *wanted] if n in record} | body
 
+    def complete_nested(self, record: Mapping[str, Any]) -> None:
+        """An object with known fields is a record too, and so is a list's row that has an id."""
+        body = self.submission.body
+        named, missing = set(body), set[str]()
 
-def completed(given: Any, stored: Any, schema: Mapping[str, Any]) -> Any:
-    """An object with known fields is a record too, and keeps those that were left out."""
-    if not (isinstance(given, dict) and isinstance(stored, dict)):
-        return given
-    options = schema.get("anyOf", [schema])
-    fields = {name: one for each in options for name, one in each.get("properties", {}).items()}
-    kept = {name: stored[name] for name in fields if name in stored}
-    return kept | {n: completed(v, stored.get(n), fields.get(n, {})) for n, v in given.items()}
+        def completed(given: Any, stored: Any, schema: Schema) -> Any:
+            if isinstance(given, list):
+                items = items_in(schema)
+                rows = {id_of(row): row for row in stored} if isinstance(stored, list) else {}
+                return [completed(row, id_of(row) and rows.get(id_of(row)), items) for row in given]
+            if not isinstance(given, dict) or not (fields := fields_in(schema)):
+                return given
+            stored = stored if isinstance(stored, dict) else {}
+            named.update(given)
+            missing.update(fields.keys() - stored.keys())
+            kept = {name: stored[name] for name in fields if name in stored}
+            return kept | {
+                n: completed(v, stored.get(n), fields.get(n, {})) for n, v in given.items()
+            }
+
+        for each in self.submission.given.values():
+            if each.place == "body" and each.name in body:
+                body[each.name] = completed(body[each.name], record.get(each.name), each.schema)
+        self.unsure |= missing - named
+
+
+def id_of(row: Any) -> str:
+    return as_text(row.get("id", row.get("pk"))) if isinstance(row, dict) else ""

@@ -93,7 +93,8 @@ class PageForm:
         for row in ROW.finditer(name):
             prefix, index = name[: row.start()], int(row[1])
             total = "".join(self.hidden.get(f"{prefix}-TOTAL_FORMS", [])[:1])
-            if not total.isdecimal() or index < int(total):
+            is_prefix = f"{name[: row.end(1)]}-TOTAL_FORMS" in self.hidden  # As in "line_set-2".
+            if is_prefix or not total.isdecimal() or index < int(total):
                 continue
             limit = "".join(self.hidden.get(f"{prefix}-MAX_NUM_FORMS", [])[:1])
             if index >= (most := min(int(limit), MAX_ROWS) if limit.isdecimal() else MAX_ROWS):
@@ -104,10 +105,11 @@ class PageForm:
                 self.unseen_rows.update(f"{prefix}-{n}" for n in numbers)
             tables: list[dict[str, Any]] = [self.visible, self.hidden, self.kinds, self.choices]
             for table in tables:
-                cells = [
-                    (k.removeprefix(blank), v) for k, v in table.items() if k.startswith(blank)
-                ]
-                table.update({f"{prefix}-{n}-{key}": v for n in numbers for key, v in cells})
+                # Without its hidden initial values, an untouched row would count as filled in.
+                cells = [k for k in table if k.startswith((blank, f"initial-{blank}"))]
+                table |= {
+                    k.replace(blank, f"{prefix}-{n}-"): table[k] for n in numbers for k in cells
+                }
 
     def read(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return a caller's values for inputs that the page shows, as the browser sends them."""
