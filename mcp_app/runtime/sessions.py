@@ -1,10 +1,10 @@
 """The session of a request that has no cookie."""
 
-from functools import cached_property
 from typing import Any
 
 from django.contrib.sessions.backends.base import SessionBase
 from django.utils.crypto import get_random_string, salted_hmac
+from django.utils.functional import cached_property  # Python 3.11's takes a lock for all threads.
 
 
 class Session(SessionBase):
