@@ -115,7 +115,10 @@ class Component:
         return True
 
     def condition(self, index: "Index") -> Hashable:
-        """What ``is_available()`` depends on. A list asks only one of those that give the same."""
+        """What ``is_available()`` depends on; something false, if it can never say yes.
+
+        Of the components that give the same, a list asks only one.
+        """
         return self
 
     def run(self, call: "Call") -> Result:

@@ -86,10 +86,12 @@ class Alike:
         self.first_of: dict[Component, Component] = {}
         for shown in index.shown[kind].values():
             real = shown.real
+            if not (condition := real.condition(index)):
+                continue
             traits: Hashable = real
             is_special = real.parent or real in index.origins or real.key in switched
             if not (is_special or callable(real.permission)):
-                code = has_condition(real) and (type(real).is_available, real.condition(index))
+                code = has_condition(real) and (type(real).is_available, condition)
                 traits = repr(real.permission), real.enabled, real.read_only, real.forwards, code
             self.first_of[shown] = firsts.setdefault(traits, shown)
         self.firsts = list(firsts.values())

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth.decorators import login_required
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, Permission
 from django.core.exceptions import PermissionDenied
 from django.http import HttpResponseForbidden
 from django.utils import timezone
@@ -199,3 +199,24 @@ def test_what_rests_on_a_requests_own_answer_is_asked_each_time(server, user, sh
         expected = dependents if shift == "day" else set()
         assert dependents & {tool.name for tool in gate.visible("tool")} == expected
         assert {name for name in dependents if gate.get("tool", name)} == expected
+
+
+@pytest.mark.parametrize("operations", [[], ["create"], ["update", "delete"]])
+@pytest.mark.parametrize("rights", [[], ["view"], ["view", "add"], ["view", "delete"]])
+def test_a_list_gives_what_asking_each_tool_would(server, user, mcp_client, operations, rights):
+    server.model(Group, fields=["id", "name"], writable_fields=["name"], operations=operations)
+    user.user_permissions.set(
+        Permission.objects.filter(codename__in=[f"{right}_group" for right in rights])
+    )
+
+    @server.tool
+    def each(ctx: Context) -> list[str]:
+        gate = ctx.request.gate
+        return [name for name, tool in gate.index.shown["tool"].items() if gate.allows(tool)]
+
+    listed = set(mcp_client.tools())
+    assert listed == set(mcp_client.call("each").data["result"])
+    assert ("change_records" in listed) == any(
+        operation in operations and right in rights
+        for operation, right in [("create", "add"), ("delete", "delete")]
+    )
