@@ -157,6 +157,8 @@ def commit_early(call: Call) -> None:
         if call.guard.writes.are_pending and call.transaction and call.transaction.can_commit_early:
             check_writes(call)
             if not call.peer.cancelled and monotonic() <= call.deadline:
+                for observer in changes.watching():
+                    observer.release()
                 call.transaction.commit_early()
     except Exception as error:
         call.guard.refusal = ToolError(str(translate(error, call)))
@@ -229,6 +231,7 @@ class Attempt:
         self.call = call
         self.started = monotonic()
         call.guard = guard_for(call)
+        call.guard.witness = self.overhear
         call.transaction = None
 
     def __enter__(self) -> Self:
@@ -240,6 +243,7 @@ class Attempt:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         call = self.call
         current_secrets.set(call.find_secrets)  # An async call ends in another context.
+        call.guard.witness = None
         explained = explain(error, call) if isinstance(error, (Exception, SystemExit)) else error
         outcome, wrote = outcome_of(explained), bool(call.guard.writes)
         if conf.AUDIT and (error is not None or not self.is_recorded):
@@ -263,7 +267,7 @@ class Attempt:
     def saving(self) -> Iterator[None]:
         """Entered on the thread that makes the call's queries."""
         call = self.call
-        call.transaction, self.observer = transaction_for(call), observer_for(call)
+        call.transaction, self.observer = transaction_for(call), self.observer or observer_for(call)
         try:
             with call.transaction or NOTHING, self.observer or NOTHING:
                 yield
@@ -274,6 +278,15 @@ class Attempt:
                     run_hook(hook, "Tidying up after a call")
             call.on_rollback.clear()
             raise
+        if self.observer and self.observer.overheard:  # From on_commit() callbacks.
+            with unguarded():
+                run_hook(self.store_change, "Tidying up after a call")
+
+    def overhear(self, sql: Any, context: Any) -> None:
+        """An async call can write on another thread before it has borrowed its own."""
+        self.observer = self.observer or observer_for(self.call)
+        if self.observer:
+            self.observer.overhear(sql, context)
 
     def store_change(self) -> None:
         if self.observer:

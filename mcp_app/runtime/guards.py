@@ -56,6 +56,7 @@ class WriteGuard:
     """
 
     refusal: ToolError | None = None
+    witness: Callable[[Any, Any], None] | None = None  # Is told each write's SQL and context.
 
     def __init__(self) -> None:
         self.writes = Writes()
@@ -91,6 +92,8 @@ class WriteGuard:
         if has_changed:
             for guard in filter(None, guards.get()):
                 guard.writes.add(connection)
+                if guard.witness:
+                    guard.witness(sql, context)
         return result
 
 
