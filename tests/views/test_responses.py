@@ -93,7 +93,7 @@ def test_streams_are_read_up_to_the_limit(answer, configure):
     for stream in (iter("ab"), two()):
         assert answer(StreamingHttpResponse(stream, content_type="text/plain")).text == "ab"
     for stream in (itertools.repeat(b"x" * 100), endless()):
-        assert "limit of 1,000 bytes" in answer(StreamingHttpResponse(stream)).text
+        assert "limit of 8,000 bytes" in answer(StreamingHttpResponse(stream)).text
 
 
 def test_stalled_stream_ends_with_the_call(answer):
@@ -223,6 +223,14 @@ def test_large_answer_is_its_beginning_and_a_link(answer, body, content_type, wh
     assert beginning in result.text
     assert result.data["url"] in result.text
     assert bytes(Download.objects.get().content) == whole
+
+
+@pytest.mark.parametrize("content_type", ["text/csv", "text/html", "image/png"])
+def test_answer_over_the_limit_on_results_has_a_link_too(answer, configure, content_type):
+    configure(MAX_RESULT_BYTES=5000, MAX_RESULT_CHARS=1000)
+    result = answer(HttpResponse(b"row " * 4000 + b"end", content_type=content_type))
+    assert result.data["url"]
+    assert bytes(Download.objects.get().content) == b"row " * 4000 + b"end"
 
 
 def test_long_error_is_cut(answer, configure):

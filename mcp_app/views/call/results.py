@@ -15,6 +15,7 @@ from django.utils.html import strip_tags
 from django.utils.http import parse_header_parameters
 
 from mcp_app.conf import conf
+from mcp_app.core.calls import PARTLY_SAVED
 from mcp_app.core.content import TEXT_TYPES, File, Result, text_block
 from mcp_app.core.downloads import offer_file
 from mcp_app.exceptions import ToolError
@@ -23,6 +24,7 @@ from mcp_app.views.call.request import ViewRequest
 from mcp_app.views.html.markdown import to_markdown
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
+LINKED_RESULTS = 8  # A link holds so many times MAX_RESULT_BYTES.
 SENDFILE_HEADERS = ("X-Accel-Redirect", "X-Sendfile")
 
 # Fractions pass through as they were written, digit for digit.
@@ -30,7 +32,7 @@ decode_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
 
 class Content:
-    """A response's body, read no further than the limit on results."""
+    """A response's body, read no further than the limit on what a link holds."""
 
     def __init__(self, request: ViewRequest):
         self.response = response = request.response
@@ -47,11 +49,10 @@ class Content:
 
     def add(self, chunk: bytes) -> None:
         self.call.check_cancelled()
-        if len(self.buffer) + len(chunk) > conf.MAX_RESULT_BYTES:
-            raise ToolError(
-                f"The response is larger than the limit of {conf.MAX_RESULT_BYTES:,} bytes. "
-                "Ask for less at once."
-            )
+        if len(self.buffer) + len(chunk) > (limit := LINKED_RESULTS * conf.MAX_RESULT_BYTES):
+            has_saved = self.call.guard.writes and not self.call.component.atomic
+            advice = PARTLY_SAVED if has_saved else "Ask for less at once."
+            raise ToolError(f"The response is larger than the limit of {limit:,} bytes. {advice}")
         self.buffer += chunk
 
     async def add_async_stream(self) -> None:
@@ -134,7 +135,7 @@ def to_result(request: ViewRequest) -> Result:
         unseen = [message for message in messages if message["text"] not in result.text]
         result.content += [text_block(f"{each['level']}: {each['text']}") for each in unseen]
     is_medium = result.content[0]["type"] in ("image", "audio")  # A part of one is of no use.
-    if is_medium or result.size <= conf.MAX_RESULT_CHARS:
+    if result.size <= (conf.MAX_RESULT_BYTES if is_medium else conf.MAX_RESULT_CHARS):
         return result
     return beginning_of(result, content, report if messages else {})
 
@@ -155,7 +156,7 @@ def content_result(content: Content) -> Result:
 
 def beginning_of(result: Result, content: Content, report: dict[str, Any]) -> Result:
     """Return as much as fits, and a link to the whole: a file as it is, and a page as its text."""
-    if result.content[0]["type"] == "resource":
+    if result.content[0]["type"] != "text":
         text, name, whole = content.text or "", content.name, bytes(content.buffer)
         kind = content.response.get("Content-Type", "application/octet-stream")
     else:
