@@ -59,4 +59,4 @@ def test_a_client_writes_asks_reads_and_hears_of_another_processes_change(tmp_pa
 
     with Project(tmp_path, apps=["tests.orm.trade", "declared"]) as project:
         asyncio.run(converse(project, project.serve("daphne").url))
-    assert questions == ["Delete trade.product 1?"]
+    assert questions == ['Delete trade.product 1 "Anvil"?']
