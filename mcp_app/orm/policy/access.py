@@ -152,7 +152,9 @@ def find_model(request: MCPRequest, name: Any) -> ModelComponent:
         alike = [other for other in visible if other.name.partition(".")[2] == bare]
         if len(alike) != 1 or "." in name:
             names = [other.name for other in alike or visible]
-            mend = did_you_mean(name, names) or " describe_models lists the models."
+            short = [other.partition(".")[2] for other in names]  # An app's name can be long.
+            mend = did_you_mean(name, names) or did_you_mean(bare, short)
+            mend = mend or " describe_models lists the models."
             raise NotFound(f"There is no model {quote(name)}.{mend}")
         component = alike[0]
     return cast(ModelComponent, component)

@@ -152,6 +152,7 @@ def test_models_are_found_as_they_are_written(trade):
     for name in ("Order", "trade.Order"):
         assert not trade.call("query_records", model=name).is_error
     assert "Did you mean 'trade.order'" in trade.error("query_records", "orders")
+    assert "Did you mean 'order'" in trade.call("query_records", model="ord").text
 
 
 def test_a_relation_is_crossed_only_with_permission_on_its_model(trade, revoke):
