@@ -71,7 +71,6 @@ class Source:
         self.queryset = queryset
         self.model = model = queryset.model
         self.name = model._meta.label_lower
-        self.db = queryset.db
         query = queryset.query
         # A package may also replace methods on the object, as it hands it out.
         self.replaced = QUERYSET_METHODS.intersection(queryset.__dict__)
@@ -99,6 +98,7 @@ class Source:
         self.has_own_filter = self.can_narrow and not self.replaced.isdisjoint(FILTERING)
         if self.has_own_filter:  # What that takes away from any answer, it takes from them all.
             self.queryset = queryset.filter(pk__isnull=False)
+        self.db = self.queryset.db  # Once, since a router may choose another replica each time.
         # Whether it only picks rows of one table, so that its FROM and WHERE say it all.
         self.is_plain = (
             self.can_narrow
@@ -110,7 +110,7 @@ class Source:
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        with refusing(self.name), time_limit(connections[self.queryset.db]):
+        with refusing(self.name), time_limit(connections[self.db]):
             yield
 
     def is_beside(self, other: "Source") -> bool:
@@ -124,8 +124,8 @@ class Source:
         """Return the rows that match, as the queryset makes them."""
         with self.evaluating():
             if self.can_narrow:
-                return list(self.queryset.filter(**lookups))
-            matching = self.model._base_manager.using(self.queryset.db).filter(**lookups)
+                return list(self.queryset.using(self.db).filter(**lookups))
+            matching = self.model._base_manager.using(self.db).filter(**lookups)
             keys = set(matching.values_list("pk", flat=True))
             rows = self.queryset.all()
             every = rows.iterator(CHUNK_SIZE) if self.has_stock_sql else rows

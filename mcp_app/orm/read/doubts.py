@@ -28,6 +28,7 @@ from mcp_app.orm.read.joins import Joins
 SAMPLE_ROWS = 2000
 SAMPLE_LENGTH = 100
 MAX_CHECKED = 10  # Conditions of a filter, and values of a condition.
+EXACT_JSON = "is matched exactly: keys and texts in their letter case, and 9 never as '9'."
 JSON_TYPES = {
     bool: "true or false",
     str: "text",
@@ -41,8 +42,8 @@ JSON_TYPES = {
 
 def check(access: Access, scope: Scope, nodes: list[Node], is_empty: bool) -> list[str]:
     """Refuse a value that is stored only in another letter case or type. Note other doubts."""
-    if not is_empty and all(type(node) is Leaf and node.lookup == "exact" for node in nodes):
-        return []  # A found row bears them out.
+    if not is_empty and all(map(is_borne_out, nodes)):
+        return []
     notes = []
     for leaf in islice(doubtful(nodes, is_empty), MAX_CHECKED):
         notes.append(check_values(access, access.owner(scope, leaf.path), leaf, is_empty))
@@ -54,6 +55,11 @@ def check(access: Access, scope: Scope, nodes: list[Node], is_empty: bool) -> li
                 'meet them, write "each": [{..}, {..}].'
             )
     return list(dict.fromkeys(filter(None, notes)))[:2]
+
+
+def is_borne_out(node: Node) -> bool:
+    """Whether a row that meets it shows it to be well spelled. JSON may have other spellings."""
+    return type(node) is Leaf and node.lookup != "in" and not node.path.rest
 
 
 def finds_any(access: Access, scope: Scope, nodes: list[Node]) -> bool:
@@ -80,9 +86,7 @@ def doubtful(nodes: list[Node], is_empty: bool) -> Iterator[Leaf]:
     """Yield the conditions on free text and on JSON, but for those that a found row bears out."""
     for node in nodes:
         for leaf in filters.leaves(node, everywhere=True):
-            if isinstance(leaf.value, Path) or (
-                not is_empty and leaf is node and leaf.lookup == "exact"
-            ):
+            if isinstance(leaf.value, Path) or (not is_empty and is_borne_out(node)):
                 continue
             member = leaf.path.member
             field = member.output_field
@@ -90,14 +94,20 @@ def doubtful(nodes: list[Node], is_empty: bool) -> Iterator[Leaf]:
                 field.choices or member.mask or is_custom(field)
             )
             if member.kind == "json":
-                if leaf.path.rest and leaf.lookup in lookups.ORDERED and leaf.lookup != "isnull":
+                if leaf.lookup != "isnull" and (is_empty or is_at_key(leaf)):
                     yield leaf
             elif is_free and leaf.lookup in ("exact", "in"):
                 yield leaf
 
 
+def is_at_key(leaf: Leaf) -> bool:
+    return bool(leaf.path.rest) and leaf.lookup in lookups.ORDERED
+
+
 def check_values(access: Access, owner: Scope, leaf: Leaf, is_empty: bool) -> str:
     name, path = leaf.path.label, leaf.path._replace(steps=())
+    if path.member.kind == "json" and not is_at_key(leaf):
+        return "" if leaf.lookup in lookups.GLOBS else f"{name!r} {EXACT_JSON}"
     stored = sample(Joins.start(access, owner), path)
     given = read_list(leaf.value) if leaf.lookup in ("in", "range") else [leaf.value]
     if not path.rest:
@@ -115,6 +125,9 @@ def check_values(access: Access, owner: Scope, leaf: Leaf, is_empty: bool) -> st
                 f"{name!r} is never {quote(text)}, but it can be "
                 f"{quote(folded[fold(text)])}. Use that spelling."
             )
+    wanted = {fold(text) for text in given if path.rest and isinstance(text, str)}
+    if others := sorted(text for text in texts if fold(text) in wanted and text not in given):
+        return f"{name!r} is matched exactly, and is also stored as {quote(others[0])}."
     if all(fold(text) in folded for text in unseen):
         return ""
     note = f"{name!r} is matched exactly."

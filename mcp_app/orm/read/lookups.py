@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import NotSupportedError
 from django.db.models.fields.json import KeyTransform
-from django.db.models.lookups import Exact, IntegerFieldExact, IsNull
+from django.db.models.lookups import IsNull
 from django.utils import timezone
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
@@ -33,6 +33,7 @@ ORDERED = (*EQUALITY, "gt", "gte", "lt", "lte", "range")
 PATTERNS = ("iexact", "contains", "icontains", "startswith", "istartswith", "endswith", "iendswith")
 GLOBS = {"iexact": "{}", "icontains": "*{}*", "istartswith": "{}*", "iendswith": "*{}"}
 SIGNS = {"exact": "=", "gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+PLAIN_KINDS = ("date", "datetime", "integer", "string", "uuid")
 JSON_KEYS = ("has_key", "has_keys", "has_any_keys")
 BESIDE = ("fully_lt", "fully_gt", "not_lt", "not_gt")
 LOOKUPS = {
@@ -191,10 +192,10 @@ def between_fields(columns: list[Sql], paths: list[Path], lookup: str, connectio
 
 def compare(expression: Any, lookup: str, operand: Any, connection: Any) -> Sql:
     field = expression.output_field
-    if lookup == "exact" and type(expression) is Sql and has_plain_equality(field):
-        # Finding a row by its key is the commonest read, and a lookup would be a fifth of it.
+    if type(expression) is Sql and is_only_a_sign(field, lookup):
+        # These are the commonest conditions, and a lookup would be a fifth of a small read.
         param = field.get_db_prep_value(operand, connection)
-        return Sql(f"{expression.text} = %s", [*expression.params, param])
+        return Sql(f"{expression.text} {SIGNS[lookup]} %s", [*expression.params, param])
     if (lookup, kind_of(field)) == ("icontains", "json") and type(expression) is Sql:
         matches = partial(compare, lookup=lookup, operand=operand, connection=connection)
         return json_keys.has_text(expression, operand, matches, connection)
@@ -216,9 +217,10 @@ def in_any_case(letter: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def has_plain_equality(field: Any) -> bool:
-    is_stock = field.get_lookup("exact") in (Exact, IntegerFieldExact) and not adapter_for(field)
-    return is_stock and kind_of(field) in ("integer", "string", "uuid")
+def is_only_a_sign(field: Any, lookup: str) -> bool:
+    if lookup not in SIGNS or kind_of(field) not in PLAIN_KINDS or adapter_for(field):
+        return False
+    return bool(field.get_lookup(lookup).__module__ == "django.db.models.lookups")
 
 
 def read_items(lookup: str, value: Any) -> list[Any]:

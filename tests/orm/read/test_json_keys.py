@@ -81,10 +81,20 @@ def test_another_type_or_case_never_passes_for_an_answer(articles, tool, filter,
         ({"data__Kind": "Rye"}, "was not found"),
         ({"data__kind": "Oat"}, "include: 'Rye'"),
         ({"data__mixed__gt": 0}, "numbers and text"),
+        ({"data__mixed": 1}, "numbers and text"),
+        ({"data": {"kind": "rye"}}, "matched exactly"),
+        ({"data__has_key": "Kind"}, "matched exactly"),
     ],
 )
 def test_other_doubts_are_noted(articles, filter, words):
     assert words in articles.data("query_records", "article", filter=filter)["note"]
+
+
+def test_a_part_of_the_rows_does_not_pass_for_all_that_have_a_value(articles):
+    assert "note" not in articles.data("query_records", "article", filter={"data__kind": "Rye"})
+    m.Article.objects.create(id=5, data={"kind": "rye"})
+    answer = articles.data("aggregate_records", "article", filter={"data__kind": "Rye"})
+    assert "also stored as 'rye'" in answer["note"]
 
 
 def test_a_key_is_never_sql(articles):
