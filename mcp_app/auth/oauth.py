@@ -32,6 +32,8 @@ from mcp_app.runtime.transactions import bookkeeping
 ACCESS_PREFIX = "mcpat_"
 # The scopes that the sign-in gives, as the toolkit stores them.
 SCOPE_TEXTS = (READ, f"{READ} {WRITE}")
+# In the seals that ``migrate`` adds, since it runs without the middleware that names a tenant.
+ANY_USERS = "*"
 
 AccessToken = get_access_token_model()
 RefreshToken = get_refresh_token_model()
@@ -47,42 +49,59 @@ def toolkit_headers(request: HttpRequest) -> dict[str, str]:
     return {name: value for name, value in request.META.items() if isinstance(value, str)}
 
 
-def live_tokens() -> QuerySet[Any]:
+def live_tokens(rows: QuerySet[Any] | None = None) -> QuerySet[Any]:
     """The refresh tokens that keep a grant standing. The host's own are not among them."""
-    return primary(RefreshToken).filter(
+    return (primary(RefreshToken) if rows is None else rows).filter(
         revoked=None,
         created__gt=timezone.now() - timedelta(seconds=conf.OAUTH_IDLE_LIFETIME),
         access_token__scope__in=SCOPE_TEXTS,
     )
 
 
-def seals(user: Any, tenant: str) -> Iterator[str]:
+def seals(user: Any, users: str, tenant: str) -> Iterator[str]:
     """Yield what binds a grant to a tenant and, as a session is bound, to the password.
 
-    Those after the first are for ``SECRET_KEY_FALLBACKS``.
+    Those after the first are for ``SECRET_KEY_FALLBACKS``. They take names and not labels, since
+    tenants may share the toolkit's tables though each has its own of ours.
     """
     hashes: Iterable[str] = [""]
     if hasattr(user, "get_session_auth_hash"):
         hashes = chain([user.get_session_auth_hash()], user.get_session_auth_fallback_hash())
     for each in hashes:
-        digest = checksum(f"{tenants.current().users_label} {each}")[:32]
-        yield f"urn:mcp-app:{digest}#{tenant}"
+        yield f"urn:mcp-app:{checksum(f'{users} {each}')[:32]}#{tenant}"
 
 
-def tenant_label(row: Any) -> str:
-    return "".join(seal.partition("#")[2] for seal in row.resource[1:])
+def seal(user: Any, tenant: str) -> str:
+    return next(seals(user, tenants.current().users, tenant))
+
+
+def tenant_name(row: Any) -> str:
+    return "".join(each.partition("#")[2] for each in row.resource[1:])
 
 
 def is_intact(row: Any) -> bool:
     """A code or a token from before there were seals gets one when it is next exchanged."""
-    return len(row.resource) == 1 or row.resource[-1] in seals(row.user, tenant_label(row))
+    return len(row.resource) == 1 or any(
+        row.resource[-1] in seals(row.user, users, tenant_name(row))
+        for users in (tenants.current().users, ANY_USERS)
+    )
 
 
 def tenant_of(row: Any) -> tenants.Tenant | None:
     """Return None if the code or token counts for nothing here."""
-    here = tenants.current()
+    here, name = tenants.current(), tenant_name(row)
+    label = here.label if name == here.name else name
     users_label = here.users_label if row.resource[1:] else ""  # Only a seal vouches for that.
-    return here.admit(tenant_label(row), users_label) if is_intact(row) else None
+    return here.admit(label, users_label) if is_intact(row) else None
+
+
+def seal_older_grants(using: str) -> None:
+    """Bind the grants that have no seal to their users' passwords as those are now."""
+    rows = RefreshToken._base_manager.using(using)
+    for token in live_tokens(rows).select_related("user").iterator():
+        if len(token.resource) == 1:
+            resource = [*token.resource, next(seals(token.user, ANY_USERS, ""))]
+            rows.filter(pk=token.pk).update(resource=resource)
 
 
 def stands(families: list[str]) -> bool:

@@ -27,8 +27,8 @@ from mcp_app.auth.oauth import (
     RefreshToken,
     checksum,
     live_tokens,
-    seals,
-    tenant_label,
+    seal,
+    tenant_name,
     tenant_of,
 )
 from mcp_app.auth.scopes import READ, WRITE
@@ -115,7 +115,7 @@ def approve(user: Any, asked: Any, audience: str, *, may_write: bool) -> str:
             scope=f"{READ} {WRITE}" if may_write else READ,
             code_challenge=asked.code_challenge,
             code_challenge_method=asked.code_challenge_method,
-            resource=[audience, next(seals(user, tenants.current().label))],
+            resource=[audience, seal(user, tenants.current().name)],
         )
     return code
 
@@ -155,7 +155,7 @@ def issue(source: Any, scope: str, family: UUID, replaces: Any = None) -> dict[s
     """Store a pair of tokens like ``source``, a code or a token, and return the client's reply."""
     access, refresh = (p + secrets.token_urlsafe(32) for p in (ACCESS_PREFIX, REFRESH_PREFIX))
     lifetime = max(int(conf.OAUTH_TOKEN_LIFETIME), 1)
-    resource = [source.resource[0], next(seals(source.user, tenant_label(source)))]
+    resource = [source.resource[0], seal(source.user, tenant_name(source))]
     same = {"user": source.user, "application": source.application, "resource": resource}
     row = primary(AccessToken).create(
         token_checksum=checksum(access),
