@@ -101,8 +101,9 @@ class StateFilter(Filter):
         if self.value() in ("active", "inactive"):
             # A user model need not have a column for this, and backends have their say.
             usable = queryset & Token.objects.usable()
-            users = {token.user for token in usable}
-            inactive = Q(user__in=[user for user in users if not may_sign_in(user)])
+            users = {token.owner for token in usable}
+            barred = {user for user in users if not (user and may_sign_in(user))}
+            inactive = Q(pk__in=[token.pk for token in usable if token.owner in barred])
             return usable.filter(inactive if self.value() == "inactive" else ~inactive)
         return {
             "expired": queryset.filter(revoked_at=None, expires_at__lte=timezone.now()),
@@ -111,7 +112,7 @@ class StateFilter(Filter):
 
 
 class TokenAdmin(BaseAdmin):
-    list_display = ["label", "user", "state", "reach", "last_used_at", "expires_at"]
+    list_display = ["label", "holder", "state", "reach", "last_used_at", "expires_at"]
     list_filter = [StateFilter, "read_only"]
     list_select_related = ()  # The users may be in another database.
     search_fields = ["name", "hint"]
@@ -243,6 +244,11 @@ class TokenAdmin(BaseAdmin):
     @admin.display(description=_("token"), ordering="name")
     def label(self, token: Token) -> str:
         return str(token)
+
+    # By the key, since the user model's own ordering would take a join.
+    @admin.display(description=_("user"), ordering="user_id")
+    def holder(self, token: Token) -> Any:
+        return token.owner
 
     @admin.display(description=_("state"))
     def state(self, token: Token) -> str:

@@ -19,7 +19,7 @@ from mcp_app.models import Token
 
 class TokenChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
     def label_from_instance(self, obj: Any) -> str:
-        return f"{obj.user.get_username()}: {obj}"
+        return f"{obj.owner.get_username() if obj.owner else '-'}: {obj}"
 
 
 class ViewAsForm(forms.Form):
@@ -33,6 +33,8 @@ class ViewAsForm(forms.Form):
 
     def clean(self) -> None:
         user, token = self.cleaned_data.get("user"), self.cleaned_data.get("token")
+        if token and token.owner is None:
+            raise forms.ValidationError(_("That token's user has been deleted."))
         if user and token and token.user != user:
             raise forms.ValidationError(_("That token is another user's. Give only one of them."))
 

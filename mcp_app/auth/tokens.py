@@ -21,7 +21,7 @@ from mcp_app.runtime.permissions import Permissions, has_djangos_fields
 from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.runtime.transactions import bookkeeping
 
-UNREAD = ("digest", "created_at", "last_used_at")
+UNREAD = ("digest", "last_used_at")
 COLUMNS = [field.attname for field in Token._meta.concrete_fields if field.name not in UNREAD]
 
 
@@ -50,7 +50,7 @@ def find(field: str, value: Any) -> Any:
     read = read_at_once if is_plain and tenants.alias(model) == using else read_in_turn
     token, permissions = read(field, value, using)
     tenant = token and tenants.current().admit(token.tenant, token.user_tenant)
-    if not (token and tenant and permissions.user):
+    if not (token and tenant and permissions.user) or token.is_older_than(permissions.user):
         return None
     caller = VerifiedCaller(
         row=token,

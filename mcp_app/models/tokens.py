@@ -1,5 +1,6 @@
 import hashlib
 import secrets
+from datetime import datetime
 from typing import Any, ClassVar, Self
 
 from django.conf import settings
@@ -68,6 +69,17 @@ class Token(TenantModel):
         self.digest = hash_secret(secret)
         self.hint = secret[:8]
         return secret
+
+    def is_older_than(self, user: Any) -> bool:
+        """If so it was another's, who went without a cascade: by raw SQL, or with their tenant."""
+        joined = getattr(user, "date_joined", None)
+        return isinstance(joined, datetime) and joined.timestamp() > self.created_at.timestamp()
+
+    @property
+    def owner(self) -> Any:
+        """Its user, or None if they are gone."""
+        user = getattr(self, "user", None)
+        return None if self.is_older_than(user) else user
 
     def revoke(self) -> None:
         self.revoked_at = self.revoked_at or timezone.now()

@@ -40,7 +40,8 @@ def account(request: HttpRequest) -> HttpResponse:
         raise PermissionDenied
     if form.is_valid():
         return issue(request, form)
-    tokens = Token.objects.usable().filter(user=user).order_by("-created_at")
+    held = Token.objects.usable().filter(user=user).order_by("-created_at")
+    tokens = [token for token in held if not token.is_older_than(user)]
     if request.method == "POST" and not form.is_bound:
         for token in tokens:
             if str(token.pk) == request.POST.get("token"):

@@ -74,7 +74,7 @@ class TokenForm(forms.ModelForm):  # type: ignore[type-arg]
     def issue(self, request: HttpRequest, user: Any) -> tuple[Token, str]:
         """Return the token and its secret, or raise ``AlreadyIssued``."""
         token: Token = self.instance
-        token.user = user
+        token.user_id = user.pk  # The user may be in a tenant's database.
         # Made from the form, since a browser shows only the answer to a double click's second half.
         seed = f"{request.user.pk} {self.cleaned_data['copy'] or secrets.token_urlsafe()}"
         secret = token.make_secret(salted_hmac(__name__, seed, algorithm="sha256").digest())
@@ -106,6 +106,8 @@ def state_of(token: Token) -> tuple[str, str]:
         return gettext("Revoked"), "bad"
     if token.expires_at and token.expires_at <= timezone.now():
         return gettext("Expired"), "plain"
-    if not may_sign_in(token.user):
+    if token.owner is None:
+        return gettext("User deleted"), "plain"
+    if not may_sign_in(token.owner):
         return gettext("User inactive"), "warning"
     return gettext("Active"), "good"
