@@ -50,8 +50,9 @@ def identify(server: Registry, request: MCPRequest) -> Caller:
 def refusal(server: Registry, request: MCPRequest, denied: PermissionDenied) -> Refusal:
     count_failed_sign_in(server.name, request)
     detail, caller = denied.args if isinstance(denied, Rejected) else ("Not authenticated.", None)
-    who = audit.describe(caller) if caller else None
-    audit.record(request, server.name, AuditEntry.Outcome.REFUSED, who=who, detail=detail)
+    who, tenant = (audit.describe(caller), caller.tenant) if caller else (None, None)
+    outcome = AuditEntry.Outcome.REFUSED
+    audit.record(request, server.name, outcome, who=who, tenant=tenant, detail=detail)
     if "authorization" in request.header_map:
         message = "The token is unknown, expired or revoked. Get a new one."
         return Refusal(401, message, headers=challenge(server, request, error="invalid_token"))

@@ -51,7 +51,9 @@ def with_reference(caller: Caller) -> Caller:
     if limits:
         credential += ("&" if "?" in credential else "?") + urlencode(limits, doseq=True, safe=":")
     # An authenticator's own caller may be shared between requests, or changed since it was made.
-    if credential != caller.credential or not isinstance(caller, VerifiedCaller):
+    if not isinstance(caller, VerifiedCaller):
+        caller = replace(caller, credential=credential, tenant=tenants.current())
+    elif credential != caller.credential:
         caller = replace(caller, credential=credential)
     if isinstance(caller.user, get_user_model()) and caller.id:
         caller.is_withdrawn = partial(is_withdrawn, caller.id, credential)

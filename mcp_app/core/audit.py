@@ -58,6 +58,7 @@ def record(
     outcome: str,
     *,
     who: Mapping[str, str] | None = None,
+    tenant: tenants.Tenant | None = None,
     component: str = "",
     arguments: Any = None,
     secrets: Collection[str] = (),
@@ -76,7 +77,7 @@ def record(
     if not conf.AUDIT:
         return None
     caller: Caller | None = getattr(request, "caller", None)
-    tenant = caller.tenant if caller else tenants.current()
+    tenant = tenant or (caller.tenant if caller else tenants.current())
     who = who or (describe(caller) if caller else {})
     if "@" in component:  # A URI that nothing answers to.
         component = redact_text(component)

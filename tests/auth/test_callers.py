@@ -6,13 +6,16 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth.backends import BaseBackend, ModelBackend
 from django.contrib.auth.models import Group, Permission, User
+from django.db import connection
 from django.utils import timezone
 
 from mcp_app import Context, ProtocolError, auth
 from mcp_app.auth import tokens
+from mcp_app.exceptions import Refusal
 from mcp_app.models import AuditEntry, Token
 from mcp_app.runtime import mode, permissions, scheduler
-from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.request import Caller, MCPRequest
+from mcp_app.runtime.tenants import Tenant
 from mcp_app.testing import Client
 
 MODEL_BACKEND = "django.contrib.auth.backends.ModelBackend"
@@ -168,3 +171,28 @@ def test_calls_over_the_rate_limit_share_an_entry_that_counts_them(server, db, c
             client.request("server/discover")
     entry = AuditEntry.objects.get()
     assert (entry.username, entry.outcome, entry.count) == ("eager", "limited", 5)
+
+
+def test_a_caller_that_an_authenticator_keeps_is_of_each_requests_tenant(server, user):
+    with Tenant(name="east").enter():
+        kept = Caller(user=user)
+    server.authenticators = [lambda request: kept]
+    with Tenant(name="west").enter():
+        assert sign_in(server, "any").caller.tenant.name == "west"
+
+
+def test_a_revoked_token_is_logged_in_its_own_tenant_before_one_is_chosen(server, user):
+    token, secret = Token.objects.issue(user, tenant="east")
+    token.revoke()
+    with pytest.raises(Refusal):
+        sign_in(server, secret)
+    assert AuditEntry.everyones.get().tenant == "east"
+
+
+def test_a_token_whose_user_went_without_a_cascade_breaks_no_page(admin_client, server):
+    token, _ = Token.objects.issue(User.objects.create(username="gone"))
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM auth_user WHERE username = 'gone'")
+    assert "User deleted" in admin_client.get("/admin/mcp_app/token/?state=inactive").text
+    assert "been deleted" in admin_client.get(f"/admin/mcp_app/viewas/?token={token.pk}").text
+    assert admin_client.get(f"/admin/mcp_app/token/{token.pk}/change/").status_code == 200
