@@ -45,7 +45,8 @@ class Cells:
 
     @admin.display(description=_("on"))
     def toggle(self, row: Row) -> str:
-        return self.switch(row, "enabled", row, "mcp-idle" if row.obstacle else "", is_on=row.is_on)
+        style, is_fixed = "mcp-idle" if row.obstacle else "", row.outer.enabled is False
+        return self.switch(row, "enabled", row, style, is_on=row.is_on, is_fixed=is_fixed)
 
     @admin.display(description=_("name"))
     def name(self, row: Row) -> str:
@@ -62,7 +63,7 @@ class Cells:
         if not (isinstance(row.component, ModelField) and row.component.can_mask):
             return ""
         label = gettext("Mask %s") % row
-        is_fixed = row.component.is_masked or (row.is_masked and not row.switch.masked)
+        is_fixed = not changes.can_mask(row) or (row.is_masked and not row.switch.masked)
         return self.switch(row, "masked", label, "mcp-info", is_on=row.is_masked, is_fixed=is_fixed)
 
     @admin.display(description=_("notes"))
@@ -78,6 +79,8 @@ class Cells:
     def badges(self, row: Row) -> Iterator[str]:
         if row.obstacle:
             yield badge(row.obstacle, "bad")
+        if row.outer.enabled is False:
+            yield badge(_("Off for all tenants"), "bad")
         if row.may_write:
             yield badge(_("May write"), "warning")
         if row.gate.needs_approval(row.component):

@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.base import can
 from mcp_app.admin.merging import MergingForm
-from mcp_app.admin.rows import WRITES, Row
+from mcp_app.admin.rows import WRITES, LoggedRow, Row
 from mcp_app.admin.widest import ModelField
 from mcp_app.core.components import Tool
 from mcp_app.core.switches import set_switches
@@ -28,8 +28,9 @@ def store(rows: Sequence[Row], **values: Any) -> None:
         set_switches(server.name, [row.component.key for row in its_rows], **values)
 
 
-def log(request: HttpRequest, rows: Any, message: str) -> None:
-    LogEntry.objects.log_actions(request.user.pk, rows, CHANGE, message)  # type: ignore[arg-type]
+def log(request: HttpRequest, rows: Sequence[Row], message: str) -> None:
+    logged: Any = [LoggedRow(row.gate, row.shown) for row in rows]
+    LogEntry.objects.log_actions(request.user.pk, logged, CHANGE, message)  # type: ignore[arg-type]
 
 
 def change(request: HttpRequest, row: Row, message: str, **values: Any) -> None:
@@ -44,6 +45,7 @@ def can_switch(request: HttpRequest, row: Row) -> bool:
 
 def switch(request: HttpRequest, rows: Sequence[Row], enabled: bool) -> int:
     """Return how many rows changed. The others are stored too, in case their default changes."""
+    rows = [row for row in rows if row.outer.enabled is not False]
     changed = [row for row in rows if row.is_on != enabled]
     with switching_off([(row.server.name, row.component.key) for row in rows if not enabled]):
         store([row for row in rows if row.switch.enabled is not enabled], enabled=enabled)
@@ -64,7 +66,9 @@ def mask(request: HttpRequest, rows: Sequence[Row], masked: bool) -> int:
 
 def can_mask(row: Row) -> bool:
     field = row.component
-    return isinstance(field, ModelField) and field.can_mask and not field.is_masked
+    if not isinstance(field, ModelField):
+        return False
+    return field.can_mask and not (field.is_masked or row.outer.masked)
 
 
 def say_switched(row: Row, enabled: bool) -> str:
@@ -120,9 +124,13 @@ class SettingsForm(MergingForm, forms.Form):
         if not keys:
             groups.help_text = _("There are no groups yet.")
         if tick := self.fields.get("approval"):
-            tick.disabled = groups.disabled or component.approval
+            tick.disabled = groups.disabled or component.approval or row.outer.approval
             if component.approval:
                 tick.help_text = _("The code requires it.")
+            elif row.outer.approval:
+                tick.help_text = _("It is required for all tenants.")
+        if row.outer.groups:
+            groups.help_text = _("It is restricted for all tenants. You can only narrow that.")
         if description := self.fields.get("description"):
             description.disabled = not can(request, "reword_component")
             description.widget.attrs["placeholder"] = row.shown.get_description()

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.templatetags.admin_urls import add_preserved_filters
-from django.contrib.admin.utils import unquote
+from django.contrib.admin.utils import quote, unquote
 from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import URLPattern
@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 from mcp_app.admin import changes, facts, listing
 from mcp_app.admin.base import BaseAdmin, can, require
 from mcp_app.admin.cells import Cells
-from mcp_app.admin.rows import WRITES, Row, RowSet, all_rows, find_row, writes_row
+from mcp_app.admin.rows import WRITES, LoggedRow, Row, RowSet, all_rows, find_row, writes_row
 from mcp_app.admin.verdicts import own_verdict
 from mcp_app.core.registry import served
 
@@ -55,6 +55,13 @@ class ComponentAdmin(BaseAdmin):
         if (row := find_row(request, unquote(object_id))) is None:
             raise Http404(gettext("This component is no longer declared."))
         return row
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        if row := find_row(request, unquote(object_id)):
+            object_id = quote(LoggedRow(row.gate, row.shown).pk)
+        return super().history_view(request, object_id, extra_context)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return listing.RowList

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 from django.apps import apps
 from django.http import HttpRequest
+from django.utils.functional import cached_property
 from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
@@ -15,7 +15,7 @@ from mcp_app.core import gate as reasons
 from mcp_app.core.components import Component
 from mcp_app.core.index import Index
 from mcp_app.core.registry import Registry, served
-from mcp_app.core.switches import Setting
+from mcp_app.core.switches import UNSET, Setting
 from mcp_app.models import Switch
 from mcp_app.orm.policy.scopes import ModelComponent
 from mcp_app.orm.policy.switches import switchable_fields
@@ -81,6 +81,11 @@ class Row:
     @property
     def switch(self) -> Setting:
         return self.settings[self.server.name]
+
+    @property
+    def outer(self) -> Setting:
+        """The part of its switch that a tenant's operators cannot lift."""
+        return self.gate.outer.get(self.component.key, UNSET)
 
     @cached_property
     def component(self) -> Component:
@@ -182,6 +187,14 @@ class Row:
         return [self, *children]
 
 
+class LoggedRow(Row):
+    """A row as the admin's history names it."""
+
+    @property
+    def pk(self) -> str:
+        return super().pk + self.gate.history_suffix
+
+
 class RowSet(list[Row]):
     def filter(self, *, pk__in: Collection[str]) -> Self:
         """What an admin action asks of a queryset."""
@@ -225,6 +238,7 @@ def find_row(request: HttpRequest, pk: str) -> Row | None:
     for server in served.values():
         if pk.startswith(f"{server.name}:"):
             gate = WidestGate(request, server)
+            pk = pk.removesuffix(gate.history_suffix)
             for row in (Row(gate, WRITES), *rows_of(gate)):
                 is_model = pk.startswith(f"{server.name}:{Switch.FIELD}{row.component.name}.")
                 for each in row.fields if is_model else [row]:

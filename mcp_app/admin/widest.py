@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.http import HttpRequest
+from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.identities import request_like, run_as
@@ -14,8 +14,10 @@ from mcp_app.core.components import Component
 from mcp_app.core.gate import NOTHING, Gate
 from mcp_app.core.index import Index
 from mcp_app.core.registry import Registry
-from mcp_app.core.switches import switchboard
+from mcp_app.core.switches import Setting, switchboard
 from mcp_app.exceptions import Refusal
+from mcp_app.models import Switch
+from mcp_app.runtime import tenants
 from mcp_app.runtime.request import Caller
 from mcp_app.views.declarations import Misdeclared
 from mcp_app.views.tools import ViewTool
@@ -59,6 +61,20 @@ class WidestGate(Gate):
         relation = getattr(get_user_model(), "groups", None)
         groups = relation.field.related_model._default_manager.all() if relation else ()
         return {str(group.pk): str(group) for group in groups}
+
+    @cached_property
+    def outer(self) -> dict[str, Setting]:
+        """By key, what is set outside any tenant and holds in this one."""
+        if not tenants.current().label:
+            return {}
+        rows = Switch.everyones.filter(tenant="", server=self.server.name)
+        return {key: Setting(*rest) for key, *rest in rows.values_list("key", *Setting._fields)}
+
+    @cached_property
+    def history_suffix(self) -> str:
+        """The admin's log lies with the users, so tenants that share those share it too."""
+        tenant = tenants.current()
+        return "" if tenant.users == tenant.name else f"@{tenant.name}"
 
     def provide(self, kind: str) -> Index:
         return self.lent.get(kind, NOTHING)

@@ -62,7 +62,7 @@ stored = Prepared(
     lambda label: (
         Switch.everyones.filter(Q(tenant="") | Q(tenant=label))
         .order_by("tenant")
-        .values_list("server", "key", *Setting._fields)
+        .values_list("tenant", "server", "key", *Setting._fields)
     )
 )
 
@@ -83,7 +83,9 @@ class Switchboard:
     def read(self) -> Snapshot:
         tenant = tenants.current()
         settings: dict[tuple[str, str], Setting] = {}
-        for server, key, enabled, groups, *rest in stored(tenant.tables_alias, tenant.label):
+        for label, server, key, enabled, groups, *rest in stored(tenant.tables_alias, tenant.label):
+            if groups and tenant.users_label and label != tenant.label:
+                groups = [NO_GROUP]  # Groups from outside, whose keys mean others here.
             setting, outer = Setting(enabled, tuple(groups), *rest), settings.get((server, key))
             settings[server, key] = setting.under(outer) if outer else setting
         latest = self.latest.get(tenant.name)

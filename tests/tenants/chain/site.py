@@ -5,11 +5,12 @@ import shutil
 
 from django.apps import apps
 from django.conf import settings
-from django.contrib.auth.models import User
-from django.db import connection
+from django.contrib import admin, auth
+from django.contrib.auth.models import Group, User
+from django.db import connection, connections, router
 from django.http import JsonResponse
-from django.urls import path
-from django.views.decorators.csrf import csrf_exempt
+from django.urls import include, path
+from django.views.decorators.csrf import csrf_exempt, ensure_csrf_cookie
 
 from mcp_app.core.switches import set_switches
 from mcp_app.models import AuditEntry, Token
@@ -43,11 +44,20 @@ def copy_schema(name):
 
 def issue(key, name, home=""):
     """A token for the superuser with this key, who is made if this tenant has none."""
-    defaults = {"username": name, "last_name": home, "is_superuser": True}
+    defaults = {"username": name, "last_name": home, "is_superuser": True, "is_staff": True}
     return Token.objects.issue(User.objects.get_or_create(pk=key, defaults=defaults)[0])[1]
 
 
+def wipe(key):
+    """As when a schema is dropped: no signal is sent, and nothing cascades."""
+    with connections[router.db_for_write(User)].cursor() as cursor:
+        cursor.execute("DELETE FROM auth_user WHERE id = %s", [key])
+
+
 ACTIONS = {
+    "wipe": wipe,
+    "join": lambda key: Group.objects.create(pk=key, name=key).user_set.add(key),
+    "restrict": lambda groups: bool(set_switches("default", ["tool:spare"], groups=groups)),
     "issue": issue,
     "switch": lambda enabled: bool(set_switches("default", ["tool:spare"], enabled=enabled)),
     "revoke": lambda key: [token.revoke() for token in Token.objects.filter(user=key)],
@@ -63,4 +73,15 @@ def act(request):
     return JsonResponse(ACTIONS[action](*arguments), safe=False)
 
 
-urlpatterns = [path("act", act)]
+@ensure_csrf_cookie
+def log_in(request, key):
+    auth.login(request, User.objects.get(pk=key))
+    return JsonResponse({})
+
+
+urlpatterns = [
+    path("", include("mcp_app.urls")),
+    path("act", act),
+    path("log-in/<key>", log_in),
+    path("admin/", admin.site.urls),
+]
