@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib import admin
+from django.contrib.auth.models import Group, User
 from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -110,18 +111,54 @@ def renamed(server, mcp_client):
     return groups
 
 
-def test_an_entry_shows_the_rows_changed_to_those_who_may_see_them(staff_client, renamed):
+def test_an_entry_shows_the_rows_changed_to_those_who_may_see_them(
+    staff_client, renamed, operator, grant
+):
     url = f"{LOG}{AuditEntry.objects.earliest('pk').pk}/change/"
-    page = staff_client("view_auditentry", "view_change").get(url)
+    client = staff_client("view_auditentry", "view_change")
+    assert "Sales" not in text(client.get(url), "#changed")
+    grant(operator, "auth.view_group")
+    page = client.get(url)
     assert texts(page, ".mcp-values tr")[1:] == [f"name Sales {MARKUP}"]
     assert (
         parse(page).select_one("#changed h3 a")["href"]
         == f"/admin/auth/group/{renamed[0].pk}/change/"
     )
     assert_inert(page)
-    hidden = text(staff_client("view_auditentry").get(url), "#changed")
+    client = staff_client("view_auditentry")
+    grant(operator, "auth.view_group")
+    hidden = text(client.get(url), "#changed")
     assert "Updated 1 × auth.group" in hidden  # noqa: RUF001
     assert "Sales" not in hidden
+
+
+def test_values_are_those_that_the_models_own_admin_shows(
+    staff_client, operator, grant, server, mcp_client, monkeypatch
+):
+    server.model(User, fields=["id", "email"], masked_fields=["email"])
+    for name in ("seen", "unseen", "gone"):
+        User.objects.create(
+            username=name, first_name=f"old-{name}", email="old@mail", last_name="x"
+        )
+
+    @server.tool
+    def overwrite():
+        User.objects.filter(username="gone").delete()
+        User.objects.filter(last_name="x").update(first_name="new", last_name="y", email="new@mail")
+
+    mcp_client.call("overwrite")
+    users = admin.site.get_model_admin(User)
+    monkeypatch.setattr(users, "get_queryset", lambda _: User.objects.filter(username="seen"))
+    monkeypatch.setattr(users, "fieldsets", [(None, {"fields": ["first_name", "email"]})])
+    monkeypatch.setattr(users, "list_display", ["username"])
+    client = staff_client("view_auditentry", "view_change")
+    grant(operator, "auth.view_user")
+    page = client.get(f"{LOG}{AuditEntry.objects.get().pk}/change/")
+    assert texts(page, ".mcp-values tr")[1:] == [
+        "first_name old-seen new",
+        "email (masked) (masked)",
+    ]
+    assert text(page, "#changed").count("are withheld") == 3
 
 
 def test_many_changed_rows_come_in_pages(admin_client, server, mcp_client):
