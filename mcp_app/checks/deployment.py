@@ -26,7 +26,8 @@ def check_address() -> Iterator[CheckMessage]:
     if not isinstance(conf.PUBLIC_URL, str) or not conf.PUBLIC_URL:
         yield Warning(
             "MCP['PUBLIC_URL'] is not set, so the endpoint's address is taken from each request.",
-            "Set it to the URL that clients are given, such as 'https://example.com/mcp'.",
+            "Set it to the URL that clients are given, such as 'https://example.com/mcp'. If "
+            "each tenant has its own host, add 'mcp_app.W601' to SILENCED_SYSTEM_CHECKS instead.",
             id="mcp_app.W601",
         )
         return

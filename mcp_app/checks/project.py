@@ -5,11 +5,8 @@ from ipaddress import ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.apps import apps
 from django.conf import settings
-from django.contrib.auth import get_user_model
 from django.core.checks import CheckMessage, Error, Warning, register
-from django.db import connections, router
 from django.urls import URLResolver, get_resolver
 
 from mcp_app.auth.checks import ROUTE_MEND, route_fault
@@ -67,31 +64,8 @@ def check_proxies(**kwargs: Any) -> list[CheckMessage]:
 
 @register("mcp")
 def check_routers(**kwargs: Any) -> list[CheckMessage]:
-    """Deleting a user deletes their tokens, in the same database. That holds for each tenant's."""
-    apart = router.routers and tenants.in_new_thread(databases_that_part_them)
-    if not apart:
-        return []
-    message = f"The database {apart[0]!r} has either users or the tables that refer to them."
-    mend = (
-        "Have your router treat the app 'mcp_app' as it does the user model, in db_for_write() "
-        "and in allow_migrate(). With django-tenants, list both in SHARED_APPS, or in TENANT_APPS."
-    )
-    return [Error(message, mend, id="mcp_app.E008")]
-
-
-def databases_that_part_them() -> list[str | None]:
-    user = get_user_model()
-    ours = [model for model in apps.get_app_config("mcp_app").get_models() if not model._meta.proxy]
-    home = tenants.route(user)
-    if any(tenants.route(model) != home for model in ours):
-        return [home]
-    apart: list[str | None] = []
-    for alias in connections:
-        has_users = router.allow_migrate_model(alias, user)
-        has_ours = all(router.allow_migrate_model(alias, model) for model in ours)
-        if has_users != has_ours and (has_users or alias == home):
-            apart.append(alias)
-    return apart
+    fault = tenants.parting()
+    return [Error(*fault, id=tenants.PARTED)] if fault else []
 
 
 @register("mcp")

@@ -17,7 +17,7 @@ from contextlib import (
 )
 from contextvars import Context, ContextVar
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from django.apps import apps
@@ -25,13 +25,16 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
-from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.db import DEFAULT_DB_ALIAS, connections, router, transaction
 from django.db.models import Model
 from django.dispatch import receiver
 
+from mcp_app.conf import conf
 from mcp_app.runtime import mode
 
 T = TypeVar("T")
+
+PARTED = "mcp_app.E008"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,6 +203,8 @@ def landmarks() -> tuple[type[Model], type[Model]]:
 def observe(*, schemas: bool = True) -> Tenant:
     if not are_possible():
         return NONE
+    if mode.is_serving():
+        refuse_if_parted()
     moved = moved_databases()
     tables_alias, users_alias = map(router.db_for_write, landmarks())
     name, tables, users = [*moved], [*moved & {tables_alias}], [*moved & {users_alias}]
@@ -245,6 +250,43 @@ def refuse_if_redirected(connection: Any) -> None:
             f"The alias {connection.alias!r} has been pointed at another database, so mcp_app "
             "cannot keep tenants apart. Give each its own alias, and choose it in a router."
         )
+
+
+def refuse_if_parted() -> None:
+    """A server, unlike ``manage.py``, runs no system checks."""
+    if (fault := parting()) and PARTED not in settings.SILENCED_SYSTEM_CHECKS:
+        raise ImproperlyConfigured(f"{' '.join(fault)} ({PARTED})")
+
+
+@cache
+def parting() -> tuple[str, str] | None:
+    """Say how the routers part the users from tables that refer to them, and how to mend it."""
+    labels = ["mcp_app", "oauth2_provider"] if conf.OAUTH else ["mcp_app"]
+    for label in labels if router.routers else ():
+        if apart := in_new_thread(partial(databases_that_part, label)):
+            return (
+                f"The database {apart[0]!r} has either users or the tables that refer to them.",
+                f"Have your router treat the app {label!r} as it does the user model, in "
+                "db_for_write() and in allow_migrate(). With django-tenants, list both in "
+                "SHARED_APPS, or in TENANT_APPS.",
+            )
+    return None
+
+
+def databases_that_part(label: str) -> list[str | None]:
+    """Deleting a user deletes their tokens, in the same database. That holds for each tenant's."""
+    user = get_user_model()
+    ours = [m for m in apps.get_models() if m._meta.app_label == label and not m._meta.proxy]
+    home = route(user)
+    if any(route(model) != home for model in ours):
+        return [home]
+    apart: list[str | None] = []
+    for name in connections if ours else ():
+        has_users = router.allow_migrate_model(name, user)
+        has_ours = all(router.allow_migrate_model(name, model) for model in ours)
+        if has_users != has_ours and (has_users or name == home):
+            apart.append(name)
+    return apart
 
 
 def moved_databases() -> set[str]:
@@ -308,8 +350,8 @@ def usual() -> Tenant | None:
 
 @receiver(setting_changed)
 def forget(*, setting: str, **kwargs: Any) -> None:
-    if setting in ("MIDDLEWARE", "DATABASES", "DATABASE_ROUTERS"):
-        for cached in (are_possible, usual_routes, usual_schema):
+    if setting in ("MIDDLEWARE", "DATABASES", "DATABASE_ROUTERS", "MCP"):
+        for cached in (are_possible, usual_routes, usual_schema, parting):
             cached.cache_clear()
 
 
@@ -323,7 +365,10 @@ def in_schema(execute: Callable[..., Any], sql: Any, params: Any, many: bool, co
     if path is None or str(sql).startswith("ROLLBACK"):
         return execute(sql, params, many, context)
     dialect = DIALECTS[connection.vendor]
-    with connection.wrap_database_errors, connection.connection.cursor() as cursor:
+    # Between two transactions, a pooler such as PgBouncer may give the session to another client.
+    is_bare = connection.vendor == "postgresql" and connection.get_autocommit()
+    together = transaction.atomic(connection.alias) if is_bare else nullcontext()
+    with together, connection.wrap_database_errors, connection.connection.cursor() as cursor:
         cursor.execute(dialect.read)
         (before,) = cursor.fetchone()
         cursor.execute(*dialect.write(connection.ops, path))
