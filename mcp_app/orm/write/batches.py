@@ -1,6 +1,6 @@
 """A list of changes from start to end: all of it is saved, or nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -108,8 +108,15 @@ class Batch:
         with Observer() as idle, idle.paused(), reversal.atomic([self.using], rollback=True):
             foreseen = Rehearsal(self.call, self.access, self.edits).forecast()
         is_wider = has_filter or any(effect.needs_consent for effect in foreseen)
-        consent.before(Report(foreseen), preview=preview, is_needed=is_wider, is_offered=deletes)
+        report = self.report(foreseen)
+        consent.before(report, preview=preview, is_needed=is_wider, is_offered=deletes)
         return foreseen
+
+    def report(self, found: list[Effect], uncounted: Iterable[tuple[str, int]] = ()) -> Report:
+        report = Report(found, uncounted)
+        idle = [edit for edit in self.edits if edit.filter and not edit.keys]
+        report.notes += [f"The filter of {edit.place} matches no row." for edit in idle[:5]]
+        return report
 
     def save(self, foreseen: list[Effect], reply: Reply) -> dict[str, Any]:
         with Observer() as observer:
@@ -118,12 +125,7 @@ class Batch:
             observation = observer.finish()
             with observer.paused():
                 uncounted = list(effects.unfollowed(self.access, observation))
-                report = Report(saver.outcome(observation, foreseen), uncounted)
-                report.notes += [
-                    f"The filter of {edit.place} matches no row."
-                    for edit in self.edits
-                    if edit.filter and not edit.keys
-                ][:5]
+                report = self.report(saver.outcome(observation, foreseen), uncounted)
                 self.consent.after(report, foreseen)
                 saver.history.save()
                 named = [

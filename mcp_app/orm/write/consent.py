@@ -11,7 +11,7 @@ from mcp_app.core.questions import Elicit
 from mcp_app.exceptions import ApprovalRequired, ToolError
 from mcp_app.inputs import codec
 from mcp_app.orm.write.effects import Effect
-from mcp_app.orm.write.reports import Report, fingerprint, for_storage
+from mcp_app.orm.write.reports import Report, fingerprint
 
 UNSAVED = "Nothing is saved yet."
 HOW = "Show this to the user. If they agree, repeat the call with this 'confirm' and no 'preview'."
@@ -86,16 +86,14 @@ class Consent:
         token = f"{self.token}.{self.sign([*named, *more])}"
         if self.needs_approval(more):
             if self.call.approved != token:
-                shown = report.as_data(FURTHER, *report.warnings())
-                raise ApprovalRequired(for_storage(shown), token)
+                raise ApprovalRequired(report.for_approver(FURTHER), token)
         elif self.can_ask:
             self.ask(report, token, FURTHER)
         elif self.given != token:
             raise Unconfirmed(report, token, FURTHER, has_run=True)
 
     def get_approval(self, report: Report, token: str) -> None:
-        shown = report.as_data(*report.warnings())
-        self.call.check_approval(self.operations, for_storage(shown), token)
+        self.call.check_approval(self.operations, report.for_approver(), token)
 
     def ask(self, report: Report, token: str, *lead: str) -> None:
         question = "\n".join([" ".join([*lead, report.question()]), *report.warnings()])

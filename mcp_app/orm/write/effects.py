@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from django.apps import apps
-from django.db.models import Model
+from django.db.models import CharField, Model
 
 from mcp_app.conf import conf
 from mcp_app.core.changes import Observation, reversal
@@ -19,6 +19,7 @@ from mcp_app.core.changes.observer import NOT_UNDERSTOOD, TOO_MANY
 from mcp_app.core.changes.tables import lineage, root_of
 from mcp_app.exceptions import Forbidden, ToolError
 from mcp_app.inputs import codec
+from mcp_app.inputs.secrets import is_secret_field
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import Member
 from mcp_app.orm.policy.scopes import Scope
@@ -26,6 +27,7 @@ from mcp_app.orm.policy.sources import Source
 from mcp_app.orm.write import rights
 
 MAX_VALUE = 2000  # Characters of one value in a result.
+LABELS = ("name", "title", "subject", "number", "reference", "code")
 
 Identity = tuple[type[Model], Any]  # A concrete model, and a primary key.
 
@@ -54,6 +56,7 @@ class Effect:
     before: dict[str, Any] = field(default_factory=dict)
     after: dict[str, Any] = field(default_factory=dict)
     digest: str = ""  # Of ``before``, uncut.
+    label: str = ""  # What people know it by, as it was before.
     needs_consent: bool = False
     refusal: str = ""
     # As a write has left it: in the caller's scope, and in the model's default manager.
@@ -106,6 +109,28 @@ def columns(scope: Scope, names: Collection[str] | None = None) -> list[Member]:
 
 def shown(scope: Scope, row: Model, members: Iterable[Member]) -> dict[str, Any]:
     return {member.name: scope.show(row, member) for member in members}
+
+
+@cache
+def label_fields(model: Any) -> list[str]:
+    """Return the likes of ``name``, and of ``invoice_number`` on an invoice; the best first."""
+    texts = [f for f in model._meta.concrete_fields if isinstance(f, CharField)]
+    parts = {f.name: f.name.rpartition("_") for f in texts if not is_secret_field(f)}
+    return [
+        name
+        for label in LABELS
+        for name, (owner, _, word) in parts.items()
+        if word == label and owner.replace("_", "") in model._meta.model_name
+    ]
+
+
+def label_of(scope: Scope, row: Model) -> str:
+    """``str(row)`` will not do, since it may hold fields that the caller cannot see."""
+    for name in label_fields(scope.model):
+        member = scope.members.get(name)
+        if member and not member.mask and not member.why_not("compare"):  # Nor encrypted.
+            return str(scope.show(row, member) or "")[:100]
+    return ""
 
 
 def identities(row: Model) -> Iterator[Identity]:
@@ -221,6 +246,7 @@ class Judge:
                 and not self.rights.permits(self.access.behind(effect.model), effect.op, row)
             ):
                 effect.refusal = refusal(effect.op, effect.scope)
+        effect.label = label_of(scope, row) if effect.scope else ""
         if effect.scope and effect.op == "delete":
             effect.show(shown(scope, row, columns(scope)), {})
         elif effect.scope:

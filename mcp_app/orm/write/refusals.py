@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db import IntegrityError
+from django.db import IntegrityError, transaction
 from django.db.models import Model
 from django.utils.translation import gettext
 
@@ -20,6 +20,10 @@ logger = logging.getLogger("mcp_app.orm")
 BY_THE_DATABASE = (
     "The database refused this: a required value is missing or out of range, a unique one is "
     "taken, or other records depend on this one. Nothing was changed."
+)
+DURABLE = (
+    "The project's code for it uses atomic(durable=True), which cannot be part of a write that is "
+    "saved all or nothing. Its developer can offer a view for this, or a tool with atomic=False."
 )
 
 
@@ -45,6 +49,9 @@ def reporting(model: type[Model], known: Collection[str], verb: str = "saved") -
         summary = " ".join([failure, *fields.pop(NON_FIELD_ERRORS, [])])
         raise ToolError(summary, fields=fields) from None
     except Exception as error:
+        if is_nested_durable(error):
+            reference = log_failure(logger, f"Writing {model._meta.label}", error)
+            raise ToolError(f"{failure} {DURABLE} (Reference {reference}.)") from None
         if not is_models_own(model, error):
             raise
         if is_literal(error):
@@ -54,6 +61,11 @@ def reporting(model: type[Model], known: Collection[str], verb: str = "saved") -
         reference = log_failure(logger, f"Writing {model._meta.label}", error)
         name = type(error).__name__
         raise ToolError(f"{failure} It refused with {name} (reference {reference}).") from None
+
+
+def is_nested_durable(error: Exception) -> bool:
+    is_atomics = last_frame(error).f_code is transaction.Atomic.__enter__.__code__
+    return is_atomics and type(error) is RuntimeError
 
 
 def is_models_own(model: type[Model], error: Exception) -> bool:

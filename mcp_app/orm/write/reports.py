@@ -66,6 +66,13 @@ class Report:
             return ["If the rows hold a secret, which is not kept, it cannot be undone."]
         return []
 
+    def for_approver(self, *notes: str) -> dict[str, Any]:
+        """A person does not know a row by its key."""
+        data = self.as_data(*notes, *self.warnings())
+        for row, effect in zip(data["rows"], self.shown, strict=False):
+            row["label"] = effect.label
+        return for_storage(data)
+
     def question(self) -> str:
         named = [effect for effect in self.shown if effect.is_named]
         totals = self.totals()
@@ -127,7 +134,8 @@ def fitting(items: Iterable[Any], room: int) -> Sequence[Any]:
 
 def title(effect: Effect) -> str:
     key = key_of(effect)
-    return name_of(effect) if key is None else f"{name_of(effect)} {brief(key_text(key))}"
+    text = name_of(effect) if key is None else f"{name_of(effect)} {brief(key_text(key))}"
+    return f"{text} {codec.encode(brief(effect.label)).decode()}" if effect.label else text
 
 
 def brief(text: str) -> str:

@@ -193,6 +193,7 @@ class Writer:
         scope, old = record.scope, record.old
         op = "delete" if row is None else "update" if old else "create"
         effect = Effect(op, scope.model, record.pk, is_named=True, scope=scope)
+        effect.label = effects.label_of(scope, old) if old else ""
         if row is None:
             effect.show(effects.shown(scope, old, effects.columns(scope)) if old else {})
             return effect

@@ -2,6 +2,7 @@
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.db import transaction
 from django.db.models import signals
 
 from mcp_app.models import AuditEntry, Change, Job
@@ -50,6 +51,8 @@ def test_a_filter_always_needs_confirming(seller):
 def test_a_filter_that_matches_nothing_changes_nothing(seller):
     data = seller.send(delete("order", {"total__gt": 400})).data
     assert (data["deleted"], data["note"]) == ({}, "The filter of changes[0] matches no row.")
+    preview = seller.send(delete("order", {"total__gt": 400}), preview=True).data
+    assert preview["note"].endswith(data["note"])
 
 
 @pytest.mark.parametrize(
@@ -150,6 +153,26 @@ def test_an_operation_that_needs_approval_waits_with_its_preview(server, author,
     assert deleted == {"studio.gig": 1, "studio.ticket": 2}
     assert approve(waiting).state == "succeeded"
     assert not s.Gig.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "is_named"),
+    [({}, True), ({"exclude": ["name"]}, False), ({"masked_fields": ["name"]}, False)],
+)
+def test_an_approver_is_told_a_rows_name_if_the_caller_may_see_it(
+    server, author, gig, admin_client, options, is_named
+):
+    declare(server, approval=["update"], writable_fields=["notes"], **options)
+    page = admin_client.get(author.send(update("gig", 101, notes="Loud")).data["approval_url"]).text
+    assert "Update studio.gig 101" in page
+    assert ("101 &quot;Jam&quot;" in page, "Jam" in page) == (is_named, is_named)
+
+
+@pytest.mark.parametrize("method", ["clean", "save", "delete"])
+def test_code_that_must_commit_alone_is_refused_with_the_reason(studio, gig, monkeypatch, method):
+    monkeypatch.setattr(s.Gig, method, transaction.atomic(durable=True)(lambda *_, **__: None))
+    change = delete("gig", 101) if method == "delete" else create("gig", name="New")
+    assert "uses atomic(durable=True)" in studio.refusal(change)
 
 
 def test_an_approval_does_not_cover_rows_that_came_since(server, author, gig, approve):
