@@ -162,7 +162,7 @@ def main():
     print(f"{'Server':<32}{'to a result':>13}{'jobs/s':>9}{'CPU a job':>12}{'progress':>12}")
     with Redis() as redis:
         for name, contestant in {
-            "mcp_app, embedded worker": ours(None),
+            "mcp_app, no broker": ours(None),
             "mcp_app, Redis, threads pool": ours(redis.url, *THREADS),
             "mcp_app, Redis, prefork pool": ours(redis.url),
             "FastMCP, Redis": fastmcp(redis.url),

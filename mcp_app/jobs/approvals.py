@@ -28,9 +28,7 @@ MAX_REASON = 500
 def request(job: Job, call: Call, needed: ApprovalRequired) -> dict[str, Any]:
     """Return the fields of a job that waits for approval."""
     secrets = call.component.secret_arguments
-    # A command or stdio has only a made-up request, which knows no port.
-    is_made_up = call.request.headers.get("host") in ("localhost", "127.0.0.1")
-    url = f"{account_url(None if is_made_up else call.request)}approvals/{job.pk}/"
+    url = f"{account_url(call.request)}approvals/{job.pk}/"
     shown = {
         "client": call.peer.name,
         "token": call.request.caller.label,

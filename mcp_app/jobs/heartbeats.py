@@ -3,6 +3,7 @@
 On SQLite that transaction locks the whole file, so there they live in a small file beside it.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from time import sleep
@@ -16,10 +17,14 @@ from django.utils.connection import ConnectionDoesNotExist
 from mcp_app.inputs import codec
 from mcp_app.models.jobs import Heartbeat, Job
 from mcp_app.runtime import tenants
+from mcp_app.runtime.caches import Prepared
 
 FILE_OPTIONS = {"init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"}
 OPENING_RETRIES = 20
 FORMER_TABLE = "mcp_app_pulse"  # As 0.1.0 named it. No migration reaches the file.
+COLUMNS = [field.attname for field in Heartbeat._meta.concrete_fields]
+
+one_row = Prepared(lambda key: Heartbeat.objects.filter(pk=key).values_list(*COLUMNS))
 
 
 def table() -> QuerySet[Heartbeat]:
@@ -53,6 +58,13 @@ def open_file(main: Any, path: str) -> Any:
             return connect()
         sleep(0.01)
     return connect()
+
+
+def read(keys: list[str]) -> Iterable[Heartbeat]:
+    rows = table()
+    if len(keys) > 1:
+        return rows.filter(pk__in=keys)
+    return [Heartbeat.from_db(rows.db, COLUMNS, row) for row in one_row(rows.db, *keys)]
 
 
 def ensure(key: str, beat_at: datetime) -> QuerySet[Heartbeat]:

@@ -19,6 +19,7 @@ from mcp_app.jobs import approvals, records
 from mcp_app.jobs.brokers import send
 from mcp_app.models import Job
 from mcp_app.runtime import tenants
+from mcp_app.runtime.caches import Prepared
 from mcp_app.runtime.guards import Writes
 from mcp_app.runtime.sqlite import is_locked
 from mcp_app.runtime.transactions import bookkeeping
@@ -27,6 +28,12 @@ State = Job.State
 
 SPARE_RUNS = 2
 SLOTS_TRIED = 32
+
+slots_taken = Prepared(
+    lambda user_id, tenant: Job.everyones.filter(
+        user_id=user_id, tenant=tenant, slot__isnull=False
+    ).values_list("slot", "pk")
+)
 
 
 def submit(
@@ -113,19 +120,24 @@ def insert(job: Job, call: Call) -> bool:
     with bookkeeping(Job):
         # Unlike save(), this shows the arguments to none of the project's signal receivers.
         Job.objects.bulk_create([job], ignore_conflicts=True)
-        if not Job.objects.filter(pk=job.pk).exists():
+        if holders(job).get(job.slot) != job.pk:
             return False
         for hook in call.before_commit:
             hook(True)
     return True
 
 
+def holders(job: Job) -> dict[int | None, str]:
+    """Return the open jobs of this job's user, by their slots."""
+    rows = slots_taken(tenants.alias(Job), job.user_id, tenants.current().label)
+    return {row[0]: row[1] for row in rows}
+
+
 def free_slots(job: Job) -> list[int]:
-    holders = Job.objects.filter(user_id=job.user_id, slot__isnull=False)
-    taken = dict(holders.values_list("slot", "pk"))
+    taken = holders(job)
     if len(taken) >= conf.MAX_JOBS_PER_USER:  # One that was just stopped may still hold its slot.
         records.record_verdicts(list(taken.values()))
-        taken = dict(holders.values_list("slot", "pk"))
+        taken = holders(job)
     free = filterfalse(taken.__contains__, range(conf.MAX_JOBS_PER_USER))
     return list(islice(free, SLOTS_TRIED))
 

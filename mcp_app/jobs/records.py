@@ -22,6 +22,7 @@ from mcp_app.inputs import codec
 from mcp_app.jobs import heartbeats
 from mcp_app.models import AuditEntry, Job
 from mcp_app.runtime import mode, scheduler, tenants
+from mcp_app.runtime.caches import Prepared
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.runtime.sqlite import when_free
 
@@ -33,6 +34,8 @@ FRESHNESS = 0.025
 ID = re.compile("[0-9a-f]{32}")
 MAX_DETAIL = 1000
 NOT_FOR_CLIENTS = ("call", "answers", "approval")
+COLUMNS = [field.attname for field in Job._meta.concrete_fields]
+CLIENTS_COLUMNS = [name for name in COLUMNS if name not in NOT_FOR_CLIENTS]
 LOST = "The job's worker stopped, or lost the database, before the job was done."
 SHUT_DOWN = "The server shut down before the job was done."
 EXPIRED = "Nobody approved the call in time, so it was not run."
@@ -46,6 +49,16 @@ WITHHELD = "The result is withheld: its tool is switched off, or you may no long
 changed = Signal()
 # Sent when this process learns of an unfinished job. Until then it does not sweep.
 unfinished = Signal()
+
+# Every run and every poll reads one job.
+whole_row = Prepared(
+    lambda key, tenant: Job.everyones.filter(pk=key, tenant=tenant).values_list(*COLUMNS)
+)
+clients_row = Prepared(
+    lambda key, tenant, *owner: Job.everyones.filter(
+        is_owned(*owner), pk=key, tenant=tenant
+    ).values_list(*CLIENTS_COLUMNS)
+)
 
 
 def declared_tool(job: Job) -> Component | None:
@@ -98,7 +111,7 @@ def current(jobs: Iterable[Job]) -> list[Job]:
     """Add what the rows do not hold yet: the latest progress, an order to stop, an expiry."""
     jobs = list(jobs)
     if by_id := {job.pk: job for job in jobs if job.is_open}:
-        for heartbeat in heartbeats.table().filter(pk__in=by_id):
+        for heartbeat in heartbeats.read(list(by_id)):
             job = by_id[heartbeat.pk]
             if heartbeat.run == job.runs and job.state == State.RUNNING:
                 job.report, job.beat = heartbeat.report, heartbeat.beat_at
@@ -110,14 +123,24 @@ def current(jobs: Iterable[Job]) -> list[Job]:
     return jobs
 
 
+def read(job_id: str) -> list[Job]:
+    """Return this tenant's job as its row has it, if there is one."""
+    using = tenants.alias(Job)
+    rows = whole_row(using, job_id, tenants.current().label)
+    return [Job.from_db(using, COLUMNS, row) for row in rows]
+
+
 def get(job_id: str) -> Job | None:
-    return next(iter(current(Job.objects.filter(pk=job_id))), None)
+    return next(iter(current(read(job_id))), None) if ID.fullmatch(job_id) else None
+
+
+def is_owned(server: Any, user_id: Any, now: Any) -> Q:
+    return Q(Q(state__in=Job.OPEN) | Q(due_at__gt=now), server=server, user_id=user_id)
 
 
 def owned(request: MCPRequest) -> QuerySet[Job]:
-    unexpired = Q(state__in=Job.OPEN) | Q(due_at__gt=timezone.now())
-    rows = Job.objects.filter(unexpired, server=request.gate.server.name, user_id=request.caller.id)
-    return rows.defer(*NOT_FOR_CLIENTS)
+    condition = is_owned(request.gate.server.name, request.caller.id, timezone.now())
+    return Job.objects.filter(condition).defer(*NOT_FOR_CLIENTS)
 
 
 def shown(request: MCPRequest, jobs: Iterable[Job]) -> list[Job]:
@@ -148,8 +171,13 @@ def withheld(job: Job) -> dict[str, Any]:
 
 def find(request: MCPRequest, job_id: str) -> Job | None:
     """Return the caller's job. Anyone else's is as unknown as any."""
-    job_id = job_id.strip().lower()
-    found = shown(request, owned(request).filter(pk=job_id)) if ID.fullmatch(job_id) else []
+    if not ID.fullmatch(job_id := job_id.strip().lower()):
+        return None
+    using = tenants.alias(Job)
+    now = connections[using].ops.adapt_datetimefield_value(timezone.now())
+    owner = request.gate.server.name, request.caller.id, now
+    rows = clients_row(using, job_id, tenants.current().label, *owner)
+    found = shown(request, [Job.from_db(using, CLIENTS_COLUMNS, row) for row in rows])
     return next(iter(found), None)
 
 

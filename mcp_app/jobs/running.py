@@ -84,7 +84,7 @@ def run_inline(job_id: str, tool: Component | None, listener: Peer) -> None:
 
 
 def queued(job_id: str) -> Job | None:
-    return Job.objects.filter(pk=job_id, state=State.QUEUED).first()
+    return next((job for job in records.read(job_id) if job.state == State.QUEUED), None)
 
 
 def ready_at(job: Job) -> datetime:
