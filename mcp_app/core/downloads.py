@@ -1,6 +1,7 @@
 """Short-lived links to what is too large, or too visual, for a conversation."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import IO, Any, Protocol, runtime_checkable
@@ -17,6 +18,7 @@ from mcp_app.runtime import tenants
 from mcp_app.runtime.transactions import bookkeeping
 
 SALT = "mcp_app.downloads"
+PART_BYTES = 4 * 1024 * 1024  # MariaDB refuses a statement of over 16 MiB, escapes included.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Link(Peer):
         return Result.from_text(self.attachment.name)
 
 
-def offer(call: Call, **file: Any) -> dict[str, str]:
+def offer(call: Call, rest: Iterable[bytes] = (), **file: Any) -> dict[str, str]:
     """Return a link that has the call's tool make its file, for this caller, when it is opened."""
     # As the client sent them, since the server's middleware will have its say again. A file that
     # is kept needs none, and they may hold a password.
@@ -57,7 +59,7 @@ def offer(call: Call, **file: Any) -> dict[str, str]:
     request, tenant, secret = call.request, tenants.current(), secrets.token_urlsafe(24)
     expires_at = timezone.now() + timedelta(seconds=conf.LINK_LIFETIME)
     with bookkeeping(Download):
-        Download.objects.create(
+        row = Download.objects.create(
             digest=Download.digest_of(secret),
             server=request.gate.server.name,
             user_id=request.caller.id,
@@ -72,6 +74,9 @@ def offer(call: Call, **file: Any) -> dict[str, str]:
             expires_at=expires_at,
             **file,
         )
+        for number, part in enumerate(rest):
+            key = f"{prefix_of(row)}{number:07}"
+            Download.objects.create(digest=key, call={}, content=part, expires_at=expires_at)
     if tenant.tables:  # A browser may not send what chose the tenant.
         secret += "." + signing.dumps(tenant.dump(), salt=SALT, compress=True)
     return {
@@ -82,7 +87,22 @@ def offer(call: Call, **file: Any) -> dict[str, str]:
 
 def offer_file(call: Call, name: str, content: bytes, content_type: str) -> dict[str, str]:
     """Return a link to a file that is kept in the database until the link expires."""
-    return offer(call, name=name[-255:], content=content, content_type=content_type[:255])
+    rest = (content[at : at + PART_BYTES] for at in range(PART_BYTES, len(content), PART_BYTES))
+    first = content[:PART_BYTES]
+    return offer(call, rest, name=name[-255:], content=first, content_type=content_type[:255])
+
+
+def prefix_of(row: Download) -> str:
+    """How the keys of a file's further parts begin. They are no digests, so no link opens one."""
+    return f"{row.digest[:56]}x"
+
+
+def content_of(row: Download) -> bytes:
+    first = row.content or b""
+    if len(first) < PART_BYTES:
+        return bytes(first)
+    rest = Download.everyones.filter(digest__startswith=prefix_of(row)).order_by("digest")
+    return b"".join([first, *(part.content or b"" for part in rest)])
 
 
 def find(link: str) -> Download | None:

@@ -82,7 +82,7 @@ def fetch(request: MCPRequest, row: Download, form: str) -> Attachment:
     call.approver, call.approved = row.call["approval"]
     if row.content is not None:
         with calls.Attempt(server, call):
-            return Attachment(BytesIO(row.content), row.name, row.content_type)
+            return Attachment(BytesIO(downloads.content_of(row)), row.name, row.content_type)
     if not isinstance(tool, Downloadable):
         raise Refusal(404, "")
     if not turns.acquire(timeout=5):

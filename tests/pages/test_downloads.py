@@ -81,3 +81,11 @@ def test_a_link_dies_with_what_allowed_it(client, user, url, withdraw):
 @pytest.mark.parametrize("ending", ["x/", ".x/", ".x:y:z/", "%00/", "é/"])
 def test_a_changed_link_leads_nowhere(client, url, ending):
     assert client.get(url[:-1] + ending).status_code == 404
+
+
+def test_a_file_too_large_for_one_statement_comes_back_whole(client, user, monkeypatch):
+    content = b"".join(bytes([number]) * 2**20 for number in range(18))
+    monkeypatch.setitem(globals(), "PAGE", content)
+    secret = Token.objects.issue(user)[1]
+    url = Client(token=secret, server=server).call("report").data["url"]
+    assert client.get(url).getvalue() == content
