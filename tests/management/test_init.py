@@ -113,6 +113,8 @@ from django.db import models
 
 class Payment(models.Model):
     invoice = models.ForeignKey("crm.Invoice", models.CASCADE)
+    # Nearer to the tenant, but a scope by it would hide the payments that have none.
+    payer = models.ForeignKey("crm.Organisation", models.CASCADE, null=True)
 
 class Model(models.Model):
     pass
