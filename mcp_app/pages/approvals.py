@@ -82,9 +82,14 @@ def describe(job: Job) -> dict[str, Any]:
         "arguments": [(visible(name), spell(value)) for name, value in shown["arguments"].items()],
         "answers": list(map(spell, shown["answers"])),
         "totals": totals,
-        "rows": [row | {"fields": differences(row)} for row in preview.get("rows", ())],
+        "rows": list(map(describe_row, preview.get("rows", ()))),
         "others": [(name, spell(v)) for name, v in preview.items() if name not in ("rows", "note")],
     }
+
+
+def describe_row(row: Mapping[str, Any]) -> dict[str, Any]:
+    label = row.get("label")
+    return {**row, "label": spell(label) if label else "", "fields": differences(row)}
 
 
 def differences(row: Mapping[str, Any]) -> list[list[str]]:

@@ -134,7 +134,7 @@ def test_an_operation_holds_its_whole_batch_and_shows_its_rows(groups, boss):
     group = Group.objects.get()
     confirm = rename(groups, group, preview=True)["confirm"]
     job_id = rename(groups, group, confirm=confirm)["job_id"]  # The user's yes is not enough.
-    assert f'Update auth.group {group.pk} name"old""new"' in words(boss.get(page_of(job_id)))
+    assert f'Update auth.group {group.pk} "old" name"old""new"' in words(boss.get(page_of(job_id)))
     assert words(boss.get(page_of(job_id)), "#totals").count("1 × auth.group") == 2  # noqa: RUF001
     assert written() == ["old"]
     decide(boss, job_id)
