@@ -7,9 +7,12 @@ Our try for the lock holds part of it for some microseconds, even when it fails.
 has read, and writes just then, is refused without SQLite's usual wait. So it is given a short one.
 """
 
+import os
 import random
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from django.db import OperationalError
@@ -21,17 +24,38 @@ T = TypeVar("T")
 OUR_PATIENCE, HOSTS_PATIENCE = 30, 0.05
 FIRST_PAUSE, LONGEST_PAUSE = 0.0002, 0.02
 
+turns: dict[str, threading.RLock] = {}  # By a database's alias.
+os.register_at_fork(after_in_child=turns.clear)
+
 
 def is_locked(error: BaseException) -> bool:
     return isinstance(error, OperationalError) and "database is locked" in str(error)
+
+
+@contextmanager
+def in_turn(connection: Any) -> Iterator[float]:
+    """Queue this process's threads, which would each keep trying for the lock. Yield a deadline."""
+    deadline = time.monotonic() + OUR_PATIENCE
+    turn = turns.setdefault(connection.alias, threading.RLock())
+    has_turn = turn.acquire(timeout=OUR_PATIENCE)
+    try:
+        yield deadline
+    finally:
+        if has_turn:
+            turn.release()
 
 
 def when_free(connection: Any, take_lock: Callable[[], T]) -> T:
     """Return ``take_lock()``, which on SQLite is tried again until nobody else holds the lock."""
     if connection.vendor != "sqlite" or connection.in_atomic_block:
         return take_lock()
+    with in_turn(connection) as deadline:
+        return keep_trying(connection, take_lock, deadline)
+
+
+def keep_trying(connection: Any, take_lock: Callable[[], T], deadline: float) -> T:
     connection.ensure_connection()
-    sqlite, deadline, pause = connection.connection, time.monotonic() + OUR_PATIENCE, FIRST_PAUSE
+    sqlite, pause = connection.connection, FIRST_PAUSE
     (usual,) = sqlite.execute("PRAGMA busy_timeout").fetchone()
     sqlite.execute("PRAGMA busy_timeout = 0")
     try:
