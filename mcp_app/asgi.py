@@ -10,7 +10,7 @@ from typing import Any
 
 from django.conf import settings
 
-from mcp_app.runtime import mode, scheduler
+from mcp_app.runtime import mode, scheduler, tenants
 
 
 def with_mcp(application: Any) -> "Router":
@@ -27,6 +27,7 @@ class Router:
         from mcp_app.transports.consumer import MCPConsumer
         from mcp_app.transports.http import HTTPExchange
 
+        tenants.refuse_if_parted()
         self.application = asgi_pages(application)
         self.script_name = (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
         self.consumers = {

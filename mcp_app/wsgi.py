@@ -6,7 +6,7 @@ from typing import Any
 from django.core.handlers.wsgi import WSGIRequest
 from django.db import close_old_connections
 
-from mcp_app.runtime import mode
+from mcp_app.runtime import mode, tenants
 
 
 def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
@@ -16,6 +16,7 @@ def with_mcp(application: Callable[..., Any]) -> Callable[..., Any]:
     from mcp_app.pages.fallback import wsgi_pages
     from mcp_app.transports.view import endpoint
 
+    tenants.refuse_if_parted()
     application = wsgi_pages(application)
     servers = {server.path.rstrip("/"): server for server in served.values() if server.path}
 
