@@ -8,10 +8,10 @@ from typing import Any
 from django.db import DataError, IntegrityError, transaction
 
 from mcp_app.core.changes import Observation, Observer, reversal, storage
-from mcp_app.core.changes.tables import root_of, table_of
 from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
+from mcp_app.inputs.secrets import is_secret_field
 from mcp_app.models import Change
 from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.policy.access import Access
@@ -49,10 +49,11 @@ class Batch:
         self.access = reader.access
         self.using = self.edits[0].scope.db
         self.operations = reader.operations
-        self.names_secrets = any(
-            table_of(root_of(scope.model), self.using).has_secret_key
-            for scope in reader.scopes.values()
-        )
+        self.secretly_keyed = {
+            model
+            for model in (scope.model for scope in reader.scopes.values())
+            if any(map(is_secret_field, model._meta.pk_fields))
+        }
         asked = [edit.as_asked() for top in self.edits for edit in top.walk()]
         self.consent = Consent(call, asked, chain(*self.operations.values()), options.confirm)
         self.change = new_change(call)
@@ -67,7 +68,7 @@ class Batch:
                 find_rows(self.access, self.edits)
                 data = self.save(self.get_consent(), reply)
                 if is_keyed:
-                    kept = only_counts(data) if self.names_secrets else for_storage(data)
+                    kept = only_counts(data) if self.secretly_keyed else for_storage(data)
                     kept["sight"] = sight(self.access, data)
                     self.change.result = codec.encode(kept).decode()
                     self.change.save(update_fields=["result"])
@@ -129,14 +130,13 @@ class Batch:
                 self.consent.after(report, foreseen)
                 saver.history.save()
                 named = [
-                    effect
-                    for effect in report.effects
-                    if effect.is_named and not self.names_secrets
+                    e for e in report.effects if e.is_named and e.model not in self.secretly_keyed
                 ]
                 self.change.subjects = {
                     "using": self.using,
                     "operations": list(self.operations),
                     "records": [[e.op, e.model._meta.label_lower, key_text(e.pk)] for e in named],
+                    "links": saver.relinked(named),
                 }
                 return conclude(observer, observation, self.change, reply(self.access, report))
 

@@ -14,7 +14,7 @@ from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, ToolError, quote
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.write import cascades, effects, files, refusals, stock, validation, values
+from mcp_app.orm.write import cascades, effects, files, links, refusals, stock, validation, values
 from mcp_app.orm.write.edits import Edit, at
 from mcp_app.orm.write.effects import Effect
 from mcp_app.orm.write.history import History, Unnamed
@@ -121,6 +121,16 @@ class Saver(Writer):
         effects.enforce(others)
         return found + others
 
+    def relinked(self, found: Iterable[Effect]) -> list[list[str]]:
+        """Return the links that the updates among these have changed, for undo to go by."""
+        records = (self.records.get((e.scope, e.pk)) for e in found if e.op == "update")
+        return [
+            links.Links(record.scope, record.pk, field, keys).pack()
+            for record in filter(None, records)
+            for field, keys in record.links.items()
+            if record.op == "update" and keys != record.old_links[field]
+        ]
+
     def verify(self, record: Record, row: Model | None, has_changed: bool) -> None:
         scope = record.scope
         if record.op == "delete":
@@ -132,7 +142,8 @@ class Saver(Writer):
         errors = {}
         for field, (sent, cleaned) in record.sent.items():
             if field.many_to_many:
-                wanted, record.links[field] = record.links[field], self.links(row, field)[0]
+                wanted = record.links[field]
+                record.links[field] = links.split(self.access, row, field)[0]
                 is_ignored = wanted != record.links[field] == record.old_links[field]
                 if is_ignored or not wanted <= record.links[field]:
                     errors[field.name] = ["The project's code does not store these links."]

@@ -11,14 +11,14 @@ from mcp_app.conf import conf
 from mcp_app.core.changes import Observer, reversal
 from mcp_app.core.changes.reversal import Conflict, Irreversible
 from mcp_app.core.changes.storage import StoredRow
-from mcp_app.core.changes.tables import root_of
+from mcp_app.core.changes.tables import root_of, table_of
 from mcp_app.core.components import Component
 from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
 from mcp_app.models import Change
 from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.policy.access import Access
-from mcp_app.orm.write import batches, effects, rights
+from mcp_app.orm.write import batches, effects, links, rights
 from mcp_app.orm.write.consent import Consent
 from mcp_app.orm.write.effects import afresh
 from mcp_app.orm.write.finding import read_pk
@@ -29,6 +29,7 @@ from mcp_app.runtime.request import MCPRequest
 OPPOSITES = {"create": "delete", "update": "update", "delete": "create"}
 MAX_NAMED = 10
 UNDID = "Undid a change."
+WITHHELD = "That change is to a field that can no longer be written."
 ONLY_ROWS = "Only the database's rows are back: mail that was sent, for one, stays sent."
 
 
@@ -50,13 +51,19 @@ def undo_change(call: Call, change: Any) -> dict[str, Any]:
             for op, row in check_records(access, subjects["records"], but="delete"):
                 if op == "create":
                     history.add("delete", row, UNDID)
+            old_links = list(check_links(access, subjects["links"]))
             reversal.restore(rows)
             observation = observer.finish()
             with observer.paused():
-                for op, row in check_records(afresh(access), subjects["records"], but="create"):
+                now = afresh(access)
+                for op, row in check_records(now, subjects["records"], but="create"):
                     history.add(OPPOSITES[op], row, UNDID)
                 judge = effects.Judge(access, deletes=True)
-                report = Report(effects.observed(judge, observation, (), ()))
+                reached = effects.observed(judge, observation, (), ())
+                new_links = list(links.read(now, subjects["links"]))
+                links.add_effects(now, reached, zip(old_links, new_links, strict=True))
+                own.subjects["links"] = [each.pack() for each in new_links]
+                report = Report(reached)
                 if consent.needs_approval(report.effects):
                     consent.get_approval(report, consent.token)
                 history.save()
@@ -104,7 +111,7 @@ def check_fields(access: Access, rows: Iterable[StoredRow]) -> None:
         if row.op == "update" and row.table:
             for scope in effects.governing(access, row.table.model):
                 if any(map(scope.withheld, row.before or ())):
-                    raise Forbidden("That change is to a field that can no longer be written.")
+                    raise Forbidden(WITHHELD)
 
 
 def check_records(access: Access, records: Iterable[Any], but: str) -> list[tuple[str, Any]]:
@@ -117,12 +124,23 @@ def check_records(access: Access, records: Iterable[Any], but: str) -> list[tupl
     found, row_rights = [], rights.RowRights(access.request)
     for (op, model), keys in groups.items():
         scope = access.require(model)
-        rows = list(scope.source.load(keys))
+        rows = list({row.pk: row for row in scope.source.load(keys)}.values())  # Joins repeat them.
         is_permitted = op != "update" or all(row_rights.permits(scope, op, row) for row in rows)
         if len(rows) < len(set(keys)) or not is_permitted:
             raise Forbidden(f"That change is to a {scope.name} that you may no longer change.")
         found += [(op, row) for row in rows]
     return found
+
+
+def check_links(access: Access, packed: list[list[str]]) -> Iterator[links.Links]:
+    for left, now in zip(packed, links.read(access, packed), strict=True):
+        if now.scope.withheld(now.field.name):
+            raise Forbidden(WITHHELD)
+        if now.pack() != left:
+            table = table_of(now.field.model, now.scope.db)
+            conflict = Conflict(table, table.key_for(now.pk), "has had its links changed")
+            raise Irreversible(reversal.CHANGED_SINCE, [conflict])
+        yield now
 
 
 def describe(access: Access, conflicts: Sequence[Conflict], records: Any) -> Iterable[str]:

@@ -110,10 +110,6 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
     return [found[parsed] for parsed in keys]
 
 
-def linked_keys(row: Model, field: Any) -> set[Any]:
-    return set() if row._state.adding else {other.pk for other in getattr(row, field.name).all()}
-
-
 def check_expected(access: Access, scope: Scope, row: Model, expect: Mapping[str, Any]) -> None:
     """Values are compared as they are shown, so a masked one cannot be guessed."""
     errors = {}

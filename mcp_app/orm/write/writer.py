@@ -18,7 +18,7 @@ from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import queries
-from mcp_app.orm.write import effects, refusals, rights, validation, values
+from mcp_app.orm.write import effects, links, refusals, rights, validation, values
 from mcp_app.orm.write.edits import Edit, at
 from mcp_app.orm.write.effects import Effect, Identity
 
@@ -146,7 +146,7 @@ class Writer:
         if parent:
             writable.pop(parent[0].name, None)
         sent = values.read_values(self.access, scope, row, edit.values, writable)
-        links = {field: self.links(row, field) for field in sent if field.many_to_many}
+        linked = {f: links.split(self.access, row, f) for f in sent if f.many_to_many}
         known = {*scope.members, *writable, *getattr(form_class, "declared_fields", ())}
         with refusals.reporting(scope.model, known):
             if form_class is None:
@@ -160,23 +160,17 @@ class Writer:
                 row = form.instance
             validation.refuse_overwriting(row)
             cleaned = {f: v if f.many_to_many else getattr(row, f.attname) for f, v in sent.items()}
-            hidden = {field: links[field][1] for field in links}
+            hidden = {field: linked[field][1] for field in linked}
             try:
                 row = self.save(Draft(edit, row, form, sent, hidden, writable))
             except (IntegrityError, DataError):
                 raise refusals.RowRefused(row, known, edit.place) from None
         record = self.note(edit, row)
         record.sent.update((field, (sent[field], cleaned[field])) for field in sent)
-        for field, (visible, _) in links.items():
+        for field, (visible, _) in linked.items():
             record.old_links.setdefault(field, visible)
             record.links[field] = {other.pk for other in sent[field]}
         return row
-
-    def links(self, row: Model, field: Any) -> tuple[set[Any], set[Any]]:
-        """Return the linked keys that the caller sees, and those that they cannot mean to drop."""
-        linked = values.linked_keys(row, field)
-        visible = self.access.behind(field.related_model).existing(linked)
-        return visible, linked - visible
 
     def save(self, draft: Draft) -> Model:
         raise NotImplementedError
@@ -204,8 +198,7 @@ class Writer:
         # Whether a value that is not shown plainly has changed must not show either.
         plain = {member.field for member in members if not member.is_masked}
         for field, visible in record.old_links.items():
-            member = self.access.member(scope, field.name)
-            if member and self.access.require(member.target).shows_key:
+            if links.are_shown(self.access, scope, field):
                 plain.add(field)
                 after[field.name] = as_json(sorted(record.links[field]))
                 before |= {field.name: as_json(sorted(visible))} if old else {}

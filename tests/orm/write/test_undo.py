@@ -261,3 +261,27 @@ def test_undo_is_refused_if_a_new_value_is_now_referred_to(server, author):
     done = author.change(update("stage", 101, code="new"))
     s.Light.objects.create(stage_id="new")
     assert "Rows in the way: 1." in author.undo(done).text
+
+
+def test_undoing_links_is_reported_and_refused_if_they_have_changed_since(seller):
+    done = seller.change(update("product", 102, tags=[]))
+    (tags := m.Product.objects.get(pk=102).tags).add(102)
+    assert "trade.product 102 has had its links changed." in seller.undo(done).text
+    tags.remove(102)
+    undone = seller.undo(done).data
+    (row,) = undone["rows"]
+    assert (row["before"], row["after"]) == ({"tags": []}, {"tags": [101]})
+    assert seller.undo(undone).data["updated"] == {"trade.product": 1}
+
+
+def test_a_scope_that_repeats_one_row_does_not_let_another_be_undone(server, author, rows):
+    def tagged(request):
+        return m.Product.objects.filter(tags__isnull=False)
+
+    options = {"operations": ["update"], "writable_fields": ["name"], "get_queryset": tagged}
+    server.model(m.Product, fields=["id", "name"], **options)
+    first, second = (m.Product.objects.get(pk=pk).tags for pk in (101, 102))
+    first.set([101, 102])
+    done = author.change(update("product", 101, name="a"), update("product", 102, name="b"))
+    second.clear()
+    assert "may no longer" in author.undo(done).text

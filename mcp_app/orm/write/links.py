@@ -1,0 +1,62 @@
+"""A record's many-to-many links, as far as the caller sees them.
+
+They are rows of another table, so a change to them shows in none of the record's own columns.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from django.apps import apps
+from django.db.models import Model
+
+from mcp_app.inputs import codec
+from mcp_app.orm.fields.output import as_json
+from mcp_app.orm.fields.values import key_text
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.write.effects import Effect, cut
+from mcp_app.orm.write.finding import read_pk
+
+
+class Links(NamedTuple):
+    scope: Scope
+    pk: Any
+    field: Any
+    keys: set[Any]
+
+    def pack(self) -> list[str]:
+        digest = codec.digest(sorted(map(key_text, self.keys)))
+        return [self.scope.name, key_text(self.pk), self.field.name, digest]
+
+
+def split(access: Access, row: Model, field: Any) -> tuple[set[Any], set[Any]]:
+    """Return the linked keys that the caller sees, and those that they cannot mean to drop."""
+    linked = set() if row._state.adding else {other.pk for other in getattr(row, field.name).all()}
+    visible = access.behind(field.related_model).existing(linked)
+    return visible, linked - visible
+
+
+def are_shown(access: Access, scope: Scope, field: Any) -> bool:
+    member = access.member(scope, field.name)
+    return bool(member and access.require(member.target).shows_key)
+
+
+def read(access: Access, packed: Iterable[list[str]]) -> Iterator[Links]:
+    """Yield what these fields hold now. Their records must be in the scope."""
+    for label, key, name, _ in packed:
+        scope = access.require(apps.get_model(label))
+        row = next(scope.source.load([read_pk(scope.model, key)]))
+        field = scope.model._meta.get_field(name)
+        yield Links(scope, row.pk, field, split(access, row, field)[0])
+
+
+def add_effects(access: Access, found: list[Effect], pairs: Iterable[tuple[Links, Links]]) -> None:
+    """Add to the effects how each field's links went from one set to the other."""
+    known = {effect.identity: effect for effect in found}
+    for old, new in pairs:
+        own = Effect("update", old.scope.model, old.pk, scope=old.scope)
+        if (effect := known.setdefault(own.identity, own)) is own:
+            found.append(own)
+        if are_shown(access, old.scope, old.field):
+            effect.before[old.field.name] = cut(as_json(sorted(old.keys)))
+            effect.after[old.field.name] = cut(as_json(sorted(new.keys)))
