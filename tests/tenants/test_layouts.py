@@ -6,6 +6,8 @@ import json
 import os
 import re
 from contextlib import ExitStack
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import environ
 import httpx
@@ -190,6 +192,18 @@ async def test_calls_at_once_and_jobs_see_their_own_tenant(chain):
     work = [(tenant, tool) for tool in ["notes"] * 8 + ["notes_later"] for tenant in TENANTS]
     replies = await asyncio.gather(*(chain.call(t, tokens[t], tool) for t, tool in work))
     assert [reply.value for reply in replies] == [[f"note of {tenant}"] for tenant, _ in work]
+
+
+@in_loop
+async def test_a_link_gives_its_own_tenants_rows_whichever_the_browser_names(chain):
+    _, tokens = await chain.sign_up()
+    for tenant in TENANTS:
+        query = {"model": "chain.note", "fields": ["text"], "export": "csv"}
+        reply = await chain.call(tenant, tokens[tenant], "query_records", **query)
+        url = reply.json["result"]["structuredContent"]["url"]
+        for headers in {}, {"X-Tenant": "west"}:
+            with urlopen(Request(chain.web.base + urlsplit(url).path, headers=headers)) as file:
+                assert file.read().decode("utf-8-sig").splitlines() == ["text", f"note of {tenant}"]
 
 
 @in_loop
