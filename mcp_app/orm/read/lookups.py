@@ -194,7 +194,7 @@ def compare(expression: Any, lookup: str, operand: Any, connection: Any) -> Sql:
     field = expression.output_field
     if type(expression) is Sql and is_only_a_sign(field, lookup):
         # These are the commonest conditions, and a lookup would be a fifth of a small read.
-        param = field.get_db_prep_value(operand, connection)
+        param = field.get_db_prep_value(field.get_prep_value(operand), connection, prepared=True)
         return Sql(f"{expression.text} {SIGNS[lookup]} %s", [*expression.params, param])
     if (lookup, kind_of(field)) == ("icontains", "json") and type(expression) is Sql:
         matches = partial(compare, lookup=lookup, operand=operand, connection=connection)

@@ -229,10 +229,12 @@ class Instances:
     def read(self, reading: Reading, keys: Column) -> Sequence[Column]:
         """Return a column for each member, and one that tells which rows were found."""
         scope = reading.joins.access.require(self.model)
+        # A key's own class or descriptor may make the instance's differ from the column's.
+        stored = self.model._meta.pk.get_prep_value
         found: dict[Any, list[Any]] = {}
         size = 0
         for instance in scope.source.load(keys):
-            values = found[instance.pk] = []
+            values = found[stored(instance.pk)] = []
             for member, name, start in self.members:
                 value = scope.show(instance, member, self.style.is_typed)
                 if reading.width:
@@ -243,7 +245,7 @@ class Instances:
                 values.append(value)
             if reading.can_shrink and size > pages.SURPLUS * pages.room():
                 raise PageTooLarge
-        absent = [None] * len(self.members)
+        absent, keys = [None] * len(self.members), [k if k is None else stored(k) for k in keys]
         columns = zip(*[found.get(key, absent) for key in keys], strict=True)
         return [*columns, [key in found for key in keys]]
 

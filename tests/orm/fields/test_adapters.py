@@ -155,3 +155,9 @@ def test_a_column_that_only_its_descriptor_can_read_is_not_used_as_the_value():
             app_label = "trade"
 
     assert not adapter_for(Letter._meta.get_field("body")).uses
+
+
+def test_a_row_is_found_though_its_instance_spells_the_key_otherwise(server, rep):
+    server.model(m.Ticket, fields=["id", "title"])
+    m.Ticket.objects.create(id="T-7", title="Leak")
+    assert rep.rows("ticket") == [{"id": "T-7", "title": "Leak"}]

@@ -291,3 +291,9 @@ def test_tools_are_listed_only_for_what_the_caller_can_do(trade, user):
     assert {"describe_models", "query_records", "aggregate_records"} <= set(trade.tools())
     user.user_permissions.clear()
     assert trade.tools() == {}
+
+
+def test_a_key_can_be_compared_with_zero(trade):
+    """MySQL refuses to store that in an automatic key."""
+    assert trade.keys("order", {"id": 0}) == []
+    assert trade.keys("order", {"id__gt": 0}) == [101, 102, 103, 104]

@@ -297,6 +297,28 @@ class Bill(models.Model):
     fee = CentsField(default=0)
 
 
+class TicketAttribute(DeferredAttribute):
+    def __get__(self, instance, cls=None):
+        return self if instance is None else f"T-{super().__get__(instance, cls)}"
+
+    def __set__(self, instance, value):
+        instance.__dict__[self.field.attname] = self.field.get_prep_value(value)
+
+
+class TicketField(models.IntegerField):
+    """Only an instance has the prefix."""
+
+    descriptor_class = TicketAttribute
+
+    def get_prep_value(self, value):
+        return value and int(str(value).removeprefix("T-"))
+
+
+class Ticket(models.Model):
+    id = TicketField(primary_key=True)
+    title = models.CharField(max_length=20)
+
+
 class Article(models.Model):
     product = models.ForeignKey(Product, models.CASCADE, null=True, related_name="articles")
     body = models.TextField(blank=True)
