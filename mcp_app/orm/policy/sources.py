@@ -7,7 +7,7 @@ refusal. Only where none but Django's own code would run is some of that work sk
 import logging
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from django.core.exceptions import EmptyResultSet, FullResultSet, PermissionDenied
@@ -16,6 +16,7 @@ from django.db.models import F, OrderBy, QuerySet
 from django.db.models.signals import post_init
 from django.db.models.sql import Query
 from django.http import Http404
+from django.utils.functional import cached_property
 
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
