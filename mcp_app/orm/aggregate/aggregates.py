@@ -292,5 +292,5 @@ def every_group(
     """Return the columns and all of the groups, as ``queries.every_row()`` does for records."""
     report = Report(access, scope, is_whole=True, **arguments)
     statement = report.statement([v.sql for v in report.values], limit and read_limit(limit, 0))
-    chunks = fetch_chunks(report.joins, statement)
+    chunks = fetch_chunks(report.joins, statement, conf.EXPORT_TIMEOUT)
     return report.names, (row for chunk in chunks for row in report.convert(chunk))

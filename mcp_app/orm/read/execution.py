@@ -32,10 +32,10 @@ def fetch(joins: Joins, statement: Sql) -> Rows:
         raise
 
 
-def fetch_chunks(joins: Joins, statement: Sql) -> Iterator[Rows]:
+def fetch_chunks(joins: Joins, statement: Sql, seconds: float | None = None) -> Iterator[Rows]:
     """Yield the rows a few at a time."""
     try:
-        yield from map(list, stream(joins.connection, *bind(joins, statement)))
+        yield from map(list, stream(joins.connection, *bind(joins, statement), seconds))
     except DatabaseError as error:
         refuse_overflow(error)
         raise

@@ -161,7 +161,7 @@ def every_row(
         yield from filter(None, records)
 
     def iterate() -> Iterator[Sequence[Any]]:
-        for chunk in fetch_chunks(joins, statement):
+        for chunk in fetch_chunks(joins, statement, conf.EXPORT_TIMEOUT):
             for start in range(0, len(chunk), KEYS_AT_ONCE):
                 yield from build(plan.existing(joins, chunk[start : start + KEYS_AT_ONCE]))
 
