@@ -1,8 +1,12 @@
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.conf import settings
+from django.db import DatabaseError, transaction
+from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules, module_has_submodule
 from django.utils.translation import gettext_lazy as _
 
@@ -30,6 +34,7 @@ class MCPConfig(AppConfig):
         import mcp_app.transports.outages
 
         mcp_app.chores.register()
+        post_migrate.connect(self.upgrade_oauth, sender=self)
         autodiscover_modules("mcp")
         # A project made of other people's apps has no app of its own to declare things in.
         project = getattr(settings, "ROOT_URLCONF", "").rpartition(".")[0]
@@ -38,3 +43,11 @@ class MCPConfig(AppConfig):
         if "celery" in sys.modules:
             import mcp_app.functions.publishing
             import mcp_app.tasks  # So that a worker knows our task without autodiscovery.
+
+    def upgrade_oauth(self, *, using: str, plan: Any = None, **kwargs: Any) -> None:
+        """Not a migration, since it needs the real user model and a package that is optional."""
+        is_forwards = plan and not any(backwards for _migration, backwards in plan)
+        if is_forwards and conf.OAUTH and apps.is_installed("oauth2_provider"):
+            # The tables may be in another database, or wait for a later run.
+            with suppress(DatabaseError), transaction.atomic(using):
+                import_module("mcp_app.auth.oauth").seal_older_grants(using)
