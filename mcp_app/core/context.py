@@ -67,7 +67,11 @@ class Call:
         return f"<Call of {self.component}>"
 
     def find_secrets(self) -> Iterable[str]:
-        return secrets_in(self.arguments, redact(self.arguments, self.component.secret_arguments))
+        try:
+            names = self.component.secret_arguments
+        except Exception:  # A broken declaration may be the very failure that is being logged.
+            names = [name.casefold() for name in self.arguments]
+        return secrets_in(self.arguments, redact(self.arguments, names))
 
     def needs_approval(self, operations: Iterable[Component] = ()) -> bool:
         gate = self.request.gate

@@ -61,3 +61,13 @@ def test_code_around_a_call_fails_without_its_secrets(server, mcp_client, caplog
         call_started.disconnect(fail)
         call_finished.disconnect(fail)
     assert caplog.text.count("42424") == 1 and phrase not in caplog.text
+
+
+def test_a_broken_signature_is_logged_too(server, mcp_client, caplog):
+    @server.prompt
+    def pay(phrase: "Missing"):  # noqa: F821
+        pass
+
+    with pytest.raises(ProtocolError, match="reference"):
+        mcp_client.request("prompts/get", {"name": "pay", "arguments": {"phrase": "open" * 2}})
+    assert "Missing" in caplog.text and "open" * 2 not in caplog.text
