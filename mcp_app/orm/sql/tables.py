@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
+from django.utils.functional import cached_property
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.orm.policy.access import Access
