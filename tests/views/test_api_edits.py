@@ -7,7 +7,7 @@ from rest_framework import generics, serializers
 from rest_framework.response import Response
 
 from tests.views.depot.models import Parcel
-from tests.views.depot.rest import OnceAMinute
+from tests.views.depot.rest import OnceAMinute, ParcelSerializer
 
 STORED = {
     "email": "ada@example.com",
@@ -112,3 +112,8 @@ def test_ninja_does_not_save_a_default_for_what_was_left_out(ninja, kept):
 def test_null_empties_text_in_a_ninja_patch(ninja, kept):
     assert not ninja("given", code="p-1", note=None).is_error
     assert kept() == {"note": ""}
+
+
+def test_blank_is_not_skipped_in_a_form_body(offer):
+    patch = offer(Echo.as_view(serializer_class=ParcelSerializer), method="PATCH", json=False)
+    assert "size: This field may not be empty" in patch(size=None).text

@@ -496,3 +496,15 @@ def test_null_is_never_ignored_by_an_edit(offer, kept, parcel):
     assert "size: This field is required" in edit(pk=parcel.pk, size=None, due=None).text
     assert "label: This cannot be" in edit(pk=parcel.pk, label=None, due=None).text
     assert kept() == {}
+
+
+def test_placeholder_is_not_sent_and_a_blank_radio_button_is(offer):
+    def edit(request):
+        if request.method == "POST":
+            return JsonResponse({"size": request.POST.get("size"), **request.POST})
+        return HttpResponse("""<form method=post>
+            <select name=size><option disabled selected>Choose one<option>Large</select>
+            <input type=radio name=tag value=""><input type=radio name=tag value=a checked>""")
+
+    tool = offer(edit, method="POST")
+    assert tool(inputs={"tag": None}).data == {"size": None, "tag": [""]}

@@ -215,6 +215,12 @@ class RestAdapter(Adapter):
         )
         body = visit.submission.body
         is_html = not self.is_json or has_files(body)
+        for name, field in self.fields.items() if is_html else ():
+            may_be_empty = field.allow_null or getattr(field, "allow_blank", False)
+            if name in body and body[name] in (None, "") and not may_be_empty:
+                raise invalid_arguments(
+                    {name: ["This field may not be empty."]}
+                )  # A form skips it.
         omitted = {
             name: field
             for name, field in self.fields.items()

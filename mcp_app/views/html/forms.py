@@ -53,12 +53,14 @@ class PageForm:
         if kind != "hidden":
             self.kinds[name] = ("files" if kind == "file" else "many") if is_many else kind
         if kind == "select":
-            options = control.css("option")
+            # A disabled option, such as "Choose one", can be shown but is never sent.
+            options = [each for each in control.css("option") if "disabled" not in each.attrs]
             self.choices[name] = list(map(choice_of, options))
             values += [choice_of(option)[0] for option in options if "selected" in option.attrs]
             if not values and not is_many:
                 # A browser falls back on the first option. That is a guess, unless it is blank.
-                values += [key for key, _ in self.choices[name][:1]]
+                if not control.css_first("option[selected]"):
+                    values += [key for key, _ in self.choices[name][:1]]
                 self.unknown |= set() if values == [""] else {name}
         elif kind in ("checkbox", "radio"):
             value = value if "value" in control.attrs else "on"
@@ -153,7 +155,8 @@ class PageForm:
         if kind == "textarea":  # It may be for JSON.
             return {name: [as_text(value)]}
         texts = [pick(choices, item, is_open=kind in ("select", "many")) for item in items]
-        return {name: texts or [""] * (kind not in ("many", "checkbox", "radio"))}
+        has_blank = kind == "radio" and choices != self.choices[name]
+        return {name: texts or [""] * (has_blank or kind not in ("many", "checkbox", "radio"))}
 
     def show(self, name: str) -> str:
         """Return the name that an input of a formset's blank row would have in its next row."""
