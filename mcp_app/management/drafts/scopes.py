@@ -130,7 +130,7 @@ def guess_scopes(declared: Collection[Any], restricted: Collection[Any]) -> dict
         elif guess.lookup and not is_user(model):
             names = (k.name for k in keys if bounds(k, guess) and k.related_model in declared)
             guesses[model] = replace(guess, parents=tuple(names))
-    addresses = [m for m in models if m not in guesses and m._meta.model_name.endswith("address")]
+    addresses = [m for m in models if m not in guesses and m._meta.label_lower.endswith("address")]
     guesses |= {model: guess for model in addresses if (guess := holders_scope(model, guesses))}
     add_children(models, guesses, declared)
     return guesses

@@ -45,8 +45,8 @@ def resource(
     fields = sort_fields(model, declared)
     lines = [f"@mcp.model({name})", f"class {name}{'MCP' * is_taken}Resource(ModelResource):"]
     lines += assignment("fields", fields.pop(SHOWN))
-    for sort, names in fields.items():
-        lines += comment(f"Left out, as {sort}: {', '.join(names)}.", "    ")
+    for sort, hidden in fields.items():
+        lines += comment(f"Left out, as {sort}: {', '.join(hidden)}.", "    ")
     return lines + (list(scope(guess)) if guess else [])
 
 
@@ -78,7 +78,7 @@ def scope(guess: Guess) -> Iterator[str]:
 def imports(names: Mapping[Any, str]) -> Iterator[str]:
     by_module, unnamed = defaultdict(list), []
     for model, name in names.items():
-        if getattr(sys.modules[model.__module__], model.__name__, None) is model:
+        if model is getattr(sys.modules[model.__module__], model.__name__, False):
             alias = "" if name == model.__name__ else f" as {name}"
             by_module[model.__module__].append(model.__name__ + alias)
         else:
