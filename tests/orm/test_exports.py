@@ -12,6 +12,9 @@ from django.db import connection
 from django.utils import timezone
 
 from mcp_app import Server, ToolError
+from mcp_app.jobs import queueing, records
+from mcp_app.models import Switch
+from mcp_app.orm import execution
 from mcp_app.orm.export.spreadsheets import write_csv, write_xlsx
 from mcp_app.testing import Client
 
@@ -165,6 +168,14 @@ def test_the_link_runs_the_query_as_it_was_written(ask, client):
     assert from_csv(client.get(url).getvalue())[0] == ["latest", "n"]
 
 
+@pytest.mark.parametrize("tool", ["query_records", "aggregate_records"])
+def test_an_export_has_its_own_time_limit(ask, client, settings, monkeypatch, tool):
+    url, limits, limit = ask(tool, model="auth.user", export="csv").data["url"], [], execution.Limit
+    settings.MCP = settings.MCP | {"EXPORT_TIMEOUT": 123}
+    monkeypatch.setattr(execution, "Limit", lambda *a: limits.append(a[1]) or limit(*a))
+    assert client.get(url).status_code == 200 and 123 in limits
+
+
 narrowed, is_narrowed = Server("narrowed"), ContextVar("is_narrowed", default=False)
 narrowed.model(
     User,
@@ -207,3 +218,21 @@ def test_links_work_under_the_projects_settings_and_are_not_cached(ask, client, 
         assert len(from_csv(client.get(url).getvalue())) == 1501
         User.objects.update(is_active=False)
         assert client.get(url).status_code == 404
+
+
+def test_a_link_made_without_http_names_the_development_server(ask, settings):
+    settings.ALLOWED_HOSTS = ["localhost"]
+    url = ask("query_records", model="auth.user", export="csv").data["url"]
+    assert url.startswith("http://127.0.0.1:8000/mcp/account/")
+
+
+def test_an_approved_export_opens_and_one_from_before_approval_was_needed_does_not(
+    ask, admin_user, client
+):
+    earlier = ask("query_records", model="auth.user", export="csv").data["url"]
+    Switch.objects.create(server="exports", key="tool:query_records", approval=True)
+    held = ask("query_records", model="auth.user", export="csv").data["job_id"]
+    queueing.approve(records.get(held), admin_user)
+
+    assert client.get(ask("get_job", job_id=held).data["url"]).status_code == 200
+    assert client.get(earlier).status_code == 404
