@@ -24,6 +24,8 @@ from mcp_app.core.addresses import account_path, account_url
 from mcp_app.runtime.host import bearer_only
 
 STYLESHEET = files("mcp_app") / "static/mcp_app/pages.css"
+# What a browser itself sends in Authorization, if anything.
+BROWSER_SCHEMES = ("", "basic", "digest", "negotiate", "ntlm")
 
 View = Callable[..., HttpResponseBase]
 V = TypeVar("V", bound=View)
@@ -82,7 +84,8 @@ def is_logged_in(request: HttpRequest) -> bool:
     """Middleware may log in whoever holds an API token, but these pages are for the person."""
     if not (hasattr(request, "user") and request.user.is_authenticated):
         return False
-    if request.headers.get("authorization", "").lower().split()[:1] != ["bearer"]:
+    scheme = request.headers.get("authorization", "").strip().partition(" ")[0]
+    if scheme.lower() in BROWSER_SCHEMES:
         return True
     return hasattr(request, "session") and auth.get_user(request) == request.user
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth import get_user_model
 from django.test import Client as Browser
 from django.utils import timezone
 
@@ -125,3 +126,21 @@ def test_another_site_cannot_revoke(user):
     page = browser.post(PAGE, {"token": Token.objects.get().pk})
     assert (page.status_code, "out of date" in page.text) == (403, True)
     assert Token.objects.usable().exists()
+
+
+def logs_in_by_header(get_response):
+    def middleware(request):
+        request.user = get_user_model().objects.get()
+        return get_response(request)
+
+    return middleware
+
+
+@pytest.mark.parametrize(
+    ("scheme", "status"), [("Bearer", 302), ("Token", 302), ("JWT", 302), ("Basic", 200)]
+)
+def test_an_api_token_that_middleware_accepts_is_not_the_person(
+    client, user, settings, scheme, status
+):
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{__name__}.logs_in_by_header"]
+    assert client.get(PAGE, headers={"Authorization": f"{scheme} abc"}).status_code == status
