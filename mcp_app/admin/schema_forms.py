@@ -106,9 +106,7 @@ def make_field(schema: Schema, **options: Any) -> tuple[forms.Field, str]:
             area = forms.Textarea({"rows": 1, "class": "mcp-text"})
             return forms.CharField(strip=False, widget=area, **options), ""
         case "array", _format if without_null(schema.get("items")).get("type") == "string":
-            return TextListField(**options), _(
-                "Separate the values with commas."
-            )
+            return TextListField(**options), _("Separate the values with commas.")
         case "array", _format:
             return JSONField(**options), _("A JSON list.")
         case "object", _format:

@@ -2,6 +2,8 @@ from datetime import timedelta
 from unittest.mock import patch
 
 import pytest
+from django.core.management.sql import emit_post_migrate_signal
+from django.db.migrations import Migration
 from django.utils import timezone
 from oauth2_provider.models import (
     AccessToken,
@@ -243,6 +245,17 @@ def test_a_grant_without_a_seal_works_and_gets_one(flow, user):
     tokens = flow.refresh(tokens).json()
     type(user).objects.update(password="another")
     assert call(tokens["access_token"]).status_code == 401
+
+
+@pytest.mark.parametrize(("password", "status"), [(None, 200), ("another", 401)])
+def test_migrating_binds_a_grant_without_a_seal_to_the_password(flow, user, password, status):
+    tokens = flow.sign_in()
+    for model in (AccessToken, RefreshToken):
+        model.objects.update(resource=[f"{SITE}/mcp"])
+    emit_post_migrate_signal(0, False, "default", plan=[(Migration("0002", "mcp_app"), False)])
+    type(user).objects.update(password=password or user.password)
+    assert call(tokens["access_token"]).status_code == status
+    assert ("access_token" in flow.refresh(tokens).json()) == (status == 200)
 
 
 def test_a_grant_counts_only_in_its_own_tenant(flow):
