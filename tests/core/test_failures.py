@@ -69,5 +69,5 @@ def test_a_broken_signature_is_logged_too(server, mcp_client, caplog):
         pass
 
     with pytest.raises(ProtocolError, match="reference"):
-        mcp_client.request("prompts/get", {"name": "pay", "arguments": {"phrase": "open" * 2}})
+        mcp_client.request("prompts/get", name="pay", arguments={"phrase": "open" * 2})
     assert "Missing" in caplog.text and "open" * 2 not in caplog.text
