@@ -78,7 +78,8 @@ def scope(guess: Guess) -> Iterator[str]:
 def imports(names: Mapping[Any, str]) -> Iterator[str]:
     by_module, unnamed = defaultdict(list), []
     for model, name in names.items():
-        if model is getattr(sys.modules[model.__module__], model.__name__, False):
+        found: Any = getattr(sys.modules[model.__module__], model.__name__, None)
+        if found is model:
             alias = "" if name == model.__name__ else f" as {name}"
             by_module[model.__module__].append(model.__name__ + alias)
         else:
