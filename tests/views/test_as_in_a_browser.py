@@ -8,6 +8,7 @@ from django.db import connection, connections, transaction
 from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.template import engines
 from django.template.response import TemplateResponse
+from django.utils.decorators import async_only_middleware
 from django.utils.deprecation import MiddlewareMixin
 from django.views import View
 
@@ -230,3 +231,21 @@ def test_atomic_requests_holds_on_the_database_that_has_it(offer, monkeypatch, a
     assert offer(crash, method="POST")().is_error
     counts = {each: Carrier.objects.using(each).count() for each in ("default", "other")}
     assert counts == {"default": 1, "other": 1} | {alias: 0}
+
+
+@async_only_middleware
+def last_seen_async(get_response):
+    async def middleware(request):
+        await Carrier.objects.acreate(name=request.path)
+        return await get_response(request)
+
+    return middleware
+
+
+def test_async_middleware_keeps_its_books_around_an_async_view(settings, user):
+    async def report(request):
+        return HttpResponse("Seven")
+
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, f"{__name__}.last_seen_async"]
+    assert reader(user, report).call("tool").text == "Seven"
+    assert Carrier.objects.filter(name__endswith="/tool/").exists()
