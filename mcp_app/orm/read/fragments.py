@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from django.core.exceptions import EmptyResultSet, FullResultSet
-from django.db.models.expressions import BaseExpression
+from django.db.models.expressions import BaseExpression, Combinable
 from django.db.models.sql import Query
 
 Compiled = tuple[str, Sequence[Any]]
@@ -14,10 +14,10 @@ SLOT = "\0"
 NO_QUERY = Query(None)
 
 
-class Sql(BaseExpression):
+class Sql(BaseExpression, Combinable):
     """Compiled SQL, to which Django's lookups and functions can be applied.
 
-    It is no ``Expression``, which takes three times as long to make.
+    It is no ``Expression``, which is slow to make since it can be deconstructed.
     """
 
     def __init__(self, text: str, params: Sequence[Any] = (), output_field: Any = None):

@@ -30,7 +30,8 @@ class Term(NamedTuple):
         if not self.is_nullable or connection.features.supports_order_by_nulls_modifier:
             direction = "DESC" if self.is_descending else "ASC"
             return compose(f"{{}} {direction}{' NULLS LAST' * self.is_nullable}", self.column)
-        order = OrderBy(self.column, descending=self.is_descending, nulls_last=True)
+        column: Any = self.column
+        order = OrderBy(column, descending=self.is_descending, nulls_last=True)
         return compile_expression(order, connection)
 
     def compare(self, operator: str, value: Any) -> Sql:

@@ -78,7 +78,10 @@ def beginning(column: Sql, width: int, connection: Any, start: int = 0) -> Sql:
     """Select one character more than is shown, which tells whether there are others."""
     cast = "::text" if connection.vendor == "postgresql" else ""
     template = f"SUBSTR(({{}}){cast}, {start + 1}, {width + 1})"
-    return compose(template, column, field=column.output_field)
+    if connection.vendor == "sqlite" and not (start or column.params):
+        # Nearly all are short, and SUBSTR() is slow even then.
+        template = f"CASE WHEN LENGTH({{}}) > {width} THEN {template} ELSE CAST({{}} AS TEXT) END"
+    return compose(template, *[column] * template.count("{}"), field=column.output_field)
 
 
 def shorten(text: str, width: int, start: int = 0) -> str:
