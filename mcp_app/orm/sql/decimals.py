@@ -63,7 +63,11 @@ class Decimals:
 
     def apply(self, operator: str, result: Operand, values: list[Operand]) -> Operand:
         exact = self.arithmetic.apply(operator, list(map(self.counted, values)))
-        return self.from_units(result, exact.sql.text, exact.places) if exact.is_exact else result
+        if not exact.is_exact:
+            return result
+        value = self.from_units(result, exact.sql.text, exact.places)
+        # A rate such as 1 - 0.15 stays a float until it meets a decimal.
+        return value if result.kind == "decimal" else replace(value, sql=result.sql)
 
     def round(self, result: Operand, value: Operand, places: int) -> Operand:
         number = self.counted(value)

@@ -73,8 +73,10 @@ class Expressions:
         raise NotImplementedError
 
     def subquery(self, node: Any) -> tuple[Query, Operand]:
+        """No subquery is safe: any can be made to outlast the time limit for one chosen row."""
         query = self.nested(node, frame := self.frame.inner())
-        return query, Operand(f"({query.sql})", is_safe=True, reads=frozenset(frame.outer_reads))
+        reads = frozenset(frame.outer_reads)
+        return query, Operand(f"({query.sql})", reads=reads, amounts=reads)
 
     def values(self, nodes: Sequence[Any]) -> list[Operand]:
         return [self.value(node) for node in nodes]
@@ -110,6 +112,11 @@ class Expressions:
                 return replace(inner, sql=f"({inner.sql})")
             case exp.Neg() | exp.Pos():
                 return self.signed(node)
+            case exp.Not() if isinstance(node.this, exp.Between | exp.Glob | exp.In):
+                node.this.set("negate", True)  # Brackets would change a > b NOT IN (...).
+                return self.value(node.this)
+            case exp.BitwiseNot():
+                return self.filled(node, "~ {}", [node.this], "integer")
             case exp.Not():
                 inner = self.value(node.this)
                 return made_of(f"(NOT ({inner.sql}))", [inner], "boolean", is_safe=True)
@@ -127,12 +134,8 @@ class Expressions:
                 return self.cast(node)
             case exp.Interval():
                 return self.interval(node)
-            case exp.Collate() if node.expression.name.lower() in map(
-                str.lower, vocabulary.COLLATIONS
-            ):
-                name = node.expression.name
-                name = f'"{name.upper()}"' if self.vendor == "postgresql" else name
-                return self.filled(node, f"{{}} COLLATE {name}", [node.this], "string")
+            case exp.Collate():
+                return self.filled(node, "{}" + self.collation(node), [node.this], "string")
             case exp.Escape():
                 return self.filled(node, "{} ESCAPE {}", [node.this, node.expression], "boolean")
             case exp.AtTimeZone():
@@ -160,6 +163,12 @@ class Expressions:
         value = made_of(template.format(*(part.sql for part in parts)), parts, kind)
         return self.statement.sized(node, value, sum(part.size for part in parts))
 
+    def collation(self, node: Any) -> str:
+        name, known = node.expression.name.lower(), vocabulary.COLLATIONS[self.vendor]
+        if name not in known:
+            raise refusal(node, f"The collations that can be used are: {', '.join(known)}.")
+        return f' COLLATE "{name.upper()}"' if self.vendor == "postgresql" else f" COLLATE {name}"
+
     def listed(self, node: Any, template: str) -> Operand:
         slots = ", ".join(["{}"] * len(node.expressions))
         value = self.filled(node, template.format(slots), node.expressions)
@@ -170,9 +179,7 @@ class Expressions:
             raise refusal(node, "* can stand only in the SELECT list, or in count(*).")
         if value := self.frame.find(node):
             return value
-        is_operand = node.arg_key != "this" and not isinstance(node.parent, exp.Select | exp.Group)
-        is_quoted = self.is_sqlite and not node.table and node.this.args.get("quoted")
-        if is_quoted and (is_operand or node.arg_key == "true"):
+        if node.meta.get("may_be_text") and not is_meant_as_column(node):
             self.statement.note(f"No column is named {quote(node.name)}, so it was read as text.")
             return self.statement.text(node.name)
         raise self.frame.unknown(node)
@@ -226,7 +233,7 @@ class Expressions:
         if isinstance(node, PATTERNS):
             return self.pattern(node, sql, parts)
         if isinstance(node, ARITHMETIC):
-            return self.arithmetic(operator, sql, parts)
+            return self.arithmetic(node, operator, sql, parts)
         kind = {"||": "string", "->>": "", "->": "json", "DIV": "integer"}.get(operator, "")
         return self.statement.sized(node, made_of(sql, parts, kind), left.size + right.size)
 
@@ -240,7 +247,7 @@ class Expressions:
         is_safe = is_plain and isinstance(node, exp.Like | exp.ILike | exp.Glob)
         return made_of(sql, parts, "boolean", is_safe=is_safe)
 
-    def arithmetic(self, operator: str, sql: str, parts: list[Operand]) -> Operand:
+    def arithmetic(self, node: Any, operator: str, sql: str, parts: list[Operand]) -> Operand:
         left, right = parts
         kind = number_kind(parts)
         value = made_of(sql, parts, kind, is_safe=self.is_sqlite)
@@ -256,10 +263,10 @@ class Expressions:
         if self.vendor == "mysql" and left.kind == "datetime" and right.sql.startswith("INTERVAL"):
             value.kind = "datetime"
         if operator == "/":
-            if kind == "integer" and self.vendor != "mysql":
-                self.statement.note(INTEGER_DIVISION)
-            elif kind == "integer":
+            if kind == "integer" and self.vendor == "mysql":
                 value.kind = "float"
+            elif kind == "integer" and not is_meant_whole(node):
+                self.statement.note(INTEGER_DIVISION)
             elif self.is_sqlite and "decimal" in (left.kind, right.kind):
                 value.sql = f"{left.sql} * 1.0 / {right.sql}"  # It stores 10.00 as an integer.
         elif kind and left.places is not None and right.places is not None:
@@ -303,14 +310,15 @@ class Expressions:
         parts = self.values([node.this, node.args["low"], node.args["high"]])
         self.check_day(parts[0], parts[2])
         word = "BETWEEN SYMMETRIC" if node.args.get("symmetric") else "BETWEEN"
+        word = f"NOT {word}" if node.args.get("negate") else word
         return self.compare(node, f"{{}} {word} {{}} AND {{}}", parts)
 
     def membership(self, node: Any) -> Operand:
-        left = self.value(node.this)
-        if not node.args.get("query"):
-            slots = ", ".join(["{}"] * len(node.expressions))
-            return self.compare(node, f"{{}} IN ({slots})", [left, *self.values(node.expressions)])
-        return self.compare(node, "{} IN {}", [left, self.rows(node.args["query"])])
+        left, word = self.value(node.this), "NOT IN" if node.args.get("negate") else "IN"
+        if query := node.args.get("query"):
+            return self.compare(node, f"{{}} {word} {{}}", [left, self.rows(query)])
+        slots = ", ".join(["{}"] * len(node.expressions))
+        return self.compare(node, f"{{}} {word} ({slots})", [left, *self.values(node.expressions)])
 
     def quantified(self, node: Any) -> Operand:
         word = node.key.upper()
@@ -335,14 +343,8 @@ class Expressions:
     def scalar(self, node: Any) -> Operand:
         query, value = self.subquery(node)
         first = query.outputs[0].value
-        is_one_row = self.is_sqlite or set() in query.keys
         value = replace(
-            value,
-            kind=first.kind,
-            size=first.size,
-            member=first.member,
-            places=first.places,
-            is_safe=is_one_row,
+            value, kind=first.kind, size=first.size, member=first.member, places=first.places
         )
         if first.kind == "datetime" and first.stored:
             return replace(value, sql=self.statement.zone.local(value.sql), stored=value.sql)
@@ -372,7 +374,8 @@ class Expressions:
         """Return a value that is one of ``results``, and so is as exact as they are."""
         sql = write([result.sql for result in results])
         value = alike(made_of(sql, [*results, *others], is_safe=is_safe), results)
-        value.amounts = frozenset().union(*(r.amounts or r.reads for r in results))
+        value.amounts = frozenset().union(*(result.amounts for result in results))
+        value.is_bigint = any(result.is_bigint for result in results)
         present = [result for result in results if result.kind != "null"]
         if value.kind == "datetime" and all(result.stored for result in present):
             value.stored = write([result.key for result in results])
@@ -382,6 +385,11 @@ class Expressions:
 
     def cast(self, node: Any) -> Operand:
         inner, to = self.value(node.this), node.args["to"]
+        if to.this is exp.DType.CHARACTER_SET and (charset := to.args.get("kind")):
+            if self.vendor != "mysql" or charset.name.lower() not in ("utf8", "utf8mb4"):
+                raise refusal(node, "Text can be converted only to utf8mb4.")
+            value = made_of(f"CONVERT({inner.sql} USING {charset.name})", [inner], "string")
+            return replace(value, size=inner.size)
         is_array = to.this is exp.DType.ARRAY and self.vendor == "postgresql" and to.expressions
         to = to.expressions[0] if is_array else to
         kind, *names = vocabulary.TYPES.get(to.this, ("", "", "", ""))
@@ -394,13 +402,16 @@ class Expressions:
         value = made_of(sql, [inner], "" if is_array else kind, is_safe=self.is_sqlite)
         if kind in ("date", "datetime") and self.vendor == "postgresql":
             value.is_safe = inner.kind == "string" and inner.literal is not None  # Read at once.
+            value.literal = inner.literal if value.is_safe and kind == "date" else None
         value.size = max(inner.size, int(limits[0]) if limits else 0)
         value.places = 0 if value.kind == "integer" else None
         if self.is_sqlite and kind in ("date", "datetime", "time"):
             self.statement.note("SQLite casts a date to its year. Use date(x) or datetime(x).")
             value.kind = ""
         elif self.is_sqlite and kind == "decimal":
-            return replace(value, kind=inner.kind if inner.kind in NUMBERS else "")
+            if inner.kind not in NUMBERS:
+                return replace(value, kind="")
+            return replace(value, kind=inner.kind, places=inner.places, stored=inner.stored)
         elif kind == "decimal" and len(limits) == 2:
             value.places = int(limits[1])
         return value
@@ -422,6 +433,29 @@ class Expressions:
         if name.removesuffix("s") not in vocabulary.UNITS:
             raise refusal(node, f"{quote(name)} is not a unit of time, such as day or month.")
         return name
+
+
+def is_meant_as_column(node: Any) -> bool:
+    """Whether a text would make no sense in the place of this name."""
+    parent = node.parent
+    if isinstance(parent, exp.Select):
+        return not isinstance(parent.parent, exp.SetOperation)
+    if isinstance(parent, exp.Predicate) and node.arg_key == "this":
+        return all(other is node for other in parent.find_all(exp.Column))
+    return isinstance(parent, exp.Group | exp.Ordered)
+
+
+def is_meant_whole(division: Any) -> bool:
+    """Whether its fraction is dropped on purpose, as in ``year / 10 * 10``."""
+    parent = division.parent
+    while isinstance(parent, exp.Paren):
+        parent = parent.parent
+    if isinstance(parent, exp.Mul):
+        return division.expression in (parent.this, parent.expression)
+    if isinstance(parent, exp.Cast):
+        return parent.to.this in exp.DataType.INTEGER_TYPES
+    is_floored = isinstance(parent, exp.Anonymous) and parent.name.lower() in ("floor", "trunc")
+    return is_floored or isinstance(parent, exp.Mod | exp.Limit | exp.Offset)
 
 
 def negated(value: Operand) -> Operand:

@@ -11,9 +11,10 @@ from mcp_app.orm.aggregate.arithmetic import MAX_SQLITE_PLACES
 from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.sql import growth, vocabulary
 from mcp_app.orm.sql.decimals import number_kind
-from mcp_app.orm.sql.expressions import QUERIES, Expressions
+from mcp_app.orm.sql.expressions import Expressions
 from mcp_app.orm.sql.names import Operand, made_of
 from mcp_app.orm.sql.parsing import refusal
+from mcp_app.orm.sql.statement import FENCES
 
 FRAME_WORDS = re.compile(
     "ROWS|RANGE|GROUPS|UNBOUNDED|CURRENT ROW|PRECEDING|FOLLOWING|TIES|GROUP|NO OTHERS"
@@ -26,6 +27,7 @@ SPEND = {
     ),
     "sqlite": "mcp_spend({})",
 }
+WITH_OFFSET = re.compile(r"[-0-9]{10}[T ][0-9:.]+(Z|[-+][0-9:]{5})")
 EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
 LENGTH = "COALESCE(LENGTH(CAST({} AS TEXT)), 0)"
 
@@ -73,6 +75,8 @@ class Functions(Expressions):
                 )
             case exp.Trim():
                 return self.trim(node)
+            case exp.Anonymous() if node.name.lower() == "array" and self.vendor == "postgresql":
+                return self.array(node)
         clauses = {}
         for kind in (exp.Window, exp.Filter, exp.WithinGroup):
             if isinstance(node, kind):
@@ -115,9 +119,18 @@ class Functions(Expressions):
     def argument(self, name: str, node: Any) -> Operand:
         if name == "make_interval" and isinstance(node, exp.Kwarg):
             return self.filled(node, f"{self.unit(node.this)} => {{}}", [node.expression])
-        if name == "array" and isinstance(node, QUERIES):
-            raise refusal(node, "Write (SELECT array_agg(x) FROM ...) for ARRAY(SELECT ...).")
         return self.value(node)
+
+    def array(self, node: Any) -> Operand:
+        if len(node.expressions) != 1:
+            raise refusal(node, "Write ARRAY(SELECT ...) or ARRAY[1, 2].")
+        query, value = self.subquery(node.expressions[0])
+        self.statement.collects = True
+        spend = SPEND[self.vendor].format(f"4 + {LENGTH.format(query.outputs[0].alias)}")
+        # The fence keeps the count from being taken before the subquery has dropped its rows.
+        rows = f"(SELECT * FROM {value.sql} mcp_rows {FENCES[self.vendor]})"
+        sql = f"ARRAY(SELECT * FROM {rows} mcp_rows WHERE {spend})"
+        return self.statement.sized(node, replace(value, sql=sql, kind="other"), growth.COLLECTED)
 
     def trim(self, node: Any) -> Operand:
         side = str(node.args.get("position") or "BOTH").upper()
@@ -199,7 +212,8 @@ class Functions(Expressions):
         for part in filter(None, map(spec.args.get, parts)):
             word = part if isinstance(part, str) else part.name if isinstance(part, exp.Var) else ""
             is_word = FRAME_WORDS.fullmatch(word.upper())
-            words.append(word.upper() if is_word else self.statement.early(self.value(part)).sql)
+            self.statement.needs_fences |= not is_word  # An offset is checked at the first row.
+            words.append(word.upper() if is_word else self.value(part).sql)
         return " ".join(words)
 
     def invoke(self, node: Any, invocation: Invocation) -> Operand:
@@ -212,7 +226,7 @@ class Functions(Expressions):
         value = self.aggregate(node, invocation)
         if invocation.over:
             return value
-        return replace(value, reads=frozenset(), is_aggregate=True)
+        return replace(value, reads=frozenset(), amounts=frozenset(), is_aggregate=True)
 
     def aggregate(self, node: Any, invocation: Invocation) -> Operand:
         name, arguments, decimals = invocation.name, invocation.arguments, self.statement.decimals
@@ -221,8 +235,11 @@ class Functions(Expressions):
         if name == "count" and self.vendor != "postgresql":
             invocation.arguments = [replace(value, sql=value.key) for value in arguments]
         if self.is_sqlite and name in (*vocabulary.SPREADS, "median", "percentile_cont"):
-            if invocation.over:
-                raise refusal(node, f"On SQLite {name}() takes no OVER. Use GROUP BY, and join.")
+            # Python's driver cannot take an empty frame, and a moving one is sorted for each row.
+            if invocation.over and (
+                invocation.filters or re.search("ORDER BY|BETWEEN", invocation.over)
+            ):
+                raise refusal(node, f"On SQLite {name}() takes only PARTITION BY in its OVER.")
             value = self.result(node, invocation)
             return self.statement.sized(
                 node, replace(value, sql=f"mcp_{value.sql}"), growth.COLLECTED
@@ -236,12 +253,15 @@ class Functions(Expressions):
         if not invocation.before:
             # A window has groups of its own.
             total = replace(term, member=None) if invocation.over else term
-            self.frame.totals.append((name, replace(total, reads=term.amounts or term.reads)))
+            self.frame.totals.append((name, replace(total, reads=term.amounts)))
         kind = term.kind if term.kind in (*NUMBERS, "duration") else ""
-        value = invocation.value("float" if name != "sum" and kind == "integer" else kind)
+        kind = "integer" if term.kind == "boolean" else kind
+        is_whole = name == "sum" and not (term.is_bigint and self.vendor == "postgresql")
+        value = invocation.value("float" if kind == "integer" and not is_whole else kind)
+        value.is_bigint = True
         value.is_safe = not self.is_sqlite and kind in ("integer", "decimal") and bool(term.member)
-        if not decimals.are_exact([term]):
-            return replace(value, places=term.places if name == "sum" else None)
+        if kind != "decimal" or not decimals.are_exact([term]):
+            return replace(value, places=term.places if name == "sum" and kind != "float" else None)
         value = decimals.from_units(value, invocation.write([term.stored]), term.places or 0)
         return replace(value, stored="", places=None) if name == "avg" else value
 
@@ -285,6 +305,7 @@ class Functions(Expressions):
             size = growth.size_of(node, "" if is_number else name, [*arguments, *invocation.others])
             return self.statement.sized(node, value, size)
         value.places = 0 if kind == "integer" else None
+        value.is_bigint = name in ("count", "dense_rank", "rank", "row_number")
         return value
 
     def choose(self, invocation: Invocation, is_safe: bool) -> Operand:
@@ -314,7 +335,8 @@ class Functions(Expressions):
             if not self.is_sqlite:
                 return replace(value, places=int(digits))
             return decimals.round(value, first, min(int(digits), MAX_SQLITE_PLACES))
-        if first.kind == "integer" and name not in ("abs", "div"):
+        keeps_kind = ("abs", "div") + ("ceil", "ceiling", "floor", "trunc") * self.is_sqlite
+        if first.kind == "integer" and name not in keeps_kind:
             value.kind = "float"
         return replace(value, places=first.places if name == "abs" else None)
 
@@ -364,17 +386,24 @@ class Functions(Expressions):
             raise refusal(node, f"Datetimes are in {zone.name}, and 'utc' cannot change that.")
         if (moment.literal or "").lower() == "now":
             moment = zone.now("datetime")
+        elif zone.is_shifted and WITH_OFFSET.fullmatch(moment.literal or ""):
+            stored = f"mcp_stored({moment.sql})"
+            moment = replace(moment, sql=zone.local(stored), stored=stored, kind="datetime")
         modifiers = [m for m, word in zip(modifiers, words, strict=True) if word != "localtime"]
         if words[:1] == ["unixepoch"] and zone.is_shifted:
             stored = f"datetime({moment.sql}, 'unixepoch')"
             moment = replace(moment, sql=zone.local(stored), stored=stored, kind="datetime")
             modifiers = modifiers[1:]
         invocation.arguments = [*head, moment, *modifiers]
-        if moment.kind != "datetime" or not moment.stored or modifiers:
+        if not zone.is_shifted:
             return None
-        unshifted = invocation.write([*(each.sql for each in head), moment.stored])
+        stored = moment.stored if moment.kind == "datetime" and not modifiers else ""
         if invocation.name == "unixepoch" or [each.literal for each in head] == ["%s"]:
-            return replace(invocation.value("", is_safe=True), sql=unshifted)
-        if invocation.name == "julianday":
-            return replace(invocation.value("julian day", is_safe=True), stored=unshifted)
+            local = ", ".join(each.sql for each in (moment, *modifiers))
+            stored = stored or f"mcp_stored(datetime({local}))"
+            seconds = invocation.write([*(each.sql for each in head), stored])
+            return replace(invocation.value("" if head else "integer", is_safe=True), sql=seconds)
+        if invocation.name == "julianday" and stored:
+            days = invocation.value("julian day", is_safe=True)
+            return replace(days, stored=invocation.write([stored]))
         return None

@@ -18,7 +18,8 @@ class Operand:
     size: int = SMALL  # The most characters that it can have; see ``growth``.
     is_safe: bool = False  # Whether it is sure not to fail, whatever the row.
     reads: frozenset["Column"] = frozenset()  # Outside of aggregates.
-    amounts: frozenset["Column"] = frozenset()  # What the results of a CASE read.
+    amounts: frozenset["Column"] = frozenset()  # Those of them that are not only tested.
+    is_bigint: bool = False  # PostgreSQL's sum of these is no integer.
     is_aggregate: bool = False
     column: "Column | None" = None  # If it is nothing but that.
     literal: str | None = None
@@ -65,6 +66,8 @@ class Output:
     alias: str
     value: Operand
     repeated_by: str = ""
+    # Its alias and its expression, as each branch of a set operation has written them.
+    written: list[tuple[str, Any]] = field(default_factory=list)
 
 
 @dataclass
@@ -99,8 +102,10 @@ class Frame:
         """Return what a column's name stands for, here or in a query around this one."""
         columns = self.columns
         if node.table:
-            relation = self.relation(node.table)
-            columns = relation.columns if relation else []
+            named = [r for r in self.relations if r.name.lower() == node.table.lower()]
+            columns = [column for relation in named for column in relation.columns]
+        elif node.meta.get("is_alias"):
+            columns = []
         if found := matching(columns, node.name):
             if len(found) > 1:
                 options = " or ".join(f"{c.relation.name}.{c.name}" for c in found[:4])
@@ -151,5 +156,7 @@ def made_of(sql: str, parts: list[Operand], kind: str = "", *, is_safe: bool = F
         kind,
         is_safe=is_safe and all(part.is_safe for part in parts),
         reads=frozenset().union(*(part.reads for part in parts)),
+        amounts=frozenset().union(*(part.amounts for part in parts if kind != "boolean")),
+        is_bigint=any(part.is_bigint for part in parts),
         is_aggregate=any(part.is_aggregate for part in parts),
     )

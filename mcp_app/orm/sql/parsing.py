@@ -74,8 +74,9 @@ FORMS: dict[Any, str] = {
     (exp.Union, exp.Intersect, exp.Except): f"this expression distinct {CLAUSES}",
     (exp.Select,): f"expressions distinct from_ joins where group having windows {CLAUSES}",
     (exp.Subquery,): f"this alias joins {CLAUSES}",
-    (exp.Table, exp.Lateral): "this alias joins",
-    (exp.Values, exp.Unnest): "expressions alias",
+    (exp.Table, exp.Lateral): "this alias joins ordinality",
+    (exp.Values,): "expressions alias",
+    (exp.Unnest,): "expressions alias offset",  # That is WITH ORDINALITY, or its column's name.
     (exp.With,): "expressions recursive",
     (exp.CTE,): "this alias materialized",
     (exp.TableAlias,): "this columns",
@@ -97,7 +98,7 @@ FORMS: dict[Any, str] = {
     (exp.Case,): "this ifs default",
     (exp.If,): "this true",
     (exp.Cast,): "this to",
-    (exp.DataType,): "this expressions nested",
+    (exp.DataType,): "this expressions nested kind",
     (exp.Interval,): "this unit",
     (exp.AtTimeZone,): "this zone",
     (exp.Trim,): "this expression position",
@@ -110,7 +111,7 @@ FORMS: dict[Any, str] = {
     (exp.Tuple, exp.Array, exp.Concat, exp.Rollup, exp.Cube, exp.GroupingSets): "expressions",
     (exp.From, exp.Where, exp.Having, exp.Paren, exp.Not, exp.Neg, exp.Pos, exp.Exists): "this",
     (exp.Any, exp.All, exp.Boolean, exp.Var, exp.DataTypeParam, exp.Placeholder): "this",
-    (exp.ByteString, exp.RawString): "this",
+    (exp.ByteString, exp.RawString, exp.BitwiseNot): "this",
     (exp.Null, exp.Star, exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp): "",
     (exp.Localtime, exp.Localtimestamp): "",
 }
@@ -148,7 +149,7 @@ def parser_for(vendor: str) -> Any:
     """
     base: Any = Dialect.get_or_raise(DIALECTS[vendor]).parser_class
     special = ["CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM"]
-    special += ["GROUP_CONCAT"] if vendor == "mysql" else []
+    special += ["CONVERT", "GROUP_CONCAT"] if vendor == "mysql" else []
     arrows = {"sqlite": "CONCAT", "postgresql": "JSON", "mysql": "COLUMN"}[vendor] + "_OPERATORS"
 
     def retreat(parser: Any, index: int) -> None:
@@ -160,6 +161,7 @@ def parser_for(vendor: str) -> Any:
     tables = {
         "reread": 0,
         "_retreat": retreat,
+        "_parse_term": lambda parser, **options: base._parse_term(parser),  # % is no PERCENT.
         "FUNCTIONS": {},
         "FUNCTION_PARSERS": {name: base.FUNCTION_PARSERS[name] for name in special},
         "NO_PAREN_FUNCTION_PARSERS": {
@@ -195,6 +197,12 @@ def parse(text: str, vendor: str) -> Any:
         raise ToolError(ONE_SELECT)
     if max(accumulate(BRACKETS.get(kind, 0) for kind in kinds)) > MAX_DEPTH:
         raise ToolError(TOO_DEEP)
+    if vendor == "mysql" and any(
+        t.text == "!" and t.token_type is not TokenType.STRING for t in tokens
+    ):
+        raise ToolError(
+            "Write NOT (...) in the place of '!'."
+        )  # sqlglot gives both one precedence.
     comments = [comment for token in tokens for comment in token.comments]
     if vendor == "mysql" and any(comment.startswith(("!", "M!")) for comment in comments):
         raise ToolError("A comment that the database would execute is not allowed.")
@@ -206,6 +214,8 @@ def parse(text: str, vendor: str) -> Any:
         raise unreadable(error, vendor) from None
     for node in tree.walk():
         check(node)
+        if vendor == "sqlite" and isinstance(node, exp.Column) and not node.table:
+            node.meta["may_be_text"] = text.startswith('"', node.this.meta.get("start", len(text)))
     return tree
 
 
@@ -218,7 +228,8 @@ def unreadable(error: Exception, vendor: str) -> ToolError:
     near = found["highlight"]
     return ToolError(
         f"Line {found['line']}, column {max(found['col'] - len(near) + 1, 1)}: syntax error at "
-        f"{quote(near)}, after {quote(found['start_context'][-30:])}. The dialect is {vendor}."
+        f"{quote(near)}, after {quote(found['start_context'][-30:])}. The dialect is {vendor}. "
+        "A name that is also a keyword needs quotes."
     )
 
 

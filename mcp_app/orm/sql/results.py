@@ -14,7 +14,6 @@ from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.orm import execution
-from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.fields.output import Column, Converter, approximate, as_json, encode, localized
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.read import pages
@@ -40,6 +39,7 @@ class PreparedSelect:
         self.connection = catalog.connection
         if self.connection.vendor not in parsing.DIALECTS:
             raise ToolError("SQL cannot be run on this database. Use query_records.")
+        self.most = most
         self.statement = Rewrite(catalog, parameters)
         select = Select(self.statement, Frame())
         select.most = most
@@ -53,7 +53,7 @@ class PreparedSelect:
         # A cursor on the server would cost PostgreSQL its parallel plans.
         row = sum(value.size for value in self.values)
         self.is_large = row >= growth.STORED or row * most > pages.MAX_FETCHED
-        self.is_large |= self.statement.has_ties
+        self.is_large |= self.statement.is_unlimited
         self.types: list[Any] = []
 
     def batches(self, seconds: float | None = None) -> Generator[execution.Rows, None, None]:
@@ -73,9 +73,12 @@ class PreparedSelect:
         try:
             with execution.reading(connection, seconds, settings, is_brief=is_brief), cursor:
                 cursor.execute(self.sql, self.params)
+                left = self.most
                 for rows in execution.batches(cursor):
                     self.types = self.types or [column[1] for column in cursor.description]
                     yield rows
+                    if (left := left - len(rows)) < 0:
+                        return
                 if connection.vendor == "mysql":
                     self.heed_warnings()
         except DatabaseError as error:
@@ -143,7 +146,7 @@ class PreparedSelect:
             return cell
         if not math.isfinite(cell) and not Decimal(cell).is_finite():
             return str(Decimal(cell))
-        if value.stored and value.kind in NUMBERS:
+        if value.stored and value.kind == "decimal":
             if isinstance(cell, float) and abs(cell) >= 2**53:
                 raise ToolError(TOO_LARGE)
             cell = Decimal(cell).scaleb(-(value.places or 0))

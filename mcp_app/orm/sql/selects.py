@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from mcp_app.exceptions import quote
 from mcp_app.orm.fields.kinds import NUMBERS
-from mcp_app.orm.sql import growth, joins
+from mcp_app.orm.sql import growth, joins, vocabulary
 from mcp_app.orm.sql.expressions import QUERIES, alike
 from mcp_app.orm.sql.names import Column, Frame, Operand, Output, Query, matching, use
 from mcp_app.orm.sql.parsing import DIALECTS, refusal
@@ -91,7 +91,7 @@ class Select(Sources):
     # Set operations
 
     def combination(self, node: Any) -> Query:
-        self.statement.needs_fences |= not self.is_sqlite  # The branches' types are converted.
+        self.statement.needs_fences = True  # Types are converted, and recursion may never end.
         if isinstance(node, exp.Values):
             rows = [exp.Select(expressions=row.expressions or [row]) for row in node.expressions]
             branches, word = [self.branch(row) for row in rows], "UNION ALL"
@@ -110,6 +110,7 @@ class Select(Sources):
         ]
         weights = self.statement.weights
         for place, output in enumerate(outputs):
+            output.written = [form for each in branches for form in each.outputs[place].written]
             weights[output.alias] = sum(weights[each.outputs[place].alias] for each in branches)
         keys = [] if word.endswith("ALL") else [set(range(len(outputs)))]
         return Query(f" {word} ".join(branch.sql for branch in branches), outputs, keys)
@@ -146,7 +147,7 @@ class Select(Sources):
             self.group_by(node.args["group"], outputs, groups) if node.args.get("group") else ""
         )
         later = [output.value for output in outputs]
-        having = self.having(node.args["having"], outputs, later) if node.args.get("having") else ""
+        having = self.having(node, outputs, groups, later) if node.args.get("having") else ""
         distinct = self.distinct(node.args.get("distinct"), outputs)
         order = self.order_by(node, outputs, seen=later)
         fixed = {value.column for value in groups if value.column}
@@ -174,7 +175,8 @@ class Select(Sources):
                 else inner.name
             )
         name = name or self.caption(inner)
-        yield Output(name, self.statement.alias(name), value)
+        written = [(node.alias.lower() if inner is not node else "", inner)]
+        yield Output(name, self.statement.alias(name), value, written=written)
 
     def caption(self, node: Any) -> str:
         if self.vendor == "postgresql":
@@ -194,7 +196,9 @@ class Select(Sources):
             if column.refusal:
                 self.statement.note(f"* leaves out {column.name}: {column.refusal}")
             elif column.in_star:
-                yield Output(column.name, self.statement.alias(column.name), use(column, node))
+                name, value = column.name, use(column, node)
+                written = [(name.lower(), exp.column(name, column.relation.name))]
+                yield Output(name, self.statement.alias(name), value, written=written)
 
     def item(self, node: Any, output: Output) -> str:
         """Return a column in the form that its reader needs, and leave its value saying which."""
@@ -204,7 +208,7 @@ class Select(Sources):
             self.statement.weights[output.alias] = self.statement.weigh(value.sql)
         elif value.sql.startswith("age("):
             self.statement.note("A duration counts a month as 30 days. Use extract() on age().")
-        is_result = self.most is not None and value.kind in NUMBERS and not value.member
+        is_result = self.most is not None and value.kind == "decimal" and not value.member
         if self.is_branch or not (is_result or value.kind == "datetime"):
             output.value = value = replace(value, stored="")
         return value.stored or value.sql
@@ -234,6 +238,8 @@ class Select(Sources):
 
     def place(self, node: Any, outputs: list[Output], *, by_name: bool) -> int | None:
         """Return which output a number or a bare name stands for, counting from 1."""
+        while isinstance(node, exp.Paren):
+            node = node.this
         if isinstance(node, exp.Literal) and not node.is_string and node.name.isdecimal():
             if not 0 < int(node.name[:9]) <= len(outputs):
                 raise refusal(
@@ -242,14 +248,29 @@ class Select(Sources):
             return int(node.name)
         if not (by_name and isinstance(node, exp.Column) and not node.table):
             return None
-        names = [output.name.lower() for output in outputs]
-        return names.index(node.name.lower()) + 1 if node.name.lower() in names else None
+        name = node.name.lower()
+        places = [p for p, output in enumerate(outputs, 1) if output.name.lower() == name]
+        aliased = [p for p in places if outputs[p - 1].written[0][0]]
+        return next(iter(aliased or places), None)
+
+    def combined_place(self, node: Any, outputs: list[Output]) -> int:
+        """Return which column of a set operation is meant, in the words of any of its branches."""
+        if place := self.place(node, outputs, by_name=True):
+            return place
+        for with_tables in (True, False):
+            wanted = spelling(node, with_tables=with_tables)
+            for branch in zip(*(output.written for output in outputs), strict=True):
+                for place, (alias, written) in enumerate(branch, 1):
+                    if wanted in (alias, spelling(written, with_tables=with_tables)):
+                        return place
+        names = ", ".join(output.name for output in outputs)
+        raise refusal(node, f"Order this by one of its columns: {names}.")
 
     def group_by(self, clause: Any, outputs: list[Output], groups: list[Operand]) -> str:
         def term(node: Any) -> str:
             if type(node) in GROUPINGS:
                 return f"{GROUPINGS[type(node)]}({', '.join(map(term, node.expressions))})"
-            is_alias = isinstance(node, exp.Column) and not matching(self.frame.columns, node.name)
+            is_alias = not matching(self.frame.columns, node.unnest().name)
             place = self.place(node, outputs, by_name=is_alias)
             value = outputs[place - 1].value if place else self.value(node)
             self.require(node, value, "group")
@@ -266,12 +287,18 @@ class Select(Sources):
         columns = [column for table in tables for column in table.columns if column in read]
         return [column.value.key for column in columns] if self.vendor == "postgresql" else []
 
-    def having(self, clause: Any, outputs: list[Output], later: list[Operand]) -> str:
-        aliases = self.frame.aliases
+    def having(
+        self, node: Any, outputs: list[Output], groups: list[Operand], later: list[Operand]
+    ) -> str:
+        clause, aliases = node.args["having"], self.frame.aliases
         if self.vendor == "mysql":  # Here it sees the SELECT list, and not the tables' columns.
             own = [o for o in outputs[::-1] if not (o.value.is_aggregate or o.value.stored)]
             named = {o.name.lower(): replace(o.value, sql=o.alias, literal=None) for o in own}
             self.frame.aliases = aliases | named
+            grouped = {value.column.name.lower() for value in groups if value.column}
+            for part in clause.walk(prune=is_closed):
+                if isinstance(part, exp.Column):
+                    part.meta["is_alias"] = part.name.lower() in aliases.keys() - grouped
         later.append(value := self.statement.early(self.value(clause.this)))
         self.frame.aliases = aliases
         return f" HAVING {value.sql}"
@@ -302,21 +329,15 @@ class Select(Sources):
     ) -> str:
         terms = []
         for term in node.args["order"].expressions if node.args.get("order") else ():
+            key, collation = term.this, ""
+            if self.is_sqlite and isinstance(key, exp.Collate):  # It looks for an alias behind it.
+                key, collation = key.this, self.collation(key)
             if is_combined:
-                key = exp.column(term.this.name) if isinstance(term.this, exp.Column) else term.this
-                names = [output.name for output in outputs]
-                caption = self.caption(key)
-                place = self.place(key, outputs, by_name=True) or (
-                    caption in names and names.index(caption) + 1
-                )
-                if not place:
-                    raise refusal(term, f"Order this by one of its columns: {', '.join(names)}.")
-                value, sql = (
-                    replace(outputs[place - 1].value, sql=outputs[place - 1].alias),
-                    str(place),
-                )
+                output = outputs[(place := self.combined_place(key, outputs)) - 1]
+                value, sql = replace(output.value, sql=output.alias), str(place)
             else:
-                value, sql = self.sort_key(term.this, outputs)
+                value, sql = self.sort_key(key, outputs)
+            sql += collation
             terms.append(self.ordered(term, value, sql))
             if seen is not None:
                 seen.append(value)
@@ -328,28 +349,49 @@ class Select(Sources):
         if isinstance(limit, exp.Fetch):
             size = limit.args.get("count") or exp.Literal.number(1)
         count, start = self.count(size), self.count(offset.expression if offset else None)
-        if count is not None and count <= 1:
+        if count in (0, 1):
             query.keys = [*query.keys, set()]
         options = limit.args.get("limit_options") if limit else None
         if options and options.args.get("with_ties"):
-            query.keys, self.statement.has_ties = [], True
+            query.keys, self.statement.is_unlimited = [], True
             return f" OFFSET {start or 0} ROWS FETCH FIRST {count or 0} ROWS WITH TIES"
-        if self.most is not None:
-            count = self.most if count is None else min(count, self.most)
+        if self.most is not None and isinstance(count, str):
+            self.statement.is_unlimited = True
+        elif self.most is not None:
+            count = self.most if count is None else min(int(count), self.most)
         if count is None and not start:
             return ""
         return f" LIMIT {2**63 - 1 if count is None else count}" + f" OFFSET {start}" * bool(start)
 
-    def count(self, node: Any) -> int | None:
+    def count(self, node: Any) -> int | str | None:
+        """Return a LIMIT or an OFFSET as a number, or else as SQL."""
         if node is None or isinstance(node, exp.Var | exp.Null):
             return None
-        value = self.value(node)
+        value = Select(self.statement, Frame(ctes=self.frame.ctes)).value(node)
         text = value.literal or ""
         if value.kind == "null" or (text == "-1" and self.is_sqlite):
             return None
-        if not (text.isascii() and text.isdecimal()):
+        if text.isascii() and text.isdecimal():
+            return min(int(text[:30]), 2**62)
+        if text or self.vendor == "mysql":
             raise refusal(node, "LIMIT and OFFSET take a plain number. Filter by row_number().")
-        return min(int(text[:30]), 2**62)
+        self.statement.needs_fences = True
+        return f"({value.sql})"
+
+
+def is_closed(node: Any) -> bool:
+    """Whether the names inside it are those of a table's rows, even in HAVING."""
+    is_aggregate = isinstance(node, exp.Anonymous) and node.name.lower() in vocabulary.AGGREGATES
+    return is_aggregate or isinstance(node, exp.Select | exp.GroupConcat | exp.Filter)
+
+
+def spelling(node: Any, *, with_tables: bool) -> str:
+    def bare(part: Any) -> Any:
+        if not isinstance(part, exp.Column):
+            return part
+        return exp.column(part.name, part.table if with_tables else None, quoted=False)
+
+    return str(node.unnest().transform(bare).sql(comments=False).lower())
 
 
 def bracketed(value: Operand) -> Operand:

@@ -20,26 +20,33 @@ class Sources(Functions):
     def sources(self, first: Any, later: list[Any]) -> str:
         frame = self.frame
         start = len(frame.columns)
-        sql = self.source(first) if first.args.get("joins") else self.joined(first)
-        for join in [*(first.args.get("joins") or []), *later]:
+        parts = [self.source(first) if first.args.get("joins") else self.joined(first)]
+        joins, waiting = [*(first.args.get("joins") or []), *later], []
+        is_right_joined = any(join.side == "RIGHT" for join in joins)
+        for join in joins:
             middle, known = len(frame.columns), len(frame.relations)
             text = self.joined(join.this)
             side, kind = join.side, join.kind
             if kind not in ("", "INNER", "OUTER", "CROSS") or join.method not in ("", "NATURAL"):
                 raise refusal(join, "Use an INNER, LEFT, RIGHT, FULL or CROSS JOIN.")
             # An outer join keeps the rows of its other side whatever the condition says.
-            narrowed = {"": frame.relations, "LEFT": frame.relations[known:]}.get(side, [])
-            if join.args.get("on"):
-                condition = self.condition(join.args["on"], narrowed)
+            narrowed = {"": frame.relations[:], "LEFT": frame.relations[known:]}.get(side, [])
+            condition, on = "1 = 1", join.args.get("on")
+            if on and self.is_sqlite:  # Here it sees the tables that follow too.
+                waiting.append((len(parts) + 1, on, narrowed))
+            elif on:
+                condition = self.condition(on, narrowed)
             elif join.method or join.args.get("using"):
                 condition = self.using(join, start, middle)
             elif not side:
-                sql += f" CROSS JOIN {text}" if kind == "CROSS" else f", {text}"
+                # sqlglot reads a JOIN with no ON as a comma, which hides a table from a later ON.
+                is_cross = kind == "CROSS" or (self.vendor == "mysql" and not is_right_joined)
+                parts.append(f" CROSS JOIN {text}" if is_cross else f", {text}")
                 continue
-            else:
-                condition = "1 = 1"
-            sql += f" {side or 'INNER'} JOIN {text} ON {condition}"
-        return sql
+            parts += [f" {side or 'INNER'} JOIN {text} ON ", condition]
+        for place, on, narrowed in waiting:
+            parts[place] = self.condition(on, narrowed)
+        return "".join(parts)
 
     def joined(self, node: Any) -> str:
         """Return a table or a subquery, with the joins that belong to it alone."""
@@ -55,6 +62,8 @@ class Sources(Functions):
             raise refusal(node, "FROM takes a table, or a SELECT in brackets.")
         if isinstance(node, exp.Unnest) or isinstance(inner, exp.Anonymous | exp.Unnest):
             sql, relation = self.row_source(node)
+        elif node.args.get("ordinality"):
+            raise refusal(node, "Only a function takes WITH ORDINALITY. Use row_number().")
         elif isinstance(node, exp.Table) and isinstance(inner, exp.Identifier):
             sql, relation = self.table(node)
         elif isinstance(inner, exp.Table) and not node.alias:
@@ -70,6 +79,7 @@ class Sources(Functions):
     def derived(self, node: Any) -> tuple[str, Relation]:
         # Only a lateral subquery sees the tables beside it.
         is_lateral = isinstance(node, exp.Lateral)
+        self.statement.needs_fences |= is_lateral
         frame = self.frame if is_lateral else replace(self.frame, relations=[], columns=[])
         query = self.nested(node if isinstance(node, exp.Values) else node.this, frame.inner())
         name = node.alias or (node.this.alias if is_lateral else "")
@@ -115,12 +125,20 @@ class Sources(Functions):
             relation = self.statement.derived(name, [Output(t, t, like) for t in titles], [])
             return f"{sql} AS {relation.alias}", relation
         title = name if titles == [function] else titles[0]
-        outputs = self.renamed(node, [Output(title, self.statement.alias(title), like)])
-        relation = self.statement.derived(name, outputs, [{0}] * (function == "generate_series"))
+        outputs = [Output(title, self.statement.alias(title), like)]
+        # In a SELECT list its rows are made as they are needed, and not all at once.
+        sql = f"SELECT {sql} AS {outputs[0].alias}"
+        if counter := node.args.get("ordinality") or call.args.get("offset"):
+            title = "ordinality" if counter is True else counter.name
+            outputs.append(
+                Output(title, self.statement.alias(title), Operand("", "integer", places=0))
+            )
+            sql = f"SELECT *, row_number() OVER () AS {outputs[1].alias} FROM ({sql}) mcp_rows"
+        keys = [{0}] * (function == "generate_series") + [{1}] * bool(counter)
+        relation = self.statement.derived(name, self.renamed(node, outputs), keys)
         if titles != [function] and not node.alias_column_names:
             relation.columns.append(replace(relation.columns[0], name=name, in_star=False))
-        # In a SELECT list its rows are made as they are needed, and not all at once.
-        return f"LATERAL (SELECT {sql} AS {outputs[0].alias}) AS {relation.alias}", relation
+        return f"LATERAL ({sql}) AS {relation.alias}", relation
 
     def using(self, join: Any, start: int, middle: int) -> str:
         """Return the condition for USING or NATURAL, and leave one column of each pair."""

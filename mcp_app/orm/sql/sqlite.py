@@ -3,7 +3,7 @@
 import statistics
 from array import array
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from mcp_app.orm.sql.growth import MAX_COLLECTED_BYTES
@@ -64,17 +64,27 @@ class Series:
             self.numbers.append(number)
             self.options = options
 
+    @cached_property
+    def result(self) -> float | None:
+        """A window is a whole partition, so this is asked for only after the last step."""
+        return self.measure(self.numbers, *self.options) if self.numbers else None
+
+    def value(self) -> float | None:
+        return self.result
+
     def finalize(self) -> float | None:
         self.budget.left += len(self.numbers) * (MAX_COLLECTED_BYTES // MAX_SAMPLE)
-        return self.measure(self.numbers, *self.options) if self.numbers else None
+        return self.result
 
 
 def define(driver: Any, sql: str, zone: Zone, budget: Budget) -> None:
     """Give the connection those of our functions that the statement names."""
     if "mcp_local(" in sql:
         driver.create_function("mcp_local", 1, zone.shift, deterministic=True)
+    if "mcp_stored(" in sql:
+        driver.create_function("mcp_stored", 1, zone.unshift, deterministic=True)
     if "mcp_spend(" in sql:
         driver.create_function("mcp_spend", 1, budget.spend)
     for name, measure in MEASURES.items():
         if f"mcp_{name}(" in sql:
-            driver.create_aggregate(f"mcp_{name}", -1, partial(Series, measure, budget))
+            driver.create_window_function(f"mcp_{name}", -1, partial(Series, measure, budget))

@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from django.db.models import BigIntegerField
+
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.fields.kinds import is_unbounded
 from mcp_app.orm.policy.members import Member
@@ -45,7 +47,7 @@ class Rewrite:
         self.weights: dict[str, int] = {}  # Of each CTE and computed column; see ``weigh()``.
         self.needs_fences = False
         self.collects = False
-        self.has_ties = False  # Then no LIMIT bounds its rows.
+        self.is_unlimited = False  # Whether its LIMIT may let more rows through than are wanted.
 
     def alias(self, name: str) -> str:
         """Return a name of ours, so that none of the caller's can stand in for a scope's table."""
@@ -88,12 +90,13 @@ class Rewrite:
     def add_column(self, relation: Relation, name: str, alias: str, like: Operand) -> Column:
         sql = f"{relation.alias}.{alias}"
         value = Operand(sql, like.kind, like.size, True, member=like.member, places=like.places)
+        value.is_bigint = like.is_bigint
         # A table's datetimes are as stored, and a subquery's unless it had to shift them.
         if like.kind == "datetime" and self.zone.is_shifted and (like.stored or relation.table):
             value.sql, value.stored = self.zone.local(sql), sql
         value.stored = value.stored or self.decimals.units(value)
         column = value.column = Column(name, alias, relation, value)
-        value.reads = frozenset([column])
+        value.reads = value.amounts = frozenset([column])
         relation.columns.append(column)
         return column
 
@@ -115,8 +118,9 @@ class Rewrite:
             like = Operand("") if reason else self.value_of(member)
             column = self.add_column(relation, title, self.alias(title), like)
             column.refusal = reason and f"{reason} query_records can show it."
-            # A collation can make a comparison fail.
-            column.value.is_safe = not getattr(member.field, "db_collation", None)
+            # What is computed can fail, and a collation can make a comparison fail.
+            is_stored = member.field and not member.field.generated
+            column.value.is_safe = bool(is_stored and not getattr(member.field, "db_collation", ""))
         by_name = {column.name: column for column in relation.columns}
         relation.keys = [
             {by_name[n] for n in key} for key in table.keys if by_name.keys() >= {*key}
@@ -136,6 +140,7 @@ class Rewrite:
             kind,
             growth.STORED if is_unbounded(field) or kind == "other" else size,
             member=member,
+            is_bigint=isinstance(field, BigIntegerField),
             places=0 if kind == "integer" else getattr(field, "decimal_places", None),
         )
 

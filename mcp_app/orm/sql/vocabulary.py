@@ -44,7 +44,7 @@ POSTGRESQL = by_name(
         statement_timestamp timezone to_timestamp transaction_timestamp""",
     time="make_time",
     duration="age justify_days justify_hours justify_interval make_interval",
-    other="""all array array_agg array_append array_cat array_remove generate_series json_agg
+    other="""all array_agg array_append array_cat array_remove generate_series json_agg
         json_build_array json_build_object json_extract_path json_object_agg jsonb_agg
         jsonb_array_elements jsonb_build_array jsonb_build_object jsonb_extract_path
         jsonb_object_agg mode percentile_disc regexp_match regexp_matches regexp_split_to_array row
@@ -114,7 +114,11 @@ SAFE = {
 UNITS = words("""century day day_hour day_minute day_second decade dow doy epoch hour hour_minute
     hour_second isodow isoyear microsecond millennium millisecond min minute minute_second mon month
     quarter sec second timezone timezone_hour week year year_month""")
-COLLATIONS = words("BINARY C NOCASE POSIX RTRIM utf8mb4_bin utf8mb4_general_ci utf8mb4_unicode_ci")
+COLLATIONS = {
+    "sqlite": ["binary", "nocase", "rtrim"],
+    "postgresql": ["c", "posix"],
+    "mysql": ["utf8mb4_bin", "utf8mb4_general_ci", "utf8mb4_unicode_ci"],
+}
 
 T = exp.DType
 # What a value can be cast to: its kind, and its name for PostgreSQL, SQLite and MySQL.
@@ -132,11 +136,14 @@ TYPES = {
     T.INTERVAL: ("duration", "INTERVAL", "", ""),
     T.JSON: ("", "JSON", "", ""),
     T.JSONB: ("", "JSONB", "", ""),
+    T.NCHAR: ("string", "CHAR", "TEXT", "CHAR"),
+    T.NVARCHAR: ("string", "", "TEXT", ""),
     T.SMALLINT: ("integer", "SMALLINT", "INTEGER", "SIGNED"),
     T.TEXT: ("string", "TEXT", "TEXT", "CHAR"),
     T.TIME: ("time", "TIME", "TIME", "TIME"),
     T.TIMESTAMP: ("datetime", "TIMESTAMP", "TIMESTAMP", "DATETIME"),
     T.TIMESTAMPTZ: ("datetime", "TIMESTAMPTZ", "", "DATETIME"),
+    T.TINYINT: ("integer", "", "INTEGER", ""),
     T.UBIGINT: ("integer", "", "", "UNSIGNED"),
     T.UUID: ("", "UUID", "", "UUID"),
     T.VARCHAR: ("string", "VARCHAR", "TEXT", "CHAR"),

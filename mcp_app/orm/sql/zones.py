@@ -4,6 +4,7 @@ PostgreSQL is told the zone. SQLite and MySQL know none, so there a stored datet
 sorted as it is, and shifted wherever anything else is done with it.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -22,6 +23,7 @@ from mcp_app.orm.sql.names import Operand
 from mcp_app.orm.sql.tables import VisibleTable
 
 CLOCKS = {"date": "%Y-%m-%d", "time": "%H:%M:%S", "datetime": "%Y-%m-%d %H:%M:%S"}
+AS_STORED = re.compile(r"[-0-9]{10}( [0-9:.]+)?")
 
 
 class Zone:
@@ -61,6 +63,13 @@ class Zone:
         except (TypeError, ValueError, OverflowError):
             return text
 
+    def unshift(self, text: Any) -> Any:
+        """SQLite's ``mcp_stored()``, the reverse of ``shift()``."""
+        try:
+            return self.as_stored(datetime.fromisoformat(text))
+        except (TypeError, ValueError, OverflowError):
+            return text
+
     def now(self, kind: str) -> Operand:
         prefix = kind.replace("datetime", "timestamp") if self.connection.vendor == "mysql" else ""
         text = self.moment.strftime(CLOCKS[kind])
@@ -82,6 +91,8 @@ class Zone:
         if value.kind == "datetime":
             return value.stored if self.is_shifted else value.sql
         text = value.literal or ""
+        if not self.is_shifted and value.kind == "string" and AS_STORED.fullmatch(text):
+            return value.sql  # Other programs store a day alone, or a fraction of one digit.
         with suppress(ValueError, OverflowError):
             if value.kind == "string" and text[4:5] == "-":
                 stored = self.as_stored(datetime.fromisoformat(text))

@@ -57,6 +57,9 @@ ANSWERS = {
     "SELECT count(*) FROM (trade_order o JOIN trade_line l ON l.order_id = o.id), trade_tag": [
         [10]
     ],
+    "SELECT -id AS id FROM trade_tag ORDER BY (id)": [[-102], [-101]],
+    """SELECT c.name, p.name FROM trade_customer c JOIN trade_product p ON p.id = c.id
+    UNION SELECT 'Z', 'A' ORDER BY p.name""": [["Z", "A"], ["Acme", "Anvil"], ["Bolt", "Bell"]],
     "WITH v(a, b) AS (VALUES (1, 'x'), (2, 'y')) SELECT b FROM v WHERE a = 2": [["y"]],
     "SELECT trim(' a '), substring('abc', 2, 1), position('b' IN 'abc'), concat('a', 1)": [
         ["a", "b", 2, "a1"]
@@ -79,6 +82,11 @@ def test_each_databases_own_functions(sql):
             "SELECT data ->> '$.size.kg' FROM trade_sample": 3,
             "SELECT max(t.value) FROM trade_sample, json_each(data, '$.tags') t": "b",
             'SELECT id FROM trade_customer WHERE name = "Bolt"': 102,
+            "SELECT DISTINCT median(id) OVER () FROM trade_order": 102.5,
+            'SELECT "Dear " || name FROM trade_customer WHERE "Bolt" = name': "Dear Bolt",
+            "SELECT count(*) FROM trade_order WHERE id > 101 NOT IN (0)": 3,
+            "SELECT id FROM trade_tag ORDER BY 1 LIMIT 3 % 2 OFFSET (SELECT 1)": 102,
+            "SELECT sum(id * 1.0 * 1000000000000000000) FROM trade_tag": 2.03e20,
             "SELECT printf('%05.1f', 2)": "002.0",
             r"SELECT '\'": "\\",
         },
@@ -87,6 +95,8 @@ def test_each_databases_own_functions(sql):
             "SELECT string_agg(DISTINCT name, '|' ORDER BY name) FROM trade_tag": "big|red",
             "SELECT array_agg(id ORDER BY id) FILTER (WHERE id > 101) FROM trade_tag": [102],
             "SELECT (data -> 'size' ->> 'kg')::int FROM trade_sample": 3,
+            "SELECT ARRAY(SELECT name FROM trade_tag ORDER BY 1)": ["big", "red"],
+            "SELECT n FROM unnest(ARRAY[7, 8]) WITH ORDINALITY u(x, n) WHERE x = 8": 2,
             "SELECT data -> 'size' FROM trade_sample WHERE data ? 'size'": {"kg": 3},
             "SELECT max(t) FROM trade_sample, jsonb_array_elements_text(data -> 'tags') t": "b",
             "SELECT count(*) FROM generate_series(date '2026-01-01', '2026-03-01', '1 month') d": 3,
@@ -104,6 +114,8 @@ def test_each_databases_own_functions(sql):
             "SELECT group_concat(name ORDER BY name SEPARATOR '|') FROM trade_tag": "big|red",
             "SELECT json_extract(data, '$.size') FROM trade_sample": {"kg": 3},
             "SELECT max(timestampdiff(HOUR, placed_at, shipped_at)) FROM trade_order": 48,
+            "SELECT CONVERT(max(total), SIGNED) FROM trade_order": 99,
+            "SELECT count(*) total FROM trade_order GROUP BY status HAVING total > 1": 2,
             "SELECT date_format('2026-01-31' + INTERVAL 1 MONTH, '%d.%m')": "28.02",
             "SELECT year(placed_at) y FROM trade_order GROUP BY y HAVING y < 2026": 2025,
             "SELECT max(timediff(shipped_at, placed_at)) FROM trade_order": "48:00:00.000000",
@@ -114,11 +126,24 @@ def test_each_databases_own_functions(sql):
     assert {statement: sql.one(statement) for statement in cases} == cases
 
 
+def test_a_wrong_name_in_quotes_is_not_read_as_text(sql):
+    if connection.vendor == "sqlite":
+        for rest in ("WHERE id = `nme`", "WHERE id = [nme]", 'WHERE "nme" = 1', 'ORDER BY "nme"'):
+            assert "no column 'nme'" in sql.error(f"SELECT id FROM trade_tag {rest}")
+
+
+def test_a_day_that_is_stored_without_a_time_is_found(sql):
+    connection.cursor().execute("UPDATE trade_order SET placed_at = '2027-01-02' WHERE id = 101")
+    for operator in ("=", ">="):
+        assert sql.one(f"SELECT id FROM trade_order WHERE placed_at {operator} '2027-01-02'") == 101
+
+
 def test_money_is_exact(sql):
     m.Line.objects.bulk_create(m.Line(n, 104, 101, 3, "0.10") for n in range(200, 1200))
     m.Payment.objects.create(order_id=104, amount="1")
     lines = "FROM trade_line WHERE order_id = 104"
     assert sql.one(f"SELECT sum(unit_price * quantity) {lines}") == "300.00"
+    assert sql.one(f"SELECT sum(CAST(unit_price AS DECIMAL(9, 2))) {lines}") == "100.00"
     assert sql.one(f"SELECT count(*) {lines} AND unit_price * quantity = 0.3") == 1000
     assert sql.one(f"SELECT 1 FROM (SELECT sum(unit_price) s {lines}) t WHERE s = 100") == 1
     assert sql.one(f"SELECT max(unit_price * (1 - 0.15)) {lines}") == "0.0850"
@@ -141,6 +166,12 @@ def test_days_are_those_of_the_active_time_zone(sql):
             "placed_at >= '2026-04-01' AND placed_at < '2026-04-02'",
             "placed_at = '2026-04-01T01:30:00+02:00'",
             "placed_at BETWEEN '2026-04-01 01:00' AND '2026-04-01 02:00'",
+            dialect(
+                "unixepoch(placed_at) = unixepoch('2026-04-01', '+90 minutes')"
+                " AND time('2026-03-31T23:30:00Z') = time(placed_at)",
+                "extract(epoch FROM placed_at) = extract(epoch FROM timestamptz '2026-04-01 1:30')",
+                "unix_timestamp(placed_at) = unix_timestamp('2026-04-01 01:30')",
+            ),
             "placed_at IN (SELECT placed_at FROM trade_order WHERE status = 'new')",
             "placed_at = (SELECT max(placed_at) FROM trade_order WHERE customer_id = 101)",
         ):
@@ -233,6 +264,7 @@ LINES = "trade_order o JOIN trade_line l ON l.order_id = o.id"
                 f"WITH x AS (SELECT o.total FROM {LINES}) SELECT sum(total) FROM x",
                 "SELECT sum(total) FROM trade_order o, trade_line l WHERE o.id = l.order_id",
                 f"SELECT sum(CASE WHEN quantity > 1 THEN total END) FROM {LINES}",
+                f"SELECT sum(total * CASE WHEN quantity > 1 THEN 1 ELSE 0 END) FROM {LINES}",
             ],
         ),
         (
@@ -240,6 +272,7 @@ LINES = "trade_order o JOIN trade_line l ON l.order_id = o.id"
             [
                 f"SELECT sum(quantity), max(total) FROM {LINES}",
                 f"SELECT sum(total) FROM {LINES} GROUP BY l.id",
+                f"SELECT sum(CASE WHEN status = 'paid' THEN 1 ELSE 0 END) FROM {LINES}",
                 "SELECT sum(quantity * price) FROM trade_line l, trade_product p"
                 " WHERE p.id = product_id",
                 "SELECT sum(total) FROM trade_order o JOIN (SELECT order_id, count(*) n"
@@ -258,6 +291,11 @@ def test_a_sum_over_repeated_rows_gets_a_note(sql, is_repeated, statements):
 def test_other_notes(sql, configure):
     assert ("1.0 *" in sql.note("SELECT count(*) / 3 FROM trade_order")) == dialect(True, True, 0)
     assert sql.note("SELECT 1.0 * count(*) / 3, sum(total) / 3 FROM trade_order") == ""
+    assert sql.note("SELECT id / 10 * 10, floor(id / 7) FROM trade_order") == ""
+    # A sum of tests is an integer, and PostgreSQL's sum of counts is none.
+    share = dialect("sum(n > 1) / count(*)", "sum(n) / count(*)")
+    note = sql.note(f"SELECT {share} FROM (SELECT count(*) n FROM trade_order) o")
+    assert ("1.0 *" in note) == dialect(True, False)
     assert "next day" in sql.note("SELECT id FROM trade_order WHERE placed_at <= '2026-03-31'")
     configure(MAX_ROWS=3)
     assert "first 3 rows" in sql.note("SELECT id FROM trade_order")

@@ -44,7 +44,7 @@ def expose(server, cursor, table):
     columns = connection.introspection.get_table_description(cursor, table)
     key = connection.introspection.get_primary_key_columns(cursor, table)
     fields = {f"f{n}": field_for(c, primary_key=key == [c.name]) for n, c in enumerate(columns)}
-    if connection.vendor == "postgresql":
+    if connection.vendor != "sqlite":
         cursor.execute(f"ALTER TABLE {table} ADD place serial")
     else:
         cursor.execute(f"ALTER TABLE {table} ADD place integer")
@@ -53,7 +53,7 @@ def expose(server, cursor, table):
     place = models.IntegerField(primary_key=len(key or ()) != 1)
     body = {**fields, "place": place, "Meta": meta, "__module__": __name__}
     model = type(f"Gold{table}", (models.Model,), body)
-    shown = model.objects.exclude(place=models.F("place") / 5 * 5)
+    shown = model.objects.alias(rest=models.F("place") % 5).exclude(rest=0)
     server.model(model, fields=list(fields), get_queryset=lambda request: shown)
 
 

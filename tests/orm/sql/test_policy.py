@@ -7,10 +7,16 @@ from contextlib import suppress
 
 import pytest
 from django.db import DatabaseError, connection, transaction
+from django.db.models import BooleanField, Exists, OuterRef, Q
+from django.db.models.expressions import RawSQL
 from django.test.utils import CaptureQueriesContext
 
 from mcp_app.core.switches import set_switches
-from tests.orm.sql.conftest import as_set, dialect
+from mcp_app.exceptions import ProtocolError
+from mcp_app.models import Token
+from mcp_app.orm.sql.statement import FENCES
+from mcp_app.testing import Client
+from tests.orm.sql.conftest import Sql, as_set, dialect
 from tests.orm.trade import models as m
 
 ROUNDS = int(os.environ.get("MCP_TEST_ROUNDS", 60))
@@ -121,25 +127,95 @@ def delete_hidden_rows():
             cursor.execute(f"DELETE FROM {rows}")
 
 
-def test_a_statement_gives_what_it_would_without_the_hidden_rows(trade):
+def differences(client):
+    """Return the statements whose answers would be others without the hidden rows."""
     if connection.vendor == "postgresql":  # So that it scans, as it would with larger tables.
         connection.cursor().execute("SET LOCAL enable_nestloop = off")
     statements = [Writer(seed).select(seed % 3) for seed in range(ROUNDS)]
-    results = [trade.call("query_sql", sql=statement) for statement in statements]
-    compared = 0
+    results = [client.call("query_sql", sql=statement) for statement in statements]
+    compared, different = 0, []
     with connection.constraint_checks_disabled(), transaction.atomic():
         delete_hidden_rows()
         for statement, result in zip(statements, results, strict=True):
             # A planner may set a trap off with a constant, but then also without the rows.
             if result.is_error:
-                assert trade.call("query_sql", sql=statement).text == result.text, statement
+                if client.call("query_sql", sql=statement).text != result.text:
+                    different.append(statement)
                 continue
             with suppress(DatabaseError), transaction.atomic(), connection.cursor() as cursor:
                 cursor.execute(statement)
-                assert as_set(result.data["rows"]) == as_set(cursor.fetchall()), statement
                 compared += 1
+                if as_set(result.data["rows"]) != as_set(cursor.fetchall()):
+                    different.append(statement)
         transaction.set_rollback(True)
-    assert compared > 0.9 * ROUNDS
+    assert different or compared > 0.9 * ROUNDS
+    return different
+
+
+@pytest.fixture
+def late(server, rep, rows):
+    """The same rows, by scopes that a planner tries after the caller's conditions."""
+    failing = RawSQL(trap("quantity = 50"), [], BooleanField())  # For a hidden row.
+    for model, hidden in {
+        m.Customer: 104,
+        m.Order: 105,
+        m.Line: 106,
+        m.Product: 103,
+        m.Tag: 103,
+    }.items():
+        twins = model.objects.filter(pk=OuterRef("pk")).exclude(pk=hidden)
+        extra = {"fine": failing} if model is m.Line else {}
+        shown = model.objects.filter(Exists(twins) | Q(pk=0)).annotate(**extra)
+        server.model(
+            model,
+            fields=["__all__", *extra],
+            get_queryset=lambda request, rows=shown: rows,
+        )
+    return rep
+
+
+@pytest.mark.parametrize("scopes", ["trade", "late"])
+def test_a_statement_gives_what_it_would_without_the_hidden_rows(request, db, scopes):
+    assert differences(request.getfixturevalue(scopes)) == []
+
+
+def test_the_hidden_rows_would_show_without_the_fences(late, monkeypatch):
+    monkeypatch.setitem(FENCES, connection.vendor, "")
+    assert differences(late)
+
+
+def test_no_subquery_or_annotation_is_tried_on_a_hidden_row(late, configure):
+    configure(QUERY_TIMEOUT=0.5)
+    many = ", ".join(f"trade_tag t{n}" for n in range(20))
+    traps = [
+        "fine",
+        f"(SELECT count(*) FROM {many}) > 0",
+        "(SELECT 1 FROM (SELECT 1 x) a RIGHT JOIN trade_tag t ON t.id = 101) = 1",
+        "(SELECT count(*) OVER (ORDER BY id ROWS -1 PRECEDING) FROM trade_tag LIMIT 1) = 1",
+        "EXISTS (WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n)"
+        " SELECT 1 FROM n WHERE i = 0)",
+    ]
+    ask = "SELECT id FROM trade_line WHERE quantity = {} AND (id < 0 OR {})".format
+    answers = {
+        test: [late.call("query_sql", sql=ask(quantity, test)).text for quantity in (49, 50)]
+        for test in traps
+    }
+    assert {test: texts for test, texts in answers.items() if texts[0] != texts[1]} == {}
+
+
+def test_a_tokens_limits_apply(trade, server, user):
+    def limited(*components):
+        secret = Token.objects.issue(user, components=list(components))[1]
+        return Sql(Client(token=secret, server=server))
+
+    sql = limited("model:trade.product")
+    assert sql.one("SELECT count(*) FROM trade_product") == 2
+    for table in ("trade_order", "trade_tag", "trade_product_tags"):
+        assert "There is no table" in sql.error(f"SELECT 1 FROM trade_product, {table}")
+    assert "'trade_order'" not in sql.error("SELECT 1 FROM trade_orders")
+    for components in (["tool:query_sql"], ["tool:query_records"]):
+        with suppress(ProtocolError):  # Unless it has no such tool.
+            assert "no table" in limited(*components).error("SELECT 1 FROM trade_product")
 
 
 def test_a_condition_fails_for_a_visible_row_and_never_for_a_hidden_one(sql):
