@@ -66,7 +66,7 @@ PRIVATE = {
     "rest_framework.request:Request": ["_force_auth_user"],
     "django.utils.timezone": ["template_localtime"],
     # orm/sql/parsing.py: sqlglot has no bound on how often its parser goes back.
-    "sqlglot.parser:Parser": ["_index", "_retreat"],
+    "sqlglot.parser:Parser": ["_index", "_parse_term", "_retreat"],
     # pages/oauth/: clients that a metadata document describes, and ending a whole grant.
     "oauth2_provider.cimd": [
         *["CIMDError", "is_cimd_client_id", "refresh_if_stale", "resolve_cimd_application"],
