@@ -26,7 +26,6 @@ class Work:
     params: dict
     check: Callable  # Takes the result and the notifications before it.
     marker: str  # Text that every right reply holds.
-    needs_token: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +92,7 @@ def fetching(numbers, name, **arguments):
 
 
 def querying(numbers, **arguments):
-    work = fetching(numbers, "query_records", model="host.order", **arguments)
-    return replace(work, needs_token=True)
+    return fetching(numbers, "query_records", model="host.order", **arguments)
 
 
 def reading(number):
@@ -102,7 +100,7 @@ def reading(number):
         expect(parse_row(json.loads(result["contents"][0]["text"])), sample.order(number))
 
     params = {"uri": f"django://host/order/{number}"}
-    return Work("resources/read", params, check, sample.order(number)["reference"], True)
+    return Work("resources/read", params, check, sample.order(number)["reference"])
 
 
 def calls():
@@ -139,6 +137,7 @@ def rows(database, label):
             work=theirs,
             our_work=ours,
             database=database,
+            variables={"BENCH_PUBLIC_ROWS": "true"},
         )
 
 

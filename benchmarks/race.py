@@ -85,8 +85,7 @@ class Race(ExitStack):
     def checked_request(self, comparison, contestant):
         """Return the request to time, once the server has answered it rightly."""
         work = (contestant is comparison.ours and comparison.our_work) or comparison.work
-        needs_token = work.needs_token or comparison.is_deployed
-        tokens = self.tokens[self.database(comparison), contestant.name] if needs_token else None
+        tokens = comparison.is_deployed and self.tokens[self.database(comparison), contestant.name]
         token = tokens and tokens.read_text().split()[0]
         url = self.servers[contestant].url
         with Connection(url, token=token, revision=comparison.revision) as connection:

@@ -24,6 +24,11 @@ class OrderResource(ModelResource):
     def get_queryset(self, request):
         return work.current_orders(request)
 
+    if settings.BENCH_PUBLIC_ROWS:  # As the peers' are.
+
+        def has_view_permission(self, request):
+            return True
+
 
 # A caller with a token is listed the model's tools besides.
 for name in work.filler_names(besides=3):

@@ -59,6 +59,7 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
 
 BENCH_AUTH = env.bool("BENCH_AUTH", BENCH_DEPLOYED)
 BENCH_PERMISSION = "host.view_order" if BENCH_AUTH else None
+BENCH_PUBLIC_ROWS = env.bool("BENCH_PUBLIC_ROWS", False)
 BENCH_STREAMS = env.bool("BENCH_STREAMS", False)
 BENCH_TOOLS = env.int("BENCH_TOOLS", 50)
 
