@@ -145,7 +145,8 @@ def check_links(access: Access, packed: list[list[str]]) -> Iterator[links.Links
 
 def describe(access: Access, conflicts: Sequence[Conflict], records: Any) -> Iterable[str]:
     """Name the rows that the caller may see or had named themselves, and count the rest."""
-    own = {(root_of(apps.get_model(label)), key) for _, label, key in records if conflicts}
+    subjects: list[Any] = [(apps.get_model(label), key) for _, label, key in records if conflicts]
+    own = {(root_of(model), key) for model, key in subjects}
     named = 0
     for conflict in conflicts[: conf.MAX_ROWS]:
         pk = conflict.table.pk_of(conflict.key)

@@ -43,7 +43,7 @@ VALUES = {
 
 
 def model_of(name):
-    return getattr(m, name.title(), None) or getattr(s, name.title())
+    return getattr(s, name.title(), None) or getattr(m, name.title())
 
 
 def random_change(chance):
