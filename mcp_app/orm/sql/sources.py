@@ -192,7 +192,7 @@ class Sources(Functions):
         subjects = sides[:1] if isinstance(node, exp.Between | exp.In) else sides
         if is_movable and len(own) == 1 and any(side.column in own for side in subjects):
             (column,) = own
-            if column.relation in narrowed:
+            if column.relation in narrowed and not (outer and self.is_better_joined(node, column)):
                 column.relation.conditions.append(f"({value.sql})")
                 if isinstance(node.find_ancestor(exp.Where, exp.Join), exp.Where):
                     self.pass_on(column, value.sql)
@@ -200,6 +200,14 @@ class Sources(Functions):
             pairs = [(sides[0].column, sides[1].column), (sides[1].column, sides[0].column)]
             self.frame.links += [(a, b) for a, b in pairs if a and b and b.relation in narrowed]
         return f"({value.sql})"
+
+    def is_better_joined(self, node: Any, column: Column) -> bool:
+        """PostgreSQL can make one join of an EXISTS, unless a fence in it sees the outer row."""
+        if self.vendor != "postgresql" or not isinstance(node.parent_select.parent, exp.Exists):
+            return False
+        field = column.value.member and column.value.member.field
+        is_indexed = isinstance(node, exp.EQ) and field and (field.unique or field.db_index)
+        return len(self.frame.relations) > 1 or not is_indexed
 
     def equate(self, sides: list[Operand]) -> None:
         for one, other in (sides, sides[::-1]):

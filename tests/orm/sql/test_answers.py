@@ -82,6 +82,8 @@ def test_each_databases_own_functions(sql):
             "SELECT data ->> '$.size.kg' FROM trade_sample": 3,
             "SELECT max(t.value) FROM trade_sample, json_each(data, '$.tags') t": "b",
             'SELECT id FROM trade_customer WHERE name = "Bolt"': 102,
+            "SELECT sum(m) FROM (SELECT median(priority) OVER (PARTITION BY status) m"
+            " FROM trade_order)": 3,
             "SELECT DISTINCT median(id) OVER () FROM trade_order": 102.5,
             'SELECT "Dear " || name FROM trade_customer WHERE "Bolt" = name': "Dear Bolt",
             "SELECT count(*) FROM trade_order WHERE id > 101 NOT IN (0)": 3,

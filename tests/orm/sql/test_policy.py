@@ -351,6 +351,8 @@ def test_limits_give_a_quick_refusal(sql, configure):
     few = many.partition(", trade_line l6")[0]
     text = "lpad(concat(l0.id), 1000, 'a')"
     assert "collects too much" in sql.error(f"SELECT {collect.format(text)} FROM {few}")
+    if connection.vendor == "postgresql":
+        assert "collects too much" in sql.error(f"SELECT ARRAY(SELECT {text} FROM {few})")
     configure(QUERY_TIMEOUT=0.05)
     assert "time limit" in sql.error(f"SELECT count(*) FROM {many}")
     assert m.Tag.objects.count() == 3
