@@ -67,13 +67,14 @@ limits = {
     "reader": {"read_only": True, "components": ["model:notes.note"]},
     "revoked": {"revoked_at": timezone.now()},
 }
-print(json.dumps({name: Token.objects.issue(user, name=name, **limits[name])[1] for name in limits}))
+print(json.dumps({name: Token.objects.issue(user, **limits[name])[1] for name in limits}))
 """
 DUMP = """
 import json
 from django.apps import apps
 models = (apps.get_model("mcp_app", name) for name in "AuditEntry Job Session Switch Token".split())
-print(json.dumps({m.__name__: list(m.objects.order_by("pk").values()) for m in models}, default=str))
+rows = {model.__name__: list(model.objects.order_by("pk").values()) for model in models}
+print(json.dumps(rows, default=str))
 """
 VERIFIER = "v" * 64
 PAGE = {"model": "notes.note", "order_by": ["text"], "limit": 2}

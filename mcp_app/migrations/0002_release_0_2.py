@@ -1,12 +1,14 @@
+import uuid
+
 import django.core.validators
 import django.db.models.deletion
 import django.db.models.manager
 import django.utils.timezone
-import mcp_app.models.base
-import mcp_app.models.jobs
-import uuid
 from django.conf import settings
 from django.db import migrations, models
+
+import mcp_app.models.base
+import mcp_app.models.jobs
 
 
 class Migration(migrations.Migration):
@@ -89,21 +91,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Heartbeat",
-            fields=[
-                ("id", models.CharField(max_length=32, primary_key=True, serialize=False)),
-                ("run", models.PositiveIntegerField(default=0)),
-                ("beat_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("report", mcp_app.models.jobs.JSONText(default=dict)),
-                ("sealed", models.BooleanField(default=False)),
-                ("verdict", models.CharField(blank=True, max_length=10)),
-                ("detail", models.TextField(blank=True)),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
             name="SavedQuery",
             fields=[
                 (
@@ -163,9 +150,7 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "saved queries",
             },
         ),
-        migrations.DeleteModel(
-            name="Pulse",
-        ),
+        migrations.RenameModel(old_name="Pulse", new_name="Heartbeat"),
         migrations.DeleteModel(
             name="Watch",
         ),

@@ -39,7 +39,7 @@ class LookedAt(BaseException):
         self.name = name
 
 
-class StandIn(LazyObject):
+class StandIn(LazyObject):  # type: ignore[type-arg]
     """Stands for every row that has the same values as this one in the named attributes."""
 
     def __init__(self, row: Model | None = None, names: Collection[str] = ()):
