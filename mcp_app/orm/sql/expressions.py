@@ -15,7 +15,8 @@ from uuid import UUID
 from sqlglot import exp
 
 from mcp_app.exceptions import quote
-from mcp_app.orm.fields.kinds import NUMBERS
+from mcp_app.orm.fields.kinds import NUMBERS, choices_of
+from mcp_app.orm.fields.values import check_choice
 from mcp_app.orm.policy.masks import PSEUDONYM
 from mcp_app.orm.sql import growth, vocabulary
 from mcp_app.orm.sql.decimals import number_kind
@@ -29,6 +30,7 @@ FROM_NOW = re.compile(
     r"INTERVAL '[0-9]{1,3} (hour|day|week|month|year)s?'"
 )
 COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ)
+EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
 PATTERNS = (exp.Like, exp.ILike, exp.Glob, exp.SimilarTo, exp.RegexpLike, exp.RegexpILike)
 ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod)
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery, exp.Values)
@@ -280,6 +282,8 @@ class Expressions:
     def compare(self, node: Any, template: str, parts: list[Operand]) -> Operand:
         """Fill a template with values in the forms in which they can be compared."""
         self.check_masks(node, parts)
+        if isinstance(node, EQUALITIES):
+            self.check_choices(parts)
         texts, kinds = [part.sql for part in parts], {part.kind for part in parts}
         if "datetime" in kinds and self.vendor != "postgresql":
             forms = list(map(self.statement.zone.comparable, parts))
@@ -301,6 +305,18 @@ class Expressions:
             raise refusal(
                 node, f"{masked.name!r} is masked, so it can be compared only with a pseudonym."
             )
+
+    def check_choices(self, parts: list[Operand]) -> None:
+        """Only a note, since old rows may hold a value that is no longer a choice."""
+        member = next((p.member for p in parts if p.member and not p.member.is_masked), None)
+        if not (member and member.output_field.choices):
+            return
+        keys = {str(key) for key, _ in choices_of(member.output_field)}
+        texts = (part.literal for part in parts if part.kind == "string" and part.literal)
+        try:
+            check_choice(member.output_field, next((t for t in texts if t not in keys), None))
+        except ValueError as error:
+            self.statement.note(f"For {member.name!r}, {error}")
 
     def check_day(self, moment: Operand, day: Operand) -> None:
         if moment.kind == "datetime" and moment.member and len(day.literal or "") == 10:

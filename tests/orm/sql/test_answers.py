@@ -290,6 +290,15 @@ def test_a_sum_over_repeated_rows_gets_a_note(sql, is_repeated, statements):
     assert [s for s in statements if ("more than once" in sql.note(s)) != is_repeated] == []
 
 
+@pytest.mark.parametrize("test", ["status = {}", "{} <> status", "status NOT IN ('new', {})"])
+def test_a_value_that_is_no_choice_gets_a_note(sql, test):
+    statement = f"SELECT count(*) FROM (SELECT status FROM trade_order) o WHERE {test}"
+    assert "'Paid' is not one of the choices. Did you mean 'paid'?" in sql.note(
+        statement.format("'Paid'")
+    )
+    assert sql.note(statement.format("'paid'")) == ""
+
+
 def test_other_notes(sql, configure):
     assert ("1.0 *" in sql.note("SELECT count(*) / 3 FROM trade_order")) == dialect(True, True, 0)
     assert sql.note("SELECT 1.0 * count(*) / 3, sum(total) / 3 FROM trade_order") == ""
