@@ -68,5 +68,6 @@ if BENCH_DEPLOYED:
 elif BENCH_AUTH:
     MCP = {"RATE_LIMIT": "100000000/minute"}  # The limiter counts, and never refuses.
 else:
-    MCP = {"ALLOW_ANONYMOUS": True, "AUDIT": False, "RATE_LIMIT": None}  # As the peers are.
-    MCP["MAX_RESULT_CHARS"] = 1_000_000  # A thousand rows in one page.
+    # As the peers are: no token, no audit and no limits.
+    MCP = {"ALLOW_ANONYMOUS": True, "AUDIT": False, "RATE_LIMIT": None}
+    MCP |= {"MAX_QUERIES_PER_USER": 1000, "MAX_RESULT_CHARS": 1_000_000}
