@@ -1,5 +1,7 @@
 """The demo on a running server, with the official client and Chromium."""
 
+import time
+
 import pytest
 
 from tests.admin.browser import new_page, signed_in
@@ -45,5 +47,8 @@ def test_a_query_saved_in_the_admin_reaches_a_connected_client(tmp_path):
             format="table",
         )
         assert saved["rows"] == asked["rows"] == totals["rows"] != []
-        page.goto(f"{ROOT}auditentry/")
-        page.get_by_text("query_sql").first.wait_for()
+        deadline = time.monotonic() + 20
+        while page.goto(f"{ROOT}auditentry/") and "query_sql" not in page.inner_text(
+            "#changelist-form"
+        ):
+            assert time.monotonic() < deadline, "Entries are written in batches, but not so late."
