@@ -6,7 +6,7 @@ Tenant, locale and time-zone middleware decide what the ORM returns, so no trans
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from asgiref.sync import async_to_sync, sync_to_async
@@ -111,11 +111,23 @@ class Handler(BaseHandler):
         ):
             if hasattr(middleware, name):
                 hook = self.adapt_method_mode(False, getattr(middleware, name))
-                hooks.insert(0 if first else len(hooks), hook)
+                if first:
+                    hooks.insert(0, partial(process_view, hook))
+                else:
+                    hooks.append(hook)
 
     def resolve_request(self, request: HttpRequest) -> ResolverMatch:
         assert request.resolver_match is not None
         return request.resolver_match
+
+
+def process_view(hook: Callable[..., Any], request: Any, *view: Any) -> Any:
+    """Run a middleware's hook, by way of the request's ``around_hook()`` if it has one."""
+    if not hasattr(request, "around_hook"):
+        return hook(request, *view)
+    if (response := request.around_hook(partial(hook, request, *view))) is not None:
+        enter_view(request)
+    return response
 
 
 def enter_view(request: Any, *view: Any) -> None:

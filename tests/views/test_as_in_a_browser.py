@@ -15,7 +15,7 @@ from django.views import View
 from mcp_app import Server
 from mcp_app.models import Token
 from mcp_app.testing import Client
-from tests.views.depot.models import Carrier, Parcel
+from tests.views.depot.models import Carrier
 
 committing = pytest.mark.django_db(transaction=True)
 
@@ -203,9 +203,7 @@ class CallsTheView(MiddlewareMixin):
             assert view in {*WRITERS}
             assert view.__module__ == __name__
             view = async_to_sync(view) if iscoroutinefunction(view) else view
-            response = login_required(view)(request, *args, **kwargs)
-            Parcel.objects.get_or_create(code="seen")
-            return response
+            return login_required(view)(request, *args, **kwargs)
 
 
 @committing
@@ -215,7 +213,6 @@ def test_middleware_that_calls_the_view_does_not_let_a_reader_write(settings, of
         assert "read-only" in reader(user, view).call("tool").text, view
         assert "read-only" in offer(view, read_only=True)().text, view
         assert not Carrier.objects.exists(), view
-    assert Parcel.objects.exists()
     assert not offer(in_the_view)().is_error
 
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -20,11 +21,11 @@ from django.utils.functional import cached_property  # Python 3.11's takes a loc
 
 from mcp_app.core.context import Call
 from mcp_app.runtime import host
-from mcp_app.runtime.guards import guards
+from mcp_app.runtime.guards import guards, unguarded
 from mcp_app.runtime.request import Messages
 from mcp_app.runtime.sessions import Session
 from mcp_app.views.call.bodies import Body, pairs
-from mcp_app.views.call.middleware import MiddlewareGuard
+from mcp_app.views.call.middleware import run_hook
 from mcp_app.views.call.overwrites import notice_lookups
 
 ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
@@ -88,7 +89,7 @@ class ViewRequest(WSGIRequest):
         if method != "GET":  # Views send the browser back to the page that it came from.
             self.META["HTTP_REFERER"] = self.build_absolute_uri(escape_uri_path(self.path))
         self.call, self.mcp_request = call, origin
-        self.resolver_match, self.view = match, match.func
+        self.resolver_match = match
         self.session = session
         self._messages = Messages(self)
 
@@ -120,7 +121,8 @@ class ViewRequest(WSGIRequest):
                 set_urlconf(urlconf)
             stack.callback(self.close)
             self.around_view = guards.get()[-1] or self.call.guard
-            with MiddlewareGuard(self.around_view, self.view):
+            self.around_hook = partial(run_hook, guard=self.around_view)
+            with unguarded():
                 self.response = host.get_handler().respond(self)
             # response.close() would also send request_finished, and so end the transaction.
             for close in self.response._resource_closers:
