@@ -69,7 +69,7 @@ def subjects_of(caller: Caller) -> tuple[list[Key], bool]:
     return [user, (kind, caller.row.pk)], is_plain and kind in standings.usable
 
 
-class Monitor:
+class OpenStreams:
     """The open streams of one tenant."""
 
     def __init__(self) -> None:
@@ -158,12 +158,12 @@ def tell_of_lists(stream: Stream) -> None:
             subscriber(None)
 
 
-monitors: dict[str, Monitor] = {}
+monitors: dict[str, OpenStreams] = {}
 os.register_at_fork(after_in_child=monitors.clear)
 
 
-def current_monitor() -> Monitor:
-    return monitors.setdefault(tenants.current().name, Monitor())
+def current_monitor() -> OpenStreams:
+    return monitors.setdefault(tenants.current().name, OpenStreams())
 
 
 def guarding(stream: Stream) -> AbstractContextManager[None]:

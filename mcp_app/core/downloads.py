@@ -31,13 +31,13 @@ class Attachment:
 
 @runtime_checkable
 class Downloadable(Protocol):
-    """A tool whose ``run()`` leaves a call from a ``Link`` to its ``deliver()``."""
+    """A tool whose ``run()`` leaves a call from a ``LinkOpener`` to its ``deliver()``."""
 
     def download(self, call: Call, form: str) -> Attachment:
         """Make the file of a call that returned a link. ``form`` is the link's ``?as=``."""
 
 
-class Link(Peer):
+class LinkOpener(Peer):
     """Whoever opens a link. The call is made again, and gives them a file."""
 
     name = "Download link"

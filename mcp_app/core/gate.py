@@ -66,7 +66,7 @@ def has_condition(real: Component) -> bool:
     return type(real).is_available is not Component.is_available
 
 
-class Selection(tuple[Component, ...]):
+class ComponentList(tuple[Component, ...]):
     """Is hashed once, since each request for a list looks up its encoding by it."""
 
     @cached_property
@@ -99,7 +99,7 @@ class Alike:
 
     def select(self, verdicts: tuple[bool, ...]) -> tuple[Component, ...]:
         allowed = set(compress(self.firsts, verdicts))
-        return Selection(shown for shown, first in self.first_of.items() if first in allowed)
+        return ComponentList(shown for shown, first in self.first_of.items() if first in allowed)
 
 
 group_alike = lru_cache(maxsize=64)(Alike)

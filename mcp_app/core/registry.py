@@ -57,7 +57,7 @@ def announce(server: str, kinds: Iterable[str]) -> None:
 
 
 @dataclass(eq=False)
-class Source:
+class Declaration:
     """The components of one declaration, which may have to be read later than it was made."""
 
     components: list[Component]
@@ -97,7 +97,7 @@ class Registry:
         }
         self.authenticators = authenticators
         self.own_middleware = list(middleware)
-        self.sources: list[Source] = []
+        self.sources: list[Declaration] = []
         self.keys: set[str] = set()  # Of what the sources are known to hold.
         self.providers: list[tuple[str, Provider]] = []
         self.mounts: list[tuple[Registry, str]] = []
@@ -191,21 +191,25 @@ class Registry:
             if shown:
                 yield entry._replace(shown=shown)
 
-    def add(self, *components: Component) -> Source:
-        return self.keep(Source(list(components)), {component.kind for component in components})
+    def add(self, *components: Component) -> Declaration:
+        return self.keep(
+            Declaration(list(components)), {component.kind for component in components}
+        )
 
-    def add_source(self, read: Read, *, kinds: Iterable[str], fallback: bool = False) -> Source:
+    def add_source(
+        self, read: Read, *, kinds: Iterable[str], fallback: bool = False
+    ) -> Declaration:
         """``read`` is called when components are first needed. A fallback yields to others."""
-        return self.keep(Source([], read, fallback), kinds)
+        return self.keep(Declaration([], read, fallback), kinds)
 
-    def keep(self, source: Source, kinds: Iterable[str]) -> Source:
+    def keep(self, source: Declaration, kinds: Iterable[str]) -> Declaration:
         with self.lock:
             self.sources.append(source)
             self.keys.update(component.key for component in source.components)
             self.changed(kinds)
         return source
 
-    def remove_source(self, source: Source) -> None:
+    def remove_source(self, source: Declaration) -> None:
         with self.lock:
             self.sources.remove(source)
             self.changed({component.kind for component in source.components})

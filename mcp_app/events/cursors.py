@@ -10,7 +10,7 @@ GAP_SECONDS = 10
 MAX_GAPS = 200
 
 
-class Gap(NamedTuple):
+class SkippedIds(NamedTuple):
     """Ids that were skipped. They are looked for until ``until``, then taken as rolled back."""
 
     first: int
@@ -21,7 +21,7 @@ class Gap(NamedTuple):
 class Cursor:
     def __init__(self, last: int):
         self.last = last
-        self.gaps: list[Gap] = []
+        self.gaps: list[SkippedIds] = []
 
     def unseen(self) -> Q:
         gaps = [Q(pk__range=(gap.first, gap.last)) for gap in self.gaps]
@@ -35,12 +35,12 @@ class Cursor:
                 self.gaps = [part for gap in self.gaps for part in without(gap, pk)]
                 continue
             if pk > self.last + 1:
-                self.gaps.append(Gap(self.last + 1, pk - 1, now + GAP_SECONDS))
+                self.gaps.append(SkippedIds(self.last + 1, pk - 1, now + GAP_SECONDS))
             self.last = pk
         self.gaps = [gap for gap in self.gaps[-MAX_GAPS:] if gap.until > now]
 
 
-def without(gap: Gap, pk: int) -> list[Gap]:
+def without(gap: SkippedIds, pk: int) -> list[SkippedIds]:
     if not gap.first <= pk <= gap.last:
         return [gap]
     parts = gap._replace(last=pk - 1), gap._replace(first=pk + 1)

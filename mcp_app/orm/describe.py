@@ -234,5 +234,5 @@ def failures(request: MCPRequest, component: Any) -> Iterator[tuple[str, str]]:
         broken = {name: reason for name, reason in reasons.items() if reason}
         yield from broken.items() if 0 < len(broken) < len(names) else [("", reason)]
     for name in scope.resource.metrics:
-        if reason := attempt(aggregates.Report, metrics=[name]):
+        if reason := attempt(aggregates.GroupQuery, metrics=[name]):
             yield name, reason

@@ -19,7 +19,7 @@ from mcp_app import auth
 from mcp_app.conf import conf
 from mcp_app.core import audit, calls, downloads
 from mcp_app.core.context import Call
-from mcp_app.core.downloads import Attachment, Downloadable, Link
+from mcp_app.core.downloads import Attachment, Downloadable, LinkOpener
 from mcp_app.core.gate import Gate
 from mcp_app.core.registry import Registry, servers
 from mcp_app.exceptions import Cancelled, InternalError, Interruption, Refusal, ToolError
@@ -75,9 +75,11 @@ def fetch(request: MCPRequest, row: Download, form: str) -> Attachment:
     tool = request.gate.declared("tool", row.tool)
     if tool is None or not request.gate.allows(tool):
         key = f"tool:{row.tool}"
-        audit.record(request, row.server, calls.Outcome.REFUSED, component=key, client=Link.name)
+        audit.record(
+            request, row.server, calls.Outcome.REFUSED, component=key, client=LinkOpener.name
+        )
         raise Refusal(404, "")
-    link = Link(form)
+    link = LinkOpener(form)
     call = Call(request=request, component=tool, arguments=row.call["arguments"], peer=link)
     call.approver, call.approved = row.call["approval"]
     if row.content is not None:
@@ -97,7 +99,7 @@ def fetch(request: MCPRequest, row: Download, form: str) -> Attachment:
         turns.release()
 
 
-def make(server: Registry, call: Call, link: Link) -> Attachment:
+def make(server: Registry, call: Call, link: LinkOpener) -> Attachment:
     call.deadline = monotonic() + conf.EXPORT_TIMEOUT
     result = calls.run(server, call)
     if result.is_error:

@@ -11,7 +11,7 @@ from django.utils.translation import get_language
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Component, Resource
-from mcp_app.core.gate import Selection
+from mcp_app.core.gate import ComponentList
 from mcp_app.core.withdrawal import READ_ONLY
 from mcp_app.exceptions import DATABASE_DOWN, ToolError, log_failure, quote
 from mcp_app.inputs import codec
@@ -56,7 +56,7 @@ def page(rpc: RPC, name: str, components: Sequence[Any]) -> dict[str, Any]:
             raise invalid_params("The cursor is not one of this list's. Start again without it.")
         start = int(number)
     end = start + conf.PAGE_SIZE
-    is_whole = isinstance(components, Selection) and not start and end >= len(components)
+    is_whole = isinstance(components, ComponentList) and not start and end >= len(components)
     encoded = encode_page(rpc, components if is_whole else tuple(components[start:end]))
     # Some clients choke on a null cursor.
     return {name: encoded} | ({"nextCursor": f"{name}:{end}"} if end < len(components) else {})

@@ -19,7 +19,7 @@ from mcp_app.inputs.secrets import is_secret_name
 from mcp_app.runtime import tenants
 from mcp_app.runtime.guards import Writes
 from mcp_app.runtime.permissions import Permissions
-from mcp_app.runtime.sessions import Session
+from mcp_app.runtime.sessions import EmptySession
 
 if TYPE_CHECKING:
     from mcp_app.core.gate import Gate
@@ -198,8 +198,8 @@ class MCPRequest(HttpRequest):
         return {}
 
     @cached_property
-    def session(self) -> Session:  # type: ignore[override]
-        return Session("")  # Middleware may ask before there is a caller, so the key is new.
+    def session(self) -> EmptySession:  # type: ignore[override]
+        return EmptySession("")  # Middleware may ask before there is a caller, so the key is new.
 
     @cached_property
     def _messages(self) -> Messages:

@@ -7,7 +7,7 @@ from django.utils.crypto import get_random_string, salted_hmac
 from django.utils.functional import cached_property  # Python 3.11's takes a lock for all threads.
 
 
-class Session(SessionBase):
+class EmptySession(SessionBase):
     """Starts empty and is never stored. Projects keep rows, such as a cart, under its key.
 
     So the key is the same in each of an owner's calls, and new each time where there is no owner.

@@ -47,7 +47,7 @@ class ListeningExchange(LineExchange):
         return listening.follow_session(self)
 
 
-class Writer(Runner):
+class LineWriter(Runner):
     def __init__(self, exchange: Exchange, output: BinaryIO):
         super().__init__(exchange)
         self.output = output
@@ -129,7 +129,7 @@ class Pipe:
             await task
 
     def start(self, exchange: Exchange) -> asyncio.Task[None]:
-        task = asyncio.create_task(Writer(exchange, self.output).run())
+        task = asyncio.create_task(LineWriter(exchange, self.output).run())
         self.running[task] = exchange
         task.add_done_callback(self.running.pop)
         return task

@@ -62,7 +62,7 @@ def lookup_in(node: ast.AST) -> tuple[ast.AST, str] | None:
     return None
 
 
-class Source:
+class Syntax:
     """The syntax of a function, or of the methods that a class does not have from Django."""
 
     def __init__(self, view: Any):

@@ -28,7 +28,7 @@ OTHER_SOURCES = {"FROM", "USING", "LIMIT"}
 
 
 @dataclass(frozen=True, slots=True)
-class Token:
+class SQLToken:
     text: str
     start: int
     depth: int  # Of parentheses; each counts as outside of itself.
@@ -86,18 +86,18 @@ def placeholders_in(token: str) -> int:
     return PLACEHOLDER.findall(token).count("%s") if "%s" in token else 0
 
 
-def scan(sql: str, start: int) -> Iterator[Token]:
+def scan(sql: str, start: int) -> Iterator[SQLToken]:
     depth = parameter = 0
     for match in TOKEN.finditer(sql, start):
         text = match[0]
         depth -= text == ")"
-        yield Token(text, match.start(), depth, parameter)
+        yield SQLToken(text, match.start(), depth, parameter)
         depth += text == "("
         parameter += placeholders_in(text)
-    yield Token("", len(sql), 0, parameter)
+    yield SQLToken("", len(sql), 0, parameter)
 
 
-def find(tokens: list[Token], *words: str) -> int:
+def find(tokens: list[SQLToken], *words: str) -> int:
     """Return the place of the first of these words outside parentheses, or else of the end."""
     return next(
         (n for n, token in enumerate(tokens) if not token.depth and token.word in words),
@@ -105,8 +105,8 @@ def find(tokens: list[Token], *words: str) -> int:
     )
 
 
-def split(tokens: list[Token], depth: int) -> list[list[Token]]:
-    parts: list[list[Token]] = [[]]
+def split(tokens: list[SQLToken], depth: int) -> list[list[SQLToken]]:
+    parts: list[list[SQLToken]] = [[]]
     for token in tokens:
         if token.text == "," and token.depth == depth:
             parts.append([])
@@ -115,7 +115,7 @@ def split(tokens: list[Token], depth: int) -> list[list[Token]]:
     return [part for part in parts if part]
 
 
-def names(tokens: list[Token], depth: int) -> tuple[str, ...]:
+def names(tokens: list[SQLToken], depth: int) -> tuple[str, ...]:
     return tuple(unquote(part[-1].text) for part in split(tokens, depth))
 
 
@@ -137,7 +137,7 @@ def parse(sql: str) -> Statement | None:
     return Statement(op=op, table=table, returning=returning, **parts)
 
 
-def read_search(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | None:
+def read_search(head: re.Match[str], tokens: list[SQLToken]) -> dict[str, Any] | None:
     where = 0 if head["joined"] else find(tokens, "WHERE", "ORDER")
     is_plain = tokens[0].word == "SET" if head["update"] else where == 0
     if not is_plain or find(tokens, *OTHER_SOURCES) < len(tokens) - 1:
@@ -160,12 +160,12 @@ def read_search(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | No
     }
 
 
-def fragment(sql: str, first: Token, last: Token) -> tuple[str, slice]:
+def fragment(sql: str, first: SQLToken, last: SQLToken) -> tuple[str, slice]:
     text = sql[first.start : last.start + len(last.text)]
     return text, slice(first.parameter, last.parameter + placeholders_in(last.text))
 
 
-def read_insert(head: re.Match[str], tokens: list[Token]) -> dict[str, Any] | None:
+def read_insert(head: re.Match[str], tokens: list[SQLToken]) -> dict[str, Any] | None:
     close, conflict = find(tokens, ")"), find(tokens, "ON")
     if tokens[0].text != "(" or any(token.text in (";", "--", "/*") for token in tokens):
         return None

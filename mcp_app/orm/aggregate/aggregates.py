@@ -186,7 +186,7 @@ def order_term(outputs: Mapping[str, Sql], text: Any) -> ordering.Term:
     return ordering.Term(path.require("order").member.expression, is_descending, True)
 
 
-class Report:
+class GroupQuery:
     """The groups that a caller asked for, in order."""
 
     def __init__(
@@ -217,7 +217,9 @@ class Report:
         self.names = [*groups, *metrics]
         outputs = dict(zip(self.names, map(self.math.comparable, self.values), strict=True))
         spelled = {text: outputs[name] for name, text in metrics.items()} | outputs
-        self.having = filters.Parser(lambda key: find_output(spelled, key)).parse(having or {})
+        self.having = filters.FilterParser(lambda key: find_output(spelled, key)).parse(
+            having or {}
+        )
         self.terms = [order_term(spelled, text) for text in order_by]
         self.terms += [ordering.Term(outputs[name], False, True) for name in groups]
         self.is_grouped = bool(groups)
@@ -269,7 +271,7 @@ class Report:
 def aggregate(
     access: Access, scope: Scope, *, limit: Any = None, format: Any = None, **arguments: Any
 ) -> bytes:
-    as_table, report = pages.wants_table(format), Report(access, scope, **arguments)
+    as_table, report = pages.wants_table(format), GroupQuery(access, scope, **arguments)
     wanted = min(read_limit(limit, conf.MAX_ROWS + 1), conf.MAX_ROWS + 1)
     width = pages.width_for(wanted if report.is_grouped else 1)
     found = report.fetch(wanted, width)
@@ -290,7 +292,7 @@ def every_group(
     access: Access, scope: Scope, *, limit: Any = None, **arguments: Any
 ) -> tuple[Sequence[str], Iterator[Sequence[Any]]]:
     """Return the columns and all of the groups, as ``queries.every_row()`` does for records."""
-    report = Report(access, scope, is_whole=True, **arguments)
+    report = GroupQuery(access, scope, is_whole=True, **arguments)
     statement = report.statement([v.sql for v in report.values], limit and read_limit(limit, 0))
     chunks = fetch_chunks(report.joins, statement, conf.EXPORT_TIMEOUT)
     return report.names, (row for chunk in chunks for row in report.convert(chunk))

@@ -35,7 +35,7 @@ class Apply(NamedTuple):
 Node = Decimal | Name | Apply
 
 
-class Parser:
+class MetricParser:
     def __init__(self, text: str, declared: Mapping[str, str]):
         self.text = text
         self.declared = declared  # A project's own metrics. Inside an aggregate, a name is a field.
@@ -138,7 +138,7 @@ def parse(text: object, declared: Mapping[str, str]) -> Node:
 
 @lru_cache(maxsize=512)
 def parse_text(text: str, metrics: tuple[tuple[str, str], ...]) -> Node:
-    parser = Parser(text, declared := dict(metrics))
+    parser = MetricParser(text, declared := dict(metrics))
     tree = parser.sum(0)
     if parser.tokens:
         raise parser.unexpected()

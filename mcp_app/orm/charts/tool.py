@@ -8,7 +8,7 @@ from mcp_app.conf import conf
 from mcp_app.core.components import Component
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.core.downloads import Attachment, Link, offer
+from mcp_app.core.downloads import Attachment, LinkOpener, offer
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.orm.base import LIMIT, NAMES, OBJECT, TEXT, DataTool
@@ -74,7 +74,11 @@ class ChartTool(DataTool):
     previews = True  # It needs approval where its query does.
 
     def run(self, call: Call) -> Result:
-        return call.peer.deliver(self, call) if isinstance(call.peer, Link) else super().run(call)
+        return (
+            call.peer.deliver(self, call)
+            if isinstance(call.peer, LinkOpener)
+            else super().run(call)
+        )
 
     def download(self, call: Call, form: str) -> Attachment:
         arguments = self.tidy(call.arguments)

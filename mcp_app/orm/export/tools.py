@@ -13,7 +13,7 @@ from django.utils.text import slugify
 from mcp_app.conf import conf
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.core.downloads import Attachment, Link, offer
+from mcp_app.core.downloads import Attachment, LinkOpener, offer
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.inputs.schema import Schema
 from mcp_app.orm.base import DataTool
@@ -31,7 +31,7 @@ class QueryTool(DataTool):
     every: Callable[..., Table]
 
     def run(self, call: Call) -> Result:
-        if isinstance(call.peer, Link):
+        if isinstance(call.peer, LinkOpener):
             return call.peer.deliver(self, call)
         arguments = call.arguments if self.is_tidy(call.arguments) else self.tidy(call.arguments)
         query = {name: each for name, each in arguments.items() if name != "export"}

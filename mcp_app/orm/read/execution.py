@@ -8,7 +8,7 @@ from django.db import DatabaseError, DataError
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.execution import stream, time_limit
 from mcp_app.orm.read.fragments import SLOT, Sql
-from mcp_app.orm.read.joins import Joins, Restriction, Table
+from mcp_app.orm.read.joins import JoinedTable, Joins, Restriction
 
 Rows = list[Any]
 
@@ -51,7 +51,7 @@ def bind(joins: Joins, statement: Sql) -> tuple[str, list[Any]]:
     pieces = iter(statement.text.split(SLOT))
     text, params = [next(pieces)], []
     for param in statement.params:
-        if type(param) in (Table, Restriction):
+        if type(param) in (JoinedTable, Restriction):
             filling, its_params = param.fill(joins.access, joins.connection)
             text += (filling, next(pieces))
             params += its_params

@@ -41,7 +41,7 @@ class Branch(NamedTuple):
 Node = Leaf | Branch
 
 
-class Parser:
+class FilterParser:
     def __init__(self, resolve: Callable[[str], Path]):
         self.resolve = resolve
         self.conditions = self.values = 0
@@ -109,7 +109,7 @@ class Parser:
 
 
 def parse_filter(access: Access, scope: Scope, spec: Any) -> list[Node]:
-    return Parser(lambda key: access.resolve(scope, key, lookups.is_suffix)).parse(spec)
+    return FilterParser(lambda key: access.resolve(scope, key, lookups.is_suffix)).parse(spec)
 
 
 def search_paths(access: Access, scope: Scope) -> Iterator[tuple[Path, str]]:

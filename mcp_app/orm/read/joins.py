@@ -25,7 +25,7 @@ from mcp_app.orm.read.fragments import (
 MAX_TABLES = 24
 
 
-class Table(NamedTuple):
+class JoinedTable(NamedTuple):
     """One use of a model's visible rows. They are filled in when the statement is run."""
 
     alias: str
@@ -70,7 +70,7 @@ class Joins:
         self.outer: Joins | None = None
         self.base: Steps = ()
         self.prefix = "t"
-        self.tables: dict[Steps, Table] = {}
+        self.tables: dict[Steps, JoinedTable] = {}
         self.clauses: list[Sql] = []
 
     @classmethod
@@ -84,7 +84,7 @@ class Joins:
         is_checked: bool = False,
     ) -> Self:
         joins = cls(access, connection or connections[scope.db])
-        root = joins.tables[()] = Table(
+        root = joins.tables[()] = JoinedTable(
             "t0", scope.model, scope.source.is_plain, by_key, True, is_checked
         )
         joins.clauses.append(root.sql)
@@ -112,7 +112,7 @@ class Joins:
         inner.clauses.append(compose("(SELECT 1) one LEFT JOIN {} ON {}", source, link))
         return inner, all_of([])
 
-    def table(self, steps: Steps, kind: str = "LEFT") -> Table:
+    def table(self, steps: Steps, kind: str = "LEFT") -> JoinedTable:
         if steps not in self.tables:
             if self.outer and steps[: len(self.base)] != self.base:
                 return self.outer.table(steps)
@@ -127,12 +127,12 @@ class Joins:
             raise ToolError(f"This joins more than {MAX_TABLES} tables. Ask in several calls.")
         alias = f"{self.prefix}{len(self.tables)}"
         is_plain = self.access.require(member.target).source.is_plain
-        table = self.tables[steps] = Table(alias, member.target, is_plain, by_key=True)
+        table = self.tables[steps] = JoinedTable(alias, member.target, is_plain, by_key=True)
         first, last = member.field.path_infos[0], member.field.path_infos[-1]
         if not member.field.many_to_many:
             return table.sql, self.condition(parent, table, first.join_field)
         scope = self.access.behind(first.to_opts.model)
-        through = Table(
+        through = JoinedTable(
             f"{alias}x", scope.model, scope.source.is_plain, by_key=True, is_gated=False
         )
         # In brackets, so that a link to a hidden row leaves no row of nulls to be counted.
@@ -140,7 +140,7 @@ class Joins:
         source = compose("({} INNER JOIN {} ON {})", through.sql, table.sql, inner)
         return source, self.condition(parent, through, first.join_field)
 
-    def condition(self, left: Table, right: Table, join_field: Any) -> Sql:
+    def condition(self, left: JoinedTable, right: JoinedTable, join_field: Any) -> Sql:
         pairs = join_field.get_joining_fields()
         equal = [self.equal(self.of(left, a), self.of(right, b)) for a, b in pairs]
         if join_field.one_to_many and self.connection.vendor == "sqlite":
@@ -161,7 +161,7 @@ class Joins:
                 text = compose("REPLACE({}, '-', '')", text)
         return compose("{} = {}", key, text)
 
-    def of(self, table: Table, field: Any) -> Sql:
+    def of(self, table: JoinedTable, field: Any) -> Sql:
         name = self.connection.ops.quote_name(field.column if table.is_plain else field.attname)
         return Sql(f"{table.alias}.{name}", (), value_field(field))
 

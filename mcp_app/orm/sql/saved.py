@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from mcp_app.core.components import Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.core.downloads import Attachment, Link
+from mcp_app.core.downloads import Attachment, LinkOpener
 from mcp_app.inputs.schema import Schema, invalid_arguments, tidy_arguments
 from mcp_app.models.queries import SavedQuery
 from mcp_app.orm.export.tools import EXPORT, make_file, offer_export
@@ -81,7 +81,7 @@ class SavedTool(Tool):
         return all(request.gate.get("model", label) for label in self.reads)
 
     def run(self, call: Call) -> Result:
-        if isinstance(call.peer, Link):
+        if isinstance(call.peer, LinkOpener):
             return call.peer.deliver(self, call)
         values, export = self.read(call)
         page = partial(tools.run, call, self.sql, values)

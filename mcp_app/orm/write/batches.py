@@ -18,7 +18,7 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.write import effects, refusals
 from mcp_app.orm.write.consent import Consent
 from mcp_app.orm.write.edits import MAX_CHANGES, EditReader, too_many
-from mcp_app.orm.write.effects import Effect
+from mcp_app.orm.write.effects import RowEffect
 from mcp_app.orm.write.finding import find_rows
 from mcp_app.orm.write.rehearsal import Rehearsal
 from mcp_app.orm.write.reports import TOTALS, Report, for_storage
@@ -30,16 +30,16 @@ Reply = Callable[[Access, Report], dict[str, Any]]
 
 
 @dataclass(kw_only=True)
-class Options:
+class WriteOptions:
     preview: bool = False
     confirm: str = ""
     key: str = ""
 
 
-class Batch:
+class ChangeBatch:
     """``changes`` are given by the name of their place in the arguments."""
 
-    def __init__(self, call: Call, changes: Mapping[str, Any], options: Options):
+    def __init__(self, call: Call, changes: Mapping[str, Any], options: WriteOptions):
         if len(changes) > MAX_CHANGES:
             raise too_many()
         reader = EditReader(call.request)
@@ -98,7 +98,7 @@ class Batch:
             return first
         return None
 
-    def get_consent(self) -> list[Effect]:
+    def get_consent(self) -> list[RowEffect]:
         """Return what was foreseen and agreed to; nothing, if nobody need agree."""
         consent, preview = self.consent, self.options.preview
         has_filter = any(edit.filter and edit.keys for edit in self.edits)
@@ -113,13 +113,13 @@ class Batch:
         consent.before(report, preview=preview, is_needed=is_wider, is_offered=deletes)
         return foreseen
 
-    def report(self, found: list[Effect], uncounted: Iterable[tuple[str, int]] = ()) -> Report:
+    def report(self, found: list[RowEffect], uncounted: Iterable[tuple[str, int]] = ()) -> Report:
         report = Report(found, uncounted)
         idle = [edit for edit in self.edits if edit.filter and not edit.keys]
         report.notes += [f"The filter of {edit.place} matches no row." for edit in idle[:5]]
         return report
 
-    def save(self, foreseen: list[Effect], reply: Reply) -> dict[str, Any]:
+    def save(self, foreseen: list[RowEffect], reply: Reply) -> dict[str, Any]:
         with Observer() as observer:
             saver = Saver(self.call, self.access, self.edits, observer)
             saver.run()

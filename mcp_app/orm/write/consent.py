@@ -10,7 +10,7 @@ from mcp_app.core.context import Call, Context
 from mcp_app.core.questions import Elicit
 from mcp_app.exceptions import ApprovalRequired, ToolError
 from mcp_app.inputs import codec
-from mcp_app.orm.write.effects import Effect
+from mcp_app.orm.write.effects import RowEffect
 from mcp_app.orm.write.reports import Report, fingerprint
 
 UNSAVED = "Nothing is saved yet."
@@ -47,11 +47,11 @@ class Consent:
             return True
         return bool(self.given) and not self.given.startswith(f"{self.token}.")
 
-    def sign(self, effects: Iterable[Effect]) -> str:
+    def sign(self, effects: Iterable[RowEffect]) -> str:
         text = codec.digest(self.call.request.caller.key, self.arguments, fingerprint(effects))
         return salted_hmac(__name__, text, algorithm="sha256").hexdigest()[:20]
 
-    def needs_approval(self, effects: Iterable[Effect] = ()) -> bool:
+    def needs_approval(self, effects: Iterable[RowEffect] = ()) -> bool:
         """A cascade is no way around the approval that its rows' own operation needs."""
         names = {f"{e.model._meta.label_lower}.{e.op}" for e in effects if e.needs_consent}
         reached = [self.call.request.gate.declared("operation", name) for name in names]
@@ -76,7 +76,7 @@ class Consent:
         elif is_needed and not self.given:
             raise Unconfirmed(report, token)
 
-    def after(self, report: Report, foreseen: Iterable[Effect]) -> None:
+    def after(self, report: Report, foreseen: Iterable[RowEffect]) -> None:
         """Return if all that happened was agreed to. The write has run, and is undone if not."""
         known = {effect.identity for effect in foreseen}
         more = [e for e in report.effects if e.needs_consent and e.identity not in known]

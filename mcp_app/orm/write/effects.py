@@ -43,7 +43,7 @@ class Touch(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Effect:
+class RowEffect:
     """One record. What it holds of it, the caller may see."""
 
     op: str
@@ -139,14 +139,16 @@ def identities(row: Model) -> Iterator[Identity]:
     yield from ((parent, getattr(row, parent._meta.pk.attname)) for parent in parents)
 
 
-def gather(touches: Iterable[Touch], named: Collection[Identity]) -> list[Effect]:
+def gather(touches: Iterable[Touch], named: Collection[Identity]) -> list[RowEffect]:
     """Return the records that the caller did not name. A child's and its parent's rows are one."""
-    effects: dict[Identity, Effect] = {}
+    effects: dict[Identity, RowEffect] = {}
     for touch in touches:
         model = touch.model._meta.concrete_model
         if model._meta.auto_created or (model, touch.pk) in named:
             continue
-        effect = effects.setdefault((root_of(model), touch.pk), Effect(touch.op, model, touch.pk))
+        effect = effects.setdefault(
+            (root_of(model), touch.pk), RowEffect(touch.op, model, touch.pk)
+        )
         if issubclass(model, effect.model):
             effect.model = model
         if touch.op != "update":
@@ -156,8 +158,8 @@ def gather(touches: Iterable[Touch], named: Collection[Identity]) -> list[Effect
     return list(effects.values())
 
 
-def by_model(effects: Iterable[Effect]) -> Iterable[tuple[Any, dict[Any, Effect]]]:
-    groups: dict[Any, dict[Any, Effect]] = defaultdict(dict)
+def by_model(effects: Iterable[RowEffect]) -> Iterable[tuple[Any, dict[Any, RowEffect]]]:
+    groups: dict[Any, dict[Any, RowEffect]] = defaultdict(dict)
     for effect in effects:
         groups[effect.model][effect.pk] = effect
     return groups.items()
@@ -209,7 +211,7 @@ class Judge:
         self.rights = rights.RowRights(access.request)
         self.deletes = deletes  # Whether the caller has asked for any delete.
 
-    def judge(self, effects: Iterable[Effect]) -> None:
+    def judge(self, effects: Iterable[RowEffect]) -> None:
         for model, group in by_model(effects):
             for pk in alive(self.access, model, [pk for pk in group if not group[pk].stays_alive]):
                 group[pk].op = "delete"
@@ -226,7 +228,7 @@ class Judge:
             for effect in group.values():
                 effect.needs_consent |= effect.op == "delete" or bool(effect.planned)
 
-    def judge_seen(self, effect: Effect, scope: Scope, row: Model) -> None:
+    def judge_seen(self, effect: RowEffect, scope: Scope, row: Model) -> None:
         if effect.op == "update" and not effect.stays_visible:
             if self.deletes:
                 effect.op = "delete"
@@ -256,7 +258,7 @@ class Judge:
                     setattr(row, name, value)
                 effect.show(after=shown(scope, row, columns(scope, effect.changed)))
 
-    def judge_undeclared(self, model: Any, effects: Mapping[Any, Effect]) -> None:
+    def judge_undeclared(self, model: Any, effects: Mapping[Any, RowEffect]) -> None:
         scope = self.access.behind(model)
         for row in scope.source.load(pk for pk in effects if effects[pk].op == "delete"):
             if not self.rights.permits(scope, "delete", row):
@@ -268,14 +270,17 @@ def refusal(op: str, scope: Scope | None = None) -> str:
     return f"This would also {verb} {what}, which you may not {verb}."
 
 
-def enforce(effects: Iterable[Effect]) -> None:
+def enforce(effects: Iterable[RowEffect]) -> None:
     if refusals := {effect.refusal for effect in effects} - {""}:
         raise Forbidden(min(refusals))
 
 
 def observed(
-    judge: Judge, observation: Observation, named: Collection[Identity], foreseen: Iterable[Effect]
-) -> list[Effect]:
+    judge: Judge,
+    observation: Observation,
+    named: Collection[Identity],
+    foreseen: Iterable[RowEffect],
+) -> list[RowEffect]:
     """Return the unnamed records that a write has changed, judged as they were before it."""
     access = afresh(judge.access)
     touches = (Touch(row.op, row.table.model, row.pk, row.changed) for row in observation.rows)

@@ -14,7 +14,7 @@ from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.write.effects import Effect, cut
+from mcp_app.orm.write.effects import RowEffect, cut
 from mcp_app.orm.write.finding import read_pk
 
 
@@ -50,11 +50,13 @@ def read(access: Access, packed: Iterable[list[str]]) -> Iterator[Links]:
         yield Links(scope, row.pk, field, split(access, row, field)[0])
 
 
-def add_effects(access: Access, found: list[Effect], pairs: Iterable[tuple[Links, Links]]) -> None:
+def add_effects(
+    access: Access, found: list[RowEffect], pairs: Iterable[tuple[Links, Links]]
+) -> None:
     """Add to the effects how each field's links went from one set to the other."""
     known = {effect.identity: effect for effect in found}
     for old, new in pairs:
-        own = Effect("update", old.scope.model, old.pk, scope=old.scope)
+        own = RowEffect("update", old.scope.model, old.pk, scope=old.scope)
         if (effect := known.setdefault(own.identity, own)) is own:
             found.append(own)
         if are_shown(access, old.scope, old.field):

@@ -15,7 +15,7 @@ from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.write import cascades, effects
 from mcp_app.orm.write.edits import Edit, at
-from mcp_app.orm.write.effects import Effect
+from mcp_app.orm.write.effects import RowEffect
 from mcp_app.orm.write.writer import Draft, Writer, place_of
 
 
@@ -24,7 +24,7 @@ class Rehearsal(Writer):
 
     def __init__(self, call: Call, access: Access, edits: Sequence[Edit]):
         super().__init__(call, access, edits)
-        self.others: dict[Any, Effect] = {}
+        self.others: dict[Any, RowEffect] = {}
         self.room = conf.MAX_CHANGED_ROWS
 
     def save(self, draft: Draft) -> Model:
@@ -66,12 +66,12 @@ class Rehearsal(Writer):
             cascade.rehearse()
             self.fresh.clear()
 
-    def still_alive(self, reached: Iterable[Effect]) -> Iterator[Effect]:
+    def still_alive(self, reached: Iterable[RowEffect]) -> Iterator[RowEffect]:
         """A soft delete leaves alone what it has deleted before. If not, the outcome will tell."""
         for model, group in effects.by_model(reached):
             yield from (group[pk] for pk in effects.alive(self.access, model, group))
 
-    def forecast(self) -> list[Effect]:
+    def forecast(self) -> list[RowEffect]:
         self.run()
         found = []
         for record in self.records.values():
@@ -88,7 +88,7 @@ class Rehearsal(Writer):
         return merged(found, self.others.values())
 
 
-def merged(named: Iterable[Effect], others: Iterable[Effect]) -> list[Effect]:
+def merged(named: Iterable[RowEffect], others: Iterable[RowEffect]) -> list[RowEffect]:
     """A record that one change names and another's cascade takes is told of once."""
     reached = {effect.identity[1]: effect for effect in others}
     found = []

@@ -9,7 +9,7 @@ from mcp_app.inputs import codec
 from mcp_app.inputs.secrets import encrypted_names, is_secret_field, redact
 from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.fields.values import key_text
-from mcp_app.orm.write.effects import Effect
+from mcp_app.orm.write.effects import RowEffect
 
 TOTALS = {"create": "created", "update": "updated", "delete": "deleted"}
 RESERVE = 900  # Characters for the notes, and for the id or the confirmation.
@@ -17,11 +17,11 @@ MAX_ASKED = 10  # Records that a question spells out.
 
 
 class Report:
-    def __init__(self, effects: Iterable[Effect], uncounted: Iterable[tuple[str, int]] = ()):
+    def __init__(self, effects: Iterable[RowEffect], uncounted: Iterable[tuple[str, int]] = ()):
         self.effects = list(effects)
         self.hidden: Counter[str] = Counter()
         self.notes: list[str] = []
-        self.shown: list[Effect] = []
+        self.shown: list[RowEffect] = []
         for op, rows in uncounted:
             self.hidden[TOTALS[op]] += rows
         for effect in self.effects:
@@ -40,7 +40,7 @@ class Report:
         hidden = {"hidden": dict(sorted((+self.hidden).items()))} if +self.hidden else {}
         return {name: dict(counts) for name, counts in totals.items()} | hidden
 
-    def as_data(self, *notes: str, but: Effect | None = None, room: int = 0) -> dict[str, Any]:
+    def as_data(self, *notes: str, but: RowEffect | None = None, room: int = 0) -> dict[str, Any]:
         """Rows that do not fit are left out. New ones then have at least their keys listed."""
         data, shown = self.totals(), [effect for effect in self.shown if effect is not but]
         room = (room or conf.MAX_RESULT_CHARS) - RESERVE - len(codec.encode(data))
@@ -96,7 +96,7 @@ def for_storage(data: dict[str, Any]) -> dict[str, Any]:
     return data | {name: redact(data[name], encrypted_names()) for name in names}
 
 
-def fingerprint(effects: Iterable[Effect]) -> list[str]:
+def fingerprint(effects: Iterable[RowEffect]) -> list[str]:
     """Which records, as they were. What they become follows from the arguments."""
     return sorted(f"{e.op} {e.model._meta.label} {e.pk} {e.digest}" for e in effects)
 
@@ -105,16 +105,16 @@ def natural(pk: Any) -> tuple[int, str]:
     return (pk, "") if isinstance(pk, int) else (0, str(pk))
 
 
-def name_of(effect: Effect) -> str:
+def name_of(effect: RowEffect) -> str:
     assert effect.scope is not None
     return effect.scope.name
 
 
-def key_of(effect: Effect) -> Any:
+def key_of(effect: RowEffect) -> Any:
     return as_json(effect.pk) if effect.scope and effect.scope.shows_key else None
 
 
-def as_row(effect: Effect) -> dict[str, Any]:
+def as_row(effect: RowEffect) -> dict[str, Any]:
     row = {"op": effect.op, "model": name_of(effect)}
     if (key := key_of(effect)) is not None:
         row["pk"] = key
@@ -132,7 +132,7 @@ def fitting(items: Iterable[Any], room: int) -> Sequence[Any]:
     return kept
 
 
-def title(effect: Effect) -> str:
+def title(effect: RowEffect) -> str:
     key = key_of(effect)
     text = name_of(effect) if key is None else f"{name_of(effect)} {brief(key_text(key))}"
     return f"{text} {codec.encode(brief(effect.label)).decode()}" if effect.label else text
@@ -144,7 +144,7 @@ def brief(text: str) -> str:
     return text if len(text) <= 60 else f"{text[:59]}…"
 
 
-def as_line(effect: Effect) -> str:
+def as_line(effect: RowEffect) -> str:
     def spell(value: Any) -> str:
         return brief(codec.encode(value).decode())
 

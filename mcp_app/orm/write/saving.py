@@ -16,7 +16,7 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.write import cascades, effects, files, links, refusals, stock, validation, values
 from mcp_app.orm.write.edits import Edit, at
-from mcp_app.orm.write.effects import Effect
+from mcp_app.orm.write.effects import RowEffect
 from mcp_app.orm.write.history import History, Unnamed
 from mcp_app.orm.write.writer import Draft, Record, Writer, place_of
 
@@ -99,7 +99,7 @@ class Saver(Writer):
             if self.observer.written != written + 1:
                 self.fresh.clear()
 
-    def outcome(self, observation: Observation, foreseen: Iterable[Effect]) -> list[Effect]:
+    def outcome(self, observation: Observation, foreseen: Iterable[RowEffect]) -> list[RowEffect]:
         """Return what really happened, or raise if that is not what was asked or is allowed."""
         changed = {(row.table.model, row.pk): row for row in observation.rows}
         access = effects.afresh(self.access)
@@ -121,7 +121,7 @@ class Saver(Writer):
         effects.enforce(others)
         return found + others
 
-    def relinked(self, found: Iterable[Effect]) -> list[list[str]]:
+    def relinked(self, found: Iterable[RowEffect]) -> list[list[str]]:
         """Return the links that the updates among these have changed, for undo to go by."""
         records = (self.records.get((e.scope, e.pk)) for e in found if e.op == "update")
         return [

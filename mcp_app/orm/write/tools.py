@@ -94,14 +94,14 @@ def models_with_files(index: Index) -> list[ModelComponent]:
     return [c for c in index if isinstance(c, ModelComponent) and has_files(c.resource)]
 
 
-def options_of(arguments: dict[str, Any]) -> batches.Options:
+def options_of(arguments: dict[str, Any]) -> batches.WriteOptions:
     """Take the options out of the arguments."""
     try:
         preview = read_boolean(arguments.pop("preview", False))
     except ValueError as error:
         raise ToolError("Invalid arguments.", fields={"preview": [str(error)]}) from None
     confirm, key = (str(arguments.pop(name, "")) for name in ("confirm", "key"))
-    return batches.Options(preview=preview, confirm=confirm, key=key)
+    return batches.WriteOptions(preview=preview, confirm=confirm, key=key)
 
 
 def change_records(call: Call, changes: Any, **options: Any) -> dict[str, Any]:
@@ -109,12 +109,14 @@ def change_records(call: Call, changes: Any, **options: Any) -> dict[str, Any]:
     if not isinstance(changes, list) or not changes:
         raise ToolError(f"'changes' is a list such as [{EXAMPLE}].")
     places = {f"changes[{index}]": change for index, change in enumerate(changes)}
-    return batches.Batch(call, places, options_of(options)).run(lambda _, report: report.as_data())
+    return batches.ChangeBatch(call, places, options_of(options)).run(
+        lambda _, report: report.as_data()
+    )
 
 
 def change_one(op: str, call: Call, **arguments: Any) -> dict[str, Any]:
     options = options_of(arguments)
-    batch = batches.Batch(call, {"": {"op": op, **arguments}}, options)
+    batch = batches.ChangeBatch(call, {"": {"op": op, **arguments}}, options)
     return batch.run(partial(reply_for_one, op))
 
 

@@ -20,7 +20,7 @@ from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import queries
 from mcp_app.orm.write import effects, links, refusals, rights, validation, values
 from mcp_app.orm.write.edits import Edit, at
-from mcp_app.orm.write.effects import Effect, Identity
+from mcp_app.orm.write.effects import Identity, RowEffect
 
 Parent = tuple[Any, Model]  # A child's foreign key, and the row that it is to point at.
 
@@ -182,11 +182,13 @@ class Writer:
     def named(self) -> set[Identity]:
         return {identity for record in self.records.values() for identity in record.identities}
 
-    def describe(self, record: Record, row: Model | None, changed: Collection[str] = ()) -> Effect:
+    def describe(
+        self, record: Record, row: Model | None, changed: Collection[str] = ()
+    ) -> RowEffect:
         """Say what became of a named record. ``row`` is what it is now; None if it is gone."""
         scope, old = record.scope, record.old
         op = "delete" if row is None else "update" if old else "create"
-        effect = Effect(op, scope.model, record.pk, is_named=True, scope=scope)
+        effect = RowEffect(op, scope.model, record.pk, is_named=True, scope=scope)
         effect.label = effects.label_of(scope, old) if old else ""
         if row is None:
             effect.show(effects.shown(scope, old, effects.columns(scope)) if old else {})

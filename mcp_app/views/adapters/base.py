@@ -31,7 +31,7 @@ from mcp_app.views.call.visit import Visit
 from mcp_app.views.options import RequestOptions
 from mcp_app.views.parameters import path_arguments, signature_arguments, typed_arguments
 from mcp_app.views.routes import Route
-from mcp_app.views.source import Source, is_framework, package_of
+from mcp_app.views.source import Syntax, is_framework, package_of
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 STOCK_GUARDS = ("django.contrib.auth.decorators", "django.contrib.admin.views.decorators")
@@ -81,8 +81,8 @@ class Adapter:
         return wrappers.innermost(self.view)
 
     @cached_property
-    def source(self) -> Source:
-        return Source(self.definition)
+    def source(self) -> Syntax:
+        return Syntax(self.definition)
 
     @cached_property
     def instance(self) -> Any:

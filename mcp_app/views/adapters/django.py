@@ -21,7 +21,7 @@ from mcp_app.views.arguments import Argument, InputsArgument
 from mcp_app.views.call.visit import Visit
 from mcp_app.views.parameters import path_arguments
 from mcp_app.views.routes import Route, locate, routes_named
-from mcp_app.views.source import Source, is_framework
+from mcp_app.views.source import Syntax, is_framework
 
 
 class DjangoAdapter(Adapter):
@@ -83,7 +83,7 @@ class DjangoAdapter(Adapter):
         names_forms = source.classes(forms.BaseForm) or "is_valid" in source.called
         has_forms = self.form_class or self.has_formsets or names_forms
         if view:
-            if view.get == view.post or "post" in Source(view.get).called:
+            if view.get == view.post or "post" in Syntax(view.get).called:
                 return False
             names_form = getattr(view, "form_class", None) not in (None, forms.Form)
             is_page = isinstance(view, TemplateResponseMixin)

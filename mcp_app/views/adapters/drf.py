@@ -38,7 +38,7 @@ from mcp_app.views.call.bodies import Body, form_body, has_files, json_body
 from mcp_app.views.call.failures import by_field
 from mcp_app.views.call.request import ViewRequest
 from mcp_app.views.call.visit import Visit
-from mcp_app.views.source import Source, is_framework
+from mcp_app.views.source import Syntax, is_framework
 
 # These ask only who the user is, which a call has settled.
 SIGN_INS = {
@@ -98,8 +98,8 @@ class RestAdapter(Adapter):
         return wrappers.innermost(getattr(type(self.instance), self.methods[0].lower()))
 
     @cached_property
-    def source(self) -> Source:
-        return Source(self.handler)
+    def source(self) -> Syntax:
+        return Syntax(self.handler)
 
     @cached_property
     def trusts_caller(self) -> bool:

@@ -23,7 +23,7 @@ from mcp_app.core.context import Call
 from mcp_app.runtime import host
 from mcp_app.runtime.guards import guards, unguarded
 from mcp_app.runtime.request import Messages
-from mcp_app.runtime.sessions import Session
+from mcp_app.runtime.sessions import EmptySession
 from mcp_app.views.call.bodies import Body, pairs
 from mcp_app.views.call.middleware import run_hook
 from mcp_app.views.call.overwrites import notice_lookups
@@ -59,7 +59,7 @@ class ViewRequest(WSGIRequest):
     def __init__(
         self,
         call: Call,
-        session: Session,
+        session: EmptySession,
         method: str,
         path: str,
         match: ResolverMatch,

@@ -13,7 +13,7 @@ from mcp_app.inputs import codec
 from mcp_app.inputs.form_data import as_text
 from mcp_app.inputs.schema import Schema
 from mcp_app.runtime import validation
-from mcp_app.runtime.sessions import Session
+from mcp_app.runtime.sessions import EmptySession
 from mcp_app.views.arguments import FieldArgument, Submission, fields_in, items_in
 from mcp_app.views.call import failures
 from mcp_app.views.call.bodies import Body
@@ -47,7 +47,7 @@ class Visit:
         else:  # Caches know a page by its path, so a view without one gets a path for each call.
             parts = [call.request.path_info.rstrip("/"), name, quote(urlencode(values), "=&")]
             self.path, self.match = "/".join(parts), ResolverMatch(view, (), values, name)
-        self.session = Session(call.request.caller.key)
+        self.session = EmptySession(call.request.caller.key)
         self.is_trusted = False  # Whether the caller's sign-in will do for the view's own.
         self.unsure: set[str] = set()  # Left out, and sent with what may not be the stored value.
         self.saved_as: set[tuple[str, str]] = set()  # Keys, and the model fields they may be for.
