@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from mcp_app.core.components import Component
 from mcp_app.orm.policy.members import find_members
 from mcp_app.orm.resources import overrides
 from mcp_app.runtime.request import MCPRequest
@@ -26,12 +26,15 @@ def by_model(snapshot: "Snapshot") -> Mapping[tuple[str, str], Mapping[str, "Set
     return found
 
 
-def limits_of(request: MCPRequest, component: Component) -> Limits:
+def limits_of(request: MCPRequest, component: Any) -> Limits:
+    """A proxy or a child shows its parent's columns, so the parent's switches hold for it too."""
     gate = request.gate
     off: set[str] = set()
     masked: set[str] = set()
     if switches := by_model(gate.switches):
-        for home in gate.homes(component):
+        opts = component.resource.model._meta
+        keys = [f"model:{m._meta.label_lower}" for m in (opts.model, *opts.all_parents)]
+        for home in product([server for server, _ in gate.homes(component)], keys):
             for name, setting in switches.get(home, {}).items():
                 is_out = setting.groups and gate.get_groups().isdisjoint(map(str, setting.groups))
                 if setting.enabled is False or is_out:

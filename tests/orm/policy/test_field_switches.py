@@ -46,6 +46,13 @@ def test_a_field_that_is_off_is_as_if_undeclared(trade, switch):
     trade.error("update_record", "customer", pk=101, values={"country": "AT"})
 
 
+def test_a_switch_holds_for_a_proxy(trade, switch, server):
+    server.model(m.Bargain, fields=["id", "name"], scoped_by=None)
+    assert "name" in trade.rows("bargain")[0]
+    switch("product.name", enabled=False)
+    assert "name" not in trade.rows("bargain")[0]
+
+
 def test_a_field_can_be_kept_to_a_group(trade, switch, user):
     group = Group.objects.create(name="finance")
     switch("order.total", groups=[group.pk])
