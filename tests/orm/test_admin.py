@@ -169,7 +169,7 @@ def test_rows_that_the_admin_cannot_tell_apart_are_asked_about_once(server, site
             asked.append(obj.country)
         return []
 
-    m.Customer.objects.bulk_create(m.Customer(name="More", rep=user) for _ in range(300))
+    m.Customer.objects.bulk_create(m.Customer(pk, "More", rep=user) for pk in range(1000, 1300))
     site.unregister(m.Customer)
     site.register(m.Customer, get_readonly_fields=get_readonly_fields)
     server.admin(site, enabled=True)
@@ -178,7 +178,7 @@ def test_rows_that_the_admin_cannot_tell_apart_are_asked_about_once(server, site
 
 
 def test_with_too_many_kinds_of_change_page_only_the_list_counts(server, site, rep, user):
-    m.Customer.objects.bulk_create(m.Customer(name="More", rep=user) for _ in range(300))
+    m.Customer.objects.bulk_create(m.Customer(pk, "More", rep=user) for pk in range(1000, 1300))
     site.unregister(m.Customer)
     options = excluding(lambda request, obj: obj and obj.initial == "Z")
     site.register(m.Customer, list_display=["name"], **options)

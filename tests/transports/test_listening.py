@@ -26,6 +26,7 @@ def test_a_switch_reaches_every_client_and_binds_those_that_do_not_listen(connec
             assert "Unknown tool" in deaf.reply("tools/call", name="media")["error"]["message"]
         finally:
             project.manage("mcp", "enable", "media")
+        assert next(one)["method"] == next(other)["method"] == TOOLS_CHANGED
 
 
 @both_eras
@@ -34,8 +35,9 @@ def test_a_subscriber_hears_of_its_resource_alone(connect, revision, group):
     with wire.listen(f"notes://{group}") as stream:
         editor.call("edit_note", name="another")
         editor.call("edit_note", name=group)
-        assert next(stream)["params"]["uri"] == f"notes://{group}"
-        stream.stays_quiet()
+        # A change that races with the subscription may be told twice, so that it is never missed.
+        heard = [next(stream), *stream.until_quiet()]
+        assert {message["params"]["uri"] for message in heard} == {f"notes://{group}"}
 
 
 def test_a_session_subscribes_through_any_worker_and_misses_no_change(connect, worker, group):

@@ -89,9 +89,14 @@ class Stream:
         while not condition():
             assert self.read(next(self.lines)) is None
 
-    def stays_quiet(self):
+    def until_quiet(self):
         wanted = self.comments + 2
-        self.until(lambda: self.comments >= wanted)
+        while self.comments < wanted:
+            if message := self.read(next(self.lines)):
+                yield message
+
+    def stays_quiet(self):
+        assert list(self.until_quiet()) == []
 
 
 class Wire(Speaker):
