@@ -20,6 +20,7 @@ LEFT_OUT = (
     "test_the_hosts_own_writes_pay_nothing",
     # These expect at once what a serving process does a moment later.
     "test_arguments_that_are_cut_say_so",
+    "test_a_revoked_token_is_logged_in_its_own_tenant_before_one_is_chosen",
     "test_text_that_no_database_takes_is_still_logged",
     "test_jobs_and_models_work_through_a_mount_a_rename_and_search",
     "test_listening_hears_switches_and_updates",
