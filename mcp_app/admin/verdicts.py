@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from mcp_app.admin.facts import dotted_name
 from mcp_app.admin.identities import explain_failure, run_as
 from mcp_app.admin.rows import Row, rows_of
-from mcp_app.admin.widest import MISDECLARED, WidestGate, is_misdeclared, provided
+from mcp_app.admin.widest import MISDECLARED, WidestGate, provided
 from mcp_app.admin.witness import Witness
 from mcp_app.core.components import Component
 from mcp_app.core.gate import NO_PERMISSION, UNAVAILABLE, Gate, lineage
@@ -19,7 +19,6 @@ from mcp_app.exceptions import Refusal
 from mcp_app.orm import describe
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.switches import switchable_fields
-from mcp_app.views.tools import ViewTool
 
 
 class Exposure(NamedTuple):
@@ -42,7 +41,7 @@ class Verdict:
     @property
     def is_provisional(self) -> bool:
         """Only a view's decorators and mixins can be asked ahead of a call."""
-        return isinstance(self.row.component, ViewTool)
+        return self.row.component.decides_when_called
 
 
 def expose(gate: Gate, row: Row) -> Exposure:
@@ -59,7 +58,7 @@ def expose(gate: Gate, row: Row) -> Exposure:
 
 def explain(gate: Gate, component: Component) -> str:
     """The gate knows only that some code said no. Ask again, and watch what it finds wanting."""
-    if is_misdeclared(component):
+    if component.is_misdeclared:
         return str(MISDECLARED)
     if component.builtin:
         return _("It works on models, fields or operations, and this user gets none of those.")
@@ -70,7 +69,7 @@ def explain(gate: Gate, component: Component) -> str:
     request.gate.why_hidden(component)
     if witness.findings:
         return _("The user %s.") % get_text_list(list(witness.findings), _("and"))
-    if isinstance(component, ViewTool) and (refusal := component.refusal(request)):
+    if refusal := component.refusal(request):
         return _("The user %s.") % refusal
     rules = [each.permission for each in lineage(component) if callable(each.permission)]
     return _("A rule in %s says no.") % dotted_name(rules[0] if rules else component.source)

@@ -19,8 +19,6 @@ from mcp_app.exceptions import Refusal
 from mcp_app.models import Switch
 from mcp_app.runtime import tenants
 from mcp_app.runtime.request import Caller
-from mcp_app.views.declarations import Misdeclared
-from mcp_app.views.tools import ViewTool
 
 MISDECLARED = _("Its declaration has a mistake, which manage.py check names.")
 
@@ -88,14 +86,10 @@ class WidestGate(Gate):
         return set(self.group_names)
 
     def ask_conditions(self, real: Component) -> Any:
-        if is_misdeclared(real):
+        if real.is_misdeclared:
             return MISDECLARED
         # Our own tools ask only whether there is something to serve.
         return super().ask_conditions(real) if real.builtin else None
-
-
-def is_misdeclared(real: Component) -> bool:
-    return isinstance(real, Misdeclared) or (isinstance(real, ViewTool) and not real.is_understood)
 
 
 def provided(gate: Gate) -> dict[str, Index]:

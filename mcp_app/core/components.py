@@ -57,6 +57,8 @@ class Component:
     forwards: ClassVar[bool] = False
     # Whether ``run()`` calls ``Call.check_approval()`` itself, with a preview.
     previews: ClassVar[bool] = False
+    # Whether it has guards of its own that can be asked only by calling it, as a view has.
+    decides_when_called: ClassVar[bool] = False
 
     name: str
     title: str = ""
@@ -120,6 +122,14 @@ class Component:
         Of the components that give the same, a list asks only one.
         """
         return self
+
+    @property
+    def is_misdeclared(self) -> bool:
+        return False
+
+    def refusal(self, request: MCPRequest) -> str | None:
+        """Say why ``is_available()`` is false, for operators."""
+        return None
 
     def run(self, call: "Call") -> Result:
         raise NotImplementedError

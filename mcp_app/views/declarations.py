@@ -29,6 +29,10 @@ class Misdeclared(Tool):
 
     problem: DeclarationError
 
+    @property
+    def is_misdeclared(self) -> bool:
+        return True
+
     def is_available(self, request: MCPRequest) -> bool:
         return False
 

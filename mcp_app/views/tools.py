@@ -34,6 +34,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ViewTool(Tool):
+    decides_when_called = True
+
     adapter: Adapter
     refuses_writes: bool = False  # Even for a caller who may write.
 
@@ -95,6 +97,10 @@ class ViewTool(Tool):
 
     def is_available(self, request: MCPRequest) -> bool:
         return self.refusal(request) is None
+
+    @property
+    def is_misdeclared(self) -> bool:
+        return not self.is_understood
 
     def refusal(self, request: MCPRequest) -> str | None:
         """Return why a user is not offered the tool, for operators. The view may yet refuse."""
