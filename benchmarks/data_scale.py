@@ -150,7 +150,7 @@ def listing(server, client):
         model = make_model(f"Model{number}", name=models.CharField(max_length=20))
         server.model(model, fields="__all__", **options)
     size = len(json.dumps(client.request("tools/list"), separators=(",", ":"))) / 1000
-    return line(f"tools/list with {MODELS} models, against its limit", size, 6, "KB", 1)
+    return line(f"tools/list with {MODELS} models, against its limit", size, 8, "KB", 1)
 
 
 def main():

@@ -67,6 +67,7 @@ if BENCH_DEPLOYED:
     MCP = {}
 elif BENCH_AUTH:
     MCP = {"RATE_LIMIT": "100000000/minute"}  # The limiter counts, and never refuses.
+    MCP["MAX_RESULT_CHARS"] = 4_000_000  # Large answers are timed whole.
 else:
     # As the peers are: no token, no audit and no limits.
     MCP = {"ALLOW_ANONYMOUS": True, "AUDIT": False, "RATE_LIMIT": None}
