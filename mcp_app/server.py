@@ -216,7 +216,7 @@ class Server(Registry):
         return task
 
     def get_builtins(self, *, has_jobs: bool) -> Iterable[Component]:
-        from mcp_app.extensions import bridges, skills
+        from mcp_app.extensions import skills
 
         if self.name == DEFAULT:
             yield from skills.app_skills()
@@ -225,7 +225,9 @@ class Server(Registry):
 
             yield from BUILTINS
         for name in sorted(self.bridged | ({"search"} if self.searches else set())):
-            yield from bridges.BRIDGES[name]
+            from mcp_app.extensions.bridges import BRIDGES
+
+            yield from BRIDGES[name]
 
 
 mcp = Server(DEFAULT)

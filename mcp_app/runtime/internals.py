@@ -11,6 +11,7 @@ import threading
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from concurrent.futures import Executor
+from types import FunctionType
 from typing import Any
 
 from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext
@@ -136,8 +137,8 @@ def verify(*packages: str) -> None:
 
 def names_in(owner: Any) -> set[Any]:
     """An instance's attributes show only in the code of its class."""
-    members = inspect.getmembers_static(owner, inspect.isfunction) if inspect.isclass(owner) else []
-    functions = [owner] if inspect.isfunction(owner) else [function for _, function in members]
+    members = [member for cls in getattr(owner, "__mro__", ()) for member in cls.__dict__.values()]
+    functions = [each for each in (owner, *members) if type(each) is FunctionType]
     codes = [inspect.unwrap(function).__code__ for function in functions]
     return set(dir(owner)).union(*(code.co_names + code.co_consts for code in codes))
 

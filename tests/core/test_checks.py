@@ -97,7 +97,8 @@ import sys, django
 from django.core.management import call_command
 django.setup()
 call_command("check")
-heavy = "pydantic mcp_types celery selectolax jsonschema twisted mcp_app.orm.queries".split()
+heavy = "annotated_types celery cryptography jsonschema mcp_types pydantic selectolax".split()
+heavy += ["sqlglot", "twisted", "xlsxwriter"]
 print([name for name in heavy if name in sys.modules])
 """
     environment = {

@@ -16,13 +16,13 @@ from mcp_app.orm.aggregate.measures import Grain, Measure, measure
 from mcp_app.orm.aggregate.metrics import parse_metrics, read_metrics
 from mcp_app.orm.fields.kinds import is_unbounded
 from mcp_app.orm.fields.output import Column, encode
+from mcp_app.orm.fragments import Sql, all_of, compose, join, named
 from mcp_app.orm.policy.access import Access, unknown_field
 from mcp_app.orm.policy.members import Member
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import doubts, filters, json_keys, lookups, ordering, pages, units
 from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
-from mcp_app.orm.read.fragments import Sql, all_of, compose, join, named
 from mcp_app.orm.read.joins import Joins
 from mcp_app.orm.read.queries import read_limit
 

@@ -15,9 +15,9 @@ from mcp_app.exceptions import ToolError
 from mcp_app.orm.fields.adapters import is_custom
 from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.fields.output import FLOAT_DIGITS, Column, Converter, approximate
+from mcp_app.orm.fragments import Sql, compile_expression, compose
 from mcp_app.orm.policy.members import Member
 from mcp_app.orm.read.execution import TOO_LARGE
-from mcp_app.orm.read.fragments import Sql, compile_expression, compose
 
 MAX_SQLITE_PLACES = 9  # More would leave too few of 64 bits for the whole part.
 EVERY_ROW = Sql("1")

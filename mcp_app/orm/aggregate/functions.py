@@ -8,7 +8,7 @@ from django.db import models
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.aggregate.arithmetic import DURATION, EVERY_ROW, Arithmetic, Value
 from mcp_app.orm.fields.kinds import NUMBERS
-from mcp_app.orm.read.fragments import Sql, compose
+from mcp_app.orm.fragments import Sql, compose
 
 ORDERED = ("number", *NUMBERS, "string", "date", "datetime", "time", "duration")
 ADDED = ("number", *NUMBERS, "duration")

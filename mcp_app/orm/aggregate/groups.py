@@ -11,12 +11,12 @@ from mcp_app.orm.aggregate.arithmetic import Value
 from mcp_app.orm.aggregate.expressions import USE_SQL
 from mcp_app.orm.fields.adapters import is_custom
 from mcp_app.orm.fields.kinds import kind_of
+from mcp_app.orm.fragments import compile_expression, compose, join
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import json_keys, lookups, pages
-from mcp_app.orm.read.fragments import compile_expression, compose, join
 from mcp_app.orm.read.joins import Joins
 
 PERIODS = ("day", "week", "month", "quarter", "year")

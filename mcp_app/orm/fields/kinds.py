@@ -45,6 +45,16 @@ def value_field(field: Any) -> Any:
     return field.output_field if field.generated else field
 
 
+def key_fields(model: Any) -> list[Any]:
+    """Return the columns of the primary key; a child model's key is known by its parent's name."""
+    fields = []
+    for field in model._meta.pk_fields:
+        while field.is_relation and field.remote_field.parent_link:
+            field = field.target_field
+        fields.append(field)
+    return fields
+
+
 def choices_of(field: Any) -> list[tuple[Any, Any]]:
     """A field that holds a list may have choices for its items, and none for itself."""
     return field.flatchoices or []

@@ -18,7 +18,7 @@ from django.utils.duration import duration_iso_string
 from mcp_app.inputs import codec
 from mcp_app.orm.fields.adapters import adapter_for, is_custom
 from mcp_app.orm.fields.kinds import has_descriptor, is_djangos, kind_of, value_field
-from mcp_app.orm.read.fragments import Sql, compose
+from mcp_app.orm.fragments import Sql, compose
 
 Column = Sequence[Any]
 

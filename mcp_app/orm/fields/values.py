@@ -23,14 +23,14 @@ from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.form_data import read_boolean
 from mcp_app.inputs.numerals import spell_number
 from mcp_app.orm.fields.adapters import adapter_for, is_custom
-from mcp_app.orm.fields.kinds import choices_of, kind_of
-from mcp_app.orm.policy.masks import PSEUDONYM
-from mcp_app.orm.policy.members import key_members
+from mcp_app.orm.fields.kinds import choices_of, key_fields, kind_of, value_field
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
 TRAILING_ZEROS = re.compile(r"(?<=[0-9])\.0*$|(\.[0-9]*[1-9])0+$")
 NUMBERING = re.compile(r"^\d+ ?[.):-] ")  # As in the label "2. High".
-CUT = re.compile(r"…\[cut at \d+\]")  # How ``fitting`` ends a text that it has cut.
+# What results show in the place of a value that is too long, or masked.
+CUT = re.compile(r"…\[cut at \d+\]")
+PSEUDONYM = re.compile(r"masked:[0-9a-f]{16}")
 MAX_CHOICES_SHOWN = 30
 
 
@@ -233,23 +233,23 @@ READERS: dict[str, Callable[[Any], Any]] = {
 
 def read_key(model: type[Model], key: Any) -> list[Any]:
     """Read a primary key, part by part. A composite one is a list, an object or ``"1,2"``."""
-    members = key_members(model)
-    names = [member.name for member in members]
+    fields = key_fields(model)
+    names = [field.name for field in fields]
     try:
         if isinstance(key, dict):
             parts = [key.get(name) for name in names]
-        elif len(members) == 1:
+        elif len(fields) == 1:
             parts = [key]
         elif isinstance(key, str) and not key.startswith("["):
             parts = list(key.split(","))
         else:
             parts = read_list(key)
-        if len(parts) != len(members) or None in parts:
+        if len(parts) != len(fields) or None in parts:
             raise ValueError(f"Give a value for {' and '.join(names)}.")
         return [
             # A key that came through a function's type hints is already of its field's type.
-            part if isinstance(part, UUID | date) else read_value(member.output_field, part)
-            for member, part in zip(members, parts, strict=True)
+            part if isinstance(part, UUID | date) else read_value(value_field(field), part)
+            for field, part in zip(fields, parts, strict=True)
         ]
     except ValueError as error:
         raise NotFound(f"That is not a key of {model._meta.label_lower}. {error}") from None

@@ -4,7 +4,6 @@ The database computes them, so that they can be grouped and no statement sees th
 """
 
 import hashlib
-import re
 from typing import Any
 
 from django.db.models import CharField, Value
@@ -13,9 +12,8 @@ from django.utils.crypto import salted_hmac
 
 from mcp_app.inputs import codec
 from mcp_app.orm.fields.kinds import kind_of
-from mcp_app.orm.read.fragments import Sql, compile_expression, compose
+from mcp_app.orm.fragments import Sql, compile_expression, compose
 
-PSEUDONYM = re.compile(r"masked:[0-9a-f]{16}")
 FIELD: Any = CharField(max_length=23)
 TEMPLATES = {
     "mysql": "CONCAT('masked:', LEFT(SHA2(CONCAT({}, {}), 256), 16))",

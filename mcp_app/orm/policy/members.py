@@ -10,7 +10,14 @@ from django.db.models.expressions import Col
 
 from mcp_app.inputs.secrets import is_secret_field
 from mcp_app.orm.fields.adapters import USES, FieldAdapter, adapter_for
-from mcp_app.orm.fields.kinds import NUMBERS, has_descriptor, is_djangos, kind_of, value_field
+from mcp_app.orm.fields.kinds import (
+    NUMBERS,
+    has_descriptor,
+    is_djangos,
+    key_fields,
+    kind_of,
+    value_field,
+)
 from mcp_app.orm.policy import masks
 from mcp_app.orm.resources import ModelResource
 
@@ -138,14 +145,7 @@ class Member:
 
 @cache
 def key_members(model: type[Model]) -> tuple[Member, ...]:
-    """Return the columns of the primary key; a child model's key is known by its parent's name."""
-    members = []
-    field: Any
-    for field in model._meta.pk_fields:
-        while field.is_relation and field.remote_field.parent_link:
-            field = field.target_field
-        members.append(Member(field.name, field))
-    return tuple(members)
+    return tuple(Member(field.name, field) for field in key_fields(model))
 
 
 def expand(model: type[Model], fields: Sequence[str], exclude: Sequence[str]) -> list[str]:

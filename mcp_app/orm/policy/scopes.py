@@ -11,11 +11,11 @@ from django.db.models import Manager, Model, Q, QuerySet
 from mcp_app.core.components import Component
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.fields.output import as_cell, as_json
+from mcp_app.orm.fragments import Compiled, Sql, compose, join
 from mcp_app.orm.policy import masks, parents
 from mcp_app.orm.policy.members import Member, find_members, key_members, spellings
 from mcp_app.orm.policy.sources import Source, refusing
 from mcp_app.orm.policy.switches import Limits, limits_of
-from mcp_app.orm.read.fragments import Compiled, Sql, compose, join
 from mcp_app.orm.resources import ModelResource, overrides
 from mcp_app.runtime.internals import pinned_database as pinned_database
 from mcp_app.runtime.request import MCPRequest

@@ -17,7 +17,7 @@ from django.db.models.sql.datastructures import BaseTable, Join
 from django.db.models.sql.where import WhereNode
 
 from mcp_app.orm.fields.kinds import is_djangos, kind_of
-from mcp_app.orm.read.fragments import NO_QUERY
+from mcp_app.orm.fragments import NO_QUERY
 from mcp_app.runtime.internals import pinned_database
 
 LOOKUPS = ("exact", "in", "isnull", "gt", "gte", "lt", "lte")

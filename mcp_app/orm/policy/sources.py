@@ -22,8 +22,8 @@ from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
 from mcp_app.orm.execution import time_limit
 from mcp_app.orm.fields.kinds import is_djangos, is_unbounded, replaced
+from mcp_app.orm.fragments import Compiled
 from mcp_app.orm.policy.shapes import shape_of
-from mcp_app.orm.read.fragments import Compiled
 from mcp_app.runtime.internals import iterable_of, pinned_database
 
 logger = logging.getLogger("mcp_app.orm")

@@ -9,7 +9,6 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from cryptography.exceptions import InvalidTag
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
@@ -43,6 +42,8 @@ def seal(position: Sequence[Any], query: Any) -> str:
 
 
 def unseal(cursor: Any, query: Any) -> list[Any]:
+    from cryptography.exceptions import InvalidTag
+
     try:
         sealed = base64.urlsafe_b64decode(f"{str(cursor).strip()}===")
         plain = get_cipher(settings.SECRET_KEY).decrypt(sealed, [codec.digest(query).encode()])

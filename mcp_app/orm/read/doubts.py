@@ -15,13 +15,13 @@ from typing import Any
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.fields.adapters import is_custom
 from mcp_app.orm.fields.values import MAX_CHOICES_SHOWN, read_list
+from mcp_app.orm.fragments import compose
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.paths import Path, Steps, to_many_prefixes
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import filters, json_keys, lookups, pages
 from mcp_app.orm.read.execution import fetch
 from mcp_app.orm.read.filters import Branch, Leaf, Node
-from mcp_app.orm.read.fragments import compose
 from mcp_app.orm.read.joins import Joins
 
 # A word that many rows share is among the first of them, and a large table is not read whole.

@@ -7,7 +7,7 @@ from django.db import DatabaseError, DataError
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.execution import stream, time_limit
-from mcp_app.orm.read.fragments import SLOT, Sql
+from mcp_app.orm.fragments import SLOT, Sql
 from mcp_app.orm.read.joins import JoinedTable, Joins, Restriction
 
 Rows = list[Any]

@@ -11,12 +11,12 @@ from django.utils.text import smart_split, unescape_string_literal
 
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.inputs.form_data import TRUTH
+from mcp_app.orm.fragments import Sql, all_of, any_of, compose
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps, to_many_prefixes
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import lookups
-from mcp_app.orm.read.fragments import Sql, all_of, any_of, compose
 from mcp_app.orm.read.joins import Joins
 
 MAX_CONDITIONS = 200

@@ -8,11 +8,7 @@ from django.db.models.functions import Cast
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.fields.kinds import kind_of, value_field
-from mcp_app.orm.policy.access import Access
-from mcp_app.orm.policy.members import key_members
-from mcp_app.orm.policy.paths import Path, Steps
-from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read.fragments import (
+from mcp_app.orm.fragments import (
     SLOT,
     Compiled,
     Sql,
@@ -21,6 +17,10 @@ from mcp_app.orm.read.fragments import (
     compose,
     join,
 )
+from mcp_app.orm.policy.access import Access
+from mcp_app.orm.policy.members import key_members
+from mcp_app.orm.policy.paths import Path, Steps
+from mcp_app.orm.policy.scopes import Scope
 
 MAX_TABLES = 24
 

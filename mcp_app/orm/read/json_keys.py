@@ -13,7 +13,7 @@ from django.db.models.fields.json import KeyTransform
 
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.fields.adapters import FieldAdapter
-from mcp_app.orm.read.fragments import Sql, compile_expression, compose
+from mcp_app.orm.fragments import Sql, compile_expression, compose
 
 KEY = re.compile(r"(?![0-9_ +-]+$)[\w -]{1,100}|[0-9]{1,6}")
 MAX_KEYS = 6

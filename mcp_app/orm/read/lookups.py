@@ -17,10 +17,10 @@ from mcp_app.inputs.form_data import read_boolean
 from mcp_app.orm.fields import values
 from mcp_app.orm.fields.adapters import adapter_for, is_custom
 from mcp_app.orm.fields.kinds import NUMBERS, kind_of
+from mcp_app.orm.fragments import Sql, all_of, any_of, compile_expression, compose, join
 from mcp_app.orm.policy import masks
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.read import json_keys
-from mcp_app.orm.read.fragments import Sql, all_of, any_of, compile_expression, compose, join
 from mcp_app.orm.read.joins import Joins
 
 Test = Callable[[str, Any], Sql]  # Compiles a lookup with its operand.
@@ -250,7 +250,7 @@ def read_operand(field: Any, kind: str, lookup: str, value: Any) -> Any:
     is_list = lookup in ("in", "range")
     items = read_items(lookup, value) if is_list else [value]
     if field is masks.FIELD:
-        if not all(masks.PSEUDONYM.fullmatch(str(item)) for item in items):
+        if not all(values.PSEUDONYM.fullmatch(str(item)) for item in items):
             raise ValueError("It is masked, and so matches only the pseudonyms that results show.")
         return items if is_list else value
     if (kind, lookup) == ("range", "contains") and not isinstance(value, list | dict):

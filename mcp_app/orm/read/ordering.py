@@ -8,11 +8,11 @@ from django.db.models import F, OrderBy
 
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.fields.kinds import is_unbounded
+from mcp_app.orm.fragments import Sql, all_of, any_of, compile_expression, compose, join
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import json_keys
-from mcp_app.orm.read.fragments import Sql, all_of, any_of, compile_expression, compose, join
 from mcp_app.orm.read.joins import Joins
 
 MAX_TERMS = 10

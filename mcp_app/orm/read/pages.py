@@ -13,7 +13,7 @@ from mcp_app.exceptions import ToolError, quote
 from mcp_app.inputs import codec
 from mcp_app.orm.fields.kinds import is_djangos, is_unbounded, kind_of
 from mcp_app.orm.fields.output import Column, encode
-from mcp_app.orm.read.fragments import Sql, compose
+from mcp_app.orm.fragments import Sql, compose
 from mcp_app.orm.read.json_keys import JSON_TEXT
 
 FEW_ROWS = 6  # No value takes more than this share of a page that has as many rows.

@@ -9,13 +9,13 @@ from django.db import connections
 from mcp_app.conf import conf
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.fields.kinds import is_unbounded
+from mcp_app.orm.fragments import Sql, all_of, compose, join
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import ordering, pages
 from mcp_app.orm.read.execution import Rows, fetch
-from mcp_app.orm.read.fragments import Sql, all_of, compose, join
 from mcp_app.orm.read.joins import Joins
 from mcp_app.orm.read.selection import WHOLE, Reading, Selection, Style
 

@@ -8,12 +8,12 @@ from mcp_app.exceptions import NotFound, ToolError, quote
 from mcp_app.inputs import codec
 from mcp_app.orm.fields.output import encode
 from mcp_app.orm.fields.values import read_integer, read_key
+from mcp_app.orm.fragments import Sql, all_of, any_of, compose
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.policy.sources import ITERATED_ROWS
 from mcp_app.orm.read import cursors, doubts, filters, lookups, pages, units
 from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
-from mcp_app.orm.read.fragments import Sql, all_of, any_of, compose
 from mcp_app.orm.read.joins import Joins
 from mcp_app.orm.read.plans import Plan, get_plan
 from mcp_app.orm.read.selection import WHOLE, PageTooLarge, Reading, Style

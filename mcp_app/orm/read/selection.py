@@ -12,12 +12,12 @@ import msgspec
 from mcp_app.conf import conf
 from mcp_app.orm.fields.kinds import is_unbounded, kind_of
 from mcp_app.orm.fields.output import Column, Converter, encode
+from mcp_app.orm.fragments import Sql, compose, is_in, join, named
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.sources import is_wide
 from mcp_app.orm.read import json_keys, ordering, pages
 from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
-from mcp_app.orm.read.fragments import Sql, compose, is_in, join, named
 from mcp_app.orm.read.joins import Joins
 
 NESTED_ROWS_PER_ROW = 10  # Times MAX_ROWS: how many rows one nested list adds to a whole page.

@@ -5,13 +5,13 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from mcp_app.exceptions import ToolError
+from mcp_app.orm.fragments import compose
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.paths import Path
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import filters
 from mcp_app.orm.read.execution import fetch
 from mcp_app.orm.read.filters import Branch, Leaf, Node
-from mcp_app.orm.read.fragments import compose
 from mcp_app.orm.read.joins import Joins
 
 

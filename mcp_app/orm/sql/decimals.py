@@ -10,8 +10,8 @@ from django.db.models import DecimalField
 
 from mcp_app.orm.aggregate import arithmetic
 from mcp_app.orm.fields.kinds import NUMBERS
+from mcp_app.orm.fragments import Sql
 from mcp_app.orm.policy.members import Member
-from mcp_app.orm.read.fragments import Sql
 from mcp_app.orm.sql.names import Operand
 
 

@@ -16,8 +16,7 @@ from sqlglot import exp
 
 from mcp_app.exceptions import quote
 from mcp_app.orm.fields.kinds import NUMBERS, choices_of
-from mcp_app.orm.fields.values import check_choice
-from mcp_app.orm.policy.masks import PSEUDONYM
+from mcp_app.orm.fields.values import PSEUDONYM, check_choice
 from mcp_app.orm.sql import growth, vocabulary
 from mcp_app.orm.sql.decimals import number_kind
 from mcp_app.orm.sql.names import SMALL, Frame, Operand, Query, made_of

@@ -10,8 +10,8 @@ from django.db.models import BigIntegerField
 
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.fields.kinds import is_unbounded
+from mcp_app.orm.fragments import SLOT, Compiled
 from mcp_app.orm.policy.members import Member
-from mcp_app.orm.read.fragments import SLOT, Compiled
 from mcp_app.orm.sql import growth
 from mcp_app.orm.sql.decimals import Decimals
 from mcp_app.orm.sql.names import SMALL, Column, Operand, Output, Relation

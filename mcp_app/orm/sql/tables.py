@@ -10,10 +10,10 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.functional import cached_property
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
+from mcp_app.orm.fragments import Compiled, Sql, compose, join
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import Member, key_members
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read.fragments import Compiled, Sql, compose, join
 
 
 @dataclass(eq=False)
