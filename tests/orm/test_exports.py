@@ -80,6 +80,11 @@ def test_values_survive_and_text_stays_text(write, read, place):
     assert [row[0] for row in rows] == [each[place] for each in VALUES]
 
 
+def test_a_truth_value_is_not_shown_as_a_number():
+    write_xlsx(file := io.BytesIO(), "a", [[True]])
+    assert openpyxl.load_workbook(file).active["A2"].number_format == "General"
+
+
 def test_csv_has_no_fraction_of_a_second_for_which_excel_would_hide_the_date():
     write_csv(file := io.BytesIO(), "ab", [[datetime(2026, 3, 1, 9, 5, 1, 7), time(9, 5, 1, 7)]])
     assert from_csv(file.getvalue())[1] == ["2026-03-01 09:05:01", "09:05:01"]

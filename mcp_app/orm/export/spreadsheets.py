@@ -4,11 +4,11 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
-from datetime import date, datetime, time, timedelta
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from functools import cache
-from itertools import chain
+from itertools import chain, repeat
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
@@ -24,7 +24,7 @@ SHEET_ROWS, CELL_CHARS = 1_048_576, 32_767
 
 FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 # Where Excel expects semicolons, a cell also begins after one or a line break, quoted or not.
-INNER_FORMULA = re.compile(r'(?<=[;\r\n])(?="*+[=+\-@][^;\r\n]*[(|!])')
+INNER_FORMULA = re.compile(r'[;\r\n](?="*+[=+\-@][^;\r\n]*[(|!])')
 MONTH = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:tember|t)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
@@ -37,27 +37,30 @@ CONVERTED = re.compile(
 )
 
 
-def plain(value: Any) -> Any:
+def plain_rows(columns: Sequence[str], rows: Rows) -> Iterator[Iterator[Any]]:
+    zone = repeat(timezone.get_current_timezone())
+    return (map(plain, row, zone) for row in chain([columns], rows))
+
+
+def plain(value: Any, zone: tzinfo) -> Any:
     """Return None, text, or a number, date or time that a cell can hold exactly."""
-    match value:
-        case None | str() | bool():
-            return value
-        case int():
-            return value if abs(value) < 10**DIGITS else str(value)
-        case Decimal():
-            fits = value.is_finite() and len(f"{value:f}".replace(".", "").strip("-0")) <= DIGITS
-            return value if fits else f"{value:f}"
-        case float():
-            return value if math.isfinite(value) else str(value)
-        case datetime():
-            local = timezone.make_naive(value) if timezone.is_aware(value) else value
-            return local if local.year > 1900 else local.isoformat(" ")
-        case date():
-            return value if value.year > 1900 else value.isoformat()
-        case time():
-            return value.isoformat() if value.tzinfo else value
-        case timedelta():
-            return value if value >= timedelta() else f"-{clock(-value)}"
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int):
+        return value if abs(value) < 10**DIGITS else str(value)
+    if isinstance(value, Decimal):
+        fits = value.is_finite() and len(f"{value:f}".replace(".", "").strip("-0")) <= DIGITS
+        return value if fits else f"{value:f}"
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, date):
+        if isinstance(value, datetime) and value.tzinfo:
+            value = timezone.make_naive(value, zone)
+        return value if value.year > 1900 else str(value)
+    if isinstance(value, time):
+        return value.isoformat() if value.tzinfo else value
+    if isinstance(value, timedelta):
+        return value if value >= timedelta() else f"-{clock(-value)}"
     encoded = codec.encode(value)
     return codec.decode(encoded) if encoded.startswith(b'"') else encoded.decode()
 
@@ -68,26 +71,27 @@ def clock(duration: timedelta) -> str:
 
 
 def csv_cell(value: Any) -> Any:
-    match value := plain(value):
-        case str() if CONVERTED.fullmatch(value):
+    if isinstance(value, str):
+        if CONVERTED.fullmatch(value):
             return f'="{value}"'
-        case str():
-            return "'" * bool(FORMULA.match(value)) + INNER_FORMULA.sub("'", value)
-        case datetime() | time():  # With a fraction, Excel shows only minutes and seconds.
-            return value.replace(microsecond=0)
-        case int() if abs(value) >= 10**11:  # It would be shown as 1.23E+11.
-            return f'="{value}"'
-        case Decimal():
-            return f"{value:f}"
-        case timedelta():
-            return clock(value)
-    return value
+        return "'" * bool(FORMULA.match(value)) + INNER_FORMULA.sub(escape_formula, value)
+    if isinstance(value, int):
+        return value if abs(value) < 10**11 else f'="{value}"'  # Or it is shown as 1.23E+11.
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, datetime | time):  # With a fraction, Excel shows no hours.
+        return value.replace(microsecond=0)
+    return clock(value) if isinstance(value, timedelta) else value
+
+
+def escape_formula(separator: re.Match[str]) -> str:
+    return f"{separator[0]}'"
 
 
 def write_csv(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
     # Excel reads UTF-8 only after a byte-order mark.
     text = io.TextIOWrapper(file, "utf-8-sig", "replace", newline="")
-    csv.writer(text).writerows(map(csv_cell, row) for row in chain([columns], rows))
+    csv.writer(text).writerows(map(csv_cell, row) for row in plain_rows(columns, rows))
     text.detach()
 
 
@@ -103,7 +107,7 @@ def number_format(value: Any) -> str:
             return "[h]:mm:ss"
         case Decimal() if places := len(f"{value:f}".partition(".")[2]):
             return "0." + "0" * places
-        case float():
+        case float() | bool():
             return "General"
     return "0"
 
@@ -118,10 +122,10 @@ def write_xlsx(file: IO[bytes], columns: Sequence[str], rows: Rows) -> None:
         sheet.set_row(0, None, book.add_format({"bold": True}))
         sheet.set_column(0, len(columns) - 1, 19)  # A date that does not fit is shown as ####.
         sheet.freeze_panes(1, 0)
-        for number, row in enumerate(chain([columns], rows)):
+        for number, row in enumerate(plain_rows(columns, rows)):
             if number == SHEET_ROWS:
                 raise ToolError(f"A sheet holds {SHEET_ROWS:,} rows. Export as CSV.")
-            for place, value in enumerate(map(plain, row)):
+            for place, value in enumerate(row):
                 if isinstance(value, str):
                     if len(value) > CELL_CHARS:
                         raise ToolError(f"{columns[place]} is too long for a cell. Export as CSV.")
