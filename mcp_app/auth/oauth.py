@@ -21,7 +21,7 @@ from oauthlib.common import Request
 from mcp_app.auth.authenticators import SignInRequest
 from mcp_app.auth.scopes import READ, WRITE, ScopedAuthenticator
 from mcp_app.auth.standings import field_of, usable
-from mcp_app.auth.tokens import bearer
+from mcp_app.auth.tokens import Rejected, bearer
 from mcp_app.conf import conf
 from mcp_app.core.addresses import canonical, endpoint_url, issuer_url
 from mcp_app.models.base import primary
@@ -145,15 +145,32 @@ class OAuthAuthenticator(ScopedAuthenticator):
             or not (tenant := tenant_of(token))
             or not token.application.is_usable(Request("/", headers=toolkit_headers(request)))
         ):
-            raise PermissionDenied
+            raise rejection(secret, audience)
         if not token.access_token.is_expired():  # Else it is refused by name, for ``expires_at``.
             used.add(token.pk)
         return self.make_caller(
             token.access_token.scope.split(),
-            user=token.user,
             tenant=tenant,
             row=token.access_token,
-            credential=f"oauth:{token.access_token.pk}?grant={token.token_family.hex}",
-            label=str(token.application),
             expires_at=token.access_token.expires,
+            **holder(token),
         )
+
+
+def holder(token: Any) -> dict[str, Any]:
+    """The reference stays the same from one refresh to the next, so the log can be searched."""
+    credential = f"oauth:{token.application_id}?grant={token.token_family.hex}"
+    return {"user": token.user, "credential": credential, "label": str(token.application)}
+
+
+def rejection(secret: str, audience: str) -> PermissionDenied:
+    """An access token's row goes when it is revoked, but it ends in its refresh token's hash."""
+    tokens = primary(RefreshToken).select_related("application", "user").exclude(token_family=None)
+    token = tokens.filter(token_checksum=secret[-64:]).first() if secret.isprintable() else None
+    if not (token and token.resource[:1] == [audience]):
+        return PermissionDenied()
+    # A new password breaks the seal, and leaves only the tenant's name to go by.
+    if not ((tenant := tenant_of(token)) or tenant_name(token) == tenants.current().name):
+        return PermissionDenied()
+    caller = Caller(tenant=tenant or tenants.current(), **holder(token))
+    return Rejected("The token is revoked, or a refresh has replaced it.", caller)

@@ -127,7 +127,7 @@ def test_any_parameters_get_an_answer(flow, changes):
 
 def test_a_user_sees_and_ends_only_their_own_connections(flow, django_user_model):
     earlier, tokens = flow.sign_in("read"), flow.sign_in()
-    address = "/mcp/oauth/connections"
+    address = flow.browser.get("/mcp/oauth/connections")["Location"]
     (connection,) = flow.browser.get(address).context["connections"]
     other = Flow(django_user_model.objects.create_user("other")).browser
     assert "Assistant" not in other.get(address).text

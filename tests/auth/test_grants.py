@@ -16,7 +16,7 @@ from oauth2_provider.models import (
 from mcp_app import auth
 from mcp_app.auth import users
 from mcp_app.exceptions import Refusal
-from mcp_app.models import Switch, Token
+from mcp_app.models import AuditEntry, Switch, Token
 from mcp_app.runtime import tenants
 from tests.auth.flows import SITE, Flow, call, http, register, said
 
@@ -33,6 +33,28 @@ def test_a_token_signs_in_and_only_its_hash_is_kept(flow):
     assert tokens["refresh_token"] not in stored
     assert call(tokens["refresh_token"]).status_code == 401
     assert call(None, path=f"/mcp?access_token={tokens['access_token']}").status_code == 401
+
+
+@pytest.mark.parametrize("ending", ["revoked", "refreshed", "by an operator", "new password"])
+def test_a_call_with_a_token_that_has_ended_names_it(flow, user, ending):
+    tokens = flow.refresh(first := flow.sign_in()).json()
+    assert said(call(tokens["access_token"])) == "clerk"
+    if ending == "revoked":
+        flow.revoke(tokens["refresh_token"])
+    elif ending == "refreshed":
+        tokens = first
+    elif ending == "by an operator":
+        revoke_access_token(AccessToken.objects.get())
+    else:
+        user.set_password("new")
+        user.save()
+    for token in (tokens["access_token"], tokens["access_token"] + "0"):
+        assert call(token).status_code == 401
+    used, refused, unknown = AuditEntry.objects.order_by("pk")
+    assert (refused.username, refused.credential_name) == ("clerk", "Assistant")
+    assert refused.credential == used.credential
+    assert "revoked" in refused.detail
+    assert unknown.username == unknown.credential == ""
 
 
 def test_no_secret_reaches_the_most_talkative_log(flow, caplog):

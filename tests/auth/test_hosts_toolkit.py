@@ -109,7 +109,7 @@ def test_no_token_can_stand_in_for_the_user_on_our_pages(hosts, settings):
     ]
     for token in tokens:
         headers = {"authorization": f"Bearer {token}"}
-        for url in (hosts.url(), "/mcp/oauth/connections"):
+        for url in (hosts.url(), "/mcp/account/"):
             response = http().post(url, {"allow": "write"}, headers=headers)
             assert response["Location"].startswith("/accounts/login/")
         assert not Grant.objects.exists()

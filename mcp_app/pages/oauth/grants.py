@@ -154,6 +154,7 @@ def renew(token: Any, *, read_only: bool) -> dict[str, Any]:
 def issue(source: Any, scope: str, family: UUID, replaces: Any = None) -> dict[str, Any]:
     """Store a pair of tokens like ``source``, a code or a token, and return the client's reply."""
     access, refresh = (p + secrets.token_urlsafe(32) for p in (ACCESS_PREFIX, REFRESH_PREFIX))
+    access += checksum(refresh)  # By which the audit log names it once its own row is gone.
     lifetime = max(int(conf.OAUTH_TOKEN_LIFETIME), 1)
     resource = [source.resource[0], seal(source.user, tenant_name(source))]
     same = {"user": source.user, "application": source.application, "resource": resource}

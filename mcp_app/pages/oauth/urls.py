@@ -10,9 +10,9 @@ from django.urls import re_path
 from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 from django.views.decorators.debug import sensitive_variables
+from django.views.generic import RedirectView
 
 from mcp_app.core.addresses import is_loopback, issuer_path, site_url
-from mcp_app.pages.account import account
 from mcp_app.pages.base import View, for_users, page
 from mcp_app.pages.oauth.discovery import error, for_clients
 
@@ -45,7 +45,7 @@ metadata = for_clients("GET", step("endpoints.server_metadata"))
 
 urlpatterns = [
     route("authorize", for_users(step("consent.authorize"))),
-    route("connections", account),
+    route("connections", RedirectView.as_view(pattern_name="mcp_app:account")),
     route("register", for_clients("POST", step("endpoints.register"))),
     route("token", for_clients("POST", step("endpoints.token"))),
     route("revoke", for_clients("POST", step("endpoints.revoke"))),
