@@ -86,8 +86,8 @@ STEPS = [
     ),
     Step(
         "Refund order 1495. It came late.",
-        "This is the shop's own refund view, and it waits for a person. Follow the link, and log "
-        "in as admin to decide.",
+        "This is the shop's own refund view, and it waits for a person. To decide, log in as "
+        "admin, with the password that “make demo” printed.",
         "rep",
         "refund_order",
         {"pk": 1495, "reason": "late"},

@@ -1,6 +1,7 @@
 """The audit log. Nothing here counts rows or skips over them, so its size does not matter."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -16,10 +17,10 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin import audit_filters as filters
-from mcp_app.admin import undo
 from mcp_app.admin.base import BaseAdmin, ServerFilter, badge, link, require
 from mcp_app.admin.changed_rows import changed_rows
 from mcp_app.admin.results import pretty
+from mcp_app.admin.undo import undo_view
 from mcp_app.conf import conf
 from mcp_app.inputs import codec
 from mcp_app.models import AuditEntry, Change
@@ -96,11 +97,8 @@ class AuditAdmin(BaseAdmin):
         return [
             self.route("", self.changelist_view, "changelist"),
             self.route("<object_id>/change/", self.change_view, "change"),
-            self.route("<object_id>/undo/", self.undo_view, "undo"),
+            self.route("<object_id>/undo/", partial(undo_view, self), "undo"),
         ]
-
-    def undo_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
-        return undo.undo_view(self, request, object_id)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return EntryList
@@ -139,7 +137,7 @@ class AuditAdmin(BaseAdmin):
 
     @admin.display(description=_("user"))
     def who(self, entry: Any) -> str:
-        name, token = entry.username, Truncator(entry.credential_name).chars(20)
+        name, token = entry.username, Truncator(entry.credential_name).chars(24)
         return format_html(
             '{}<div class="quiet">{}</div><div class="quiet">{}</div>',
             link(entry.narrow({"username": name}), name) if name else _("No user"),
@@ -154,7 +152,7 @@ class AuditAdmin(BaseAdmin):
             '{}<code>{}</code><div class="quiet">{}</div>',
             key and link(entry.narrow({"component": key}), Truncator(key).chars(50)),
             Truncator(entry.arguments).chars(90),
-            Truncator(entry.error or entry.detail).chars(90),
+            Truncator(entry.detail or entry.error).chars(90),
         )
 
     @admin.display(description=_("outcome"))

@@ -1,7 +1,7 @@
 """The audit log's filters."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.apps import apps
@@ -23,6 +23,7 @@ RECENT = 1000
 MAX_CHOICES = 12
 # As in "shop.order 12", "Order #12" or "django://shop/order/12".
 RECORD = re.compile(r"(?:django://)?(\w+(?:[./][^\W\d]\w*)?)[\s#:/]+(.+)")
+REFERENCE = re.compile(r"token:\d+|oauth:\d+\?grant=\w+")
 
 
 class PeriodFilter(Filter):
@@ -147,11 +148,25 @@ class ComponentFilter(RecentFilter):
 
 
 class TokenFilter(RecentFilter):
+    """Knows one of our own credentials by its reference, since its name and limits may change."""
+
     title = _("token")
     parameter_name = "credential"
 
+    def value(self) -> str | None:
+        return (value := super().value()) and reference(value)
+
+    def offer(self, values: Iterable[str]) -> list[tuple[str, str]]:
+        names = {reference(value): re.sub(r"\?\S*", "", value) for value in sorted(values, key=len)}
+        return [(key, names.get(key, key)) for key, _key in super().offer(names)]
+
     def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-        key, space, _name = (self.value() or "").partition(" ")
-        if not space:
+        if not REFERENCE.fullmatch(key := self.value() or ""):
             return super().queryset(request, queryset)
-        return queryset.filter(credential__startswith=f"{key} ")  # Its name may have changed.
+        # The first test is for speed, and the second keeps token 12 from passing for token 1.
+        whole = rf"^{re.escape(key)}([ ?&]|$)"
+        return queryset.filter(credential__startswith=key).filter(credential__regex=whole)
+
+
+def reference(credential: str) -> str:
+    return found[0] if (found := REFERENCE.match(credential)) else credential

@@ -138,6 +138,8 @@ class Cells:
     def after_switching(self, row: Row) -> str:
         """Return all that may have changed with this row's switch."""
         rows = [*row.family(), *row.fields]
-        rows += (each for each in rows_of(row.gate) if each.component.builtin)
+        rows += (
+            each for each in rows_of(row.gate) if each.component.builtin or not each.is_declared
+        )
         cells = (part(each) for each in rows for part in (self.toggle, self.mask, self.notes))
         return "".join([*cells, self.caveat(row, is_open=True), self.banner(row)])

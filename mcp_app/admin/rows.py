@@ -74,13 +74,13 @@ class Row:
         return f"{self.server.name}:{self.component.key}"
 
     @cached_property
-    def settings(self) -> dict[str, Setting]:
-        """Its switch on this server, and on each that it is mounted from."""
-        return {home[0]: self.gate.switches.get(*home) for home in self.gate.homes(self.component)}
+    def settings(self) -> dict[tuple[str, str], Setting]:
+        """Each switch that bears on it, by server and key."""
+        return {home: self.gate.switches.get(*home) for home in self.gate.homes(self.component)}
 
     @property
     def switch(self) -> Setting:
-        return self.settings[self.server.name]
+        return self.settings[self.server.name, self.component.key]
 
     @property
     def outer(self) -> Setting:
@@ -148,8 +148,11 @@ class Row:
             return None
         if self.parent and not self.gate.allows(self.parent.component):
             return _("Off with %s") % self.parent.component.name
-        if homes := [name for name, each in self.settings.items() if each.enabled is False]:
-            return _("Off on the server %s") % homes[0]
+        for (server, key), setting in self.settings.items():
+            if setting.enabled is False and server == self.server.name:
+                return _("Off with %s") % key.partition(":")[2]
+            if setting.enabled is False:
+                return _("Off on the server %s") % server
         return next((short for long, short in OBSTACLES if long is reason), reason)
 
     @cached_property

@@ -23,13 +23,14 @@ from django.views.decorators.debug import sensitive_post_parameters
 from mcp_app.admin.base import BaseAdmin, Filter, badge, can, is_superuser, require
 from mcp_app.admin.identities import UserField
 from mcp_app.admin.merging import MergingForm
-from mcp_app.admin.rows import RowSet, all_rows
+from mcp_app.admin.rows import Row, RowSet, all_rows
 from mcp_app.auth.users import all_users, may_sign_in
 from mcp_app.jobs.withdrawals import revoking
 from mcp_app.models import Token
 from mcp_app.models.tokens import PREFIX, hash_secret
+from mcp_app.orm.sql.saved import SavedTool
 from mcp_app.pages.setup import endpoints
-from mcp_app.pages.tokens import AlreadyIssued, ExpiryField, TokenForm, state_of
+from mcp_app.pages.tokens import AlreadyIssued, ExpiryField, TokenForm
 from mcp_app.runtime.transactions import writing
 
 MAX_USERS = 900
@@ -46,9 +47,16 @@ def as_one_write(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespons
     return atomic_view
 
 
+def is_part(row: Row) -> bool:
+    """A model's resources come with it, and cannot be read without it."""
+    return row.component.kind == "resource" and row.root.component.kind == "model"
+
+
 def component_choices(rows: RowSet, chosen: Sequence[str]) -> list[tuple[str, str]]:
     labels = {
-        row.component.key: f"{row.kind}: {row.name}" for row in rows if not row.component.builtin
+        row.component.key: f"{row.kind}: {row.name}"
+        for row in rows
+        if row.component.key in chosen or not (row.component.builtin or is_part(row))
     }
     # One that has left the code stays a choice, or saving the form could lift the limit.
     gone = {key: gettext("%s (no longer declared)") % key for key in chosen if key not in labels}
@@ -75,6 +83,16 @@ class LimitsForm(MergingForm, TokenForm):
         super().__init__(*args, **kwargs)
         components: Any = self.fields["components"]
         components.choices = component_choices(self.rows, self.instance.components)
+
+    def clean_components(self) -> list[str]:
+        chosen: list[str] = self.cleaned_data["components"]
+        for row in self.rows:
+            reads = row.component.reads if isinstance(row.component, SavedTool) else ()
+            missing = ", ".join(name for name in reads if f"model:{name}" not in chosen)
+            if missing and row.component.key in chosen:
+                message = gettext("%(query)s also needs the models that it reads: %(models)s.")
+                raise forms.ValidationError(message % {"query": row, "models": missing})
+        return chosen
 
 
 class OwnerForm(LimitsForm):
@@ -252,7 +270,15 @@ class TokenAdmin(BaseAdmin):
 
     @admin.display(description=_("state"))
     def state(self, token: Token) -> str:
-        return badge(*state_of(token))
+        if token.revoked_at:
+            return badge(_("Revoked"), "bad")
+        if token.expires_at and token.expires_at <= timezone.now():
+            return badge(_("Expired"))
+        if token.owner is None:
+            return badge(_("User deleted"))
+        if not may_sign_in(token.owner):
+            return badge(_("User inactive"), "warning")
+        return badge(_("Active"), "good")
 
     @admin.display(description=_("limits"))
     def reach(self, token: Token) -> str:

@@ -14,7 +14,7 @@ from mcp_app.admin.rows import Row, rows_of
 from mcp_app.admin.widest import MISDECLARED, WidestGate, provided
 from mcp_app.admin.witness import Witness
 from mcp_app.core.components import Component
-from mcp_app.core.gate import NO_PERMISSION, UNAVAILABLE, Gate, lineage
+from mcp_app.core.gate import NO_PERMISSION, SWITCHED_OFF, UNAVAILABLE, Gate, lineage
 from mcp_app.exceptions import Refusal
 from mcp_app.orm import describe
 from mcp_app.orm.policy.access import Access
@@ -38,11 +38,6 @@ class Verdict:
     reason: Any = None  # Why it is hidden.
     exposure: Exposure | None = None
 
-    @property
-    def is_provisional(self) -> bool:
-        """Only a view's decorators and mixins can be asked ahead of a call."""
-        return self.row.component.decides_when_called
-
 
 def expose(gate: Gate, row: Row) -> Exposure:
     fields, rows = describe.exposure(gate.request, row.component)
@@ -60,8 +55,9 @@ def explain(gate: Gate, component: Component) -> str:
     """The gate knows only that some code said no. Ask again, and watch what it finds wanting."""
     if component.is_misdeclared:
         return str(MISDECLARED)
+    lacks_data = _("The caller does not get the models, fields or operations that it needs.")
     if component.builtin:
-        return _("It works on models, fields or operations, and this user gets none of those.")
+        return lacks_data
     request, witness = copy(gate.request), Witness(gate.request.user)
     request.caller = replace(request.caller, user=witness)
     request.user, request.gate = witness, Gate(gate.server, request)
@@ -72,13 +68,16 @@ def explain(gate: Gate, component: Component) -> str:
     if refusal := component.refusal(request):
         return _("The user %s.") % refusal
     rules = [each.permission for each in lineage(component) if callable(each.permission)]
-    return _("A rule in %s says no.") % dotted_name(rules[0] if rules else component.source)
+    rule = rules[0] if rules else component.source
+    return _("A rule in %s says no.") % dotted_name(rule) if rule else lacks_data
 
 
 def judge(gate: Gate, row: Row) -> Verdict:
     try:
         reason = gate.why_hidden(row.component)
-        if reason is NO_PERMISSION or reason is UNAVAILABLE:
+        if reason is SWITCHED_OFF and row.obstacle:  # The switch is not its own.
+            reason = f"{row.obstacle}."
+        elif reason is NO_PERMISSION or reason is UNAVAILABLE:
             reason = explain(gate, row.component)
         if reason is None and row.component.kind == "model":
             return Verdict(row, exposure=expose(gate, row))

@@ -65,10 +65,8 @@ class ViewAsAdmin(BaseAdmin):
             verdicts = run_as(request, server, user, token, judge)
         except Refusal as refusal:
             return {"server": server, "refusal": str(refusal)}
-        shown = [verdict for verdict in verdicts if not verdict.reason]
-        return {
-            "server": server,
-            "models": [verdict for verdict in shown if verdict.exposure],
-            "others": [verdict for verdict in shown if not verdict.exposure],
-            "hidden": [verdict for verdict in verdicts if verdict.reason],
+        lists = {
+            _("Hidden"): [each for each in verdicts if each.reason],
+            _("Available"): [each for each in verdicts if not (each.reason or each.exposure)],
         }
+        return {"server": server, "models": [v for v in verdicts if v.exposure], "lists": lists}

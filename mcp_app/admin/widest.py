@@ -11,12 +11,14 @@ from django.utils.translation import gettext_lazy as _
 
 from mcp_app.admin.identities import request_like, run_as
 from mcp_app.core.components import Component
-from mcp_app.core.gate import NOTHING, Gate
+from mcp_app.core.gate import NOTHING, UNAVAILABLE, Gate
 from mcp_app.core.index import Index
 from mcp_app.core.registry import Registry
 from mcp_app.core.switches import Setting, switchboard
 from mcp_app.exceptions import Refusal
+from mcp_app.extensions.skills import Skill
 from mcp_app.models import Switch
+from mcp_app.orm.sql.saved import SavedTool
 from mcp_app.runtime import tenants
 from mcp_app.runtime.request import Caller
 
@@ -78,9 +80,16 @@ class WidestGate(Gate):
         return self.lent.get(kind, NOTHING)
 
     def homes(self, component: Component) -> list[tuple[str, str]]:
-        if isinstance(component, ModelField) and component.parent:
-            return [(server, component.key) for server, _key in super().homes(component.parent)]
-        return super().homes(component)
+        """A field is also governed by its namesakes in the models that its own inherits from."""
+        if not isinstance(component, ModelField):
+            return super().homes(component)
+        model: Any = component.parent
+        opts = model.resource.model._meta
+        labels = [each._meta.label_lower for each in opts.all_parents]
+        keys = [f"{Switch.FIELD}{label}.{component.short_name}" for label in labels]
+        return [
+            (server, k) for server, _key in super().homes(model) for k in (component.key, *keys)
+        ]
 
     def get_groups(self) -> set[str]:
         return set(self.group_names)
@@ -88,7 +97,9 @@ class WidestGate(Gate):
     def ask_conditions(self, real: Component) -> Any:
         if real.is_misdeclared:
             return MISDECLARED
-        # Our own tools ask only whether there is something to serve.
+        # These ask only whether there is something to serve, and not who is asking.
+        if isinstance(real, SavedTool | Skill):
+            return None if real.is_available(self.request) else UNAVAILABLE
         return super().ask_conditions(real) if real.builtin else None
 
 

@@ -51,11 +51,11 @@ def refusal(server: Registry, request: MCPRequest, denied: PermissionDenied) -> 
     count_failed_sign_in(server.name, request)
     detail, caller = denied.args if isinstance(denied, Rejected) else ("Not authenticated.", None)
     who, tenant = (audit.describe(caller), caller.tenant) if caller else (None, None)
-    outcome = AuditEntry.Outcome.REFUSED
-    audit.record(request, server.name, outcome, who=who, tenant=tenant, detail=detail)
-    if "authorization" in request.header_map:
-        message = "The token is unknown, expired or revoked. Get a new one."
-        return Refusal(401, message, headers=challenge(server, request, error="invalid_token"))
+    outcome, has_token = AuditEntry.Outcome.REFUSED, "authorization" in request.header_map
+    error = "The token is unknown, expired or revoked. Get a new one." if has_token else ""
+    audit.record(request, server.name, outcome, who=who, tenant=tenant, detail=detail, error=error)
+    if has_token:
+        return Refusal(401, error, headers=challenge(server, request, error="invalid_token"))
     message = "Send a token in the header 'Authorization: Bearer TOKEN'."
     return Refusal(401, message, headers=challenge(server, request))
 

@@ -9,8 +9,6 @@ from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning, register
 from django.shortcuts import resolve_url
-from django.template import TemplateDoesNotExist
-from django.template.loader import get_template
 from django.urls import NoReverseMatch, Resolver404, get_resolver, get_script_prefix
 
 from mcp_app.auth.authenticators import OAUTH, entries_for, load
@@ -115,11 +113,6 @@ def check_sign_in() -> Iterator[CheckMessage]:
         message = f"OAuth sign-in sends users to LOGIN_URL, {settings.LOGIN_URL!r}: no such page."
         mend = "Set LOGIN_URL to the project's login page. 'admin:login' serves staff users."
         yield Warning(message, mend, id="mcp_app.W082")
-    try:
-        get_template("mcp_app/consent.html")
-    except TemplateDoesNotExist:
-        mend = "Add a DjangoTemplates backend with 'APP_DIRS': True to TEMPLATES."
-        yield Error("The consent page's template cannot be found.", mend, id="mcp_app.E084")
 
 
 def has_login_page() -> bool:

@@ -159,8 +159,16 @@ class OAuthAuthenticator(ScopedAuthenticator):
 
 def holder(token: Any) -> dict[str, Any]:
     """The reference stays the same from one refresh to the next, so the log can be searched."""
-    credential = f"oauth:{token.application_id}?grant={token.token_family.hex}"
-    return {"user": token.user, "credential": credential, "label": str(token.application)}
+    client = token.application
+    credential = f"oauth:{client.pk}?grant={token.token_family.hex}"
+    label = f"{client} ({short_id(client)})"
+    return {"user": token.user, "credential": credential, "label": label}
+
+
+def short_id(client: Any) -> str:
+    """What tells clients of one name apart: a metadata document's host, or the ID's beginning."""
+    host = client.client_id.partition("https://")[2].partition("/")[0]
+    return str(host or client.client_id[:8])
 
 
 def rejection(secret: str, audience: str) -> PermissionDenied:

@@ -11,7 +11,6 @@ from django.utils.crypto import salted_hmac
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from mcp_app.auth.users import may_sign_in
 from mcp_app.inputs.dates import read_date
 from mcp_app.models import Receipt, Token
 from mcp_app.runtime.transactions import writing
@@ -98,16 +97,3 @@ class AlreadyIssued(Exception):
 
     def __init__(self, token: Token | None, secret: str):
         self.token, self.secret = token, secret
-
-
-def state_of(token: Token) -> tuple[str, str]:
-    """Return whether a token works, in words and as a tone."""
-    if token.revoked_at:
-        return gettext("Revoked"), "bad"
-    if token.expires_at and token.expires_at <= timezone.now():
-        return gettext("Expired"), "plain"
-    if token.owner is None:
-        return gettext("User deleted"), "plain"
-    if not may_sign_in(token.owner):
-        return gettext("User inactive"), "warning"
-    return gettext("Active"), "good"

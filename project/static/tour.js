@@ -34,14 +34,20 @@ async function ask(step, button, call) {
   const data = result.structuredContent;
   if (data?.chart) return add(output, "iframe", { src: data.url, title: data.chart.title });
   const text = data ? JSON.stringify(data, null, 2) : result.content[0].text;
-  const link = data?.url ?? data?.approval_url;
-  if (link) add(add(output, "p"), "a", { href: link, target: "_blank", textContent: "Follow the link" });
+  const link = (href, textContent) => add(add(output, "p"), "a", { href, textContent, target: "_blank" });
+  if (data?.url) link(data.url, "Download the file");
+  if (data?.approval_url) link(data.approval_url, "Approve or reject it");
+  const isUndo = call.name === "undo_change";
+  if (data?.rows) {
+    const state = data.confirm ? "Not saved yet" : isUndo ? "Undone" : "Saved";
+    add(add(output, "p"), "strong", { textContent: `${state}: ${data.rows.length} orders.` });
+  }
   add(output, "pre", { textContent: text });
 
   const offer = (textContent, name, args) =>
     add(output, "button", { textContent, onclick: event => ask(step, event.target, { name, arguments: args }) });
   if (data?.confirm) offer("Confirm", call.name, { changes: call.arguments.changes, confirm: data.confirm });
-  if (data?.change && call.name !== "undo_change") offer("Undo", "undo_change", { change: data.change });
+  if (data?.change && !isUndo) offer("Undo", "undo_change", { change: data.change });
   if (data?.job_id) offer("See what was decided", "get_job", { job_id: data.job_id });
 }
 

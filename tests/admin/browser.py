@@ -12,6 +12,14 @@ def is_problem(line):
     return line.type == "error" and not is_icon
 
 
+def log_in(page, username, password):
+    page.goto("/admin/login/?next=/admin/")
+    page.fill("#id_username", username)
+    page.fill("#id_password", password)
+    page.click("[type=submit]")
+    page.wait_for_url("**/admin/")
+
+
 @contextmanager
 def signed_in(site, username, password):
     """Give a browser context. While it is open, Django takes this thread for an async one."""
@@ -23,11 +31,7 @@ def signed_in(site, username, password):
             base_url=site, permissions=["clipboard-read", "clipboard-write"]
         )
         with context.new_page() as page:
-            page.goto("/admin/login/?next=/admin/")
-            page.fill("#id_username", username)
-            page.fill("#id_password", password)
-            page.click("[type=submit]")
-            page.wait_for_url("**/admin/")
+            log_in(page, username, password)
         yield context
         chromium.close()
 

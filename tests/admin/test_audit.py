@@ -56,6 +56,7 @@ def test_what_a_client_sent_stays_text_and_cannot_be_edited(admin_client, server
         {"component": "tool:b"},
         {"outcome__exact": "refused"},
         {"credential": "token:1 New name"},
+        {"credential": "token:1?read_only=1"},
         {"q": "ACME"},
         {"username": " REP"},
         {"outcome": "refused,crashed"},

@@ -4,13 +4,16 @@ import sqlite3
 from contextlib import closing
 from urllib.parse import urlencode
 
+import httpx
 import pytest
 
-from tests.admin.browser import new_page, signed_in
+from tests.admin.browser import log_in, new_page, signed_in
 from tests.admin.pages import COMPONENTS, ROOT, at
 from tests.demo.users import OfficialClient, Terminal
 
 pytestmark = pytest.mark.services
+
+CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +65,7 @@ def test_a_connected_client_hears_a_click_and_a_key(page, connected):
     assert "shop_order_detail" in connected.tools()
 
 
-def test_bulk_and_read_only_switches(page, connected):
+def test_bulk_and_read_only_switches_and_their_history(page, connected):
     page.goto(f"{COMPONENTS}?tag=sales")
     for action, is_on in (("switch_off", False), ("switch_on", True)):
         page.check("#action-toggle")
@@ -77,6 +80,48 @@ def test_bulk_and_read_only_switches(page, connected):
         connected.do("wait_for_list_changed")
         assert ("refund_order" in connected.tools()) is is_on
         assert page.url.endswith("?tag=sales")
+    page.get_by_role("link", name="History").click()
+    wait_for(page, "#change-history", "read-only")
+    assert page.locator("#change-history td:last-child").all_inner_texts() == [
+        "Switched read-only on.",
+        "Switched read-only off.",
+    ]
+    page.goto(f"{COMPONENTS}?q=place_order")
+    page.check("#action-toggle")
+    page.select_option("[name=action]", "switch_on")
+    page.click("[name=index]")
+    wait_for(page, ".success", "Switched on 0")
+    page.goto(at("tool:place_order", "history", "default"))
+    assert not page.locator("#change-history td").count()
+
+
+def test_the_list_does_not_show_as_on_what_nobody_gets(page, connected):
+    page.goto(f"{ROOT}savedquery/add/")
+    for name, text in {
+        "name": "ids",
+        "description": "-",
+        "sql": "SELECT id FROM shop_order",
+    }.items():
+        page.fill(f"#id_{name}", text)
+    page.click("[name=_save]")
+    wait_for(page, ".success", "added")
+    for is_on in (False, True):
+        page.goto(COMPONENTS)
+        page.get_by_role("switch", name="shop.order", exact=True).click()
+        page.locator(f"[aria-label=ids]{':not' if is_on else ':is'}(.mcp-idle)").wait_for()
+        page.goto(f"{COMPONENTS}?kind=tool&state=on")
+        assert set(page.locator(".mcp-name > a").all_inner_texts()) == connected.tools()
+        assert ("update_record" in connected.tools()) is is_on
+
+
+def test_rewording_reaches_a_client(page, connected):
+    for key in ("operation:shop.order.update", "model:shop.product"):
+        page.goto(at(key, server="default"))
+        page.fill("#id_description", f"Reworded {key}.")
+        page.get_by_role("button", name="Save").click()
+        wait_for(page, ".success", "Saved")
+    assert "Reworded operation" in connected.text("describe_models", models=["shop.order"])
+    assert "Reworded model" in str(connected.do("list_resources"))
 
 
 def test_trying_a_query_gives_a_table(page):
@@ -87,6 +132,14 @@ def test_trying_a_query_gives_a_table(page):
     wait_for(page, "#trial th", "status")
     assert page.locator("#trial tbody tr").count() == 3
     assert page.get_by_label("limit").input_value() == "3"
+
+
+def test_a_comma_in_brackets_does_not_split_a_list(page):
+    page.goto(at("tool:aggregate_records", server="default") + "?model=shop.order")
+    page.get_by_label("group_by").fill("coalesce(status, note), customer__country")
+    page.get_by_role("button", name="Run").click()
+    wait_for(page, "#trial", "Succeeded")
+    assert page.locator("#trial th").count() == 3
 
 
 def test_a_link_leads_to_a_chart_and_an_export(page):
@@ -152,7 +205,18 @@ def test_a_new_job_joins_the_open_list_and_its_page_owns_up_to_a_cut(page, brows
     page.problems.clear()
 
 
-def test_a_job_is_cancelled_where_it_was_tried(page, job):
+def test_a_jobs_page_owns_up_to_a_sign_out_and_try_it_cancels(page, job, demo):
+    with page.context.browser.new_context(base_url=demo.site) as context:
+        other = context.new_page()
+        log_in(other, "admin", "for-tests")
+        other.goto(f"{ROOT}job/?state__exact=running")
+        other.locator("#result_list tbody a").first.click()
+        wait_for(other, "#job", "Running")
+        with context.new_page() as tab:
+            tab.goto("/admin/")
+            tab.get_by_role("button", name="Log out").click()
+            wait_for(other, "#mcp-failure", "logged out")
+        assert other.get_by_text("Running").is_hidden()
     page.get_by_role("button", name="Cancel").click()
     wait_for(page, "#trial", "cancelled")
 
@@ -200,6 +264,32 @@ def test_neither_a_double_click_nor_back_makes_a_second_token(page):
     with page.expect_navigation():
         page.keyboard.press("Enter")
     assert "Twice" in page.inner_text("#result_list")
+
+
+@pytest.mark.parametrize(
+    ("limit", "tool", "arguments"),
+    [
+        (
+            "operation:shop.order.create",
+            "create_record",
+            {"model": "shop.order", "values": {"customer": 2}},
+        ),
+        ("tool:shipping_cost", "shipping_cost", {"order": 7}),
+    ],
+)
+def test_a_token_can_use_what_it_is_limited_to(page, demo, limit, tool, arguments):
+    page.goto(f"{ROOT}token/add/")
+    page.fill("#id_owner", "admin")
+    page.select_option("#id_components_from", limit)
+    page.get_by_role("button", name="Choose selected").click()
+    page.get_by_role("button", name="Create token").click()
+    assert limit in page.inner_text("#limits")
+    reply = httpx.post(
+        f"{demo.site}/mcp",
+        json=CALL | {"params": {"name": tool, "arguments": arguments}},
+        headers={"Authorization": f"Bearer {page.inner_text('#secret')}"},
+    )
+    assert not reply.json()["result"].get("isError"), reply.text
 
 
 def test_a_user_issues_a_token_on_their_page_and_sees_its_calls(page, demo):
@@ -261,15 +351,17 @@ def test_an_answer_comes_into_view_and_a_lost_one_leaves_none(page):
     page.problems.clear()
 
 
-def test_every_page_fits_a_phone(page):
-    page.set_viewport_size({"width": 390, "height": 700})
+@pytest.mark.parametrize("width", [390, 1280])
+def test_every_page_fits_a_phone_and_a_laptop(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
     pages = ["switch/", "token/", "token/add/", "job/", "auditentry/", "viewas/?user=rep"]
     pages += [f"switch/default:{key}/change/" for key in ("tool:query_records", "model:shop.order")]
     for path in [*pages, "overview/"]:
         assert page.goto(ROOT + path).ok
-        assert page.evaluate("document.documentElement.scrollWidth") == 390, path
+        assert page.evaluate("document.documentElement.scrollWidth") == width, path
         edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
-        assert max(page.locator(".field-what, .mcp-main").evaluate_all(edges), default=0) <= 390
+        main = page.locator(".field-what, .mcp-main")
+        assert max(main.evaluate_all(edges), default=0) <= width - 15, path
     wait_for(page, "#health", "OK")
 
 

@@ -8,6 +8,7 @@ from mcp_app.models import Switch
 from mcp_app.testing import Client
 from tests.admin.pages import COMPONENTS, FETCH, ROOT, at, parse, text, texts
 from tests.admin.test_components import act, history, names
+from tests.orm.trade.models import Bargain, Product
 
 EMAIL = "field:auth.user.email"
 
@@ -92,7 +93,17 @@ def test_the_page_names_the_code_that_may_still_show_it(admin_client, key):
     assert "None of those in auth is on" in text(admin_client.get(at(key)), ".mcp-caveat")
 
 
-def test_commands(row):
+def test_a_proxys_field_shows_the_switches_of_its_model(admin_client, server):
+    for model in (Product, Bargain):
+        server.model(model, fields=["id", "name"], scoped_by=None)
+    product, bargain = (model._meta.label_lower for model in (Product, Bargain))
+    admin_client.post(at(f"field:{product}.name", "switch"), {"masked": 1})
+    assert f"{bargain}.name" in names(admin_client, state="masked")
+    admin_client.post(at(f"field:{product}.name", "switch"), {"enabled": 0})
+    assert f"Off with {product}.name" in text(admin_client.get(at(f"model:{bargain}")), "#fields")
+
+
+def test_commands(row, capsys):
     def mcp(*words):
         call_command("mcp", *words, "--server", "desk")
 
@@ -101,6 +112,11 @@ def test_commands(row):
     mcp("enable", EMAIL)
     mcp("mask", "auth.user.email")
     assert row()["email"].startswith("masked:")
+    mcp("disable", "server:writes")
+    mcp("list")
+    listed = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["field", "masked", "auth.user.email"] in listed
+    assert ["tool", "off", "elsewhere"] in listed
     mcp("unmask", "auth.user.email")
     assert row()["email"] == "admin@example.com"
     with pytest.raises(CommandError, match=r"Did you mean 'auth\.user\.email'"):

@@ -7,7 +7,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.utils import timezone
 
 from mcp_app import ProtocolError
-from mcp_app.models import Token
+from mcp_app.models import SavedQuery, Token
 from mcp_app.testing import Client
 from tests.admin.pages import ROOT, fields_of, parse, text, texts
 
@@ -111,6 +111,20 @@ def test_a_model_brings_its_parts_and_the_data_tools(admin_client, server):
     assert not client.call("create_record", model="auth.group", values={"name": "Sales"}).is_error
     assert "Sales" in client.read("django://auth/group").text
     assert "read" not in client.tools()
+
+
+def test_no_limit_is_taken_that_could_not_be_used(admin_client, server):
+    server.model(Group, fields=["name"])
+    sql = "SELECT name FROM auth_group"
+    SavedQuery.objects.create(server="desk", name="names", sql=sql, reads=["auth.group"])
+
+    def add(*keys):
+        return admin_client.post(f"{TOKENS}add/", {"owner": "admin", "components": keys})
+
+    assert "valid choice" in text(add("resource:auth.group"), ".errorlist")
+    assert "models that it reads: auth.group" in text(add("tool:names"), ".errorlist")
+    secret = text(add("tool:names", "model:auth.group"), "#secret")
+    assert not Client(token=secret, server=server).call("names").is_error
 
 
 def test_a_token_limited_to_an_operation_or_a_tool_can_use_it(server, admin_user):

@@ -69,6 +69,9 @@ def test_reasons_name_what_the_user_lacks(admin_client, server, user):
     assert reasons["auth.group"].startswith("The user lacks auth.view_group")
     assert reasons["auth.group.delete"].startswith("The user lacks auth.delete_group")
     assert not any("nothing to offer" in reason for reason in reasons.values())
+    set_switches("desk", ["model:auth.group"], enabled=False)
+    hidden = sections(admin_client, user="clerk")["Hidden"]
+    assert hidden["auth.group.delete"][1] == "Off with auth.group."
 
 
 def test_a_view_is_marked_as_deciding_when_called(admin_client, server, user):

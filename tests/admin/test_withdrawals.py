@@ -192,8 +192,19 @@ def test_the_last_answer_holds_after_back(rep, processes, tools, last):
     )
 
 
-def test_disconnecting_ends_tokens_and_codes(rep, processes, tools):
-    client = Assistant(processes)
+def test_the_page_after_deny_says_so(rep, processes):
+    # With no content at the client, the browser stays on our page.
+    rep.route("**/callback?*", lambda route: route.fulfill(status=204))
+    Assistant(processes).ask(rep)
+    rep.get_by_role("button", name="Deny").click(no_wait_after=True)
+    rep.get_by_role("heading", name="You denied the request").wait_for()
+
+
+def test_one_of_two_namesakes_is_disconnected_with_its_codes(page, rep, processes, tools):
+    client, namesake = Assistant(processes), Assistant(processes)
+    namesake.ask(rep)
+    assert namesake.id[:8] in rep.inner_text("main")
+    kept = namesake.redeem(namesake.answer(rep, "Allow"))
     client.ask(rep)
     token = client.redeem(client.answer(rep, "Allow"))
     client.ask(rep)
@@ -203,6 +214,9 @@ def test_disconnecting_ends_tokens_and_codes(rep, processes, tools):
     with rep.expect_navigation():
         section.get_by_role("button", name="Disconnect").click()
     assert (tools(token), client.redeem(code)) == (set(), None)
+    assert tools(kept)
+    while client.id[:8] not in page.goto(f"{ROOT}auditentry/?outcome=refused").text():
+        time.sleep(0.2)
 
 
 def test_the_wrong_user_changes_and_the_other_tab_is_told(rep, processes):

@@ -52,7 +52,6 @@ def test_our_urls_must_be_reached(oauth, route, settings):
     [
         ("LOGIN_URL", "/nowhere/", "W082"),
         ("LOGIN_URL", "no-such-name", "W082"),
-        ("TEMPLATES", [], "E084"),
     ],
 )
 def test_what_would_stop_a_user_is_named(oauth, settings, name, value, expected):

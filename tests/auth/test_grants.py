@@ -51,7 +51,9 @@ def test_a_call_with_a_token_that_has_ended_names_it(flow, user, ending):
     for token in (tokens["access_token"], tokens["access_token"] + "0"):
         assert call(token).status_code == 401
     used, refused, unknown = AuditEntry.objects.order_by("pk")
-    assert (refused.username, refused.credential_name) == ("clerk", "Assistant")
+    assert refused.username == "clerk"
+    assert refused.credential_name == f"Assistant ({flow.client_id[:8]})"
+    assert refused.error == call(tokens["access_token"]).json()["error"]["message"]
     assert refused.credential == used.credential
     assert "revoked" in refused.detail
     assert unknown.username == unknown.credential == ""

@@ -52,7 +52,7 @@ def test_a_newcomer_follows_the_tour(demo, context):
     step = ask(page, 3)
     step.get_by_role("button", name="Confirm").click()
     step.get_by_role("button", name="Undo").click()
-    step.get_by_role("button", name="Undo").wait_for(state="detached")
+    step.get_by_text("Undone: ").wait_for()
     assert json.loads(step.locator("[role=status] pre").inner_text())["rows"][0]["after"] == {
         "note": ""
     }

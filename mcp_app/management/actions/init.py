@@ -29,6 +29,7 @@ Nothing serves the endpoint yet. In asgi.py:
 URL_LINES = """\
 For runserver, gunicorn and other WSGI servers, and for OAuth, add to urls.py:
 
+    from django.urls import include, path
     urlpatterns = [path("", include("mcp_app.urls")), *urlpatterns]
 """
 

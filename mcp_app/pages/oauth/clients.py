@@ -25,7 +25,7 @@ from oauthlib.common import Request
 from oauthlib.uri_validate import is_absolute_uri
 
 from mcp_app.auth.limits import Limiter, too_many
-from mcp_app.auth.oauth import toolkit_headers
+from mcp_app.auth.oauth import short_id, toolkit_headers
 from mcp_app.conf import conf
 from mcp_app.core.addresses import is_loopback
 from mcp_app.exceptions import quote
@@ -176,7 +176,7 @@ def identify(client: Any) -> Identity:
     return Identity(
         key=str(client.pk),
         name=client.name or _("An unnamed application"),
-        short_id=client.client_id[:8],
+        short_id=short_id(client),
         registered_at=client.created,
         destinations=sorted(set(map(destination, client.redirect_uris.split()))),
         publisher=urlsplit(client.client_id).hostname if source == sources.CIMD else None,
