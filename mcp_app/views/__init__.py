@@ -2,13 +2,5 @@
 
 from mcp_app.views.declarations import admin_action_tools, namespace_tools, view_tools
 from mcp_app.views.options import NamespaceOptions, ViewOptions
-from mcp_app.views.tools import ViewTool
 
-__all__ = [
-    "NamespaceOptions",
-    "ViewOptions",
-    "ViewTool",
-    "admin_action_tools",
-    "namespace_tools",
-    "view_tools",
-]
+__all__ = ["NamespaceOptions", "ViewOptions", "admin_action_tools", "namespace_tools", "view_tools"]

@@ -1,14 +1,13 @@
 """A tool's arguments, and where in a request each of them goes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from django import forms
 
 from mcp_app.exceptions import quote
-from mcp_app.inputs.form_data import as_text, field_data, read_file
+from mcp_app.inputs.form_data import field_data
 from mcp_app.inputs.form_schemas import field_schema
 from mcp_app.inputs.schema import (
     Schema,
@@ -21,21 +20,14 @@ from mcp_app.inputs.secrets import is_secret_name
 
 Place = Literal["path", "query", "body", "inputs"]
 
-INPUTS_SCHEMA: Schema = {
-    "type": "object",
-    "description": "Other inputs of the form, by the names that its page shows in [brackets]. "
-    "To add a row to a formset, use the next row number in the names.",
-}
 
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Argument:
-    """A value that the view validates for itself."""
-
     name: str  # As the view knows it.
     place: Place
     schema: Schema
     required: bool = False
+    read: Callable[[Any], Any] | None = None  # May raise ValueError. Most is left to the view.
 
     @property
     def html_name(self) -> str:
@@ -47,52 +39,7 @@ class Argument:
 
     def inputs(self, value: Any) -> Mapping[str, Any]:
         """Return what the request carries for ``value``, or raise ``ValueError``."""
-        return {self.name: self.read(value)}
-
-    def read(self, value: Any) -> Any:
-        return value
-
-
-@dataclass(frozen=True, kw_only=True)
-class PathArgument(Argument):
-    place: Place = "path"
-
-    def read(self, value: Any) -> str:
-        if isinstance(value, dict | list):
-            raise ValueError(f"Give text or a number, not {quote(value)}.")
-        if isinstance(value, float) and value.is_integer():
-            value = int(value)
-        text = as_text(value)
-        if self.schema.get("type") == "integer":
-            return text.strip()
-        return text.lower() if self.schema.get("format") == "uuid" else text
-
-
-@dataclass(frozen=True, kw_only=True)
-class TypedArgument(Argument):
-    """A value with a Python type, which is checked here since the view may take it on trust."""
-
-    annotation: Any
-
-    @cached_property
-    def adapter(self) -> Any:
-        import pydantic  # Too heavy for a project's start-up.
-
-        config = pydantic.ConfigDict(coerce_numbers_to_str=True)
-        return pydantic.TypeAdapter(tuple[self.annotation], config=config)  # type: ignore[name-defined]
-
-    def read(self, value: Any) -> Any:
-        try:
-            values = self.adapter.validate_python((value,))
-        except ValueError as error:
-            if not hasattr(error, "errors"):
-                raise
-            raise ValueError(" ".join(f"{each['msg']}." for each in error.errors())) from None
-        if self.place == "path":  # Without a URL to pass through, the view gets the Python value.
-            return values[0]
-        if hasattr(values[0], "get_secret_value"):  # It would be dumped as asterisks.
-            return values[0].get_secret_value()
-        return self.adapter.dump_python(values, mode="json")[0]
+        return {self.name: self.read(value) if self.read else value}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,25 +58,12 @@ class FieldArgument(Argument):
 
     def inputs(self, value: Any) -> Mapping[str, Any]:
         if self.is_json:
-            return {self.html_name: self.read(value)}
+            return {self.html_name: value}
         return field_data(self.field, self.html_name, value)
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileArgument(Argument):
-    def read(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [read_file(item, self.name) for item in value]
-        return None if value is None else read_file(value, self.name)
-
-
-@dataclass(frozen=True, kw_only=True)
 class InputsArgument(Argument):
     """Values for inputs that only the form's page knows of, such as the rows of a formset."""
-
-    name: str = "inputs"
-    place: Place = "inputs"
-    schema: Schema = field(default_factory=INPUTS_SCHEMA.copy)
 
     def inputs(self, value: Any) -> Mapping[str, Any]:
         if not isinstance(value, dict):
@@ -147,6 +81,8 @@ class Submission:
     inputs: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Argument] = field(default_factory=dict)
     required: set[str] = field(default_factory=set)  # By the names of their inputs.
+    # Left out, and sent with what may not be the stored value.
+    unsure: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, arguments: Mapping[str, Argument], values: Mapping[str, Any]) -> "Submission":
@@ -235,12 +171,7 @@ def nullable(schema: Schema) -> Schema:
 
 
 def field_arguments(
-    fields: Mapping[str, forms.Field],
-    place: Place,
-    *,
-    prefix: str | None = None,
-    partial: bool = False,
-    adds: bool = True,
+    fields: Mapping[str, forms.Field], place: Place, *, partial: bool = False, adds: bool = True
 ) -> Iterator[FieldArgument]:
     """In a partial update every field may be left out. Null empties one, but in a new row it
     only empties text, and is otherwise taken for the default.
@@ -250,11 +181,4 @@ def field_arguments(
         if not (adds or form_field.required):
             schema = nullable(schema)
         required = form_field.required and not partial and form_field.initial in (None, "")
-        yield FieldArgument(
-            name=name,
-            place=place,
-            schema=schema,
-            required=required,
-            field=form_field,
-            prefix=prefix,
-        )
+        yield FieldArgument(name, place, schema, required, field=form_field)

@@ -4,21 +4,22 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from django.core import checks
 from django.forms import BaseForm
 
-from mcp_app.core.components import Tool
+from mcp_app.core.components import Tool, ToolOptions
 from mcp_app.exceptions import did_you_mean
+from mcp_app.functions.hints import is_a
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.views import routes as urlconf
 from mcp_app.views import wrappers
 from mcp_app.views.adapters import adapter_for
 from mcp_app.views.adapters.admin import ActionAdapter
 from mcp_app.views.adapters.base import METHODS, Adapter
-from mcp_app.views.options import DeclarationError, NamespaceOptions, RequestOptions, ViewOptions
-from mcp_app.views.parameters import has_schema, parameters_of, path_arguments
+from mcp_app.views.options import DeclarationError, NamespaceOptions, ViewOptions
+from mcp_app.views.parameters import has_schema, parameters_of
 from mcp_app.views.routes import Route
 from mcp_app.views.tools import ViewTool
 
@@ -50,7 +51,7 @@ def view_tools(target: Any, **options: Any) -> Iterable[Tool]:
         if adapter_for(target).is_view_set(target):
             return view_set_tools(routes, options)
         view = routes[-1].view if routes else view_for(target)
-        return [make_tool(name, make_adapter(view, routes, options), options)]
+        return [make_tool(name, adapter_for(view)(view, routes, cast(ViewOptions, options)))]
     except DeclarationError as problem:
         return [Misdeclared(name=options.get("name", name), problem=problem)]
 
@@ -81,8 +82,8 @@ def admin_action_tools(model: Any, action: Any, **options: Any) -> Iterable[Tool
     site = options.pop("site", None)
     try:
         check_options(options, ViewOptions.__annotations__.keys() - {"method", "json", "page"})
-        adapter = ActionAdapter.find(model, action, site, split_options(options)[0])
-        return [make_tool(name, adapter, options)]
+        adapter = ActionAdapter.find(model, action, site, cast(ViewOptions, options))
+        return [make_tool(name, adapter)]
     except DeclarationError as problem:
         return [Misdeclared(name=options.get("name", name), problem=problem)]
 
@@ -109,24 +110,16 @@ def check_options(options: Mapping[str, Any], known: Iterable[str]) -> None:
     for name in options.keys() - set(known):
         hint = f"Remove it.{did_you_mean(name, known)}"
         raise DeclarationError("E302", f"{name!r} is not an option here.", hint)
-    form = options.get("form", BaseForm)
-    if not (inspect.isclass(form) and issubclass(form, BaseForm)):
+    if not is_a(options.get("form", BaseForm), BaseForm):
         raise DeclarationError("E302", "'form' is not a form class.", "Pass form=YourForm.")
-    for name in ("params", "data"):
+    for name, example in (("params", "str"), ("data", '"1"')):
         if not isinstance(options.get(name, {}), Mapping):
-            example = "str" if name == "params" else '"1"'
             hint = f'Pass {name}={{"q": {example}}}.'
             raise DeclarationError("E302", f"{name!r} is not a dictionary.", hint)
     headers = options.get("headers", {})
     if not (isinstance(headers, Mapping) or callable(headers)):
         hint = "Pass a dictionary, or a function of the request that returns one."
         raise DeclarationError("E302", "'headers' is not a dictionary.", hint)
-
-
-def split_options(options: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Return the options that shape the request, and those of any tool."""
-    own = {name: options[name] for name in RequestOptions.__annotations__ if name in options}
-    return own, {name: value for name, value in options.items() if name not in own}
 
 
 def check_types(adapter: Adapter) -> None:
@@ -139,12 +132,18 @@ def check_types(adapter: Adapter) -> None:
             raise DeclarationError("E306", f"No schema can be made for {name!r}.", hint)
 
 
-def check_page(adapter: Adapter, routes: list[Route]) -> None:
+def check_routes(adapter: Adapter) -> None:
+    routes = routes_for(adapter.options["page"]) if "page" in adapter.options else []
+    if not all(route.shapes for route in adapter.routes + routes):
+        hint = "Move the '|' in its pattern into a named group, or split the pattern in two."
+        raise DeclarationError("E304", "No URL can be made from the view's pattern.", hint)
+    if not routes:
+        return
     known = {argument.name for argument in adapter.get_path_arguments().values()}
-    for argument in path_arguments(routes, adapter.handler).values():
-        if argument.required and argument.name not in known:
-            hint = "Name a page whose URL arguments the view's URL has too."
-            raise DeclarationError("E304", f"The page's URL needs {argument.name!r}.", hint)
+    needed = frozenset.intersection(*[groups for route in routes for groups in route.shapes])
+    for name in sorted(needed - known):
+        hint = "Name a page whose URL arguments the view's URL has too."
+        raise DeclarationError("E304", f"The page's URL needs {name!r}.", hint)
 
 
 def routes_for(target: Any) -> list[Route]:
@@ -167,21 +166,13 @@ def view_for(target: Any) -> Any:
     return view.as_view() if hasattr(view, "as_view") else view
 
 
-def make_adapter(view: Any, routes: list[Route], options: Mapping[str, Any]) -> Adapter:
-    return adapter_for(view)(view, routes, split_options(options)[0])
-
-
-def make_tool(name: str, adapter: Adapter, options: Mapping[str, Any]) -> ViewTool:
-    method = adapter.method
+def make_tool(name: str, adapter: Adapter) -> ViewTool:
+    method, options = adapter.method, adapter.options
     if method not in adapter.methods:
         hint = f"Pass method= with one of {', '.join(adapter.methods or METHODS)}."
         raise DeclarationError("E303", f"The view does not accept {method}.", hint)
-    if not all(route.shapes for route in adapter.routes):
-        hint = "Move the '|' in its pattern into a named group, or split the pattern in two."
-        raise DeclarationError("E304", "No URL can be made from the view's pattern.", hint)
     check_types(adapter)
-    if "page" in options:
-        check_page(adapter, routes_for(options["page"]))
+    check_routes(adapter)
     hints: dict[str, Any] = {
         "name": name,
         "atomic": False,  # A view has the transactions that it has in a browser.
@@ -191,18 +182,18 @@ def make_tool(name: str, adapter: Adapter, options: Mapping[str, Any]) -> ViewTo
         "destructive": None if method == "GET" else not adapter.only_adds,
         "idempotent": method in ("GET", "PUT", "DELETE"),
     }
-    _, own = split_options(options)
-    return ViewTool(**hints | own, adapter=adapter, source=adapter.definition)
+    hints |= {key: value for key, value in options.items() if key in ToolOptions.__annotations__}
+    return ViewTool(**hints, adapter=adapter, source=adapter.definition)
 
 
-def view_set_tools(routes: list[Route], options: dict[str, Any]) -> list[Tool]:
+def view_set_tools(routes: list[Route], options: Any) -> list[Tool]:
     if not routes or "name" in options:
         hint = "Register it with a router, and declare a route by its URL name to rename it."
         raise DeclarationError("E301", "A view set's tools are named after its URLs.", hint)
     return list(route_tools(routes, [options.pop("method", "GET")], options))
 
 
-def route_tools(routes: list[Route], methods: list[str], options: dict[str, Any]) -> Iterator[Tool]:
+def route_tools(routes: list[Route], methods: list[str], options: Any) -> Iterator[Tool]:
     methods = [method.upper() for method in methods]
     for method in methods:
         if method not in METHODS:
@@ -214,8 +205,8 @@ def route_tools(routes: list[Route], methods: list[str], options: dict[str, Any]
             named.setdefault(route.name, []).append(route)
     for name, group in named.items():
         group = adapter_for(group[-1].view).narrow(urlconf.without_suffixes(group))
-        adapter = make_adapter(group[-1].view, group, options)
+        adapter = adapter_for(group[-1].view)(group[-1].view, group, options)
         for method in [each for each in adapter.evident_methods if each in methods]:
             suffix = "" if method == "GET" or adapter.methods == [method] else f"_{method.lower()}"
-            chosen = replace(adapter, options=adapter.options | {"method": method})
-            yield make_tool(tool_name(name) + suffix, chosen, options)
+            chosen = replace(adapter, options=options | {"method": method})
+            yield make_tool(tool_name(name) + suffix, chosen)

@@ -1,7 +1,7 @@
 """The keyword arguments of ``mcp.view()``, ``mcp.views()`` and ``mcp.admin_action()``."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any
 
 from django.forms import BaseForm
 from django.http import HttpRequest
@@ -11,7 +11,7 @@ from mcp_app.core.components import ToolOptions
 Headers = Mapping[str, str] | Callable[[HttpRequest], Mapping[str, str]]
 
 
-class RequestOptions(TypedDict, total=False):
+class ViewOptions(ToolOptions, total=False):
     """What to send to a view, where its code does not show that."""
 
     method: str
@@ -24,10 +24,6 @@ class RequestOptions(TypedDict, total=False):
     partial: bool
     json: bool
     skip_authentication: bool  # That of a REST framework view: the caller's sign-in will do.
-
-
-class ViewOptions(ToolOptions, RequestOptions, total=False):
-    pass
 
 
 class NamespaceOptions(ToolOptions, total=False):

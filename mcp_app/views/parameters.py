@@ -3,19 +3,22 @@
 import inspect
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from django.db.models import Model
 from django.urls import converters
 
+from mcp_app.exceptions import quote
 from mcp_app.functions.hints import is_a, is_ordinary, leaves
+from mcp_app.inputs.form_data import as_text
 from mcp_app.inputs.schema import Schema, type_schema
-from mcp_app.views.arguments import Argument, PathArgument, Place, TypedArgument
+from mcp_app.views.arguments import Argument, Place
 from mcp_app.views.routes import Route
 
 CONVERTER_SCHEMAS: dict[type, Schema] = {
-    converters.IntConverter: {"type": "integer", "minimum": 0},
     converters.UUIDConverter: {"type": "string", "format": "uuid"},
     converters.StringConverter: {"type": "string"},
     converters.PathConverter: {"type": "string"},
@@ -39,14 +42,25 @@ def has_schema(annotation: Any) -> bool:
         return False
 
 
-def typed_arguments(types: Mapping[str, Any], place: Place) -> Iterator[Argument]:
-    for name, annotation in types.items():
-        required = typing.get_origin(annotation) is typing.Required
-        annotation = bare(annotation)
-        schema = type_schema(annotation)
-        yield TypedArgument(
-            name=name, place=place, schema=schema, required=required, annotation=annotation
-        )
+def typed_argument(name: str, place: Place, annotation: Any) -> Argument:
+    """A value with a Python type is checked here, since the view may take it on trust."""
+    import pydantic  # Too heavy for a project's start-up.
+
+    kind, config = bare(annotation), pydantic.ConfigDict(coerce_numbers_to_str=True)
+    adapter = pydantic.TypeAdapter(tuple[kind], config=config)  # type: ignore[valid-type]
+
+    def read(value: Any) -> Any:
+        try:
+            values: Any = adapter.validate_python((value,))
+        except pydantic.ValidationError as error:
+            raise ValueError(" ".join(f"{each['msg']}." for each in error.errors())) from None
+        if place == "path":  # Without a URL to pass through, the view gets the Python value.
+            return values[0]
+        if hasattr(values[0], "get_secret_value"):
+            return values[0].get_secret_value()  # It would be dumped as asterisks.
+        return adapter.dump_python(values, mode="json")[0]
+
+    return Argument(name, place, type_schema(kind), kind is not annotation, read)
 
 
 def parameters_of(handler: Any) -> dict[str, inspect.Parameter]:
@@ -70,17 +84,13 @@ def evaluate(annotation: Any, namespace: dict[str, Any]) -> Any:
 def signature_arguments(handler: Any) -> Iterator[Argument]:
     """Describe the parameters of a view that has no URL."""
     for name, parameter in parameters_of(handler).items():
-        has_default = parameter.default is not parameter.empty
-        is_plain = isinstance(parameter.default, str | int | float)
-        annotation = parameter.annotation
+        default, annotation = parameter.default, parameter.annotation
+        is_plain = isinstance(default, str | int | float)
         if annotation is parameter.empty:
-            annotation = type(parameter.default) if is_plain else str
-        schema = type_schema(annotation)
-        if is_plain:
-            schema = schema | {"default": parameter.default}
-        yield TypedArgument(
-            name=name, place="path", schema=schema, required=not has_default, annotation=annotation
-        )
+            annotation = type(default) if is_plain else str
+        argument = typed_argument(name, "path", annotation)
+        schema = argument.schema | ({"default": default} if is_plain else {})
+        yield replace(argument, schema=schema, required=default is parameter.empty)
 
 
 def path_arguments(routes: list[Route], handler: Any) -> dict[str, Argument]:
@@ -94,8 +104,16 @@ def path_arguments(routes: list[Route], handler: Any) -> dict[str, Argument]:
             name = positions.get(group, group)
             schema = group_schema(route, group, parameters.get(name))
             required = all(group in others for _, others in shapes)
-            arguments.setdefault(name, PathArgument(name=group, schema=schema, required=required))
+            read = partial(path_text, schema)
+            arguments.setdefault(name, Argument(group, "path", schema, required, read))
     return arguments
+
+
+def path_text(schema: Schema, value: Any) -> str:
+    if isinstance(value, dict | list):
+        raise ValueError(f"Give text or a number, not {quote(value)}.")
+    text = as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return text.lower() if schema.get("format") == "uuid" else text
 
 
 def group_schema(route: Route, group: str, parameter: inspect.Parameter | None) -> Schema:

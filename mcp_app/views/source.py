@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cached_property, lru_cache, reduce
 from typing import Any
 
+from django.forms import BaseForm, BaseFormSet
+
 FRAMEWORKS = ("builtins", "typing", "abc", "django", "django_filters", "rest_framework")
 
 
@@ -79,7 +81,7 @@ class Syntax:
         # A request is a function's first parameter, or the one after self.
         own = (f.__code__.co_varnames[: min(2, f.__code__.co_argcount)] for f in self.functions)
         self.requests = {"request", *(name for names in own for name in names)} - {"self"}
-        self.called = {name_of(node.func) for node in self.nodes if isinstance(node, ast.Call)}
+        self.called = [name_of(node.func) for node in self.nodes if isinstance(node, ast.Call)]
         self.constants = {node.value for node in self.nodes if isinstance(node, ast.Constant)}
 
     def is_part_of_request(self, node: ast.AST, name: str) -> bool:
@@ -106,6 +108,14 @@ class Syntax:
         )
         found = (each for each in values if issubclass(type(each), type) and issubclass(each, base))
         return list(dict.fromkeys(found))
+
+    @property
+    def has_formsets(self) -> bool:
+        return bool(self.classes(BaseFormSet)) or "formset_factory" in " ".join(self.called)
+
+    @property
+    def has_forms(self) -> bool:
+        return bool("is_valid" in self.called or self.classes(BaseForm) or self.has_formsets)
 
     @property
     def tells_methods_apart(self) -> bool:

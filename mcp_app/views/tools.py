@@ -20,14 +20,7 @@ from mcp_app.inputs.secrets import encrypted_names
 from mcp_app.runtime.guards import refusing_writes
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.views.adapters.base import Adapter
-from mcp_app.views.arguments import (
-    Argument,
-    Submission,
-    TypedArgument,
-    by_name,
-    object_schema,
-    with_blanks,
-)
+from mcp_app.views.arguments import Argument, Submission, by_name, object_schema, with_blanks
 
 logger = logging.getLogger(__name__)
 
@@ -76,35 +69,21 @@ class ViewTool(Tool):
         return own | encrypted_names()
 
     @cached_property
-    def accepted_schema(self) -> Schema:
-        """A view says best which of its fields are missing, along with all else that is wrong."""
-        required = [
-            name
-            for name, each in self.arguments.items()
-            if each.required and (each.place == "path" or isinstance(each, TypedArgument))
-        ]
-        return self.input_schema | {"required": required}
-
-    @cached_property
-    def is_understood(self) -> bool:
+    def is_misdeclared(self) -> bool:
         """A view whose code we cannot read is left out, since it would fail the whole list."""
         try:
             self.get_input_schema()
         except Exception as error:
             log_failure(logger, f"Reading the arguments of the view {self.name!r}", error)
-            return False
-        return True
+            return True
+        return False
 
     def is_available(self, request: MCPRequest) -> bool:
         return self.refusal(request) is None
 
-    @property
-    def is_misdeclared(self) -> bool:
-        return not self.is_understood
-
     def refusal(self, request: MCPRequest) -> str | None:
         """Return why a user is not offered the tool, for operators. The view may yet refuse."""
-        return self.adapter.refusal(request) if self.is_understood else "cannot use a broken view"
+        return "cannot use a broken view" if self.is_misdeclared else self.adapter.refusal(request)
 
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
@@ -124,20 +103,22 @@ class ViewTool(Tool):
             raise
 
     def read_arguments(self, call: Call) -> Submission:
-        values = tidy_arguments(self.accepted_schema, call.arguments)
-        if self.adapter.edits:
+        adapter, options = self.adapter, self.adapter.options
+        # A view says best which of its fields are missing, along with all else that is wrong.
+        ours = [
+            name
+            for name, each in self.arguments.items()
+            if each.required and (each.place == "path" or each.name in options.get("params", ()))
+        ]
+        values = tidy_arguments(self.input_schema | {"required": ours}, call.arguments)
+        if adapter.edits:
             body = {name: each for name, each in self.arguments.items() if each.place == "body"}
-            edits = not self.adapter.only_adds
+            edits = not adapter.only_adds
             values = with_blanks(values, call.arguments, object_schema(body), edits=edits)
         submission = Submission.of(self.arguments, values)
-        fixed = self.adapter.options.get("data", {})
-        if not self.adapter.has_body:
-            submission.query |= fixed
-            return submission
-        for argument in submission.given.values():
+        for each in submission.given.values():
             # URLs find their way into logs.
-            is_shown = argument.name in self.adapter.query_params and not argument.is_secret
-            if is_shown and isinstance(argument, TypedArgument) and argument.place == "body":
-                submission.query[argument.name] = submission.body[argument.name]
-        submission.body |= fixed
+            if each.place == "body" and each.name in adapter.query_params and not each.is_secret:
+                submission.query[each.name] = submission.body[each.name]
+        (submission.body if adapter.has_body else submission.query).update(options.get("data", {}))
         return submission

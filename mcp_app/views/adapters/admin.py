@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, Self
 from urllib.parse import parse_qs, urljoin, urlsplit
 
@@ -25,29 +25,25 @@ from mcp_app.views.arguments import Argument, Submission, field_arguments
 from mcp_app.views.call.request import ViewRequest
 from mcp_app.views.call.results import Content
 from mcp_app.views.call.visit import Visit
-from mcp_app.views.options import DeclarationError, RequestOptions
+from mcp_app.views.options import DeclarationError, ViewOptions
 from mcp_app.views.routes import routes_named
 
 SELECTION = "_selected_action"
 MAX_SELECTION = 900  # Under Django's default limit on the fields in a request.
 
 
-@dataclass(frozen=True, kw_only=True)
-class SelectionArgument(Argument):
-    key: Any  # The model's primary key.
-
-    def inputs(self, value: Any) -> dict[str, Any]:
-        values = value if isinstance(value, list) else [value]
-        if not 0 < len(values) <= MAX_SELECTION:
-            raise ValueError(f"Give a list of 1 to {MAX_SELECTION} primary keys.")
-        try:
-            keys = [self.key.to_python(str(each)) for each in values]
-            for key in keys:
-                if isinstance(key, int):  # SQLite raises for one past its range.
-                    self.key.run_validators(key)
-        except ValidationError as error:
-            raise ValueError(" ".join(error.messages)) from None
-        return {SELECTION: keys}
+def read_keys(key: Any, value: Any) -> list[Any]:
+    values = value if isinstance(value, list) else [value]
+    if not 0 < len(values) <= MAX_SELECTION:
+        raise ValueError(f"Give a list of 1 to {MAX_SELECTION} primary keys.")
+    try:
+        keys = [key.to_python(str(each)) for each in values]
+        for each in keys:
+            if isinstance(each, int):  # SQLite raises for one past its range.
+                key.run_validators(each)
+    except ValidationError as error:
+        raise ValueError(" ".join(error.messages)) from None
+    return keys
 
 
 class Redirected(Exception):
@@ -60,7 +56,7 @@ class ActionAdapter(Adapter):
     action: str
 
     @classmethod
-    def find(cls, model: Any, action: str, site: Any, options: RequestOptions) -> Self:
+    def find(cls, model: Any, action: str, site: Any, options: ViewOptions) -> Self:
         if apps.is_installed("django.contrib.admin"):
             from django.contrib import admin  # The admin is optional.
 
@@ -112,8 +108,7 @@ class ActionAdapter(Adapter):
         model = self.model_admin.model
         items = key_schema(model._default_manager)
         schema = {"type": "array", "items": items, "minItems": 1, "maxItems": MAX_SELECTION}
-        key = model._meta.pk
-        yield SelectionArgument(name="pks", place="body", schema=schema, required=True, key=key)
+        yield Argument("pks", "body", schema, True, partial(read_keys, model._meta.pk))
         yield from field_arguments(self.action_fields, "body")
 
     @cached_property
@@ -130,8 +125,9 @@ class ActionAdapter(Adapter):
         return None if self.action in model_admin.get_actions(request) else "may not use the action"
 
     def run(self, call: Call, submission: Submission) -> Result:
-        if SELECTION not in submission.body:
+        if "pks" not in submission.body:
             raise ToolError(f"Give 'pks' as a list of 1 to {MAX_SELECTION} primary keys.")
+        submission.body[SELECTION] = submission.body.pop("pks")
         try:
             return super().run(call, submission)
         except Redirected as redirect:

@@ -28,8 +28,8 @@ from mcp_app.views.call.forms import FormWatcher
 from mcp_app.views.call.request import ViewRequest
 from mcp_app.views.call.results import to_result
 from mcp_app.views.call.visit import Visit
-from mcp_app.views.options import RequestOptions
-from mcp_app.views.parameters import path_arguments, signature_arguments, typed_arguments
+from mcp_app.views.options import ViewOptions
+from mcp_app.views.parameters import path_arguments, signature_arguments, typed_argument
 from mcp_app.views.routes import Route
 from mcp_app.views.source import Syntax, is_framework, package_of
 
@@ -46,7 +46,7 @@ class Adapter:
 
     view: Any
     routes: list[Route]
-    options: RequestOptions
+    options: ViewOptions
 
     # Finding the view.
 
@@ -191,30 +191,27 @@ class Adapter:
         view = self.instance
         if isinstance(view, SingleObjectMixin) and not isinstance(view, BaseCreateView):
             key = view.pk_url_kwarg
-            arguments[key] = Argument(name=key, place="path", schema=self.key_schema, required=True)
+            arguments[key] = Argument(key, "path", self.key_schema, required=True)
         return arguments
 
     def get_arguments(self) -> list[Argument]:
         """Return all but the path's: the declared ones, the framework's, or else the code's."""
         place: Place = "body" if self.has_body else "query"
-        arguments = list(typed_arguments(self.options.get("params", {}), place))
+        params = self.options.get("params", {})
+        arguments = [typed_argument(name, place, kind) for name, kind in params.items()]
         if self.form_class:
             prefix = self.options.get("prefix", getattr(self.instance, "prefix", None))
-            fields = field_arguments(
-                fields_of(self.form_class),
-                place,
-                prefix=prefix or self.form_class.prefix,
-                partial=self.has_body and self.is_partial,
-                adds=self.only_adds or not self.has_body,
-            )
-            arguments += [replace(each, is_json=self.has_body and self.is_json) for each in fields]
+            prefix, is_json = prefix or self.form_class.prefix, self.has_body and self.is_json
+            partial, adds = self.has_body and self.is_partial, self.only_adds or not self.has_body
+            fields = field_arguments(fields_of(self.form_class), place, partial=partial, adds=adds)
+            arguments += [replace(each, prefix=prefix, is_json=is_json) for each in fields]
         arguments += self.get_own_arguments()
         is_described = "params" in self.options or any(a.place != "query" for a in arguments)
         if self.has_body and not is_described:
             item: Schema = {} if self.is_json else {"type": "string"}
             for name, is_list in sorted(self.source.body_keys.items()):
                 schema = {"type": "array", "items": item} if is_list else item
-                arguments.append(Argument(name=name, place="body", schema=schema))
+                arguments.append(Argument(name, "body", schema))
         return arguments
 
     def get_own_arguments(self) -> Iterable[Argument]:
@@ -263,10 +260,10 @@ class Adapter:
 
     def run(self, call: Call, submission: Submission) -> Result:
         watcher = FormWatcher(self.form_class, submission)
-        visit = Visit(call, self.view, self.targets, self.options, submission, watcher)
+        visit = Visit(call, self.view, self.targets, self.options, watcher)
         visit.saved_as = self.saved_as
         self.prepare(visit)
-        body = self.encode(visit.submission.body) if self.has_body else Body()
+        body = self.encode(submission.body) if self.has_body else None
         with visit.send(self.method, body) as request:
             self.check_answer(visit, request)
             return to_result(request)

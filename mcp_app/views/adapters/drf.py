@@ -26,8 +26,8 @@ from mcp_app.views import wrappers
 from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
 from mcp_app.views.adapters.filters import filter_arguments
 from mcp_app.views.adapters.serializers import (
-    SerializerArgument,
     as_declared,
+    as_input,
     default_of,
     field_schema,
     keys_read_by,
@@ -175,11 +175,9 @@ class RestAdapter(Adapter):
             schema = field_schema(name, field)
             schema = as_partial(schema) if self.is_partial else schema
             required = field.required and not self.is_partial
-            yield SerializerArgument(
-                name=name, place="body", schema=schema, required=required, field=field
-            )
+            yield Argument(name, "body", schema, required, partial(as_input, field, name))
         for name in self.companions:
-            yield Argument(name=name, place="body", schema={"type": "string"})
+            yield Argument(name, "body", {"type": "string"})
         if self.method == "GET":
             yield from self.get_list_arguments()
 
@@ -213,14 +211,12 @@ class RestAdapter(Adapter):
         visit.is_trusted = self.trusts_caller and (
             "skip_authentication" in self.options or not any(map(is_secret_name, visit.headers))
         )
-        body = visit.submission.body
+        body, unsure = visit.submission.body, visit.submission.unsure
         is_html = not self.is_json or has_files(body)
         for name, field in self.fields.items() if is_html else ():
             may_be_empty = field.allow_null or getattr(field, "allow_blank", False)
-            if name in body and body[name] in (None, "") and not may_be_empty:
-                raise invalid_arguments(
-                    {name: ["This field may not be empty."]}
-                )  # A form skips it.
+            if name in body and body[name] in (None, "") and not may_be_empty:  # A form skips it.
+                raise invalid_arguments({name: ["This field may not be empty."]})
         omitted = {
             name: field
             for name, field in self.fields.items()
@@ -234,15 +230,14 @@ class RestAdapter(Adapter):
             needed = [*lost, *self.companions]
             visit.fill_in_from_record(needed, wanted, can_get=self.can_get)
             texts = (name for name in omitted if isinstance(omitted[name], serializers.CharField))
-            visit.unsure |= {name for name in texts if name in visit.submission.body}
-            visit.unsure |= set(wanted) - visit.submission.body.keys()
+            unsure |= body.keys() & texts
             return
-        visit.unsure.update(name for name in self.companions if name not in body)
+        unsure |= self.companions - body.keys()
         if self.method == "PATCH" and is_framework(self.handler):
             return  # REST framework's own partial update applies no defaults.
         for name, field in omitted.items():
             if field.default is not serializers.empty:
-                visit.unsure.add(name)
+                unsure.add(name)
             is_ticked = isinstance(field, serializers.BooleanField) and default_of(field) is True
             if is_ticked and is_html and self.method == "POST":
                 body[name] = True
@@ -267,9 +262,8 @@ class RestAdapter(Adapter):
             return
         if not serializer.is_valid():
             fields = by_field(serializer.errors)
-            raise ToolError(
-                " ".join(["The data is not valid.", *fields.pop("", [])]), fields=fields
-            )
+            message = " ".join(["The data is not valid.", *fields.pop("", [])])
+            raise ToolError(message, fields=fields)
         given = {each.name for each in visit.submission.given.values() if each.place == "body"}
         is_own = any(type(field.parent) is type(serializer) for field in self.fields.values())
         if is_own and (ignored := (given & self.fields.keys()) - writable(serializer).keys()):
@@ -322,6 +316,4 @@ def helper_arguments(helper: Any, view: Any) -> Iterator[Argument]:
         schema = described(
             parameter.get("schema", {}), name, "", parameter.get("description"), hint
         )
-        yield Argument(
-            name=name, place="query", schema=schema, required=parameter.get("required", False)
-        )
+        yield Argument(name, "query", schema, parameter.get("required", False))

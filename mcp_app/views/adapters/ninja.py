@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from django.core import checks
@@ -12,11 +12,12 @@ from ninja.security.apikey import APIKeyHeader
 from ninja.security.http import HttpAuthBase
 
 from mcp_app.inputs import codec
+from mcp_app.inputs.form_data import read_file
 from mcp_app.inputs.form_schemas import FILE_SCHEMA
 from mcp_app.inputs.schema import Schema, alternatives, plain_schema
 from mcp_app.views import wrappers
 from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
-from mcp_app.views.arguments import Argument, FileArgument, as_partial
+from mcp_app.views.arguments import Argument, Place, as_partial
 from mcp_app.views.call.bodies import Body, form_body, json_body
 from mcp_app.views.call.visit import Visit
 from mcp_app.views.routes import Route, all_routes
@@ -103,44 +104,39 @@ class NinjaAdapter(Adapter):
         return (inner, None) if "properties" in inner else (schema, name)
 
     def get_path_arguments(self) -> dict[str, Argument]:
-        typed = {name: schema for name, schema, _ in self.parameters("path")}
+        typed = {each.name: each.schema for each in self.parameters("path", "path")}
         return {
             name: replace(argument, schema=typed.get(name, argument.schema))
             for name, argument in super().get_path_arguments().items()
         }
 
     def get_own_arguments(self) -> Iterator[Argument]:
-        for name, schema, required in self.parameters("query"):
-            yield Argument(name=name, place="query", schema=schema, required=required)
-        for name, schema, required in self.parameters("form"):
-            yield Argument(name=name, place="body", schema=schema, required=required)
-        for name, schema, required in self.parameters("file"):
-            is_many = schema.get("type") == "array"
+        yield from self.parameters("query", "query")
+        yield from self.parameters("form", "body")
+        for each in self.parameters("file", "body"):
+            is_many = each.schema.get("type") == "array"
             schema = {"type": "array", "items": FILE_SCHEMA} if is_many else FILE_SCHEMA
-            yield FileArgument(name=name, place="body", schema=schema, required=required)
+            yield replace(each, schema=schema, read=partial(read_files, each.name))
         if "body" in self.models:
-            for name, schema, required in properties(self.body[0], flatten=False):
-                if self.is_partial:
-                    schema, required = as_partial(schema), False
-                yield Argument(name=name, place="body", schema=schema, required=required)
+            schema = as_partial(self.body[0]) if self.is_partial else self.body[0]
+            yield from properties(schema, "body", flatten=False)
 
-    def parameters(self, source: str) -> Iterator[tuple[str, Schema, bool]]:
+    def parameters(self, source: str, place: Place) -> Iterator[Argument]:
         if source in self.models:
-            yield from properties(schema_of(self.models[source]), flatten=source != "file")
+            yield from properties(schema_of(self.models[source]), place, flatten=source != "file")
 
     def prepare(self, visit: Visit) -> None:
-        names = (name for name, _, _ in self.parameters("form"))
-        visit.unsure.update(name for name in names if name not in visit.submission.body)
+        body, unsure = visit.submission.body, visit.submission.unsure
+        unsure |= {each.name for each in self.parameters("form", "body")} - body.keys()
         if "body" not in self.models or self.body[1] is not None:
             return
         fields = self.body[0]["properties"]
-        omitted = [name for name in fields if name not in visit.submission.body]
+        omitted = [name for name in fields if name not in body]
         if self.method == "PUT":
             visit.fill_in_from_record(omitted, can_get=self.can_get)
-            omitted = [name for name in omitted if is_text(fields[name])]
+            unsure.update(name for name in omitted if is_text(fields[name]))  # It may be masked.
         else:
-            visit.complete_nested({})
-        visit.unsure.update(omitted)
+            visit.complete({}, omitted)
 
     def encode(self, body: dict[str, Any]) -> Body:
         if self.is_json:
@@ -158,21 +154,26 @@ class NinjaAdapter(Adapter):
             yield credential_warning("add django_auth to the operation's auth.")
 
 
+def read_files(name: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return [read_file(item, name) for item in value]
+    return None if value is None else read_file(value, name)
+
+
 def is_text(schema: Schema) -> bool:
-    return {"string"} == {each.get("format", each.get("type")) for each in alternatives(schema)} - {
-        "null"
-    }
+    kinds = {each.get("format", each.get("type")) for each in alternatives(schema)}
+    return kinds - {"null"} == {"string"}
 
 
 def schema_of(model: Any) -> Schema:
     return plain_schema(model.model_json_schema(schema_generator=NinjaGenerateJsonSchema))
 
 
-def properties(schema: Schema, *, flatten: bool) -> Iterator[tuple[str, Schema, bool]]:
-    """Yield names, schemas and whether each is required. Ninja flattens a query's schemas."""
+def properties(schema: Schema, place: Place, *, flatten: bool) -> Iterator[Argument]:
+    """Ninja flattens the schemas in a query or a form."""
     for name, each in schema.get("properties", {}).items():
-        nested = next((one for one in each.get("anyOf", [each]) if "properties" in one), None)
+        nested = next((one for one in alternatives(each) if "properties" in one), None)
         if flatten and nested:
-            yield from properties(nested, flatten=True)
+            yield from properties(nested, place, flatten=True)
         else:
-            yield name, each, name in schema.get("required", ())
+            yield Argument(name, place, each, name in schema.get("required", ()))

@@ -1,7 +1,6 @@
 """Django REST framework's serializers as JSON schemas."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from rest_framework import ISO_8601, serializers
@@ -11,7 +10,7 @@ from mcp_app.inputs import form_schemas
 from mcp_app.inputs.form_data import read_choice, read_file, read_json
 from mcp_app.inputs.form_schemas import described
 from mcp_app.inputs.schema import Schema
-from mcp_app.views.arguments import Argument, nullable
+from mcp_app.views.arguments import nullable
 
 SCHEMAS: list[tuple[Any, Schema]] = [
     (serializers.BooleanField, {"type": "boolean"}),
@@ -20,10 +19,8 @@ SCHEMAS: list[tuple[Any, Schema]] = [
     (serializers.DateField, {"type": "string", "format": "date"}),
     (serializers.DateTimeField, {"type": "string", "format": "date-time"}),
     (serializers.EmailField, {"type": "string", "format": "email"}),
-    (
-        serializers.URLField | serializers.HyperlinkedRelatedField,
-        {"type": "string", "format": "uri"},
-    ),
+    (serializers.URLField, {"type": "string", "format": "uri"}),
+    (serializers.HyperlinkedRelatedField, {"type": "string", "format": "uri"}),
     (serializers.UUIDField, {"type": "string", "format": "uuid"}),
     (serializers.DurationField, {"type": "string", "format": "duration"}),
     (serializers.CharField | serializers.TimeField, {"type": "string"}),
@@ -33,24 +30,16 @@ SCHEMAS: list[tuple[Any, Schema]] = [
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class SerializerArgument(Argument):
-    field: Any
-
-    def read(self, value: Any) -> Any:
-        return as_input(self.field, value, self.name)
-
-
-def as_input(field: Any, value: Any, name: str) -> Any:
+def as_input(field: Any, name: str, value: Any) -> Any:
     """Return what REST framework takes for a file, a choice's label or JSON text, at any depth."""
     if isinstance(field, serializers.JSONField):
         return value if field.binary else read_json(value)
     if isinstance(value, list):
-        return [as_input(getattr(field, "child", field), item, name) for item in value]
+        return [as_input(getattr(field, "child", field), name, item) for item in value]
     if isinstance(field, serializers.FileField) and value is not None:
         return read_file(value, name)
     if isinstance(field, serializers.Serializer) and isinstance(value, dict):
-        return {key: as_input(field.fields.get(key), item, key) for key, item in value.items()}
+        return {key: as_input(field.fields.get(key), key, item) for key, item in value.items()}
     if isinstance(field, serializers.ChoiceField) and isinstance(value, str):
         return read_choice(field.choices.items(), value)
     return value

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,11 +10,7 @@ from django.core.files.uploadedfile import UploadedFile
 from mcp_app.inputs import codec
 from mcp_app.inputs.form_data import as_text
 
-
-@dataclass(frozen=True)
-class Body:
-    content: bytes = b""
-    content_type: str = ""
+Body = tuple[bytes, str]  # With its content type.
 
 
 def pairs(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
@@ -33,14 +28,14 @@ def has_files(value: Any) -> bool:
 
 
 def json_body(value: Any) -> Body:
-    return Body(codec.encode(value), "application/json")
+    return codec.encode(value), "application/json"
 
 
 def form_body(values: Mapping[str, Any], *, multipart: bool = False) -> Body:
     # Views write Form(request.POST or None), relying on a browser's POST never being empty.
     items = pairs(values) or [("csrfmiddlewaretoken", "")]
     if not multipart and not has_files(values):
-        return Body(urlencode(items).encode(), "application/x-www-form-urlencoded")
+        return urlencode(items).encode(), "application/x-www-form-urlencoded"
     boundary = secrets.token_hex(16)
     parts = []
     for name, item in items:
@@ -50,7 +45,7 @@ def form_body(values: Mapping[str, Any], *, multipart: bool = False) -> Body:
         content = item.open().read() if isinstance(item, UploadedFile) else item.encode()
         parts += [head.encode(), b"\r\n\r\n", content, b"\r\n"]
     content = b"".join([*parts, f"--{boundary}--\r\n".encode()])
-    return Body(content, f"multipart/form-data; boundary={boundary}")
+    return content, f"multipart/form-data; boundary={boundary}"
 
 
 def escape(name: str) -> str:

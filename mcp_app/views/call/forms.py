@@ -29,7 +29,6 @@ class FormWatcher:
         self.unseen_rows: set[str] = set()  # The prefixes of those that the page says nothing of.
         self.submitted: list[forms.BaseForm] = []
         self.formsets: list[Any] = []
-        self.unfilled: set[str] = set()  # Fields left out, whose present value no form knows.
         self.has_completed = False  # Whether a form is valid only with our help.
         self.refusal: ToolError | None = None
 
@@ -91,7 +90,7 @@ class FormWatcher:
         initial = form.initial.get(field.name, field.field.initial)
         if not getattr(field.field.widget, "render_value", True):
             if not field.data:  # A view would hash a password's stored hash again.
-                self.unfilled.add(field.name)
+                self.submission.unsure.add(field.name)
             return
         if field.html_name in self.submission.body or has_input(field):
             if not is_blurred(field, initial):
@@ -101,7 +100,7 @@ class FormWatcher:
             if self.has_page and not (is_saved(form) or form.prefix in self.unseen_rows):
                 return
             if field.name not in form.initial and form.prefix not in self.unseen_rows:
-                self.unfilled.add(field.name)
+                self.submission.unsure.add(field.name)
             if initial is None:
                 return
             self.has_completed |= field.field.required

@@ -1,34 +1,26 @@
 """Making the request that a view gets, and sending it through the project's middleware."""
 
-import io
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
-from urllib.parse import urlencode
 
 from django.core.handlers.wsgi import WSGIRequest
-from django.http.request import HttpHeaders
-from django.urls import (
-    ResolverMatch,
-    get_script_prefix,
-    get_urlconf,
-    set_script_prefix,
-    set_urlconf,
-)
+from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_urlconf
 from django.utils.encoding import escape_uri_path
 from django.utils.functional import cached_property  # Python 3.11's takes a lock for all threads.
 
 from mcp_app.core.context import Call
+from mcp_app.exceptions import Forbidden
 from mcp_app.runtime import host
-from mcp_app.runtime.guards import guards, unguarded
+from mcp_app.runtime.guards import ReadOnlyGuard, WriteGuard, guards, unguarded
 from mcp_app.runtime.request import Messages
 from mcp_app.runtime.sessions import EmptySession
-from mcp_app.views.call.bodies import Body, pairs
-from mcp_app.views.call.middleware import run_hook
+from mcp_app.runtime.statements import Effect
+from mcp_app.runtime.transactions import CallTransaction
 from mcp_app.views.call.overwrites import notice_lookups
 
-ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
 # These are about the MCP exchange, or would change what the view is asked for.
 DROPPED_HEADERS = (
     "CONTENT_",
@@ -56,41 +48,18 @@ class ViewRequest(WSGIRequest):
     # No cookie carries authority here, so there is nothing to forge.
     _dont_enforce_csrf_checks = True
 
-    def __init__(
-        self,
-        call: Call,
-        session: EmptySession,
-        method: str,
-        path: str,
-        match: ResolverMatch,
-        query: Mapping[str, Any],
-        body: Body,
-        headers: Mapping[str, str],
-    ):
+    def __init__(self, call: Call, session: EmptySession, environ: dict[str, Any]):
         origin = call.request
-        environ = {k: v for k, v in origin.META.items() if not k.startswith(DROPPED_HEADERS)}
+        inherited = {k: v for k, v in origin.META.items() if not k.startswith(DROPPED_HEADERS)}
         if origin.caller.id:
             # A view never sees the caller's token. With no header in its place, a cache that
             # varies on Cookie or Authorization would give one caller's page to the next.
             key = session.session_key
-            environ |= {"HTTP_COOKIE": f"mcp_caller={key}", "HTTP_AUTHORIZATION": f"MCP {key}"}
-        environ |= {"HTTP_ACCEPT": ACCEPT} | HttpHeaders.to_wsgi_names(headers)
-        environ |= {
-            "REQUEST_METHOD": method,
-            "SCRIPT_NAME": origin.script_name.encode().decode("latin-1"),
-            "PATH_INFO": path.encode().decode("latin-1"),
-            "QUERY_STRING": urlencode(pairs(query)),
-            "wsgi.input": io.BytesIO(body.content),
-            "wsgi.url_scheme": origin.scheme,
-        }
-        if body.content_type:
-            environ |= {"CONTENT_TYPE": body.content_type, "CONTENT_LENGTH": str(len(body.content))}
-        super().__init__(environ)
-        if method != "GET":  # Views send the browser back to the page that it came from.
+            inherited |= {"HTTP_COOKIE": f"mcp_caller={key}", "HTTP_AUTHORIZATION": f"MCP {key}"}
+        super().__init__(inherited | environ)
+        if self.method != "GET":  # Views send the browser back to the page that it came from.
             self.META["HTTP_REFERER"] = self.build_absolute_uri(escape_uri_path(self.path))
-        self.call, self.mcp_request = call, origin
-        self.resolver_match = match
-        self.session = session
+        self.call, self.mcp_request, self.session = call, origin, session
         self._messages = Messages(self)
 
     @cached_property
@@ -128,3 +97,32 @@ class ViewRequest(WSGIRequest):
             for close in self.response._resource_closers:
                 stack.callback(close)
             yield self
+
+
+class TentativeGuard(WriteGuard):
+    """Lets through the writes that can be rolled back: those of this thread."""
+
+    has_written = False
+
+    def __init__(self, guard: WriteGuard):
+        super().__init__()
+        self.guard, self.thread = guard, threading.current_thread()
+
+    def execute(self, effect: Effect, run: Callable[[], Any], sql: Any, *rest: Any) -> Any:
+        if threading.current_thread() is not self.thread:
+            return self.guard.execute(effect, run, sql, *rest)
+        self.has_written = True
+        return run()
+
+
+def run_hook(hook: Callable[[], Any], guard: WriteGuard) -> Any:
+    """A ``process_view()`` may keep its books for a read-only caller, unless it answers."""
+    if not isinstance(guard, ReadOnlyGuard):
+        with guard:
+            return hook()
+    with CallTransaction(eager=False), TentativeGuard(guard) as tentative:
+        response = hook()
+        if response is not None and tentative.has_written:
+            guard.refusal = Forbidden(guard.message)
+        guard.check()
+    return response

@@ -1,10 +1,12 @@
 """One call of a view: the requests that a browser would make, and what is learnt from them."""
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from urllib.parse import parse_qs, quote, urlencode
 
+from django.http.request import HttpHeaders
 from django.urls import ResolverMatch
 
 from mcp_app.core.context import Call
@@ -14,34 +16,30 @@ from mcp_app.inputs.form_data import as_text
 from mcp_app.inputs.schema import Schema
 from mcp_app.runtime import validation
 from mcp_app.runtime.sessions import EmptySession
-from mcp_app.views.arguments import FieldArgument, Submission, fields_in, items_in
+from mcp_app.views.arguments import FieldArgument, fields_in, items_in
 from mcp_app.views.call import failures
-from mcp_app.views.call.bodies import Body
+from mcp_app.views.call.bodies import Body, pairs
 from mcp_app.views.call.forms import FormWatcher
 from mcp_app.views.call.overwrites import OverwriteGuard
 from mcp_app.views.call.request import ViewRequest
 from mcp_app.views.html.forms import BLANK_ROW, choose, forms_in
-from mcp_app.views.options import RequestOptions
 from mcp_app.views.routes import Route, locate
+
+ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
 
 Location = tuple[str, ResolverMatch]
 
 
 class Visit:
     def __init__(
-        self,
-        call: Call,
-        view: Any,
-        routes: list[Route],
-        options: RequestOptions,
-        submission: Submission,
-        forms: FormWatcher,
+        self, call: Call, view: Any, routes: list[Route], options: Any, forms: FormWatcher
     ):
-        self.call, self.options, self.submission, self.forms = call, options, submission, forms
+        self.call, self.options, self.forms = call, options, forms
+        self.submission = forms.submission
         self.urlconf = getattr(call.request, "urlconf", None)
         headers = options.get("headers", {})
         self.headers = headers if isinstance(headers, Mapping) else headers(call.request)
-        values, name = submission.path, call.component.name
+        values, name = self.submission.path, call.component.name
         if routes:
             self.path, self.match = locate(routes, values, self.urlconf)
         else:  # Caches know a page by its path, so a view without one gets a path for each call.
@@ -49,21 +47,32 @@ class Visit:
             self.path, self.match = "/".join(parts), ResolverMatch(view, (), values, name)
         self.session = EmptySession(call.request.caller.key)
         self.is_trusted = False  # Whether the caller's sign-in will do for the view's own.
-        self.unsure: set[str] = set()  # Left out, and sent with what may not be the stored value.
         self.saved_as: set[tuple[str, str]] = set()  # Keys, and the model fields they may be for.
 
-    def make_request(self, method: str, location: Location, body: Body) -> ViewRequest:
-        query = self.submission.query
-        request = ViewRequest(self.call, self.session, method, *location, query, body, self.headers)
-        request.is_trusted = self.is_trusted
+    def make_request(self, method: str, location: Location, body: Body | None) -> ViewRequest:
+        (path, match), origin = location, self.call.request
+        environ: dict[str, Any] = {
+            "HTTP_ACCEPT": ACCEPT,
+            **HttpHeaders.to_wsgi_names(self.headers),
+            "REQUEST_METHOD": method,
+            "SCRIPT_NAME": origin.script_name.encode().decode("latin-1"),
+            "PATH_INFO": path.encode().decode("latin-1"),
+            "QUERY_STRING": urlencode(pairs(self.submission.query)),
+            "wsgi.input": io.BytesIO(body[0] if body else b""),
+            "wsgi.url_scheme": origin.scheme,
+        }
+        if body:
+            environ |= {"CONTENT_TYPE": body[1], "CONTENT_LENGTH": str(len(body[0]))}
+        request = ViewRequest(self.call, self.session, environ)
+        request.resolver_match, request.is_trusted = match, self.is_trusted
         return request
 
     def fetch(self, location: Location | None = None) -> AbstractContextManager[ViewRequest]:
         """GET a page, by default the view's own."""
-        return self.make_request("GET", location or (self.path, self.match), Body()).exchange()
+        return self.make_request("GET", location or (self.path, self.match), None).exchange()
 
     @contextmanager
-    def send(self, method: str, body: Body) -> Iterator[ViewRequest]:
+    def send(self, method: str, body: Body | None) -> Iterator[ViewRequest]:
         """Make the request that the call stands for, and raise if the view refused or failed."""
         request = self.forms.request = self.make_request(method, (self.path, self.match), body)
         guard = OverwriteGuard(self.get_omitted)
@@ -71,7 +80,7 @@ class Visit:
         with ExitStack() as stack:
             token = validation.listener.set(self.forms.before_clean)
             stack.callback(validation.listener.reset, token)
-            if body.content_type and self.options.get("partial") is not False:
+            if body and self.options.get("partial") is not False:
                 stack.enter_context(guard.watching())
             stack.enter_context(request.exchange())
             guard.check(has_saved=bool(self.call.guard.writes) and not self.call.component.atomic)
@@ -85,14 +94,17 @@ class Visit:
 
     def get_omitted(self, missed: set[str]) -> dict[str, str]:
         """Map the model fields that an omission may overwrite to the inputs that were left out."""
-        sent = self.submission.body.keys() - self.unsure
-        names = (missed - self.forms.seen - sent) | self.forms.unfilled | self.unsure
+        sent = self.submission.body.keys() - self.submission.unsure
+        names = (missed - self.forms.seen - sent) | self.submission.unsure
         by_hand = {field: name for name, field in self.saved_as if name not in sent}
         return by_hand | {name: name for name in names}
 
-    def fill_in_from_page(self, location: Location | None) -> None:
-        """Open the form's page, the view's own or that at ``location``, and fill the form in."""
+    def fill_in_from_page(self, routes: list[Route]) -> None:
+        """Open the form's page, the view's own or that at ``routes``, and fill the form in."""
         submission, found = self.submission, []
+        groups = {group for route in routes for shape in route.shapes for group in shape}
+        values = {name: value for name, value in submission.path.items() if name in groups}
+        location = locate(routes, values, self.urlconf) if routes else None
         with self.fetch(location) as request:
             response = request.response
             if response.status_code == 200 and not response.streaming:
@@ -110,7 +122,7 @@ class Visit:
             n: submission.body[n] for n in plain & form.visible.keys() & submission.body.keys()
         }
         given = form.read(submission.inputs) | submission.body | form.read(shown)
-        self.unsure |= form.unknown - given.keys()
+        submission.unsure |= form.unknown - given.keys()
         skipped = form.unknown & submission.required  # The schema says that the caller chooses.
         self.forms.has_page, self.forms.unseen_rows = bool(form.visible), form.unseen_rows
         untouched = form.untouched.items()
@@ -138,13 +150,15 @@ class Visit:
             reason = "" if status in (200, 405) else f", and reading it gave HTTP {status}"
             message = f"This replaces the whole record{reason}."
             raise ToolError(message, fields=dict.fromkeys(unknown, hint))
-        self.complete_nested(record)
-        self.submission.body = {n: record[n] for n in [*needed, *wanted] if n in record} | body
+        self.complete(record, [*needed, *wanted])
 
-    def complete_nested(self, record: Mapping[str, Any]) -> None:
-        """An object with known fields is a record too, and so is a list's row that has an id."""
-        body = self.submission.body
-        named, missing = set(body), set[str]()
+    def complete(self, record: Mapping[str, Any], names: Sequence[str]) -> None:
+        """Take these from the record, or note that it lacks them.
+
+        An object with known fields is a record too, and so is a list's row that has an id.
+        """
+        body, arguments = self.submission.body, self.submission.given.values()
+        named, missing = set[str](), set[str]()
 
         def completed(given: Any, stored: Any, schema: Schema) -> Any:
             if isinstance(given, list):
@@ -161,10 +175,9 @@ class Visit:
                 n: completed(v, stored.get(n), fields.get(n, {})) for n, v in given.items()
             }
 
-        for each in self.submission.given.values():
-            if each.place == "body" and each.name in body:
-                body[each.name] = completed(body[each.name], record.get(each.name), each.schema)
-        self.unsure |= missing - named
+        schemas = {each.name: each.schema for each in arguments if each.place == "body"}
+        body |= completed(body, record, {"properties": {name: {} for name in names} | schemas})
+        self.submission.unsure |= (missing - named) | (names - body.keys())
 
 
 def id_of(row: Any) -> str:
