@@ -93,7 +93,7 @@ def signature_arguments(handler: Any) -> Iterator[Argument]:
         yield replace(argument, schema=schema, required=default is parameter.empty)
 
 
-def path_arguments(routes: list[Route], handler: Any) -> dict[str, Argument]:
+def path_arguments(routes: list[Route], handler: Any, known: Schema) -> dict[str, Argument]:
     """Describe the routes' groups. Unnamed ones take the names of the view's parameters."""
     parameters = parameters_of(handler)
     positions = {f"_{index}": name for index, name in enumerate(parameters)}
@@ -102,7 +102,7 @@ def path_arguments(routes: list[Route], handler: Any) -> dict[str, Argument]:
     for route, groups in shapes:
         for group in groups:
             name = positions.get(group, group)
-            schema = group_schema(route, group, parameters.get(name))
+            schema = known.get(name) or group_schema(route, group, parameters.get(name))
             required = all(group in others for _, others in shapes)
             read = partial(path_text, schema)
             arguments.setdefault(name, Argument(group, "path", schema, required, read))

@@ -8,8 +8,6 @@ from contextlib import suppress
 from functools import cached_property, lru_cache, reduce
 from typing import Any
 
-from django.forms import BaseForm, BaseFormSet
-
 FRAMEWORKS = ("builtins", "typing", "abc", "django", "django_filters", "rest_framework")
 
 
@@ -65,12 +63,12 @@ def lookup_in(node: ast.AST) -> tuple[ast.AST, str] | None:
 
 
 class Syntax:
-    """The syntax of a function, or of the methods that a class does not have from Django."""
+    """The syntax of a function, or of the methods that a class does not have from a framework."""
 
     def __init__(self, view: Any):
         members = [getattr(view, "__func__", view)]
         if inspect.isclass(view):
-            bases = [base for base in view.__mro__ if package_of(base) != "django"]
+            bases = [base for base in view.__mro__ if not is_framework(base)]
             members = [member for base in bases for member in vars(base).values()]
         functions = [inspect.unwrap(each) for each in members if inspect.isfunction(each)]
         self.functions = {f: expressions_of(f) for f in functions if inspect.isfunction(f)}
@@ -81,7 +79,7 @@ class Syntax:
         # A request is a function's first parameter, or the one after self.
         own = (f.__code__.co_varnames[: min(2, f.__code__.co_argcount)] for f in self.functions)
         self.requests = {"request", *(name for names in own for name in names)} - {"self"}
-        self.called = [name_of(node.func) for node in self.nodes if isinstance(node, ast.Call)]
+        self.called = {name_of(node.func) for node in self.nodes if isinstance(node, ast.Call)}
         self.constants = {node.value for node in self.nodes if isinstance(node, ast.Constant)}
 
     def is_part_of_request(self, node: ast.AST, name: str) -> bool:
@@ -91,14 +89,21 @@ class Syntax:
             and name_of(node.value) in self.requests
         )
 
+    def reads(self, part: str) -> bool:
+        return any(self.is_part_of_request(node, part) for node in self.nodes)
+
     def is_decoded_body(self, node: ast.AST) -> bool:
-        is_loads = isinstance(node, ast.Call) and name_of(node.func) == "loads"
-        return is_loads and any(self.is_part_of_request(each, "body") for each in ast.walk(node))
+        match node:
+            case ast.Call(func=function, args=[first, *_]) if name_of(function) == "load":
+                return name_of(first) in self.requests
+            case ast.Call(func=function):
+                return name_of(function) in ("loads", "QueryDict") and self.reads("body")
+        return False
 
     def passes(self, keyword: str) -> bool:
         return keyword in self.keywords or keyword in self.constants
 
-    def classes(self, base: type) -> list[Any]:
+    def classes(self, base: Any) -> list[Any]:
         """Return the subclasses of ``base`` that are named, alone or through their modules."""
         values: Iterator[Any] = (
             reduce(member_of, ast.unparse(node).split("."), inspect.getmodule(function))
@@ -110,23 +115,19 @@ class Syntax:
         return list(dict.fromkeys(found))
 
     @property
-    def has_formsets(self) -> bool:
-        return bool(self.classes(BaseFormSet)) or "formset_factory" in " ".join(self.called)
-
-    @property
-    def has_forms(self) -> bool:
-        return bool("is_valid" in self.called or self.classes(BaseForm) or self.has_formsets)
-
-    @property
     def tells_methods_apart(self) -> bool:
+        """Whether a GET does other than a POST, and does not merely take its values elsewhere."""
+        choices = [node for node in self.nodes if isinstance(node, ast.IfExp | ast.BoolOp)]
+        if any({"GET", "POST"} <= set(map(name_of, ast.iter_child_nodes(n))) for n in choices):
+            return False
         tests = [node.test for node in self.nodes if isinstance(node, ast.If | ast.IfExp)]
-        tests += [node.values[0] for node in self.nodes if isinstance(node, ast.BoolOp)]
+        tests += [node.values[0] for node in choices if isinstance(node, ast.BoolOp)]
         asks = "method" in self.names and not self.constants.isdisjoint(["GET", "POST"])
         return asks or any(name_of(test) == "POST" for test in tests)
 
     @property
-    def reads_only_json(self) -> bool:
-        return "POST" not in self.names and any(map(self.is_decoded_body, self.nodes))
+    def reads_raw_body(self) -> bool:
+        return not self.reads("POST") and any(map(self.is_decoded_body, self.nodes))
 
     @cached_property
     def body_lookups(self) -> dict[ast.AST, str]:

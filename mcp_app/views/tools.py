@@ -87,9 +87,13 @@ class ViewTool(Tool):
 
     def check(self) -> Iterable[checks.CheckMessage]:
         yield from super().check()
-        for message in self.adapter.check():
-            message.obj = self
-            yield message
+        if "headers" not in self.adapter.options and (otherwise := self.adapter.credential_hint):
+            yield checks.Warning(
+                "This view asks for a credential of its own, which no tool call has.",
+                hint=f'Pass headers=lambda request: {{"Authorization": ...}}. Or {otherwise}',
+                obj=self,
+                id="mcp_app.W301",
+            )
 
     def run(self, call: Call) -> Result:
         refusing = refusing_writes("This tool is declared read-only, and its view changes data.")
@@ -111,10 +115,14 @@ class ViewTool(Tool):
             if each.required and (each.place == "path" or each.name in options.get("params", ()))
         ]
         values = tidy_arguments(self.input_schema | {"required": ours}, call.arguments)
-        if adapter.edits:
-            body = {name: each for name, each in self.arguments.items() if each.place == "body"}
-            edits = not adapter.only_adds
-            values = with_blanks(values, call.arguments, object_schema(body), edits=edits)
+        by_hand = {key for key, _ in adapter.saved_as}
+        body = {
+            name: each
+            for name, each in self.arguments.items()
+            if each.place in ("body", "inputs") and (adapter.edits or each.name in by_hand)
+        }
+        edits = adapter.edits and not adapter.only_adds
+        values = with_blanks(values, call.arguments, object_schema(body), edits=edits)
         submission = Submission.of(self.arguments, values)
         for each in submission.given.values():
             # URLs find their way into logs.

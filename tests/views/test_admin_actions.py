@@ -5,7 +5,7 @@ from django import forms
 from django.contrib.admin import AdminSite, SimpleListFilter
 from django.contrib.admin.helpers import ActionForm
 from django.contrib.admin.views.main import ChangeList
-from django.http import JsonResponse, QueryDict
+from django.http import HttpResponse, JsonResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import path
 
@@ -61,6 +61,17 @@ def test_confirmation_page_is_not_success(admin, parcel):
     assert "not carried out" in admin.call("depot_parcel_scrap", pks=[parcel.pk]).text
     assert not admin.call("scrap_now", pks=[parcel.pk]).is_error
     assert not Parcel.objects.exists()
+
+
+def test_confirmation_page_may_name_its_rows_in_its_own_way(server, admin_user, mount, parcel):
+    def ask(model_admin, request, queryset):
+        return HttpResponse("<form method=post><input type=hidden name=ids><button>Sure?</button>")
+
+    other = AdminSite(name="other")
+    other.register(Parcel, actions=[ask])
+    mount(path("admin/", other.urls))
+    server.admin_action(Parcel, "ask", site=other, name="ask")
+    assert "not carried out" in Client(admin_user, server=server).call("ask", pks=[parcel.pk]).text
 
 
 def test_delete_selected_deletes_unless_protected(admin, parcel):

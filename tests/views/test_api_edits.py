@@ -90,6 +90,10 @@ def ninja(mount, offer):
     def by_form(request, details: Form[Details]):
         return Parcel.objects.update(**details.dict())
 
+    @api.post("/query")
+    def by_query(request, code: str, note: str = ""):
+        return Parcel.objects.update(code=code, note=note)
+
     @api.patch("/nested")
     def nested(request, payload: Wrapped):
         return Parcel.objects.update(**payload.details.dict())
@@ -104,6 +108,7 @@ def ninja(mount, offer):
 
 def test_ninja_does_not_save_a_default_for_what_was_left_out(ninja, kept):
     assert "- note: Give" in ninja("by_form", code="p-9").text
+    assert "- note: Give" in ninja("by_query", code="p-9").text
     assert "- note: Give" in ninja("nested", details={"code": "p-9"}).text
     assert kept() == {}
     assert not ninja("nested", details={"code": "p-9", "note": "New"}).is_error

@@ -8,9 +8,11 @@ from django.db import connection, connections, transaction
 from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpResponse
 from django.template import engines
 from django.template.response import TemplateResponse
+from django.urls import path
 from django.utils.decorators import async_only_middleware
 from django.utils.deprecation import MiddlewareMixin
 from django.views import View
+from django.views.generic import ListView
 
 from mcp_app import Server
 from mcp_app.models import Token
@@ -183,6 +185,22 @@ def test_description_is_never_a_mixins(offer):
     assert offer(Archive).listed["description"] == "POST tool"
     assert offer(Unpublish).listed["description"] == "POST tool"
     assert offer(PublishAll).listed["description"] == "Publish the page."
+
+
+def test_base_of_generic_views_describes_them_only_if_it_is_a_page_itself(offer, mount):
+    class Scoped(ListView):
+        """Limits the rows to the tenant."""
+
+    class Carriers(Scoped):
+        """List the carriers."""
+
+    class Parcels(Scoped): ...
+
+    class Nearby(Carriers): ...
+
+    mount(path("carriers/", Carriers.as_view()))
+    assert offer(Parcels).listed["description"] == "GET tool"
+    assert offer(Nearby).listed["description"] == "List the carriers."
 
 
 @pytest.mark.parametrize(

@@ -48,12 +48,32 @@ def test_being_signed_in_is_no_stand_in_for_a_views_own_key(offer, classes):
     assert "HTTP 403" in offer(whoami(*classes))().text
 
 
-def test_views_own_choice_of_authenticators_is_asked(offer):
-    class Choosing(Whoami):
-        def get_authenticators(self):
-            return [PartnerKey()]
+class Choosing(Whoami):
+    def get_authenticators(self):
+        return [PartnerKey()]
 
-    assert "HTTP 403" in offer(Choosing)().text
+
+class ByProperty(Whoami):
+    @property
+    def authentication_classes(self):
+        return [PartnerKey] if self.request.method == "GET" else []
+
+
+class InDispatch(Whoami):
+    def dispatch(self, request):
+        self.authentication_classes = [PartnerKey]
+        return super().dispatch(request)
+
+
+class HandingOver(views.APIView):
+    def get(self, request):
+        return Whoami.as_view(authentication_classes=[PartnerKey])(request._request)
+
+
+@pytest.mark.parametrize("view", [Choosing, ByProperty, InDispatch, HandingOver])
+def test_views_own_choice_of_authenticators_is_asked(offer, view):
+    assert "HTTP 403" in offer(view)().text
+    assert [each.id for each in check_server(offer(view).server)] == ["mcp_app.W301"]
 
 
 def test_caller_stands_in_for_an_ordinary_sign_in(offer):

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from mcp_app.testing import Client
 from tests.views.depot import rest
-from tests.views.depot.models import Parcel
+from tests.views.depot.models import Item, Parcel
 
 
 @pytest.fixture
@@ -238,3 +238,55 @@ def test_field_that_is_read_only_for_this_caller_is_not_dropped_in_silence(put):
             return fields
 
     assert "- insured: This is read-only" in put(Locking, "PATCH", insured=False).text
+
+
+class OnlyCode(serializers.ModelSerializer):
+    class Meta:
+        model, fields = Parcel, ["code"]
+
+
+class ByRole(RetrieveUpdateAPIView):
+    queryset = Parcel.objects
+
+    def get_serializer_class(self):
+        return rest.ParcelSerializer if self.request.user.is_staff else OnlyCode
+
+
+def test_put_keeps_what_only_this_callers_serializer_would_reset(offer, mount, parcel, admin_user):
+    Parcel.objects.update(note="Keep dry")
+    mount(path("<int:pk>/", ByRole.as_view(), name="put"))
+    result = offer("put", admin_user, method="PUT")(pk=parcel.pk, code="p-2")
+    assert (result.data["code"], result.data["note"]) == ("p-2", "Keep dry")
+
+
+def test_field_that_this_callers_serializer_lacks_is_an_error(offer, mount, parcel):
+    class Narrowing(ByRole):
+        def get_serializer_class(self):
+            return OnlyCode if self.request.user.is_authenticated else rest.ParcelSerializer
+
+    mount(path("<int:pk>/", Narrowing.as_view(), name="patch"))
+    assert (
+        "- note: This is read-only" in offer("patch", method="PATCH")(pk=parcel.pk, note="a").text
+    )
+
+
+def test_nested_row_is_named_by_its_read_only_id(offer, mount, parcel):
+    class Row(serializers.ModelSerializer):
+        class Meta:
+            model, fields = Item, ["id", "name"]
+
+    class Rows(OnlyCode):
+        items = Row(many=True)
+
+        class Meta:
+            model, fields = Parcel, ["items"]
+
+        def update(self, parcel, values):
+            sent.extend(self.initial_data["items"])
+            return parcel
+
+    sent, lamp = [], parcel.items.create(name="Lamp")
+    view = RetrieveUpdateAPIView.as_view(queryset=Parcel.objects, serializer_class=Rows)
+    mount(path("<int:pk>/", view, name="put"))
+    offer("put", method="PUT")(pk=parcel.pk, items=[{"id": lamp.pk}])
+    assert sent == [{"id": lamp.pk, "name": "Lamp"}]

@@ -27,6 +27,7 @@ from mcp_app.views.call.results import Content
 from mcp_app.views.call.visit import Visit
 from mcp_app.views.options import DeclarationError, ViewOptions
 from mcp_app.views.routes import routes_named
+from mcp_app.views.source import is_framework
 
 SELECTION = "_selected_action"
 MAX_SELECTION = 900  # Under Django's default limit on the fields in a request.
@@ -87,7 +88,7 @@ class ActionAdapter(Adapter):
                 actions[action] = own or model_admin.admin_site.get_action(action)
         if name in actions and model_admin.actions is not None:
             return actions[name]
-        if hasattr(model_admin, name) and "get_actions" in vars(type(model_admin)):
+        if hasattr(model_admin, name) and not is_framework(model_admin.get_actions):
             return getattr(model_admin, name)
         hint = f"Add it to the ModelAdmin's actions.{did_you_mean(name, actions)}"
         raise DeclarationError("E305", f"{model_admin} has no action {name!r}.", hint)
@@ -97,8 +98,7 @@ class ActionAdapter(Adapter):
         options, function = self.model_admin.opts, self.definition
         names = {key: getattr(options, key) for key in ("verbose_name", "verbose_name_plural")}
         label = getattr(function, "short_description", function.__name__.replace("_", " "))
-        is_stock = function.__module__.startswith("django.")
-        return (not is_stock and inspect.getdoc(function)) or str(label) % names
+        return (not is_framework(function) and inspect.getdoc(function)) or str(label) % names
 
     @cached_property
     def query_params(self) -> set[str]:
@@ -191,6 +191,8 @@ class ActionAdapter(Adapter):
             raise Redirected(parse_qs(target.query, keep_blank_values=True))
         super().check_answer(visit, request)
         asks_again = SELECTION.encode() in getattr(response, "content", b"")
+        if "html" in response.get("Content-Type", "") and not visit.call.guard.writes:
+            asks_again |= any(form.buttons for form in request.forms_for(visit.path))
         is_page = response.status_code == 200 and (asks_again or self.action == "delete_selected")
         if is_page or not is_reached:
             page = Content(request).as_markdown()[:2000] or response.get("Location")

@@ -9,7 +9,6 @@ from typing import Any
 from django import forms
 from django.contrib.auth import mixins
 from django.contrib.auth.decorators import user_passes_test
-from django.core import checks
 from django.views import View
 from django.views.decorators.http import require_http_methods
 from django.views.generic.detail import SingleObjectMixin
@@ -30,7 +29,7 @@ from mcp_app.views.call.results import to_result
 from mcp_app.views.call.visit import Visit
 from mcp_app.views.options import ViewOptions
 from mcp_app.views.parameters import path_arguments, signature_arguments, typed_argument
-from mcp_app.views.routes import Route
+from mcp_app.views.routes import Route, all_routes
 from mcp_app.views.source import Syntax, is_framework, package_of
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -98,7 +97,8 @@ class Adapter:
 
     @property
     def handler(self) -> Any:
-        return getattr(self.instance, self.method.lower()) if self.instance else self.definition
+        view = self.instance
+        return getattr(view, self.method.lower(), view.dispatch) if view else self.definition
 
     # Describing it.
 
@@ -108,7 +108,8 @@ class Adapter:
         allowed = [names for _, names in wrappers.uses_of(require_http_methods, self.view)]
         if self.instance:
             names = self.instance.http_method_names
-            allowed.append([name.upper() for name in names if hasattr(self.instance, name)])
+            own = [name for name in names if name != "options" and hasattr(self.instance, name)]
+            allowed.append([name.upper() for name in own or names])  # dispatch() may do it all.
         if isinstance(self.instance, ProcessFormView) and is_framework(self.instance.put):
             allowed.append(set(METHODS) - {"PUT"})  # It has put(), but never reads a PUT's body.
         return [method for method in METHODS if all(method in each for each in allowed)]
@@ -136,13 +137,17 @@ class Adapter:
 
     @property
     def has_body(self) -> bool:
-        return self.method in ("POST", "PUT", "PATCH")
+        if self.method == "DELETE":
+            return "params" in self.options and (
+                self.source.reads("body") or self.source.reads("data")
+            )
+        return self.method != "GET"
 
     @cached_property
     def is_json(self) -> bool:
         is_form_view = isinstance(self.instance, ProcessFormView)
-        decodes = self.method != "POST" or (self.source.reads_only_json and not is_form_view)
-        return self.options.get("json", decodes)
+        decodes = self.method != "POST" or (self.source.reads_raw_body and not is_form_view)
+        return self.options.get("json", decodes and "QueryDict" not in self.source.called)
 
     @property
     def is_partial(self) -> bool:
@@ -166,6 +171,8 @@ class Adapter:
             for each in view.__mro__[: view.__mro__.index(owner) + 1]  # The rest do something else.
             if package_of(each) == package_of(view) and not is_framework(each)
             if issubclass(each, View) and hasattr(each, name) and "Mixin" not in each.__name__
+            # A mere base for generic views says nothing of what they show.
+            if each is view or not is_framework(owner) or (each.__doc__ and is_routed(each))
         ]
         is_own = owner in classes or hasattr(self.handler, "mapping")  # An action of a view set.
         texts = [self.handler.__doc__ if is_own else "", *(each.__doc__ for each in classes)]
@@ -176,22 +183,23 @@ class Adapter:
         queryset = inspect.getattr_static(self.instance, "queryset", None)
         return getattr(queryset, "model", None) or getattr(self.instance, "model", None)
 
-    @property
-    def key_schema(self) -> Schema:
-        return key_schema(self.model and self.model._default_manager)
-
     @cached_property
     def form_class(self) -> type[forms.BaseForm] | None:
         return self.options.get("form")
 
+    @property
+    def path_schemas(self) -> dict[str, Schema]:
+        """What the framework knows of the URL's values, beyond their patterns."""
+        return {}
+
     def get_path_arguments(self) -> dict[str, Argument]:
         if self.routes:
-            return path_arguments(self.routes, self.handler)
+            return path_arguments(self.routes, self.handler, self.path_schemas)
         arguments = {argument.name: argument for argument in signature_arguments(self.handler)}
         view = self.instance
         if isinstance(view, SingleObjectMixin) and not isinstance(view, BaseCreateView):
-            key = view.pk_url_kwarg
-            arguments[key] = Argument(key, "path", self.key_schema, required=True)
+            schema = key_schema(self.model and self.model._default_manager)
+            arguments[view.pk_url_kwarg] = Argument(view.pk_url_kwarg, "path", schema, True)
         return arguments
 
     def get_arguments(self) -> list[Argument]:
@@ -206,13 +214,15 @@ class Adapter:
             fields = field_arguments(fields_of(self.form_class), place, partial=partial, adds=adds)
             arguments += [replace(each, prefix=prefix, is_json=is_json) for each in fields]
         arguments += self.get_own_arguments()
-        is_described = "params" in self.options or any(a.place != "query" for a in arguments)
+        is_described = "params" in self.options or any(a.place == "body" for a in arguments)
         if self.has_body and not is_described:
-            item: Schema = {} if self.is_json else {"type": "string"}
-            for name, is_list in sorted(self.source.body_keys.items()):
-                schema = {"type": "array", "items": item} if is_list else item
-                arguments.append(Argument(name, "body", schema))
+            arguments += self.get_lookup_arguments()
         return arguments
+
+    def get_lookup_arguments(self) -> Iterator[Argument]:
+        item: Schema = {} if self.is_json else {"type": "string"}
+        for name, is_list in sorted(self.source.body_keys.items()):
+            yield Argument(name, "body", {"type": "array", "items": item} if is_list else item)
 
     def get_own_arguments(self) -> Iterable[Argument]:
         """Return the arguments that the view's framework shows."""
@@ -252,9 +262,10 @@ class Adapter:
             tests.append((lambda user: user.has_perms(names), f"lacks {' or '.join(names)}"))
         return tests
 
-    def check(self) -> Iterator[checks.CheckMessage]:
-        """Yield what the declaration lacks."""
-        yield from ()
+    @property
+    def credential_hint(self) -> str:
+        """If the view asks for a credential of its own, what may do in the place of ``headers``."""
+        return ""
 
     # Calling it.
 
@@ -284,6 +295,9 @@ class Adapter:
 
     def check_answer(self, visit: Visit, request: ViewRequest) -> None:
         """Raise ``ToolError`` if the view refused or failed."""
+        failures.check_exception(request)
+        if (status := request.response.status_code) < 400 or status in (400, 422):
+            visit.forms.check(redirected=300 <= status < 400)
         failures.check_response(request, has_acted=visit.forms.accepted)
 
 
@@ -297,14 +311,10 @@ def failing(test: Any) -> str:
     return "is not staff" if ".admin." in test.__module__ else "is not signed in"
 
 
+def is_routed(view: Any) -> bool:
+    return any(wrappers.innermost(route.view) is view for route in all_routes())
+
+
 def is_from_mixin(view: Any, *methods: str) -> bool:
     modules = (getattr(getattr(view, name, None), "__module__", "") for name in methods)
     return all(module == mixins.__name__ for module in modules)
-
-
-def credential_warning(alternative: str) -> checks.Warning:
-    return checks.Warning(
-        "This view asks for a credential of its own, which no tool call has.",
-        hint=f'Pass headers=lambda request: {{"Authorization": ...}}. Or {alternative}',
-        id="mcp_app.W301",
-    )

@@ -1,18 +1,24 @@
 """Django's own views, which were written for browsers: their forms are on their pages."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from json import JSONDecodeError
 
 from django import forms
+from django.contrib import messages
 from django.views.generic.base import TemplateResponseMixin
 from django.views.generic.edit import BaseCreateView, BaseUpdateView, FormMixin, ModelFormMixin
 from django.views.generic.list import MultipleObjectMixin
 
+from mcp_app.exceptions import ToolError
 from mcp_app.functions.hints import is_a
 from mcp_app.inputs.form_schemas import blank_form
 from mcp_app.views.adapters.base import Adapter
 from mcp_app.views.adapters.filters import filter_arguments
 from mcp_app.views.arguments import Argument, InputsArgument
+from mcp_app.views.call.request import ViewRequest
+from mcp_app.views.call.results import has_good_news
 from mcp_app.views.call.visit import Visit
 from mcp_app.views.routes import Route, routes_named
 from mcp_app.views.source import Syntax, is_framework
@@ -23,6 +29,7 @@ INPUTS_SCHEMA = {
     "To add a row to a formset, use the next row number in the names.",
 }
 PAGE_SCHEMA = {"type": "integer", "minimum": 1, "description": "The page of the list."}
+NOT_A_FORM = "The view was sent a form, and read the raw body. If it takes JSON, declare json=True."
 
 
 class DjangoAdapter(Adapter):
@@ -35,7 +42,7 @@ class DjangoAdapter(Adapter):
         is_list = isinstance(view, MultipleObjectMixin) and not isinstance(view, FormMixin)
         if is_list and is_a(own, forms.BaseForm):
             return own if self.method == "GET" else None  # A list's form is its search.
-        if not self.has_body:
+        if self.method in ("GET", "DELETE"):
             return None
         if own and own is not forms.Form:
             return own if is_a(own, forms.BaseForm) else None  # It may be a formset or a factory.
@@ -60,40 +67,39 @@ class DjangoAdapter(Adapter):
 
     @cached_property
     def has_page(self) -> bool:
-        shows_form = self.can_get and not self.is_json and self.shows_form
-        return self.method == "POST" and bool(self.page_routes or shows_form)
+        if self.method != "POST":
+            return False
+        return bool(self.page_routes) or (self.can_get and not self.is_json and self.shows_form)
+
+    @property
+    def validates(self) -> bool:
+        named = self.source.classes(forms.BaseForm | forms.BaseFormSet)
+        return bool(named) or "is_valid" in self.source.called
 
     @property
     def shows_form(self) -> bool:
         """Whether a GET is sure to show the form, and not to do what a POST does."""
         view, source = self.instance, self.source
-        has_forms = self.form_class or source.has_forms
-        if view:
-            if view.get == view.post or "post" in Syntax(view.get).called:
+        has_forms = self.form_class or self.validates
+        if hasattr(view, "get"):
+            calls = Syntax(view.get).called
+            if view.get == view.post or "post" in calls:
                 return False
             names_form = getattr(view, "form_class", None) not in (None, forms.Form)
-            is_page = isinstance(view, TemplateResponseMixin)
+            renders = is_framework(view.get) or calls & {"render", "render_to_response", "super"}
+            is_page = renders and isinstance(view, TemplateResponseMixin)
             hooks = (getattr(view, name, None) for name in ("post", "get_form", "get_form_class"))
             return bool(has_forms or names_form or (is_page and not all(map(is_framework, hooks))))
         if hasattr(self.view, "model_admin") or "as_view" in source.called:
             return True
         return bool(has_forms or self.saved_as) and source.tells_methods_apart
 
-    @property
-    def has_only_its_form(self) -> bool:
-        """Whether the fields of ``form_class`` are all that the view takes."""
-        if not self.form_class or blank_form(self.form_class) is None or self.page_routes:
-            return False
-        source = self.source
-        if self.instance:  # Django validates that form.
-            return is_framework(self.handler) and "is_valid" not in source.called
-        return source.called.count("is_valid") < 2 and not source.has_formsets
-
     def get_own_arguments(self) -> Iterator[Argument]:
         view = self.instance
-        has_inputs = self.has_page and not self.is_json and not self.has_only_its_form
-        if has_inputs and "params" not in self.options:
-            yield InputsArgument("inputs", "inputs", INPUTS_SCHEMA)
+        if self.has_page and not self.is_json and "params" not in self.options:
+            is_stock = view and not (self.source.functions or self.page_routes)
+            if not (is_stock and self.form_class and blank_form(self.form_class) is not None):
+                yield InputsArgument("inputs", "inputs", INPUTS_SCHEMA)
         if self.method != "GET":
             return
         yield from filter_arguments(view, self.model)
@@ -104,6 +110,27 @@ class DjangoAdapter(Adapter):
         ):
             yield Argument(view.page_kwarg, "query", PAGE_SCHEMA)
 
+    def get_lookup_arguments(self) -> Iterator[Argument]:
+        """Where there is a page, it decides which of these a caller may set."""
+        if not self.has_page:
+            yield from super().get_lookup_arguments()
+        elif not (self.validates or self.page_routes):
+            yield from (replace(each, place="inputs") for each in super().get_lookup_arguments())
+
     def prepare(self, visit: Visit) -> None:
         if self.has_page:
             visit.fill_in_from_page(self.page_routes)
+
+    def check_answer(self, visit: Visit, request: ViewRequest) -> None:
+        is_guess = not (self.is_json or "json" in self.options or self.source.reads_raw_body)
+        if is_guess and visit.forms.given and request.has_read_raw_body:
+            if isinstance(request.exception, JSONDecodeError):
+                raise ToolError(NOT_A_FORM)
+            messages.warning(request, NOT_A_FORM)
+        super().check_answer(visit, request)
+        buttons, sent = visit.forms.page.buttons, visit.submission.body.keys()
+        sought = [(n, v) for each in buttons for n, (v,) in each.items() if n in visit.missed]
+        is_pressed = any(each.keys() <= sent for each in buttons)
+        if sought and not (is_pressed or visit.call.guard.writes or has_good_news(request)):
+            lines = " or ".join(f'data={{"{name}": "{value}"}}' for name, value in sought)
+            raise ToolError(f"Nothing was saved, since no button was pressed. Declare {lines}.")

@@ -1,14 +1,13 @@
 """Django REST framework's views."""
 
+import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 from django.contrib.auth.models import AnonymousUser
-from django.core import checks
 from django.http import HttpRequest, QueryDict
 from rest_framework import serializers
 from rest_framework.authentication import SessionAuthentication
@@ -19,11 +18,11 @@ from rest_framework.viewsets import ViewSetMixin
 from mcp_app.exceptions import ToolError
 from mcp_app.functions.hints import is_a
 from mcp_app.inputs import codec
-from mcp_app.inputs.form_schemas import described, no_queries
-from mcp_app.inputs.schema import invalid_arguments
+from mcp_app.inputs.form_schemas import described, key_schema, no_queries
+from mcp_app.inputs.schema import Schema, invalid_arguments
 from mcp_app.inputs.secrets import is_secret_name
 from mcp_app.views import wrappers
-from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
+from mcp_app.views.adapters.base import METHODS, Adapter
 from mcp_app.views.adapters.filters import filter_arguments
 from mcp_app.views.adapters.serializers import (
     as_declared,
@@ -102,18 +101,25 @@ class RestAdapter(Adapter):
         return Syntax(self.handler)
 
     @cached_property
+    def authenticators(self) -> Sequence[Any]:
+        """Where the view's code chooses them, or hands over to another view, they are unknown."""
+        classes = inspect.getattr_static(self.instance, "authentication_classes")
+        is_fixed = isinstance(classes, Sequence) and is_framework(self.instance.get_authenticators)
+        choices = {"authentication_classes", "as_view"}.intersection(Syntax(self.definition).names)
+        return classes if is_fixed and not choices else [object]
+
+    @property
     def trusts_caller(self) -> bool:
         """Any other class may be the view's guard, such as one for a partner's signature."""
-        classes = self.instance.authentication_classes
-        is_fixed = is_framework(self.instance.get_authenticators)
-        is_stock = is_fixed and bool(classes) and all(map(is_sign_in, classes))
+        is_stock = bool(self.authenticators) and all(map(is_sign_in, self.authenticators))
         return self.options.get("skip_authentication", is_stock)
 
-    def check(self) -> Iterator[checks.CheckMessage]:
-        classes = self.instance.authentication_classes
-        has_session = any(is_a(each, SessionAuthentication) for each in classes)
-        if classes and not (has_session or self.trusts_caller or "headers" in self.options):
-            yield credential_warning("if it only asks who the user is, skip_authentication=True.")
+    @property
+    def credential_hint(self) -> str:
+        has_session = any(is_a(each, SessionAuthentication) for each in self.authenticators)
+        if has_session or self.trusts_caller or not self.authenticators:
+            return ""
+        return "if it only asks who the user is, skip_authentication=True."
 
     @property
     def is_json(self) -> bool:
@@ -128,16 +134,17 @@ class RestAdapter(Adapter):
 
     @cached_property
     def fields(self) -> dict[str, Any]:
-        """The writable fields of the serializer that this action reads its input with."""
-        if not self.has_body:
-            return {}
-        view = self.instance
+        with no_queries():
+            return self.fields_for(AnonymousUser(), {})
+
+    def fields_for(self, user: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the writable fields of the serializer that this action reads its input with."""
+        view = copy.copy(self.instance)
         view.request = Request(HttpRequest())
-        view.request.method, view.request.user = self.method, AnonymousUser()
-        view.action, view.args, view.kwargs, view.format_kwarg = self.action, (), {}, None
-        # The project's code may need a real request or the database, which a schema lacks.
-        for make in self.serializer_makers():
-            with suppress(Exception), no_queries():
+        view.request.method, view.request.user = self.method, user
+        view.action, view.args, view.kwargs, view.format_kwarg = self.action, (), kwargs, None
+        for make in self.serializer_makers(view) if self.method not in ("GET", "DELETE") else ():
+            with suppress(Exception):  # The project's code may need more of a request.
                 return writable(make())
         return {}
 
@@ -147,9 +154,8 @@ class RestAdapter(Adapter):
         keys = {key for field in self.fields.values() for key in keys_read_by(field)}
         return sorted(keys - self.fields.keys())
 
-    def serializer_makers(self) -> Iterator[Callable[[], Any]]:
+    def serializer_makers(self, view: Any) -> Iterator[Callable[[], Any]]:
         """Yield ways to get the serializer, from the most faithful to the least demanding."""
-        view = self.instance
         named = self.source.classes(serializers.Serializer)
         # A handler reads its input before it writes its output, so the first one named is ours.
         candidates = {"get_serializer", "serializer_class", *(each.__name__ for each in named)}
@@ -164,11 +170,9 @@ class RestAdapter(Adapter):
             yield lambda: as_declared(view.get_serializer_class())
             yield lambda: as_declared(view.serializer_class)
 
-    def get_path_arguments(self) -> dict[str, Argument]:
-        arguments = super().get_path_arguments()
-        if "pk" in arguments and self.model:
-            arguments["pk"] = replace(arguments["pk"], schema=self.key_schema)
-        return arguments
+    @property
+    def path_schemas(self) -> dict[str, Schema]:
+        return {"pk": key_schema(self.model._default_manager)} if self.model else {}
 
     def get_own_arguments(self) -> Iterator[Argument]:
         for name, field in self.fields.items():
@@ -217,9 +221,15 @@ class RestAdapter(Adapter):
             may_be_empty = field.allow_null or getattr(field, "allow_blank", False)
             if name in body and body[name] in (None, "") and not may_be_empty:  # A form skips it.
                 raise invalid_arguments({name: ["This field may not be empty."]})
+        # A view may choose its serializer, and so what a PUT resets, by who is asking.
+        own = (
+            self.fields_for(visit.call.request.user, visit.match.kwargs)
+            if self.method == "PUT"
+            else {}
+        )
         omitted = {
             name: field
-            for name, field in self.fields.items()
+            for name, field in (self.fields | own).items()
             if name not in body and not isinstance(field, serializers.FileField)
         }
         if self.method == "PUT":
@@ -266,6 +276,7 @@ class RestAdapter(Adapter):
             raise ToolError(message, fields=fields)
         given = {each.name for each in visit.submission.given.values() if each.place == "body"}
         is_own = any(type(field.parent) is type(serializer) for field in self.fields.values())
+        is_own |= serializer.context.get("view") is not None
         if is_own and (ignored := (given & self.fields.keys()) - writable(serializer).keys()):
             errors = {name: ["This is read-only here."] for name in sorted(ignored)}
             raise ToolError("The view ran without some of these fields.", fields=errors)

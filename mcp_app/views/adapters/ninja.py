@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from django.core import checks
 from ninja.operation import PathView
 from ninja.schema import NinjaGenerateJsonSchema
 from ninja.security.apikey import APIKeyHeader
@@ -16,7 +15,7 @@ from mcp_app.inputs.form_data import read_file
 from mcp_app.inputs.form_schemas import FILE_SCHEMA
 from mcp_app.inputs.schema import Schema, alternatives, plain_schema
 from mcp_app.views import wrappers
-from mcp_app.views.adapters.base import METHODS, Adapter, credential_warning
+from mcp_app.views.adapters.base import METHODS, Adapter
 from mcp_app.views.arguments import Argument, Place, as_partial
 from mcp_app.views.call.bodies import Body, form_body, json_body
 from mcp_app.views.call.visit import Visit
@@ -103,12 +102,9 @@ class NinjaAdapter(Adapter):
         (inner,) = schema["properties"].values()
         return (inner, None) if "properties" in inner else (schema, name)
 
-    def get_path_arguments(self) -> dict[str, Argument]:
-        typed = {each.name: each.schema for each in self.parameters("path", "path")}
-        return {
-            name: replace(argument, schema=typed.get(name, argument.schema))
-            for name, argument in super().get_path_arguments().items()
-        }
+    @property
+    def path_schemas(self) -> dict[str, Schema]:
+        return {each.name: each.schema for each in self.parameters("path", "path")}
 
     def get_own_arguments(self) -> Iterator[Argument]:
         yield from self.parameters("query", "query")
@@ -127,7 +123,8 @@ class NinjaAdapter(Adapter):
 
     def prepare(self, visit: Visit) -> None:
         body, unsure = visit.submission.body, visit.submission.unsure
-        unsure |= {each.name for each in self.parameters("form", "body")} - body.keys()
+        flat = [*self.parameters("form", "body"), *self.parameters("query", "query")]
+        unsure |= {each.name for each in flat} - body.keys() - visit.submission.query.keys()
         if "body" not in self.models or self.body[1] is not None:
             return
         fields = self.body[0]["properties"]
@@ -147,11 +144,10 @@ class NinjaAdapter(Adapter):
         encoded = {name: codec.encode(body[name]).decode() for name in body if parts.get(name)}
         return form_body(body | encoded)
 
-    def check(self) -> Iterator[checks.CheckMessage]:
-        callbacks = self.operation.auth_callbacks
-        by_header = [isinstance(each, HttpAuthBase | APIKeyHeader) for each in callbacks]
-        if by_header and all(by_header) and "headers" not in self.options:
-            yield credential_warning("add django_auth to the operation's auth.")
+    @property
+    def credential_hint(self) -> str:
+        kinds = {isinstance(a, HttpAuthBase | APIKeyHeader) for a in self.operation.auth_callbacks}
+        return "add django_auth to the operation's auth." if kinds == {True} else ""
 
 
 def read_files(name: str, value: Any) -> Any:

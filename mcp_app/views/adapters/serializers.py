@@ -86,6 +86,8 @@ def field_schema(name: str, field: Any, depth: int = 0) -> Schema:
 def value_schema(field: Any, depth: int) -> Schema:
     if isinstance(field, serializers.Serializer):
         fields = writable(field) if depth < 5 else {}  # A serializer may nest itself.
+        # A row's key says which row is meant, even where it cannot be written.
+        fields |= {name: field.fields[name] for name in ("id", "pk") if name in field.fields}
         properties = {name: field_schema(name, each, depth + 1) for name, each in fields.items()}
         required = [name for name, each in fields.items() if each.required]
         return {"type": "object", "properties": properties, "required": required}

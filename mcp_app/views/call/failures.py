@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from django.conf import settings
-from django.contrib import messages
 from django.core.exceptions import (
     NON_FIELD_ERRORS,
     RequestDataTooBig,
@@ -22,7 +21,7 @@ from mcp_app.exceptions import Forbidden, NotFound, ToolError, quote
 from mcp_app.inputs import codec
 from mcp_app.runtime.host import status_for
 from mcp_app.views.call.request import ViewRequest
-from mcp_app.views.call.results import Content, has_error, messages_of
+from mcp_app.views.call.results import Content, has_error, has_good_news, messages_of
 
 MAX_DETAIL = 2000
 MAX_MESSAGES = 100
@@ -52,8 +51,7 @@ def check_response(request: ViewRequest, *, has_acted: bool) -> None:
     if status >= 300:
         check_redirect(request, has_acted=has_acted)
     # With good news beside an error, part of the view's work stands.
-    levels = {message.level for message in messages.get_messages(request)}
-    has_failed = has_error(request) and levels.isdisjoint([messages.INFO, messages.SUCCESS])
+    has_failed = has_error(request) and not has_good_news(request)
     if has_failed and (status >= 300 or request.method != "GET"):
         raise ToolError(with_messages("The view reported an error:", request))
 

@@ -11,6 +11,7 @@ from django.utils.datastructures import MultiValueDict
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs.form_schemas import choices_of, choices_schema
 from mcp_app.views.arguments import FieldArgument, Submission
+from mcp_app.views.html.forms import PageForm
 
 
 class FormWatcher:
@@ -25,8 +26,7 @@ class FormWatcher:
             if argument.place in ("query", "body")
         } | {name: name for name in submission.inputs}
         self.fields = {a.html_name for a in submission.given.values() if type(a) is FieldArgument}
-        self.has_page = False  # Whether what was left out has been filled in from the form's page.
-        self.unseen_rows: set[str] = set()  # The prefixes of those that the page says nothing of.
+        self.page = PageForm()  # What was left out has been filled in from it.
         self.submitted: list[forms.BaseForm] = []
         self.formsets: list[Any] = []
         self.has_completed = False  # Whether a form is valid only with our help.
@@ -37,7 +37,7 @@ class FormWatcher:
             if self.request.method != "GET" and isinstance(form.data, QueryDict):
                 self.formsets.append(form)
                 for row in form:
-                    if row.prefix in self.unseen_rows:
+                    if row.prefix in self.page.unseen_rows:
                         self.complete_row(row)
         elif self.is_submitted(form):
             if self.is_declared(form):
@@ -53,7 +53,9 @@ class FormWatcher:
 
     def can_take(self, field: forms.BoundField) -> bool:
         is_cleared = f"{field.html_name}-clear" in self.submission.body and field.initial
-        return not (field.field.disabled or (is_cleared and field.data is not False))
+        sent = self.submission.body.get(field.html_name)
+        is_lost = bool(sent) and sent != [""] and not has_input(field)
+        return not (field.field.disabled or is_lost or (is_cleared and field.data is not False))
 
     def complete_row(self, row: forms.BaseForm) -> None:
         names = {
@@ -97,9 +99,9 @@ class FormWatcher:
                 return
         else:
             # The page has no input for it. That loses nothing, unless the form is a saved row's.
-            if self.has_page and not (is_saved(form) or form.prefix in self.unseen_rows):
+            if self.page.visible and not (is_saved(form) or form.prefix in self.page.unseen_rows):
                 return
-            if field.name not in form.initial and form.prefix not in self.unseen_rows:
+            if field.name not in form.initial and form.prefix not in self.page.unseen_rows:
                 self.submission.unsure.add(field.name)
             if initial is None:
                 return
@@ -144,8 +146,9 @@ class FormWatcher:
                 errors.setdefault(self.given.get(key, key), []).extend(messages_for(form, name))
         if errors:
             raise ToolError("The form is not valid.", fields=errors)
-        # With our help another of the view's forms may have been taken for the one submitted.
-        if self.has_completed or any(map(self.is_declared, self.submitted)):
+        # Another form may have been taken for the one submitted: with our help, or for this user.
+        is_replaced = self.seen & getattr(self.form_class, "base_fields", {}).keys()
+        if self.has_completed or is_replaced or any(map(self.is_declared, self.submitted)):
             taken = {f.html_name for form in self.submitted for f in form if not f.field.disabled}
             self.refuse_ignored(self.fields - taken, "It ran without them")
 

@@ -22,25 +22,20 @@ BLANKS: tuple[Any, ...] = (None, "", "[]", "{}", [], {})
 # How a row's links go when the row itself is deleted.
 CASCADE = re.compile(r'\S+ WHERE \S+_id["`] IN \([%s, ]*\)')
 
-missed_keys: ContextVar[set[str] | None] = ContextVar("missed_keys", default=None)
-
-
-def note_missed(key: str) -> None:
-    if (missed := missed_keys.get()) is not None:
-        missed.add(key)
+missed_keys: ContextVar[set[str]] = ContextVar("missed_keys")
 
 
 class NoticingDict(MultiValueDict[str, Any]):
     """Notes the keys that are looked for in vain, whatever code does the looking."""
 
     def __missing__(self, key: str) -> Any:
-        note_missed(key)
+        missed_keys.get(set()).add(key)
         raise KeyError(key)
 
     def __contains__(self, key: Any) -> bool:
         is_present = super().__contains__(key)
         if not is_present:
-            note_missed(key)
+            missed_keys.get(set()).add(key)
         return is_present
 
 
@@ -55,16 +50,14 @@ def notice_lookups(data: QueryDict, files: MultiValueDict[str, Any]) -> None:
 class OverwriteGuard:
     """Refuses a change to a stored field that is named like a value left out."""
 
-    def __init__(self, get_omitted: Callable[[set[str]], dict[str, str]]):
+    def __init__(self, get_omitted: Callable[[], dict[str, str]]):
         self.get_omitted = get_omitted
-        self.missed: set[str] = set()
         self.lost: set[str] = set()
         self.added: set[Any] = set()  # Tables.
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.callback(missed_keys.reset, missed_keys.set(self.missed))
             for connection in connections.all():
                 stack.enter_context(connection.execute_wrapper(self.execute))
             yield
@@ -74,7 +67,7 @@ class OverwriteGuard:
         if verb == "INSERT":
             self.added.add(target_of(sql))
         elif verb in ("UPDATE", "DELETE") and isinstance(params, list | tuple) and not many:
-            omitted = self.get_omitted(self.missed)
+            omitted = self.get_omitted()
             write = parse(sql) if omitted else None
             if write and write.is_followed and (model := find_model(write.table)):
                 find = self.overwritten if verb == "UPDATE" else unlinked

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
+from django.contrib.messages import WARNING
 from django.core.handlers.wsgi import WSGIRequest
 from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_urlconf
 from django.utils.encoding import escape_uri_path
@@ -20,6 +21,7 @@ from mcp_app.runtime.sessions import EmptySession
 from mcp_app.runtime.statements import Effect
 from mcp_app.runtime.transactions import CallTransaction
 from mcp_app.views.call.overwrites import notice_lookups
+from mcp_app.views.html.forms import PageForm, forms_in
 
 # These are about the MCP exchange, or would change what the view is asked for.
 DROPPED_HEADERS = (
@@ -45,6 +47,7 @@ class ViewRequest(WSGIRequest):
     authenticate = None  # The call has done that.
     exception: Exception | None = None
     is_trusted = False  # Whether the caller's sign-in will do for a REST framework view's.
+    has_read_form = has_read_raw_body = False
     # No cookie carries authority here, so there is nothing to forge.
     _dont_enforce_csrf_checks = True
 
@@ -77,6 +80,28 @@ class ViewRequest(WSGIRequest):
     def _load_post_and_files(self) -> None:
         super()._load_post_and_files()
         notice_lookups(self.POST, self.FILES)
+        self.has_read_form = True
+
+    def forms_for(self, path: str) -> list[PageForm]:
+        """Return the forms in the response that are posted to a path."""
+        response = self.response
+        if response.status_code != 200 or response.streaming:
+            return []
+        html = response.content.decode(response.charset, "replace")
+        return forms_in(html, self.path, self.META["SCRIPT_NAME"] + path)
+
+    @contextmanager
+    def viewing(self, guard: WriteGuard) -> Iterator[None]:
+        """Held around the view, and not around the middleware."""
+        stream, self.session.modified = self.META["wsgi.input"], False
+        start = stream.tell()
+        try:
+            with guard:
+                yield
+        finally:
+            self.has_read_raw_body = stream.tell() > start and not self.has_read_form
+        if self.session.modified and self.method != "GET" and not self.call.guard.writes:
+            self._messages.add(WARNING, "What the view kept in the session ends with this call.")
 
     @contextmanager
     def exchange(self) -> Iterator[Self]:
@@ -89,10 +114,12 @@ class ViewRequest(WSGIRequest):
                 stack.callback(set_urlconf, get_urlconf())
                 set_urlconf(urlconf)
             stack.callback(self.close)
-            self.around_view = guards.get()[-1] or self.call.guard
-            self.around_hook = partial(run_hook, guard=self.around_view)
+            guard = guards.get()[-1] or self.call.guard
+            self.around_view, self.around_hook = self.viewing(guard), partial(run_hook, guard=guard)
             with unguarded():
                 self.response = host.get_handler().respond(self)
+            if self.response.status_code < 300 and (target := self.response.get("HX-Redirect")):
+                self.response.status_code, self.response["Location"] = 303, target  # As htmx does.
             # response.close() would also send request_finished, and so end the transaction.
             for close in self.response._resource_closers:
                 stack.callback(close)

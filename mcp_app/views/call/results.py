@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 from asgiref.sync import async_to_sync
-from django.contrib.messages import ERROR, get_messages
+from django.contrib.messages import ERROR, INFO, SUCCESS, get_messages
 from django.http import HttpRequest
 from django.utils.html import strip_tags
 from django.utils.http import parse_header_parameters
@@ -111,6 +111,10 @@ def messages_of(request: HttpRequest) -> list[dict[str, str]]:
 
 def has_error(request: HttpRequest) -> bool:
     return any(message.level >= ERROR for message in get_messages(request))
+
+
+def has_good_news(request: HttpRequest) -> bool:
+    return any(message.level in (INFO, SUCCESS) for message in get_messages(request))
 
 
 def text_of(message: Any) -> str:

@@ -13,16 +13,16 @@ from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.inputs.form_data import as_text
-from mcp_app.inputs.schema import Schema
+from mcp_app.inputs.schema import Schema, invalid_arguments
 from mcp_app.runtime import validation
 from mcp_app.runtime.sessions import EmptySession
 from mcp_app.views.arguments import FieldArgument, fields_in, items_in
 from mcp_app.views.call import failures
 from mcp_app.views.call.bodies import Body, pairs
 from mcp_app.views.call.forms import FormWatcher
-from mcp_app.views.call.overwrites import OverwriteGuard
+from mcp_app.views.call.overwrites import OverwriteGuard, missed_keys
 from mcp_app.views.call.request import ViewRequest
-from mcp_app.views.html.forms import BLANK_ROW, choose, forms_in
+from mcp_app.views.html.forms import BLANK_ROW, choose
 from mcp_app.views.routes import Route, locate
 
 ACCEPT = "application/json, text/html;q=0.9, */*;q=0.8"
@@ -46,6 +46,7 @@ class Visit:
             parts = [call.request.path_info.rstrip("/"), name, quote(urlencode(values), "=&")]
             self.path, self.match = "/".join(parts), ResolverMatch(view, (), values, name)
         self.session = EmptySession(call.request.caller.key)
+        self.missed: set[str] = set()  # The keys that the view looks for in vain.
         self.is_trusted = False  # Whether the caller's sign-in will do for the view's own.
         self.saved_as: set[tuple[str, str]] = set()  # Keys, and the model fields they may be for.
 
@@ -73,49 +74,47 @@ class Visit:
 
     @contextmanager
     def send(self, method: str, body: Body | None) -> Iterator[ViewRequest]:
-        """Make the request that the call stands for, and raise if the view refused or failed."""
+        """Make the request that the call stands for, and raise if the view had to be stopped."""
         request = self.forms.request = self.make_request(method, (self.path, self.match), body)
         guard = OverwriteGuard(self.get_omitted)
 
         with ExitStack() as stack:
             token = validation.listener.set(self.forms.before_clean)
             stack.callback(validation.listener.reset, token)
+            stack.callback(missed_keys.reset, missed_keys.set(self.missed))
             if body and self.options.get("partial") is not False:
                 stack.enter_context(guard.watching())
             stack.enter_context(request.exchange())
             guard.check(has_saved=bool(self.call.guard.writes) and not self.call.component.atomic)
             if self.forms.refusal:
                 raise self.forms.refusal
-            failures.check_exception(request)
-            status = request.response.status_code
-            if status < 400 or status in (400, 422):
-                self.forms.check(redirected=300 <= status < 400)
             yield request
 
-    def get_omitted(self, missed: set[str]) -> dict[str, str]:
+    def get_omitted(self) -> dict[str, str]:
         """Map the model fields that an omission may overwrite to the inputs that were left out."""
         sent = self.submission.body.keys() - self.submission.unsure
-        names = (missed - self.forms.seen - sent) | self.submission.unsure
+        names = (self.missed - self.forms.seen - sent) | self.submission.unsure
         by_hand = {field: name for name, field in self.saved_as if name not in sent}
         return by_hand | {name: name for name in names}
 
     def fill_in_from_page(self, routes: list[Route]) -> None:
         """Open the form's page, the view's own or that at ``routes``, and fill the form in."""
-        submission, found = self.submission, []
+        submission = self.submission
         groups = {group for route in routes for shape in route.shapes for group in shape}
         values = {name: value for name, value in submission.path.items() if name in groups}
         location = locate(routes, values, self.urlconf) if routes else None
         with self.fetch(location) as request:
-            response = request.response
-            if response.status_code == 200 and not response.streaming:
-                html = response.content.decode(response.charset, "replace")
-                found = forms_in(html, request.path, request.META["SCRIPT_NAME"] + self.path)
+            found = request.forms_for(self.path)
+            if not (found or location or "inputs" in submission.given):  # It only takes POST.
+                submission.body, submission.inputs = submission.inputs | submission.body, {}
             if not found and (location or submission.inputs):
                 failures.check_exception(request)
                 failures.check_response(request, has_acted=False)
                 text = "The page with this form does not offer it to you. Check the arguments."
                 raise ToolError(failures.with_messages(text, request))
-        form = choose(found, submission.inputs | submission.body)
+        if twice := sorted(submission.inputs.keys() & submission.body.keys()):
+            raise invalid_arguments({name: ["This is fixed, or given twice."] for name in twice})
+        form = self.forms.page = choose(found, submission.inputs | submission.body)
         # A form's field has spelt its own value. Only the page knows how any other is sent.
         plain = {each.name for each in submission.given.values() if type(each) is not FieldArgument}
         shown = {
@@ -124,7 +123,6 @@ class Visit:
         given = form.read(submission.inputs) | submission.body | form.read(shown)
         submission.unsure |= form.unknown - given.keys()
         skipped = form.unknown & submission.required  # The schema says that the caller chooses.
-        self.forms.has_page, self.forms.unseen_rows = bool(form.visible), form.unseen_rows
         untouched = form.untouched.items()
         submission.body = {n: v for n, v in untouched if n not in skipped and BLANK_ROW not in n}
         submission.body |= given

@@ -200,9 +200,11 @@ def forms_in(html: str, page_path: str, target_path: str) -> list[PageForm]:
     ids = {}
     for node in page.css("form"):
         ids[node.id] = node.mem_id
-        target = urlsplit(urljoin(page_path, attribute(node, "action")))
+        method = "post" if "hx-post" in node.attrs else attribute(node, "method").lower()
+        action = attribute(node, "hx-post") or attribute(node, "action")
+        target = urlsplit(urljoin(page_path, action))
         if unquote(target.path) == target_path:
-            forms.get(attribute(node, "method").lower(), {})[node.mem_id] = PageForm(target.query)
+            forms.get(method, {})[node.mem_id] = PageForm(target.query)
     is_fragment = not ids and page_path == target_path
     found, current = forms["post"] or forms[""] or ({0: PageForm()} if is_fragment else {}), 0
     disabled = {node.mem_id for node in page.css("[disabled], fieldset[disabled] *")}
