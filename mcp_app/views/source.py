@@ -129,6 +129,10 @@ class Syntax:
     def reads_raw_body(self) -> bool:
         return not self.reads("POST") and any(map(self.is_decoded_body, self.nodes))
 
+    @property
+    def reads_body_as_form(self) -> bool:
+        return self.reads("body") and self.called & {"QueryDict", "loads"} == {"QueryDict"}
+
     @cached_property
     def body_lookups(self) -> dict[ast.AST, str]:
         """The places where a key is looked up in the request's body, with the key."""

@@ -77,6 +77,12 @@ def as_htmx_puts(request):
     return save(QueryDict(request.body))
 
 
+def into_a_query(request):
+    data = QueryDict(mutable=True)
+    data.update(json.loads(request.body))
+    return save(data)
+
+
 class Deleting(View):
     def delete(self, request):
         return save(json.loads(request.body))
@@ -94,6 +100,7 @@ class RestDeleting(APIView):
         (by_variable, "POST"),
         (as_a_file, "POST"),
         (as_htmx_puts, "PUT"),
+        (into_a_query, "PUT"),
         (Deleting, "DELETE"),
         (RestDeleting, "DELETE"),
     ],

@@ -147,7 +147,7 @@ class Adapter:
     def is_json(self) -> bool:
         is_form_view = isinstance(self.instance, ProcessFormView)
         decodes = self.method != "POST" or (self.source.reads_raw_body and not is_form_view)
-        return self.options.get("json", decodes and "QueryDict" not in self.source.called)
+        return self.options.get("json", decodes and not self.source.reads_body_as_form)
 
     @property
     def is_partial(self) -> bool:

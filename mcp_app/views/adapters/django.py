@@ -122,7 +122,7 @@ class DjangoAdapter(Adapter):
             visit.fill_in_from_page(self.page_routes)
 
     def check_answer(self, visit: Visit, request: ViewRequest) -> None:
-        is_guess = not (self.is_json or "json" in self.options or self.source.reads_raw_body)
+        is_guess = not (self.is_json or "json" in self.options or self.source.reads("body"))
         if is_guess and visit.forms.given and request.has_read_raw_body:
             if isinstance(request.exception, JSONDecodeError):
                 raise ToolError(NOT_A_FORM)

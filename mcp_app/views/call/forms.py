@@ -53,8 +53,9 @@ class FormWatcher:
 
     def can_take(self, field: forms.BoundField) -> bool:
         is_cleared = f"{field.html_name}-clear" in self.submission.body and field.initial
-        sent = self.submission.body.get(field.html_name)
-        is_lost = bool(sent) and sent != [""] and not has_input(field)
+        is_json = "json" in str(self.request.content_type)  # The view may read it as a query.
+        is_lost = is_json and self.submission.body.get(field.html_name) and not has_input(field)
+        is_lost = is_lost and isinstance(field.form.data, QueryDict)
         return not (field.field.disabled or is_lost or (is_cleared and field.data is not False))
 
     def complete_row(self, row: forms.BaseForm) -> None:
