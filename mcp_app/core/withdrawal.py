@@ -1,15 +1,20 @@
 """Stopping a running call's writes once its token, user, tool or server no longer allows them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from time import monotonic
 from typing import Any
 
 from django.contrib.auth import get_user_model
 
+from mcp_app.core.changes.isolation import outside_snapshots
+from mcp_app.core.components import Component
 from mcp_app.core.context import Call
 from mcp_app.exceptions import Withdrawn
+from mcp_app.runtime import mode
 from mcp_app.runtime.guards import ReadOnlyGuard, WriteGuard, unguarded
 from mcp_app.runtime.statements import target_of
+from mcp_app.runtime.transactions import is_in_transaction
 
 READ_ONLY = "This changes data, and the token or the server is read-only."
 # A loop of writes that each commit by themselves asks this often.
@@ -24,6 +29,12 @@ def guard_for(call: Call) -> WriteGuard:
     return ReadOnlyGuard(READ_ONLY)
 
 
+def depend_on(call: Call, components: Iterable[Component]) -> None:
+    """Have the call stopped also if one of these is switched off from now on."""
+    if isinstance(guard := call.guard, WithdrawalGuard):
+        guard.needed += [each for each in components if not guard.gate.why_stopped(each)]
+
+
 class WithdrawalGuard(WriteGuard):
     # A call may revoke its own token, change its caller's password, or switch itself off.
     is_own_doing = False
@@ -33,13 +44,16 @@ class WithdrawalGuard(WriteGuard):
         self.request = call.request
         self.gate = call.request.gate  # A task that the call leaves behind outlives the request's.
         self.component = call.component
+        self.needed = [call.component]
         self.checked_at = monotonic()
+        # No other connection sees the caller whom a test has made in its own transaction.
+        self.is_in_test = not mode.is_serving() and is_in_transaction()
 
-    def find_cause(self) -> str:
-        with unguarded():
+    def find_cause(self, *, as_seen_here: bool = False) -> str:
+        with unguarded(), nullcontext() if as_seen_here or self.is_in_test else outside_snapshots():
             if self.request.caller.is_withdrawn():
                 return "The token or its user was withdrawn"
-            return self.gate.afresh().why_stopped(self.component)
+            return next(filter(None, map(self.gate.afresh().why_stopped, self.needed)), "")
 
     def check(self) -> None:
         super().check()
@@ -59,7 +73,7 @@ class WithdrawalGuard(WriteGuard):
             self.check()
         result = run()
         if may_withdraw and not self.is_own_doing:
-            self.is_own_doing = bool(self.find_cause())
+            self.is_own_doing = bool(self.find_cause(as_seen_here=True))
         return result
 
     def may_withdraw(self, sql: Any, params: Any) -> bool:

@@ -8,16 +8,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain, count
 from typing import Any, NamedTuple, Self
 
 from django.conf import settings
 from django.db import connections
+from django.db.models import DO_NOTHING
 from django.utils.functional import cached_property
 
 from mcp_app.conf import conf
-from mcp_app.core.changes.statements import Op, Statement, is_rowless, parse
+from mcp_app.core.changes.statements import Op, Statement, is_rowless, parse, unquote
 from mcp_app.core.changes.tables import Image, Key, Table, find_model, table_of
 from mcp_app.runtime.statements import Effect, effect_of
 
@@ -70,6 +71,11 @@ class RowChange:
     @property
     def op(self) -> Op:
         return "create" if self.before is None else "delete" if self.after is None else "update"
+
+    @property
+    def was_inserted(self) -> bool:
+        """Also in the place of a row that was deleted first."""
+        return any(image is None for _, image in self.steps)
 
     @cached_property
     def pk(self) -> Any:
@@ -281,7 +287,7 @@ class Observer:
         while waiting:
             parent, rows = waiting.pop()
             for relation in parent.referrers:
-                if action := getattr(relation.remote_field.on_delete, "operation", None):
+                if action := self.action_of(relation, table.using):
                     child = table_of(relation.model, table.using)
                     values = [(row[relation.target_field.attname],) for row in rows]
                     matches = child.matching(
@@ -293,6 +299,17 @@ class Observer:
                         seen.update((child, child.key_of(row)) for row in new)
                         waiting.append((child, new))
         return reversed(found)
+
+    def action_of(self, key: Any, using: str) -> str | None:
+        """DO_NOTHING is how a rule in the schema is spelled before 6.1. The outcome tells which."""
+        rule = key.remote_field.on_delete
+        if rule is DO_NOTHING and key.db_constraint:
+            return "CASCADE" if unquote(key.model._meta.db_table) in self.tables(using) else None
+        return getattr(rule, "operation", None)
+
+    @cached_property
+    def tables(self) -> Callable[[str], list[str]]:
+        return cache(lambda using: connections[using].introspection.table_names())
 
     def insert(
         self, statement: Statement, table: Table, params: Any, run: Callable[..., Any], cursor: Any
@@ -393,7 +410,8 @@ class Observer:
                 continue
             now, room = table.read(list(rows)), room - size
             for key, states in rows.items():
-                if (row := RowChange(table, key, states, now.get(key))).changed:
+                row = RowChange(table, key, states, now.get(key))
+                if row.changed or (row.after and row.was_inserted):
                     self.expect(table, key, row.after)
                     observation.rows.append(row)
         observation.rows.sort(key=lambda row: row.steps[0][0])

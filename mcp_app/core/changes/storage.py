@@ -29,6 +29,7 @@ from mcp_app.runtime import tenants
 SECRET = ["secret"]
 NOT_KEPT = "Old values are not kept on this server."
 LOST_SECRET = "Its rows held a secret, and secrets are not kept."
+LOST_COLUMNS = "It deleted rows whose table has columns that the model lacks."
 
 # A driver's values that JSON lacks are kept as [name, text].
 TYPES: dict[str, tuple[Any, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -144,6 +145,8 @@ def save(change: Change, observation: Observation) -> None:
         data = pack_row(row)
         if any(image and SECRET in image.values() for _, image in data["steps"]):
             change.irreversible = LOST_SECRET
+        if row.op == "delete" and row.table.has_other_columns:
+            change.irreversible = LOST_COLUMNS
         text = codec.encode(data).decode()
         rows.append(
             {"model": row.table.label, "key": spell_key(row.pk), "op": row.op, "data": text}

@@ -280,6 +280,15 @@ class Table:
         introspection = self.connection.introspection
         return is_sure or unquote(opts.db_table) in introspection.table_names()
 
+    @cached_property
+    def has_other_columns(self) -> bool:
+        """An unmanaged model may name only some of its table's."""
+        if self.model._meta.managed:
+            return False
+        with self.connection.cursor() as cursor:
+            cursor.execute(f"SELECT * FROM {self.name} LIMIT 0")
+            return len(cursor.description) > len(self.fields)
+
     @property
     def has_secret_key(self) -> bool:
         return not self.secrets.isdisjoint(self.key_names)

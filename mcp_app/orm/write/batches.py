@@ -8,6 +8,7 @@ from typing import Any
 from django.db import DataError, IntegrityError, transaction
 
 from mcp_app.core.changes import Observation, Observer, reversal, storage
+from mcp_app.core.changes.isolation import outside_snapshots
 from mcp_app.core.context import Call
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
@@ -89,7 +90,10 @@ class ChangeBatch:
             with transaction.atomic(tenants.alias(Change)):
                 change.save(force_insert=True)
         except IntegrityError:
-            first = Change.objects.get(key=change.key)
+            keyed = Change.objects.filter(key=change.key)
+            if (first := keyed.first()) is None:
+                with outside_snapshots():
+                    first = keyed.get()
             if first.arguments != change.arguments:
                 raise ToolError(
                     "This 'key' was used for other changes, and nothing was saved now. "

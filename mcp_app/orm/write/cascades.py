@@ -8,6 +8,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import Model, ProtectedError, QuerySet, RestrictedError
 from django.db.models.deletion import Collector
+from django.db.models.sql import Query
 
 from mcp_app.conf import conf
 from mcp_app.core.changes.observer import MAX_BYTES
@@ -18,6 +19,7 @@ from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.resources import overrides
 from mcp_app.orm.write.effects import Touch, too_large
 from mcp_app.orm.write.finding import lock
+from mcp_app.orm.write.refusals import BY_THE_DATABASE
 
 
 class Cascade(Collector):
@@ -73,20 +75,19 @@ class Cascade(Collector):
                     table.write(table.key_for(row.pk), None, exists=True)
 
 
-def foresee(access: Access, scope: Scope, rows: Sequence[Model], room: int) -> Cascade:
+def foresee(scope: Scope, rows: Sequence[Model], room: int) -> Cascade:
     cascade = Cascade(scope.db, room)
     by_class = defaultdict(list)
     for row in rows:
         by_class[type(row)].append(row)
-    try:
-        for group in by_class.values():
-            cascade.collect(group)
-    except (ProtectedError, RestrictedError) as error:
-        raise protected(access, scope, error) from None
+    for group in by_class.values():
+        cascade.collect(group)
     return cascade
 
 
-def protected(access: Access, scope: Scope, error: ProtectedError | RestrictedError) -> ToolError:
+def protected(access: Access, scope: Scope, error: IntegrityError) -> ToolError:
+    if not isinstance(error, ProtectedError | RestrictedError):
+        return ToolError(BY_THE_DATABASE)
     keys = defaultdict(list)
     for row in error.args[1]:
         keys[access.get(type(row))].append(row.pk)
@@ -97,6 +98,9 @@ def protected(access: Access, scope: Scope, error: ProtectedError | RestrictedEr
     return ToolError(f"Records of {subject} protect this {scope.name}. Delete or move them first.")
 
 
-def is_stock(scope: Scope) -> bool:
-    """Whether Django's own code is all that decides what a delete does."""
-    return scope.model.delete is Model.delete and not overrides(scope.resource, "delete_model")
+def may_be_soft(scope: Scope) -> bool:
+    """Whether the project has its own way to delete, and a manager that may hide what it leaves."""
+    if scope.model.delete is Model.delete and not overrides(scope.resource, "delete_model"):
+        return False
+    query = scope.model._default_manager.all().query
+    return bool(query.where) or type(query) is not Query

@@ -5,12 +5,13 @@ from typing import Any
 
 from django.utils.crypto import salted_hmac
 
+from mcp_app.core import withdrawal
 from mcp_app.core.components import Component
 from mcp_app.core.context import Call, Context
 from mcp_app.core.questions import Elicit
 from mcp_app.exceptions import ApprovalRequired, ToolError
 from mcp_app.inputs import codec
-from mcp_app.orm.write.effects import RowEffect
+from mcp_app.orm.write.effects import RowEffect, family
 from mcp_app.orm.write.reports import Report, fingerprint
 
 UNSAVED = "Nothing is saved yet."
@@ -34,6 +35,7 @@ class Consent:
         self.context = Context(call)
         self.arguments = arguments
         self.operations = list(operations)
+        withdrawal.depend_on(call, self.operations)
         self.given = confirm.strip() if call.approved is None else call.approved
         self.token = self.sign(())
 
@@ -53,7 +55,11 @@ class Consent:
 
     def needs_approval(self, effects: Iterable[RowEffect] = ()) -> bool:
         """A cascade is no way around the approval that its rows' own operation needs."""
-        names = {f"{e.model._meta.label_lower}.{e.op}" for e in effects if e.needs_consent}
+        names = {
+            f"{model._meta.label_lower}.{effect.op}"
+            for effect in effects
+            for model in (family(effect.model) if effect.needs_consent else effect.subclasses)
+        }
         reached = [self.call.request.gate.declared("operation", name) for name in names]
         self.operations += filter(None, reached)
         return self.call.approved is not None or self.call.needs_approval(self.operations)

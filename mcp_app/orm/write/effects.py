@@ -52,6 +52,7 @@ class RowEffect:
     changed: set[str] = field(default_factory=set)
     planned: dict[str, Any] = field(default_factory=dict)
     is_named: bool = False
+    subclasses: Collection[Any] = ()  # Those whose rows go with a named, polymorphic one.
     scope: Scope | None = None  # None if the caller cannot see it.
     before: dict[str, Any] = field(default_factory=dict)
     after: dict[str, Any] = field(default_factory=dict)
@@ -166,15 +167,19 @@ def by_model(effects: Iterable[RowEffect]) -> Iterable[tuple[Any, dict[Any, RowE
 
 
 @cache
-def proxies_of(model: Any) -> list[Any]:
-    return [m for m in apps.get_models() if m._meta.proxy and m._meta.concrete_model is model]
+def with_proxies(model: Any) -> list[Any]:
+    return [model, *(m for m in apps.get_models() if m._meta.proxy and lineage(m)[0] is model)]
+
+
+def family(model: Any) -> list[Any]:
+    """Return every model under which a record of this one may have been declared."""
+    return [each for level in lineage(model) for each in with_proxies(level)]
 
 
 def governing(access: Access, model: Any) -> list[Scope]:
     """Return the scopes of a model and its proxies, or else those of its nearest parent."""
     for level in lineage(model):
-        scopes = [access.behind(candidate) for candidate in (level, *proxies_of(level))]
-        if declared := [scope for scope in scopes if scope.component]:
+        if declared := [s for s in map(access.behind, with_proxies(level)) if s.component]:
             return declared
     return []
 

@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from django.db import connections
+
 from mcp_app.conf import conf
+from mcp_app.core.changes.isolation import reads_snapshot
 from mcp_app.core.changes.observer import MAX_BYTES
 from mcp_app.core.changes.tables import lineage, table_of
+from mcp_app.exceptions import ToolError
 from mcp_app.orm.fields.values import read_key
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
@@ -26,10 +30,11 @@ def find_rows(access: Access, edits: Sequence[Edit]) -> None:
         keys[edit.scope].update(edit.keys)
         if sum(map(len, keys.values())) > conf.MAX_CHANGED_ROWS:
             raise effects.too_large()
-    scopes = sorted(keys, key=lambda scope: scope.name)
-    size = sum(lock(scope.model, scope.db, scope.existing(keys[scope])) for scope in scopes)
-    if size > MAX_BYTES:
+    found = {scope: scope.existing(keys[scope]) for scope in sorted(keys, key=lambda s: s.name)}
+    if sum(lock(scope.model, scope.db, found[scope]) for scope in found) > MAX_BYTES:
         raise effects.too_large()
+    for scope in found:
+        refuse_stale(scope, found[scope])
     for edit in searches:
         if edit.filter:  # A row may have changed while its lock was awaited.
             locked = set(edit.keys)
@@ -40,6 +45,16 @@ def lock(model: Any, using: str, keys: Collection[Any]) -> int:
     """Lock records without loading them, and return their size."""
     tables = [table_of(level, using) for level in lineage(model)]
     return sum(table.lock(list(map(table.key_for, keys))) for table in tables)
+
+
+def refuse_stale(scope: Scope, keys: Collection[Any]) -> None:
+    """Under REPEATABLE READ, MySQL locks the newest row and goes on to show an older one."""
+    connection = connections[scope.db]
+    if connection.vendor == "mysql" and reads_snapshot(connection):
+        for table in (table_of(level, scope.db) for level in lineage(scope.model)):
+            own = list(map(table.key_for, keys))
+            if table.read(own) != table.read(own, lock=True):
+                raise ToolError(f"Other work has just changed a {scope.name}. Try again.")
 
 
 def matching(access: Access, edit: Edit) -> list[Any]:

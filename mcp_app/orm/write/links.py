@@ -31,7 +31,9 @@ class Links(NamedTuple):
 
 def split(access: Access, row: Model, field: Any) -> tuple[set[Any], set[Any]]:
     """Return the linked keys that the caller sees, and those that they cannot mean to drop."""
-    linked = set() if row._state.adding else {other.pk for other in getattr(row, field.name).all()}
+    if row._state.adding:
+        return set(), set()
+    linked = set(getattr(row, field.name).all().values_list("pk", flat=True))
     visible = access.behind(field.related_model).existing(linked)
     return visible, linked - visible
 

@@ -1,22 +1,26 @@
 """What the project's code or its database raises for bad input, as an error for the caller."""
 
 import logging
+import re
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
-from django.db import IntegrityError, transaction
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+from django.db import IntegrityError, OperationalError, transaction
 from django.db.models import Model
+from django.utils.functional import Promise
 from django.utils.translation import gettext
 
-from mcp_app.exceptions import ToolError, log_failure
+from mcp_app.exceptions import Forbidden, ToolError, log_failure
 from mcp_app.orm.write import validation
 from mcp_app.orm.write.edits import at
 
 logger = logging.getLogger("mcp_app.orm")
 
+WRONG_CHARSET = 1366  # MySQL's code.
+PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[\d.]*[a-z]|\{[^{}]*\}")
 BY_THE_DATABASE = (
     "The database refused this: a required value is missing or out of range, a unique one is "
     "taken, or other records depend on this one. Nothing was changed."
@@ -48,19 +52,31 @@ def reporting(model: type[Model], known: Collection[str], verb: str = "saved") -
         fields = validation.by_field(error, known)
         summary = " ".join([failure, *fields.pop(NON_FIELD_ERRORS, [])])
         raise ToolError(summary, fields=fields) from None
+    except PermissionDenied as error:  # Django shows its message on the 403 page.
+        written = error.args[0] if error.args and isinstance(error.args[0], str | Promise) else ""
+        raise Forbidden(f"{failure} Permission denied. {written}".strip()) from None
     except Exception as error:
         if is_nested_durable(error):
             reference = log_failure(logger, f"Writing {model._meta.label}", error)
             raise ToolError(f"{failure} {DURABLE} (Reference {reference}.)") from None
-        if not is_models_own(model, error):
-            raise
-        if is_literal(error):
-            raise ToolError(f"{failure} {error}") from None
-        if type(error) is ValueError:
+        if isinstance(error, OperationalError) and error.args[:1] == (WRONG_CHARSET,):
+            raise ToolError(
+                f"{failure} The database cannot store some of its characters."
+            ) from None
+        if words := own_words(model, error):
+            raise ToolError(f"{failure} {words}") from None
+        if type(error) is ValueError or not is_models_own(model, error):
             raise
         reference = log_failure(logger, f"Writing {model._meta.label}", error)
         name = type(error).__name__
         raise ToolError(f"{failure} It refused with {name} (reference {reference}).") from None
+
+
+def not_new(model: type[Model]) -> ToolError:
+    return ToolError(
+        f"The {model._meta.label_lower} was not saved: the project's code takes it for one that "
+        "already exists. Update that one, or give values that tell the two apart."
+    )
 
 
 def is_nested_durable(error: Exception) -> bool:
@@ -72,20 +88,32 @@ def is_models_own(model: type[Model], error: Exception) -> bool:
     """Whether a package that the model is made of has raised an exception for bad input."""
     parts = [*model.__mro__, *map(type, model._meta.fields)]
     packages = {part.__module__.partition(".")[0] for part in parts} - {"builtins", "django"}
-    raiser = last_frame(error).f_globals.get("__name__", "")
-    origins = {raiser, raiser if type(error) is ValueError else type(error).__module__}
-    is_plain = next(c for c in type(error).__mro__ if c.__module__ == "builtins") in (
-        Exception,
-        ValueError,
-    )
-    is_djangos = any(c.__module__.startswith(("django.", "mcp_app.")) for c in type(error).__mro__)
-    return is_plain and not is_djangos and {name.partition(".")[0] for name in origins} <= packages
+    if last_frame(error).f_globals.get("__name__", "").partition(".")[0] not in packages:
+        return False
+    if type(error) is ValueError or isinstance(error, IntegrityError):
+        return True
+    bases = {
+        c.__module__.partition(".")[0] for c in type(error).__mro__ if c not in ValueError.__mro__
+    }
+    return bool(bases) and bases <= packages
 
 
-def is_literal(error: Exception) -> bool:
-    """Whether the message stands in the source as it is, and so holds no data and no secret."""
+def own_words(model: type[Model], error: Exception) -> str:
+    """Return a refusal as far as it stands in the source. What was filled in could be anything."""
+    if not is_models_own(model, error):
+        return ""
+    message = str(error.args[0] if isinstance(error, IntegrityError) and error.args else error)
     texts = [text for text in last_frame(error).f_code.co_consts if text and isinstance(text, str)]
-    return str(error) in (*texts, *map(gettext, texts))
+    texts += map(gettext, list(texts))
+    if message in texts:
+        return message
+    phrases = {p for text in texts for p in PLACEHOLDER.split(text) if " " in p and p.strip()}
+    pattern = "|".join(map(re.escape, sorted(phrases, key=len, reverse=True)))
+    parts = re.split(f"({pattern})", message) if phrases else []
+    if 3 * sum(map(len, parts[1::2])) < len(message):
+        return ""
+    kept = "".join(part if place % 2 else part and "…" for place, part in enumerate(parts))
+    return re.sub(r"\S*[…@/=_\d]\S*", "…", kept)  # Only words: no address or key beside a value.
 
 
 def last_frame(error: Exception) -> Any:

@@ -10,6 +10,7 @@ from django.db.models import FileField, Model, QuerySet
 from mcp_app.conf import conf
 from mcp_app.core.changes.tables import lineage
 from mcp_app.core.context import Call
+from mcp_app.exceptions import Forbidden
 from mcp_app.inputs.secrets import REDACTED, is_secret_field
 from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.policy.access import Access
@@ -36,7 +37,7 @@ class Rehearsal(Writer):
         if not row._state.adding:
             if changed := {f.attname: getattr(row, f.attname) for f in stored if f in sent}:
                 rows.filter(pk=row.pk).update(**changed)
-        elif row._meta.pk in sent and len(lineage(type(row))) == 1:
+        elif sent.keys() >= {*row._meta.pk_fields} and len(lineage(type(row))) == 1:
             # A later change may name it. One that lacks what save() would add cannot be tried.
             twin = type(row)(
                 **{f.attname: getattr(row, f.attname) for f in stored if not f.generated}
@@ -51,16 +52,23 @@ class Rehearsal(Writer):
             with at(place_of(edit, pk)):
                 if row := self.find(edit, pk):
                     rows.append(self.note(edit, row).row)
+        is_soft = cascades.may_be_soft(edit.scope)
         with at(edit.place):
-            cascade = cascades.foresee(self.access, edit.scope, rows, self.room)
-            touches = list(cascade.touches())
-            self.room -= len(touches)
-            named = {identity for row in rows for identity in effects.identities(row)}
-            reached = effects.gather(touches, named)
-            if not cascades.is_stock(edit.scope):
-                reached = list(self.still_alive(reached))
-            self.judge.judge(reached)
-            effects.enforce(reached)
+            try:
+                cascade = cascades.foresee(edit.scope, rows, self.room)
+                touches = list(cascade.touches())
+                named = {identity for row in rows for identity in effects.identities(row)}
+                reached = effects.gather(touches, named)
+                reached = list(self.still_alive(reached)) if is_soft else reached
+                self.judge.judge(reached)
+                effects.enforce(reached)
+            except (Forbidden, IntegrityError) as error:
+                if is_soft:  # What stops Django's delete need not stop this. The outcome will tell.
+                    return
+                if isinstance(error, Forbidden):
+                    raise
+                raise cascades.protected(self.access, edit.scope, error) from None
+        self.room -= len(touches)
         self.others |= {effect.identity: effect for effect in reached}
         if edit is not self.edits[-1]:
             cascade.rehearse()
@@ -82,7 +90,7 @@ class Rehearsal(Writer):
                 if not field.is_relation and (member is None or member.is_masked):
                     shown = REDACTED if is_secret_field(field) else as_json(value, field)
                     effect.after[field.name] = effects.cut(shown)
-            if effect.op == "create" and record.row._meta.pk not in record.sent:
+            if effect.op == "create" and not record.sent.keys() >= {*record.row._meta.pk_fields}:
                 effect.pk = None  # A default would be another one next time.
             found.append(effect)
         return merged(found, self.others.values())

@@ -24,10 +24,13 @@ class Report:
         self.shown: list[RowEffect] = []
         for op, rows in uncounted:
             self.hidden[TOTALS[op]] += rows
+        named = {(name_of(effect), effect.pk) for effect in self.effects if effect.is_named}
         for effect in self.effects:
             if effect.is_named and effect.op == "update" and not effect.changed:
                 continue
-            if effect.scope and (effect.is_named or effect.op != "update" or effect.before):
+            # An undeclared subclass's row is seen as its parent, which may be a named record.
+            is_other = effect.scope and (name_of(effect), effect.pk) not in named
+            if effect.is_named or (is_other and (effect.op != "update" or effect.before)):
                 self.shown.append(effect)
             else:
                 self.hidden[TOTALS[effect.op]] += 1

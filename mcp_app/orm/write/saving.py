@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from django.db import IntegrityError
-from django.db.models import FileField, Model, ProtectedError, RestrictedError
+from django.db.models import FileField, Model
 
-from mcp_app.core.changes import Observation, Observer
+from mcp_app.core.changes import Observation, Observer, RowChange
 from mcp_app.core.changes.tables import lineage, table_of
 from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, ToolError, quote
@@ -92,16 +92,16 @@ class Saver(Writer):
                 self.history.add("delete", row)
                 try:
                     scope.resource.delete_model(self.request, row)
-                except (ProtectedError, RestrictedError) as error:
+                except IntegrityError as error:
+                    if refusals.own_words(scope.model, error):
+                        raise
                     raise cascades.protected(self.access, scope, error) from None
-                except IntegrityError:
-                    raise ToolError(refusals.BY_THE_DATABASE) from None
             if self.observer.written != written + 1:
                 self.fresh.clear()
 
     def outcome(self, observation: Observation, foreseen: Iterable[RowEffect]) -> list[RowEffect]:
         """Return what really happened, or raise if that is not what was asked or is allowed."""
-        changed = {(row.table.model, row.pk): row for row in observation.rows}
+        changed = {(row.table.model._meta.db_table, row.pk): row for row in observation.rows}
         access = effects.afresh(self.access)
         keys = defaultdict(list)
         for record in self.records.values():
@@ -110,12 +110,13 @@ class Saver(Writer):
         found, named = [], self.named
         for key, record in self.records.items():
             row = now.get((record.scope.model, record.pk)) if isinstance(key, tuple) else None
-            rows = [changed[identity] for identity in record.identities if identity in changed]
+            places = ((model._meta.db_table, pk) for model, pk in record.identities)
+            rows = [changed[place] for place in places if place in changed]
             if record.op == "update" and any(each.op == "delete" for each in rows):
                 named -= set(record.identities)  # Another change has taken it with it.
             elif record.old or record.op != "delete":
                 with at(record.place):
-                    self.verify(record, row, bool(rows))
+                    self.verify(record, row, rows, is_complete=not observation.gaps)
                 found.append(self.describe(record, row, [n for each in rows for n in each.changed]))
         others = effects.observed(self.judge, observation, named, foreseen)
         effects.enforce(others)
@@ -131,12 +132,18 @@ class Saver(Writer):
             if record.op == "update" and keys != record.old_links[field]
         ]
 
-    def verify(self, record: Record, row: Model | None, has_changed: bool) -> None:
+    def verify(
+        self, record: Record, row: Model | None, changes: list[RowChange], *, is_complete: bool
+    ) -> None:
         scope = record.scope
         if record.op == "delete":
-            if not has_changed:
+            if not changes:
                 raise ToolError(f"The {scope.name} was not deleted: the project's code keeps it.")
             return
+        # save() updates whichever row has its key, and may have worked that key out itself.
+        is_new = all(each.was_inserted for each in changes) and (changes or not is_complete)
+        if record.old is None and not is_new:
+            raise refusals.not_new(scope.model)
         if row is None:
             raise Forbidden(f"This would put the {scope.name} outside the rows that you may see.")
         errors = {}

@@ -37,6 +37,11 @@ or you may overwrite another's change.
 preview saves nothing. Nor does any reply with "confirm": show it to the user, then repeat the \
 call with that confirm.
 key: any unique text; makes a retry safe."""
+CREATE = "Create a record; describe_models marks what to write."
+UPDATE = "Change the given fields of a record. A list of keys replaces the present one."
+DELETE = "Delete a record, and those that depend on it."
+UNDO = "Reverse one of your writes, by the 'change' that it returned."
+READ_FILE = "Read the file in a record's field."
 
 SAFETY = {"preview": {"type": "boolean"}, "confirm": TEXT, "key": TEXT}
 PK = {"anyOf": KEY["anyOf"]}
@@ -151,60 +156,24 @@ def write_tools() -> list[Tool]:
     def tool(name: str, function: Any, description: str, properties: Any, **options: Any) -> Tool:
         required = tuple(name for name in properties if name not in (*SAFETY, "expect"))
         kind = FileTool if function is files.read_file else WriteTool
-        source = getattr(function, "func", function)
-        return kind(
-            name=name,
-            function=function,
-            source=source,
-            description=description,
-            properties=properties,
-            required=required,
-            **options,
-        )
+        options |= {"function": function, "source": getattr(function, "func", function)}
+        options |= {"description": description, "properties": properties, "required": required}
+        return kind(name=name, **options)
 
     def one(op: str, description: str, properties: Any, **options: Any) -> Tool:
+        text = f"{description} As in change_records."
         properties = {"model": TEXT} | properties | SAFETY
-        description += " As in change_records."
         return tool(
-            f"{op}_record",
-            partial(change_one, op),
-            description,
-            properties,
-            operation=op,
-            **options,
+            f"{op}_record", partial(change_one, op), text, properties, operation=op, **options
         )
 
+    changes = {"changes": {"type": "array", "items": OBJECT}} | SAFETY
+    file = {"model": TEXT, "pk": PK, "field": TEXT}
     return [
-        one(
-            "create",
-            "Create a record; describe_models marks what to write.",
-            {"values": OBJECT},
-            destructive=False,
-        ),
-        one(
-            "update",
-            "Change the given fields of a record. A list of keys replaces the present one.",
-            {"pk": PK, "values": OBJECT, "expect": OBJECT},
-            idempotent=True,
-        ),
-        one("delete", "Delete a record, and those that depend on it.", {"pk": PK}),
-        tool(
-            "change_records",
-            change_records,
-            CHANGE,
-            {"changes": {"type": "array", "items": OBJECT}} | SAFETY,
-        ),
-        tool(
-            "undo_change",
-            undo.undo_change,
-            "Reverse one of your writes, by the 'change' that it returned.",
-            {"change": TEXT},
-        ),
-        tool(
-            "read_file",
-            files.read_file,
-            "Read the file in a record's field.",
-            {"model": TEXT, "pk": PK, "field": TEXT},
-            read_only=True,
-        ),
+        one("create", CREATE, {"values": OBJECT}, destructive=False),
+        one("update", UPDATE, {"pk": PK, "values": OBJECT, "expect": OBJECT}, idempotent=True),
+        one("delete", DELETE, {"pk": PK}),
+        tool("change_records", change_records, CHANGE, changes),
+        tool("undo_change", undo.undo_change, UNDO, {"change": TEXT}),
+        tool("read_file", files.read_file, READ_FILE, file, read_only=True),
     ]

@@ -20,7 +20,6 @@ from mcp_app.orm.fields.values import key_text
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.write import batches, effects, links, rights
 from mcp_app.orm.write.consent import Consent
-from mcp_app.orm.write.effects import afresh
 from mcp_app.orm.write.finding import read_pk
 from mcp_app.orm.write.history import History
 from mcp_app.orm.write.reports import Report
@@ -55,7 +54,7 @@ def undo_change(call: Call, change: Any) -> dict[str, Any]:
             reversal.restore(rows)
             observation = observer.finish()
             with observer.paused():
-                now = afresh(access)
+                now = effects.afresh(access)
                 for op, row in check_records(now, subjects["records"], but="create"):
                     history.add(OPPOSITES[op], row, UNDID)
                 judge = effects.Judge(access, deletes=True)

@@ -33,7 +33,7 @@ def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping
     steps: list[Callable[[], None]] = [
         lambda: instance.clean_fields(others),
         instance.clean,
-        lambda: as_stored(instance).validate_unique(unset),
+        lambda: validate_unique(instance, unset),
         lambda: as_stored(instance).validate_constraints(unset),
     ]
     for step in steps:
@@ -65,10 +65,22 @@ def as_stored(instance: Model) -> Model:
     return stored
 
 
+def validate_unique(instance: Model, unset: set[str]) -> None:
+    generated = {field.name for field in instance._meta.concrete_fields if field.generated}
+    as_stored(instance).validate_unique(unset | generated)
+
+
+def as_held(instance: Model, name: str, value: Any) -> Any:
+    """A descriptor may wrap what it is given, as an amount of money is."""
+    probe = copy(instance)
+    setattr(probe, name, value)
+    return getattr(probe, name)
+
+
 def explain_refusal(instance: Model, known: Collection[str]) -> None:
     """Raise what the database may have refused in a row, as ``save()`` had left it."""
     unset = unset_names(instance)
-    as_stored(instance).validate_unique(unset)
+    validate_unique(instance, unset)
     fields = [instance._meta.get_field(name) for name in sorted(unset)]
     if missing := [field.name for field in fields if not getattr(field, "primary_key", False)]:
         names = ", ".join(name for name in missing if name in known) or "a field"
@@ -83,15 +95,6 @@ def check_limit(field: Any, keys: Collection[Any], using: str) -> None:
         rows = field.related_model._base_manager.using(using).complex_filter(limit)
         if refused := set(keys).difference(rows.filter(pk__in=keys).values_list("pk", flat=True)):
             raise ValueError(f"{quote(min(refused))} is not one of the choices.")
-
-
-def refuse_overwriting(instance: Model) -> None:
-    """``save()`` would update the row with this key, and a form checks only its own fields."""
-    if instance._state.adding:
-        rows = instance._meta.base_manager.using(instance._state.db)
-        is_given = instance.pk is not None and not isinstance(instance.pk, Expression)
-        if is_given and rows.filter(pk=instance.pk).exists():
-            raise ValidationError("A record with its key already exists.")
 
 
 class Given(forms.Widget):
@@ -119,12 +122,16 @@ def apply_to_form(form: Any, values: Mapping[Any, Any], writable: Collection[str
     data: dict[str, Any] = {}
     opts = form.instance._meta
     given = {field.name: value for field, value in values.items()}
-    stored = () if form.instance._state.adding else (*opts.fields, *opts.many_to_many)
+    stored = [*opts.fields, *opts.many_to_many]
+    if form.instance._state.adding:  # A default that is the database's is no input for a form.
+        stored = [f for f in opts.fields if isinstance(form.initial.get(f.name), Expression)]
     kept = [field for field in stored if field.name in form.fields and field.name not in given]
     for name, field in form.fields.items():
         if isinstance(field, forms.MultiValueField):
             initial = form.initial.get(name, field.initial)
             form.initial[name] = form_value(field, initial() if callable(initial) else initial)
+            if name in given:
+                given[name] = as_held(form.instance, name, given[name])
         if name in given:
             data[name] = form_value(field, given[name])
         else:
@@ -142,9 +149,18 @@ def apply_to_form(form: Any, values: Mapping[Any, Any], writable: Collection[str
         for name in errors.keys() & {field.name for field in kept}:  # It may be hidden or masked.
             errors[name] = [NOT_VALID if "value" in (e.params or ()) else e for e in errors[name]]
         raise ValidationError(errors)
-    for field in kept:
-        if field.many_to_many:  # Or the form would set its links anew.
-            form.cleaned_data.pop(field.name, None)
+    form.cleaned_data = CleanedData(form.cleaned_data, [f.name for f in kept if f.many_to_many])
+
+
+class CleanedData(dict[str, Any]):
+    """Code that asks for links that were not sent gets them, but ``save_m2m()`` passes them by."""
+
+    def __init__(self, data: Mapping[str, Any], kept: Collection[str]):
+        super().__init__(data)
+        self.kept = kept
+
+    def __contains__(self, name: object) -> bool:
+        return name not in self.kept and super().__contains__(name)
 
 
 def keep(form: Any, field: Any) -> None:

@@ -1,8 +1,8 @@
 """A caller's values as the fields' own, and whether a row holds them."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from copy import copy
 from typing import Any
 
 from django.db.models import FileField, JSONField, Model
@@ -17,7 +17,10 @@ from mcp_app.orm.fields.values import check_choice, read_list, read_value
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import queries
-from mcp_app.orm.write import files, rights, validation
+from mcp_app.orm.write import effects, files, links, rights, validation
+from mcp_app.orm.write.finding import read_pk
+
+BRACKETED = re.compile(r"\s*[\[{].*[\]}]\s*", re.DOTALL)
 
 
 def read_values(
@@ -64,9 +67,13 @@ def read_field(access: Access, row: Model, field: Any, value: Any) -> Any:
         if not (field.blank and field.empty_strings_allowed):
             raise ValueError(str(field.error_messages["null"]))
         return ""
-    if isinstance(field, JSONField) and isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
-        with suppress(ValueError, ArithmeticError, RecursionError):
+    if isinstance(field, JSONField) and isinstance(value, str) and BRACKETED.fullmatch(value):
+        try:
             value = codec.decode(value)
+        except (ValueError, ArithmeticError, RecursionError):
+            raise ValueError(
+                f"{quote(value)} is not JSON. Give the value itself, not text."
+            ) from None
     try:
         parsed = read_value(value_field(field), value)
     except ValueError as error:
@@ -99,7 +106,10 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
     if len(given) > conf.MAX_ROWS or None in given:
         raise ValueError(f"Give a list of at most {conf.MAX_ROWS} keys.")
     key = field.related_model._meta.pk if field.many_to_many else field.target_field
-    keys = [read_value(value_field(key), item) for item in given]
+    try:
+        keys = [read_value(value_field(key), item) for item in given]
+    except ValueError as error:
+        raise ValueError(f"{error} Give a list of keys, which query_records finds.") from None
     rows = target.source.instances(**{f"{key.attname}__in": keys})
     found = {getattr(row, key.attname): row for row in rows}
     for item, parsed in zip(given, keys, strict=True):
@@ -110,22 +120,41 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
     return [found[parsed] for parsed in keys]
 
 
+def check_generic_keys(access: Access, row: Model, sent: Mapping[Any, Any]) -> None:
+    """A ``GenericForeignKey`` to a declared model is held to its scope, as any other key is."""
+    keys: list[Any] = [key for key in row._meta.private_fields if hasattr(key, "fk_field")]
+    for key in (key for key in keys if any(f.name in (key.ct_field, key.fk_field) for f in sent)):
+        kind, given = getattr(row, key.ct_field, None), getattr(row, key.fk_field)
+        model = None if kind is None or validation.is_blank(given) else kind.model_class()
+        if model and (scopes := effects.governing(access, model)):
+            usable = [
+                s for s in scopes if s.component and access.request.gate.referable(s.component)
+            ]
+            if not any(scope.existing([read_pk(model, given)]) for scope in usable):
+                raise queries.not_found(scopes[0], given)
+
+
 def check_expected(access: Access, scope: Scope, row: Model, expect: Mapping[str, Any]) -> None:
     """Values are compared as they are shown, so a masked one cannot be guessed."""
     errors = {}
     for name, value in expect.items():
         path = access.resolve(scope, name)
-        member = path.member
-        if path.steps or member.is_remote:
+        member, field = path.member, path.member.field
+        is_links = field in row._meta.many_to_many and not path.hides_key
+        if path.steps or (member.is_remote and not is_links):
             raise ToolError(f"'expect' takes the record's own fields, and not {quote(name)}.")
-        shown = scope.show(row, member)
-        if shown == value:
-            continue
-        if member.field and not member.is_masked:
-            with suppress(ValueError):
-                if is_equal(member.field, read_value(member.output_field, value), row):
-                    continue
-        errors[name] = [f"It is now {quote(shown)}, not {quote(value)}."]
+        if is_links:
+            shown = as_json(sorted(links.split(access, row, field)[0]))
+        else:
+            shown = scope.show(row, member)
+        is_same = shown == value
+        with suppress(ValueError, AttributeError):  # Some descriptors refuse to be set.
+            if is_links:
+                is_same = {*map(str, shown)} == {*map(str, read_list(value))}
+            elif not is_same and field and not member.is_masked:
+                is_same = is_equal(field, read_value(member.output_field, value), row)
+        if not is_same:
+            errors[name] = [f"It is now {quote(shown)}, not {quote(value)}."]
     if errors:
         message = f"The {scope.name} is not as expected. Read it again, and decide anew."
         raise ToolError(message, fields=errors)
@@ -135,9 +164,7 @@ def is_equal(field: Any, value: Any, row: Model) -> bool:
     held = getattr(row, field.attname)
     if value == held or (validation.is_blank(value) and validation.is_blank(held)):
         return True
-    probe = copy(row)  # A descriptor may wrap what it is given, as an amount of money is.
-    setattr(probe, field.attname, value)
-    wrapped = getattr(probe, field.attname)
+    wrapped = validation.as_held(row, field.attname, value)
     return bool(wrapped == held or as_json(wrapped, field) == as_json(held, field))
 
 

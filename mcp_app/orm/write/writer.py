@@ -116,7 +116,9 @@ class Writer:
     def note(self, edit: Edit, row: Model) -> Record:
         key = (edit.scope, row.pk if row.pk is not None else object())
         if key not in self.records or edit.op == "create":
-            if key in self.records:  # It takes the key of one that was deleted.
+            if key in self.records:  # It can take the key of one that was deleted.
+                if self.records[key].op == "create":
+                    raise refusals.not_new(edit.scope.model)
                 self.records[object()] = self.records.pop(key)
             old = None if edit.op == "create" else self.originals.get(key)
             identities = list(effects.identities(row))
@@ -158,12 +160,14 @@ class Writer:
                     form.initial[parent[0].name] = None
                 validation.apply_to_form(form, sent, writable)
                 row = form.instance
-            validation.refuse_overwriting(row)
+            values.check_generic_keys(self.access, row, sent)
             cleaned = {f: v if f.many_to_many else getattr(row, f.attname) for f, v in sent.items()}
             hidden = {field: linked[field][1] for field in linked}
             try:
                 row = self.save(Draft(edit, row, form, sent, hidden, writable))
-            except (IntegrityError, DataError):
+            except (IntegrityError, DataError) as error:
+                if refusals.own_words(scope.model, error):
+                    raise
                 raise refusals.RowRefused(row, known, edit.place) from None
         record = self.note(edit, row)
         record.sent.update((field, (sent[field], cleaned[field])) for field in sent)
@@ -191,6 +195,7 @@ class Writer:
         effect = RowEffect(op, scope.model, record.pk, is_named=True, scope=scope)
         effect.label = effects.label_of(scope, old) if old else ""
         if row is None:
+            effect.subclasses = {*lineage(type(record.row))} - {*lineage(scope.model)}
             effect.show(effects.shown(scope, old, effects.columns(scope)) if old else {})
             return effect
         names = {*changed, *(field.attname for field in record.sent)}

@@ -5,7 +5,9 @@ import uuid
 from pathlib import Path
 
 from django.core import mail
-from django.db import models
+from django.core.exceptions import PermissionDenied
+from django.db import IntegrityError, models
+from django.db.models.functions import Now
 
 
 class Loop(Exception):
@@ -25,6 +27,14 @@ class Folder(models.Model):
             raise Loop("A folder cannot be inside itself.")
         if self.path == "busy":
             raise Loop(f"The store at {self.path}:s3cret refuses.")
+        if self.path == "far":
+            raise ValueError(f"Only {self.position + 7} folders fit in {self.path}.")
+        if self.path == "shut":
+            raise PermissionDenied("The archive is closed.")
+        if self.path == "twice":
+            raise IntegrityError("It is there already.")
+        if self.path == "opaque":
+            raise Loop(self.path.upper())
         if self.path == "bug":
             raise RuntimeError("s3cret")
         if self.is_default:
@@ -176,3 +186,37 @@ class Stage(models.Model):
 
 class Light(models.Model):
     stage = models.ForeignKey(Stage, models.CASCADE, to_field="code")
+
+
+class Genre(models.Model):
+    """Works out its own key."""
+
+    slug = models.SlugField(primary_key=True, editable=False)
+    name = models.CharField(max_length=20)
+    is_private = models.BooleanField(default=False)
+
+    def save(self, **kwargs):
+        self.slug = self.name.lower()
+        super().save(**kwargs)
+
+
+class Booking(models.Model):
+    album = models.ForeignKey(Album, models.PROTECT, null=True, blank=True)
+    made_at = models.DateTimeField(db_default=Now())
+    seat = models.IntegerField(db_default=1)
+    place = models.GeneratedField(
+        expression=models.F("seat") + 1,
+        output_field=models.IntegerField(),
+        db_persist=True,
+        unique=True,
+    )
+
+
+class Cable(models.Model):
+    """As inspectdb gives a table, which a test creates."""
+
+    stage = models.ForeignKey(Stage, models.DO_NOTHING)
+    is_private = models.BooleanField(default=False)
+
+    class Meta:
+        managed = False

@@ -126,6 +126,18 @@ def test_a_stock_model_is_updated_exactly_as_save_would(server, seller, change, 
     assert change["model"] in demanded
 
 
+def test_links_can_be_expected(seller):
+    change = update("product", 101, tags=[101])
+    assert "It is now [101, 102], not [101]." in seller.refusal(
+        change | {"expect": {"tags": [101]}}
+    )
+    assert seller.change(change | {"expect": {"tags": ["102", 101]}})["updated"]
+
+
+def test_text_that_only_looks_like_json_is_not_stored_as_text(studio, gig):
+    assert "is not JSON" in studio.refusal(update("gig", 101, details="{'loud': True}"))
+
+
 def test_a_thousand_changes_fit_in_a_result_with_their_keys(seller):
     changes = [create("tag", name=f"tag {n}") for n in range(1000)]
     assert "One call takes 1000 changes" in seller.refusal(*changes, changes[0])

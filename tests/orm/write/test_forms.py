@@ -40,3 +40,34 @@ def test_empty_text_does_not_become_null(db):
     form = forms.modelform_factory(m.Sample, fields=["colour", "slug"])
     apply_to_form(form, sample, {m.Sample.slug.field: "a"})
     assert sample.colour == ""
+
+
+def test_a_forms_own_code_gets_the_links_that_were_not_sent(rows):
+    product = m.Product.objects.get(pk=102)
+    form = forms.modelform_factory(m.Product, fields=["name", "tags"])(data={}, instance=product)
+    validation.apply_to_form(form, {m.Product.name.field: "Gong"}, form.fields)
+    assert [tag.pk for tag in form.cleaned_data.get("tags", [])] == [101]
+    product.tags.add(102)
+    form.save()
+    assert product.tags.count() == 2
+
+
+def test_a_field_in_several_parts_is_given_the_value_as_the_model_wraps_it(db):
+    class Parts(forms.MultiWidget):
+        def decompress(self, value):
+            return [value.amount, value.currency]
+
+    class Price(forms.MultiValueField):
+        def compress(self, parts):
+            return m.Money(*parts)
+
+    class BillForm(forms.ModelForm):
+        total = Price([forms.DecimalField(), forms.CharField()], widget=Parts([]))
+
+        class Meta:
+            model, fields = m.Bill, ["total"]
+
+    bill = m.Bill(currency="GBP")
+    form = BillForm(data={}, instance=bill, initial={"total": None})
+    validation.apply_to_form(form, {m.Bill._meta.get_field("total"): 7}, form.fields)
+    assert form.cleaned_data["total"] == m.Money(7, "GBP")

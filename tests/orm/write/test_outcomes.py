@@ -3,6 +3,7 @@
 import pytest
 from django import forms
 from django.contrib.auth.backends import ModelBackend
+from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -10,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from mcp_app.orm.write import cascades
 from tests.orm.trade import models as m
 from tests.orm.write import models as s
-from tests.orm.write.conftest import Author, create, declare, delete, dump, update
+from tests.orm.write.conftest import ALL, Author, create, declare, delete, dump, update
 
 
 @pytest.fixture
@@ -82,6 +83,91 @@ def test_a_soft_delete_reports_only_what_is_gone(studio):
     assert "was not deleted" in studio.refusal(delete("album", classic.pk))
 
 
+def test_a_soft_delete_is_not_blocked_by_rows_that_it_leaves_alone(studio):
+    protected, other = (s.Album.objects.create(title="live") for _ in range(2))
+    s.Booking.objects.create(album=protected)
+    s.Track.objects.create(album=other, is_private=True)
+    for album in protected, other:
+        assert studio.change(delete("album", album.pk))["deleted"] == {"studio.album": 1}
+
+
+def test_a_hard_delete_that_would_be_refused_is_not_begun(studio, gig, deny, mailoutbox):
+    deny("delete_receipt")
+    studio.refusal(delete("gig", 101))
+    assert not mailoutbox
+
+
+def test_a_new_record_never_takes_the_place_of_one_that_exists(server, author):
+    public = s.Genre.objects.filter(is_private=False)
+    options = {"writable_fields": ["name"], "get_queryset": lambda request: public.all()}
+    server.model(s.Genre, fields="__all__", operations=ALL, **options)
+    s.Genre(name="Jazz", is_private=True).save()
+    s.Genre(name="Folk").save()
+    for changes in (
+        [create("genre", name="Jazz")],
+        [create("genre", name="Folk")],
+        [update("genre", "folk", name="Jazz")],
+        [create("genre", name="Soul"), create("genre", name="SOUL")],
+    ):
+        assert "one that already exists" in author.refusal(*changes)
+    data = author.change(delete("genre", "folk"), create("genre", name="Folk"))
+    assert data["deleted"] == data["created"] == {"studio.genre": 1}
+
+
+def test_a_generic_key_is_held_to_the_scope(server, seller, grant, user):
+    server.model(ContentType, fields=["id"])
+    grant(user, "contenttypes.view_contenttype")
+    options = {"operations": ALL, "writable_fields": ["content_type", "object_id"]}
+    server.model(m.Remark, fields="__all__", scoped_by=None, **options)
+    kind = ContentType.objects.get_for_model(m.Product).pk
+    pk = seller.change(create("remark", content_type=kind, object_id=101))["rows"][0]["pk"]
+    hidden, missing = (seller.refusal(update("remark", pk, object_id=key)) for key in (103, 999))
+    assert "no trade.product" in hidden
+    assert hidden.replace("103", "999") == missing
+
+
+def test_a_record_of_an_undeclared_subclass_is_reported_once(seller):
+    book = m.Book.objects.create(name="Atlas", price=1, pages=9)
+    data = seller.change(delete("product", book.pk))
+    assert (data["deleted"], data["hidden"]) == ({"trade.product": 1}, {"deleted": 1})
+
+
+@pytest.fixture
+def cables(server, author):
+    if connection.vendor == "mysql":
+        pytest.skip("Creating a table would commit.")
+    connection.cursor().execute(
+        "CREATE TABLE studio_cable (id bigint PRIMARY KEY, is_private boolean, "
+        "stage_id bigint REFERENCES studio_stage (id) ON DELETE CASCADE, maker text)"
+    )
+    public = s.Cable.objects.filter(is_private=False)
+    server.model(s.Stage, fields="__all__", operations=["delete"])
+    server.model(s.Cable, fields="__all__", get_queryset=lambda request: public.all())
+    for pk in 101, 102:
+        stage = s.Stage.objects.create(pk=pk, code=pk)
+        s.Cable.objects.create(pk=pk, stage=stage, is_private=pk == 102)
+
+
+def test_a_cascade_that_only_the_schema_knows_is_observed(author, cables):
+    assert "also delete other records" in author.refusal(delete("stage", 102))
+    assert author.send(delete("stage", 101)).data["deleted"]["studio.cable"] == 1
+    assert s.Cable.objects.count() == 2
+
+
+def test_a_row_is_not_put_back_without_the_columns_that_its_model_lacks(author, cables):
+    data = author.change(delete("stage", 101))
+    assert "cannot be undone" in data["note"]
+    assert "columns that the model lacks" in author.undo(data).text
+
+
+@pytest.mark.parametrize("form", [None, forms.modelform_factory(s.Booking, fields="__all__")])
+def test_the_database_fills_in_its_defaults_and_generated_fields(server, author, form):
+    options = {"writable_fields": ["seat", "made_at"], "form": form, "scoped_by": None}
+    server.model(s.Booking, fields="__all__", operations=ALL, **options)
+    rows = author.change(create("booking"), create("booking", seat=5))["rows"]
+    assert [row["after"]["place"] for row in rows] == [2, 6]
+
+
 def test_a_soft_cascade_is_a_delete(studio):
     box = s.Album.objects.create(title="box")
     s.Track.objects.create(album=box)
@@ -133,7 +219,11 @@ def test_a_write_that_changes_nothing_says_so(seller):
     ("path", "message"),
     [
         ("loop", "was not saved. A folder cannot be inside itself."),
-        ("busy", "It refused with Loop (reference "),
+        ("busy", "was not saved. The store at … refuses."),
+        ("far", "was not saved. Only … folders fit in …"),
+        ("shut", "changes[0]: The studio.folder was not saved. Permission denied. The archive"),
+        ("twice", "was not saved. It is there already."),
+        ("opaque", "It refused with Loop (reference "),
         ("bug", "failed on the server"),
     ],
 )

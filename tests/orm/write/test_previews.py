@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import signals
 
 from mcp_app.models import AuditEntry, Change, Job
+from mcp_app.orm.policy.sources import Source
 from tests.jobs.test_approval import decide, logged_in
 from tests.orm.trade import models as m
 from tests.orm.write import models as s
@@ -153,6 +154,29 @@ def test_an_operation_that_needs_approval_waits_with_its_preview(server, author,
     assert deleted == {"studio.gig": 1, "studio.ticket": 2}
     assert approve(waiting).state == "succeeded"
     assert not s.Gig.objects.exists()
+
+
+def test_a_cascade_needs_the_approval_of_a_proxy_or_a_parent(server, author):
+    server.model(m.Product, fields=["id"], operations=["delete"])
+    server.model(m.Bargain, fields=["id"], operations=["delete"], approval=["delete"])
+    book = m.Book.objects.create(name="Atlas", price=1, pages=9)
+    assert "approval_url" in author.send(delete("product", book.pk)).data
+
+
+def test_a_polymorphic_record_needs_its_own_models_approval(server, author, monkeypatch):
+    book = m.Book.objects.create(name="Atlas", price=1, pages=9)
+    server.model(m.Product, fields=["id"], operations=["delete"])
+    server.model(m.Book, fields=["id"], operations=["delete"], approval=["delete"])
+    monkeypatch.setattr(Source, "instances", lambda *args, **lookups: [book])
+    assert "approval_url" in author.send(delete("product", book.pk)).data
+
+
+def test_a_preview_can_change_a_new_row_by_its_composite_key(seller):
+    changes = (
+        create("stock", product=102, region="EU", units=1),
+        update("stock", [102, "EU"], units=2),
+    )
+    assert seller.send(*changes, preview=True).data["rows"][0]["pk"] == [102, "EU"]
 
 
 @pytest.mark.parametrize(
