@@ -8,7 +8,6 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import Model, ProtectedError, QuerySet, RestrictedError
 from django.db.models.deletion import Collector
-from django.db.models.sql import Query
 
 from mcp_app.conf import conf
 from mcp_app.core.changes.observer import MAX_BYTES
@@ -16,7 +15,6 @@ from mcp_app.core.changes.tables import table_of
 from mcp_app.exceptions import ToolError
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.resources import overrides
 from mcp_app.orm.write.effects import Touch, too_large
 from mcp_app.orm.write.finding import lock
 from mcp_app.orm.write.refusals import BY_THE_DATABASE
@@ -96,11 +94,3 @@ def protected(access: Access, scope: Scope, error: IntegrityError) -> ToolError:
     )
     subject = " and ".join(names) or "other models"
     return ToolError(f"Records of {subject} protect this {scope.name}. Delete or move them first.")
-
-
-def may_be_soft(scope: Scope) -> bool:
-    """Whether the project has its own way to delete, and a manager that may hide what it leaves."""
-    if scope.model.delete is Model.delete and not overrides(scope.resource, "delete_model"):
-        return False
-    query = scope.model._default_manager.all().query
-    return bool(query.where) or type(query) is not Query

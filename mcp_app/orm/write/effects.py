@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from django.apps import apps
 from django.db.models import CharField, Model
+from django.db.models.sql import Query
 
 from mcp_app.conf import conf
 from mcp_app.core.changes import Observation, reversal
@@ -24,6 +25,7 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.members import Member
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.policy.sources import Source
+from mcp_app.orm.resources import overrides
 from mcp_app.orm.write import rights
 
 MAX_VALUE = 2000  # Characters of one value in a result.
@@ -198,6 +200,14 @@ def alive(access: Access, model: Any, keys: Collection[Any]) -> set[Any]:
     return Source(model._default_manager.using(access.behind(model).db)).existing(keys)
 
 
+def may_be_soft(scope: Scope) -> bool:
+    """Whether the project has its own way to delete, and a manager that may hide what it leaves."""
+    if scope.model.delete is Model.delete and not overrides(scope.resource, "delete_model"):
+        return False
+    query = scope.model._default_manager.all().query
+    return bool(query.where) or type(query) is not Query
+
+
 def is_edited(model: Any, names: Collection[str]) -> bool:
     """Whether these are more than the model's own bookkeeping, such as a tree's numbering."""
     fields = model._meta.concrete_fields
@@ -210,22 +220,26 @@ def is_edited(model: Any, names: Collection[str]) -> bool:
 class Judge:
     """Looks at unnamed records as they are before a write, and says what the caller may not do."""
 
-    def __init__(self, access: Access, *, deletes: bool):
+    def __init__(self, access: Access, *, deletes: Collection[Any]):
         self.access = access
         self.request = access.request
         self.rights = rights.RowRights(access.request)
-        self.deletes = deletes  # Whether the caller has asked for any delete.
+        self.deletes = deletes  # The root of each model that the caller has asked to delete from.
 
     def judge(self, effects: Iterable[RowEffect]) -> None:
         for model, group in by_model(effects):
             for pk in alive(self.access, model, [pk for pk in group if not group[pk].stays_alive]):
                 group[pk].op = "delete"
-            is_declared, others = bool(governing(self.access, model)), dict(group)
+            scopes, others = governing(self.access, model), dict(group)
             for scope, row in load(self.access, model, group):
                 self.judge_seen(others.pop(row.pk), scope, row)
-            if not is_declared:
-                self.judge_undeclared(model, others)
-            for effect in others.values() if is_declared else ():
+            going = {pk for pk in others if others[pk].op == "delete"}
+            nobodys = self.deleted_before(model, scopes, going) if scopes else going
+            scope = self.access.behind(model)
+            for row in Source(model._base_manager.using(scope.db)).load(nobodys):
+                if not self.rights.permits(scope, "delete", row):
+                    others[row.pk].refusal = refusal("delete")
+            for effect in (others[pk] for pk in others if scopes and pk not in nobodys):
                 if effect.op == "delete" or is_edited(model, effect.changed):
                     effect.refusal = refusal(effect.op)
                 if effect.scope:  # It has come into view, as when a soft delete is undone.
@@ -263,11 +277,14 @@ class Judge:
                     setattr(row, name, value)
                 effect.show(after=shown(scope, row, columns(scope, effect.changed)))
 
-    def judge_undeclared(self, model: Any, effects: Mapping[Any, RowEffect]) -> None:
-        scope = self.access.behind(model)
-        for row in scope.source.load(pk for pk in effects if effects[pk].op == "delete"):
-            if not self.rights.permits(scope, "delete", row):
-                effects[row.pk].refusal = refusal("delete")
+    def deleted_before(self, model: Any, scopes: Iterable[Scope], keys: set[Any]) -> set[Any]:
+        """A soft-deleted row is in no scope, and would keep its parent for ever."""
+        if root_of(model) in self.deletes:  # A tree, whose delete() has just proved not to be soft.
+            return set()
+        is_soft = keys and model.delete is not Model.delete and all(map(may_be_soft, scopes))
+        hooked = (s.resource for s in scopes if overrides(s.resource, "get_queryset"))
+        is_open = not any(resource.restricts_rows for resource in hooked)
+        return keys - alive(self.access, model, keys) if is_soft and is_open else set()
 
 
 def refusal(op: str, scope: Scope | None = None) -> str:

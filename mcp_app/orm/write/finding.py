@@ -61,10 +61,13 @@ def matching(access: Access, edit: Edit) -> list[Any]:
     scope = edit.scope
     if not edit.filter:
         return [read_pk(scope.model, edit.pk)]
-    plan = get_plan(access, scope, (), ("pk",), by_key=True)
+    plan = get_plan(access, scope, None, ("pk",), by_key=True)
     joins = plan.start(access, scope)
     condition = filters.where(joins, filters.parse_filter(access, scope, edit.filter))
-    return list(plan.keys_of(joins, plan.fetch(joins, [condition], conf.MAX_CHANGED_ROWS + 1)))
+    rows = plan.fetch(joins, [condition], conf.MAX_CHANGED_ROWS + 1)
+    if len(rows) > conf.MAX_CHANGED_ROWS:
+        raise effects.too_large()
+    return list(plan.keys_of(joins, plan.existing(joins, rows)))
 
 
 def read_pk(model: Any, given: Any) -> Any:

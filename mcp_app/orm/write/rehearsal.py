@@ -52,7 +52,7 @@ class Rehearsal(Writer):
             with at(place_of(edit, pk)):
                 if row := self.find(edit, pk):
                     rows.append(self.note(edit, row).row)
-        is_soft = cascades.may_be_soft(edit.scope)
+        is_soft = effects.may_be_soft(edit.scope)
         with at(edit.place):
             try:
                 cascade = cascades.foresee(edit.scope, rows, self.room)

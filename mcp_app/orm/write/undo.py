@@ -35,7 +35,7 @@ ONLY_ROWS = "Only the database's rows are back: mail that was sent, for one, sta
 def undo_change(call: Call, change: Any) -> dict[str, Any]:
     found = find_change(call, change)
     subjects: Any = found.subjects
-    home = apps.get_model(subjects["operations"][0].rpartition(".")[0])
+    home: Any = apps.get_model(subjects["operations"][0].rpartition(".")[0])
     access = Access(call.request, subjects["using"], home)
     consent = Consent(call, str(found.pk), controls(call.request, subjects["operations"]), "")
     own = batches.new_change(call)
@@ -57,7 +57,7 @@ def undo_change(call: Call, change: Any) -> dict[str, Any]:
                 now = effects.afresh(access)
                 for op, row in check_records(now, subjects["records"], but="create"):
                     history.add(OPPOSITES[op], row, UNDID)
-                judge = effects.Judge(access, deletes=True)
+                judge = effects.Judge(access, deletes=[root_of(home)])
                 reached = effects.observed(judge, observation, (), ())
                 new_links = list(links.read(now, subjects["links"]))
                 links.add_effects(now, reached, zip(old_links, new_links, strict=True))

@@ -16,6 +16,7 @@ from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.fields.values import check_choice, read_list, read_value
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
+from mcp_app.orm.policy.sources import Source
 from mcp_app.orm.read import queries
 from mcp_app.orm.write import effects, files, links, rights, validation
 from mcp_app.orm.write.finding import read_pk
@@ -110,7 +111,10 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
         keys = [read_value(value_field(key), item) for item in given]
     except ValueError as error:
         raise ValueError(f"{error} Give a list of keys, which query_records finds.") from None
-    rows = target.source.instances(**{f"{key.attname}__in": keys})
+    source = target.source
+    if field.many_to_many and source.has_stock_rows and source.is_plain:  # Links need only keys.
+        source = Source(source.queryset.using(source.db).select_related(None).only("pk"))
+    rows = source.instances(**{f"{key.attname}__in": keys})
     found = {getattr(row, key.attname): row for row in rows}
     for item, parsed in zip(given, keys, strict=True):
         if parsed not in found:
@@ -181,10 +185,11 @@ def holds(row: Model, old: Model | None, field: Any, sent: Any, cleaned: Any) ->
         return True
     if field.is_relation or not isinstance(sent, str) or validation.is_blank(held):
         return False
-    if letters(sent) == letters(str(held)):
-        return True
+    is_alike = letters(sent) == letters(str(held))
+    if held == earlier:  # save() may have passed the field by.
+        return is_alike and held == cleaned
     # Validation completes a URL, and a password is stored as its hash.
-    return bool(held != earlier and (held == cleaned or is_secret_field(field)))
+    return bool(is_alike or held == cleaned or is_secret_field(field))
 
 
 def letters(text: str) -> str:

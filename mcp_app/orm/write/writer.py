@@ -10,7 +10,7 @@ from django.db import DataError, IntegrityError
 from django.db.models import Model
 from django.forms.models import InlineForeignKeyField
 
-from mcp_app.core.changes.tables import lineage
+from mcp_app.core.changes.tables import lineage, root_of
 from mcp_app.core.context import Call
 from mcp_app.exceptions import Forbidden, ToolError, quote
 from mcp_app.orm.fields.output import as_json
@@ -64,7 +64,8 @@ class Writer:
         self.access = access
         self.edits = edits
         self.rights = rights.RowRights(self.request)
-        self.judge = effects.Judge(access, deletes=any(edit.op == "delete" for edit in edits))
+        deletes = {root_of(edit.scope.model) for edit in edits if edit.op == "delete"}
+        self.judge = effects.Judge(access, deletes=deletes)
         self.records: dict[Any, Record] = {}
         keys: dict[Scope, list[Any]] = defaultdict(list)
         for edit in (edit for top in edits for edit in top.walk()):

@@ -6,9 +6,10 @@ from django.contrib.auth.backends import ModelBackend
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
 from django.db import connection
+from django.db.models import Model, QuerySet
 from django.test.utils import CaptureQueriesContext
 
-from mcp_app.orm.write import cascades
+from mcp_app.orm.write import cascades, finding
 from tests.orm.trade import models as m
 from tests.orm.write import models as s
 from tests.orm.write.conftest import ALL, Author, create, declare, delete, dump, update
@@ -24,6 +25,16 @@ def folders(db):
 
 def test_a_delete_that_takes_a_hidden_descendant_is_refused(studio, folders):
     assert "would also delete other records" in studio.refusal(delete("folder", 101))
+
+
+def test_a_descendant_that_the_default_manager_hides_is_not_taken(
+    server, author, folders, monkeypatch
+):
+    public = QuerySet(s.Folder).filter(is_private=False)
+    monkeypatch.setattr(s.Folder._default_manager, "get_queryset", public.all)
+    monkeypatch.setattr(s.Folder, "delete", lambda folder: QuerySet(s.Folder).delete())
+    server.model(s.Folder, fields="__all__", operations=["delete"])
+    assert "would also delete other records" in author.refusal(delete("folder", 101))
 
 
 def test_a_delete_that_goes_further_than_foreseen_is_confirmed_as_it_turned_out(studio, folders):
@@ -89,6 +100,23 @@ def test_a_soft_delete_is_not_blocked_by_rows_that_it_leaves_alone(studio):
     s.Track.objects.create(album=other, is_private=True)
     for album in protected, other:
         assert studio.change(delete("album", album.pk))["deleted"] == {"studio.album": 1}
+
+
+def test_a_row_that_was_soft_deleted_does_not_keep_its_parent(server, author, deny, monkeypatch):
+    monkeypatch.setattr(s.Album, "delete", Model.delete)
+    server.model(s.Album, fields=["id"], operations=["delete"])
+    server.model(s.Track, fields=["id"])
+    for pk in 101, 102:
+        s.Track.objects.create(album=s.Album.objects.create(pk=pk)).delete()
+    assert author.send(delete("album", 101)).data["hidden"] == {"deleted": 1}
+    assert author.change(delete("album", 101))["hidden"] == {"deleted": 1}
+    deny("delete_track")
+    assert "also delete other records" in author.refusal(delete("album", 102))
+
+
+def test_text_that_is_passed_by_is_an_error_however_alike(studio, gig, monkeypatch):
+    monkeypatch.setattr(s.Gig, "save", lambda gig: None)
+    assert "stores 'Jam' in its place" in studio.refusal(update("gig", 101, name="JAM"))
 
 
 def test_a_hard_delete_that_would_be_refused_is_not_begun(studio, gig, deny, mailoutbox):
@@ -268,6 +296,25 @@ def test_too_large_a_cascade_is_refused_before_its_rows_are_loaded(studio, gig, 
         text = studio.send(delete("gig", 101)).text
     assert "more than one call may: 50 rows" in text
     assert all("LIMIT" in query["sql"] for query in queries if "studio_receipt" in query["sql"])
+
+
+def test_too_heavy_a_filter_is_refused_before_its_values_are_read(studio, gig, monkeypatch):
+    s.Gig.objects.update(notes="x" * 1000)
+    monkeypatch.setattr(finding, "MAX_BYTES", 500)
+    with CaptureQueriesContext(connection) as queries:
+        assert "more than one call may" in studio.send(update("gig", {"id": 101}, name="A")).text
+    assert all("LENGTH" in query["sql"] for query in queries if "notes" in query["sql"])
+
+
+def test_a_filter_passes_by_rows_that_the_queryset_drops_in_python(server, author, folders):
+    class Public(QuerySet):
+        def __iter__(self):
+            return (row for row in super().__iter__() if not row.is_private)
+
+    options = {"writable_fields": ["path"], "get_queryset": lambda request: Public(s.Folder)}
+    server.model(s.Folder, fields="__all__", operations=["update"], **options)
+    data = author.change(update("folder", {"path__startswith": "a/"}, path="c"))
+    assert [row["pk"] for row in data["rows"]] == [102]
 
 
 def test_too_heavy_a_cascade_is_refused(studio, gig, monkeypatch):
