@@ -6,7 +6,6 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin
-from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
 from django.db import OperationalError
@@ -16,7 +15,6 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 from django.utils.safestring import SafeString
-from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from mcp_app.core.registry import served
@@ -88,12 +86,6 @@ class BaseAdmin(ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
-
-    def action_checkbox(self, obj: Any) -> SafeString:
-        """As Django's, whose template for each row takes a third of a long list's time."""
-        label = gettext("Select this object for an action - {}").format(obj)
-        box = '<input type="checkbox" name="{}" value="{}" class="action-select" aria-label="{}">'
-        return format_html(box, ACTION_CHECKBOX_NAME, obj.pk, label)
 
     def route(self, pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
         guarded = outside_transactions(self.admin_site.admin_view(self.explain_lock(view)))

@@ -33,12 +33,6 @@ def log(request: HttpRequest, rows: Sequence[Row], message: str) -> None:
     LogEntry.objects.log_actions(request.user.pk, logged, CHANGE, message)  # type: ignore[arg-type]
 
 
-def change(request: HttpRequest, row: Row, message: str, **values: Any) -> None:
-    with writing(Switch):
-        store([row], **values)
-        log(request, [row], message)
-
-
 def can_switch(request: HttpRequest, row: Row) -> bool:
     return can(request, "switch_read_only" if row.component is WRITES else "switch_component")
 
@@ -157,4 +151,6 @@ class SettingsForm(MergingForm, forms.Form):
         elif "description" in values:
             notes.append(gettext("Restored the description in the code."))
         if values:
-            change(self.request, self.row, " ".join(notes), **values)
+            with writing(Switch):
+                store([self.row], **values)
+                log(self.request, [self.row], " ".join(notes))

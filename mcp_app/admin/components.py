@@ -133,13 +133,10 @@ class ComponentAdmin(BaseAdmin):
             raise BadRequest(f"Send {name}=0 or {name}=1.")
         change(request, [row], request.POST[name] == "1")
         if "X-Requested-With" not in request.headers:
-            return HttpResponseRedirect(self.list_url(request))
+            filters = self.get_preserved_filters(request)
+            kept: Any = {"opts": self.opts, "preserved_filters": filters}
+            return HttpResponseRedirect(add_preserved_filters(kept, self.url("switch_changelist")))
         return HttpResponse(Cells(self, request).after_switching(self.get_row(request, object_id)))
-
-    def list_url(self, request: HttpRequest) -> str:
-        filters = self.get_preserved_filters(request)
-        context: Any = {"opts": self.opts, "preserved_filters": filters}
-        return add_preserved_filters(context, self.url("switch_changelist"))
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None

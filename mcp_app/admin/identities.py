@@ -30,23 +30,15 @@ OWN_PREFIXES = ("content-", "sec-", "mcp-", "x-csrf", "x-requested-")
 MAX_SUGGESTIONS = 500
 
 
-def headers_like(request: HttpRequest) -> dict[str, str]:
-    headers = {name.lower(): value for name, value in request.headers.items()}
-    kept = {
-        name: value
-        for name, value in headers.items()
-        if name not in OWN_HEADERS and not name.startswith(OWN_PREFIXES)
-    }
-    return kept | {"host": request.get_host(), "user-agent": "Django admin"}
-
-
 def request_like(
     page: HttpRequest, server: Registry, headers: Mapping[str, str] = {}, body: bytes = b""
 ) -> MCPRequest:
     """Return a request to ``server`` from where the operator is, since middleware may care."""
+    sent = {name.lower(): value for name, value in page.headers.items()}
+    kept = {n: v for n, v in sent.items() if not (n in OWN_HEADERS or n.startswith(OWN_PREFIXES))}
     return MCPRequest(
         path=server.path or "/",
-        header_map={**headers, **headers_like(page)},
+        header_map={**headers, **kept, "host": page.get_host(), "user-agent": "Django admin"},
         scheme=page.scheme or "http",
         script_name=page.path.removesuffix(page.path_info),
         remote_addr=page.META.get("REMOTE_ADDR", ""),

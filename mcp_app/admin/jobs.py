@@ -4,7 +4,7 @@ from base64 import b64decode
 from collections.abc import Iterable
 from io import BytesIO
 from mimetypes import guess_extension
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.models import CHANGE, LogEntry
@@ -36,13 +36,7 @@ TONES = {
 }
 
 
-class Cancellation(NamedTuple):
-    user_id: Any
-    job: Job
-    message: str
-
-
-def log_cancellations(cancellations: list[Cancellation]) -> None:
+def log_cancellations(cancellations: list[tuple[Any, Job, str]]) -> None:
     with bookkeeping(LogEntry):
         for user_id, job, message in cancellations:
             LogEntry.objects.log_actions(user_id, [job], CHANGE, message)
@@ -187,7 +181,7 @@ class JobAdmin(BaseAdmin):
         reason = "An administrator cancelled the job."
         cancelled = [job for job in records.current(chosen) if records.cancel(job, reason)]
         for job in cancelled:
-            history.add(Cancellation(request.user.pk, job, gettext("Cancelled.")), urgent=True)
+            history.add((request.user.pk, job, gettext("Cancelled.")), urgent=True)
         if count := len(cancelled):
             message = ngettext("Cancelled %d job.", "Cancelled %d jobs.", count) % count
             self.message_user(request, message, messages.SUCCESS)

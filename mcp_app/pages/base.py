@@ -101,26 +101,22 @@ def for_users(view: View) -> View:
 
     @wraps(view)
     def guarded(request: HttpRequest, **keys: Any) -> HttpResponseBase:
-        answers = []
+        passed = []
 
         @csrf_protect
         def answer(request: HttpRequest) -> HttpResponseBase:
-            answers.append(respond(request, view, keys))
-            return answers[0]
+            passed.append(True)
+            if request.POST.get("shown_to", str(request.user.pk)) != str(request.user.pk):
+                return out_of_date(request)
+            if "log_out" in request.POST:
+                auth.logout(request)
+                return HttpResponseRedirect(request.get_full_path())
+            return view(request, **keys)
 
         if not is_logged_in(request):
             return ask_to_log_in(request)
         response = answer(request)
         # Logging in again in another tab fails the CSRF check, whose own page helps nobody.
-        return response if answers else out_of_date(request)
+        return response if passed else out_of_date(request)
 
     return outside_transactions(csrf_exempt(never_cache(xframe_options_deny(guarded))))
-
-
-def respond(request: HttpRequest, view: View, keys: dict[str, Any]) -> HttpResponseBase:
-    if request.POST.get("shown_to", str(request.user.pk)) != str(request.user.pk):
-        return out_of_date(request)
-    if "log_out" in request.POST:
-        auth.logout(request)
-        return HttpResponseRedirect(request.get_full_path())
-    return view(request, **keys)
