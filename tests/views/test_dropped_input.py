@@ -6,6 +6,7 @@ from http import HTTPMethod
 import pytest
 from django import forms
 from django.contrib import messages
+from django.core.mail import send_mail
 from django.http import HttpResponse, HttpResponseNotAllowed, JsonResponse, QueryDict
 from django.shortcuts import redirect
 from django.urls import path
@@ -15,7 +16,7 @@ from django.views.generic import TemplateView, UpdateView
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from tests.views.depot.forms import ItemFormSet
+from tests.views.depot.forms import ItemFormSet, NoteForm
 from tests.views.depot.models import Carrier, Parcel
 
 EditForm = forms.modelform_factory(Parcel, fields=["code", "note"])
@@ -146,9 +147,41 @@ def with_buttons(request):
 
 def test_view_that_waits_for_one_of_several_buttons_is_no_success(offer, kept):
     result = offer(with_buttons, method="POST")(note="Wet")
-    assert (result.is_error, 'data={"save": "1"}.' in result.text) == (True, True)
+    assert (result.is_error, 'data={"save": "1"} or' in result.text) == (True, True)
     assert not offer(with_buttons, method="POST", data={"save": "1"})(note="Wet").is_error
     assert kept() == {"note": "Wet"}
+
+
+def test_view_that_only_sends_mail_needs_no_button(offer, mailoutbox):
+    def contact(request):
+        form = NoteForm(request.POST or None)
+        if "cancel" not in request.POST and form.is_valid():
+            send_mail("Hello", form.cleaned_data["note"], None, ["desk@example.com"])
+        return HttpResponse(f"<form method=post>{form}<button name=send><button name=cancel>")
+
+    result = offer(contact, method="POST")(note="Wet")
+    assert (result.is_error, len(mailoutbox)) == (False, 1)
+    assert "warning: No button was pressed" in result.text
+
+
+def test_buttons_with_one_name_are_a_choice_that_must_be_made(offer):
+    def decide(request):
+        if request.method == "POST":
+            return add("Approved" if request.POST.get("verdict") == "yes" else "Rejected")
+        buttons = "".join(f"<button name=verdict value={v}></button>" for v in ("yes", "no"))
+        return HttpResponse(f"<form method=post>{buttons}</form>")
+
+    tool = offer(decide, method="POST")
+    assert "verdict: Give one of: yes, no." in tool().text
+    assert "not one of the choices" in tool(verdict="perhaps").text
+    assert not tool(verdict="yes").is_error
+    assert Carrier.objects.get().name == "Approved"
+
+
+def test_values_of_two_forms_are_not_sent_as_one(offer):
+    page = "<form method=post><input name=a></form><form method=post><input name=b></form>"
+    tool = offer(lambda r: HttpResponse(r.POST.get("c") if r.POST else page), method="POST")
+    assert "several forms" in tool(inputs={"a": 1, "b": 2}).text
 
 
 def test_input_that_is_fixed_is_refused(offer, kept):

@@ -119,7 +119,9 @@ class DjangoAdapter(Adapter):
 
     def prepare(self, visit: Visit) -> None:
         if self.has_page:
-            visit.fill_in_from_page(self.page_routes)
+            visit.fill_in_from_page(
+                self.page_routes, [] if self.validates else self.source.body_keys
+            )
 
     def check_answer(self, visit: Visit, request: ViewRequest) -> None:
         is_guess = not (self.is_json or "json" in self.options or self.source.reads("body"))
@@ -128,9 +130,18 @@ class DjangoAdapter(Adapter):
                 raise ToolError(NOT_A_FORM)
             messages.warning(request, NOT_A_FORM)
         super().check_answer(visit, request)
+        if not (visit.call.guard.writes or has_good_news(request)):
+            self.check_buttons(visit, request)
+
+    def check_buttons(self, visit: Visit, request: ViewRequest) -> None:
+        """A browser presses one of several buttons, and a view may do nothing without that."""
         buttons, sent = visit.forms.page.buttons, visit.submission.body.keys()
-        sought = [(n, v) for each in buttons for n, (v,) in each.items() if n in visit.missed]
-        is_pressed = any(each.keys() <= sent for each in buttons)
-        if sought and not (is_pressed or visit.call.guard.writes or has_good_news(request)):
-            lines = " or ".join(f'data={{"{name}": "{value}"}}' for name, value in sought)
-            raise ToolError(f"Nothing was saved, since no button was pressed. Declare {lines}.")
+        named = [pair for each in buttons for pair in each.items()]
+        if any(each.keys() <= sent for each in buttons) or visit.missed.isdisjoint(dict(named)):
+            return
+        lines = " or ".join(f'data={{"{name}": "{value}"}}' for name, (value,) in named)
+        text = f"No button was pressed, and no row was saved. To press one, declare {lines}."
+        for_rows = all(isinstance(each, forms.BaseModelForm) for each in visit.forms.lone_forms)
+        if for_rows and (self.validates or self.form_class or not self.saved_as):
+            raise ToolError(text)
+        messages.warning(request, text)  # Its work may be to send mail.

@@ -1,7 +1,7 @@
 """One call of a view: the requests that a browser would make, and what is learnt from them."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from urllib.parse import parse_qs, quote, urlencode
@@ -97,7 +97,7 @@ class Visit:
         by_hand = {field: name for name, field in self.saved_as if name not in sent}
         return by_hand | {name: name for name in names}
 
-    def fill_in_from_page(self, routes: list[Route]) -> None:
+    def fill_in_from_page(self, routes: list[Route], keys: Iterable[str]) -> None:
         """Open the form's page, the view's own or that at ``routes``, and fill the form in."""
         submission = self.submission
         groups = {group for route in routes for shape in route.shapes for group in shape}
@@ -115,6 +115,7 @@ class Visit:
         if twice := sorted(submission.inputs.keys() & submission.body.keys()):
             raise invalid_arguments({name: ["This is fixed, or given twice."] for name in twice})
         form = self.forms.page = choose(found, submission.inputs | submission.body)
+        form.offer_buttons(keys, submission.inputs | submission.body)
         # A form's field has spelt its own value. Only the page knows how any other is sent.
         plain = {each.name for each in submission.given.values() if type(each) is not FieldArgument}
         shown = {

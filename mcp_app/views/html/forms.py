@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urljoin, urlsplit
@@ -11,6 +11,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.inputs.form_data import TRUTH, as_text, read_choice, read_file
 from mcp_app.inputs.form_schemas import MAX_CHOICES
+from mcp_app.inputs.schema import invalid_arguments
 from mcp_app.views.html.document import attribute, parse
 
 if TYPE_CHECKING:
@@ -89,6 +90,16 @@ class PageForm:
         pressed = self.buttons[0] if len(self.buttons) == 1 else {}
         names = [*self.hidden, *self.visible]
         return pressed | {n: self.hidden.get(n, []) + self.visible.get(n, []) for n in names}
+
+    def offer_buttons(self, names: Iterable[str], given: Mapping[str, Any]) -> None:
+        """Buttons that all have one of these names, such as Approve and Reject, are a choice."""
+        for name in names:
+            if self.buttons[1:] and all(name in each for each in self.buttons):
+                values = [each[name][0] for each in self.buttons]
+                self.visible[name], self.kinds[name] = [], "radio"
+                self.choices[name] = list(zip(values, values, strict=True))
+                if given.get(name) in (None, ""):
+                    raise invalid_arguments({name: [f"Give one of: {', '.join(values)}."]})
 
     def add_rows(self, name: str) -> None:
         """Grow a formset until it has the row of this input, as its "Add another" link would."""
@@ -233,9 +244,9 @@ def choose(forms: list[PageForm], given: Mapping[str, Any]) -> PageForm:
     rivals = [form for form in forms if form.fit(given) == best]
     if len(forms) == 1 or (best and len(rivals) == 1):
         return rivals[0]
-    if len({form.query for form in rivals}) > 1:
+    if len({(form.query, *(name in form.visible for name in given)) for form in rivals}) > 1:
         shown = " | ".join(", ".join(list(form.visible)[:10]) for form in rivals)
-        raise ToolError(f"The page has several forms. Give a value that only one has: {shown}")
+        raise ToolError(f"The page has several forms. Give values that only one has: {shown}")
     chosen = PageForm(rivals[0].query if rivals else "")
     for form in rivals:
         chosen.kinds |= form.kinds
