@@ -44,6 +44,7 @@ from mcp_app.exceptions import (
     current_secrets,
     log_failure,
 )
+from mcp_app.inputs.secrets import PSEUDONYM
 from mcp_app.models import AuditEntry
 from mcp_app.runtime import host, internals, mode
 from mcp_app.runtime.executor import LentThread
@@ -94,7 +95,17 @@ def run(server: Registry, call: Call) -> Result:
     return attempt.result
 
 
+def refuse_pseudonyms(call: Call) -> None:
+    """The project's own code would store one as the value. Our tools know where one may stand."""
+    if call.component.builtin or call.component.read_only:
+        return
+    for name, value in call.arguments.items():
+        if PSEUDONYM.search(str(value)):
+            raise ToolError(f"{name} holds the pseudonym of a masked value, and not the value.")
+
+
 def run_component(call: Call) -> Result:
+    refuse_pseudonyms(call)
     if not call.component.previews:
         call.check_approval()
     return call.component.run(call)
@@ -200,6 +211,7 @@ def resolve(server: Registry, call: Call) -> None:
 def run_detached(server: Registry, call: Call) -> Generator[Await, None, Result]:
     """As ``run()``, for an async component, holding no thread while it waits."""
     with Attempt(server, call) as attempt:
+        refuse_pseudonyms(call)
         call.check_approval()
         with guarding(call):
             work = call.component.start(call)
@@ -249,7 +261,7 @@ class Attempt:
         if conf.AUDIT and (error is not None or not self.is_recorded):
             detail = str(explained) if isinstance(explained, InternalError) else ""
             told = error.result.text if isinstance(error, ErrorResult) else str(explained or "")
-            self.record(outcome, detail, told if isinstance(error, Exception) else "", wrote=wrote)
+            self.record(outcome, detail, told if isinstance(error, Exception) else "")
         if wrote:
             call.request.writes.append(call.guard.writes)
             if isinstance(error, ErrorResult) and call.component.atomic:
@@ -315,8 +327,8 @@ class Attempt:
                     self.store_change()
                 for hook in call.before_commit:
                     hook(wrote)
-                if wrote:
-                    self.record(Outcome.OK, wrote=True)
+                if self.has_changed_data:
+                    self.record(Outcome.OK)
                     self.is_recorded = True
 
     async def attend(self, work: Awaitable[Result]) -> None:
@@ -338,9 +350,13 @@ class Attempt:
                 raise
             await thread.give_back(None)
 
-    def record(
-        self, outcome: str, detail: str = "", error: str = "", *, wrote: bool = False
-    ) -> None:
+    @property
+    def has_changed_data(self) -> bool:
+        """A statement may write what was there already."""
+        is_seen = self.observer and (self.observer.written or self.call.component.builtin)
+        return bool(self.call.guard.writes and (self.change or not is_seen))
+
+    def record(self, outcome: str, detail: str = "", error: str = "") -> None:
         call = self.call
         audit.record(
             call.request,
@@ -353,7 +369,7 @@ class Attempt:
             detail=f"Approved by {call.approver}. {detail}".strip() if call.approver else detail,
             error=error,
             duration=monotonic() - self.started,
-            wrote=wrote,
+            wrote=self.has_changed_data,
             change=self.change,
         )
 

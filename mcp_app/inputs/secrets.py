@@ -13,15 +13,18 @@ from django.db import models
 from mcp_app.inputs import codec
 
 REDACTED = "[redacted]"
+PSEUDONYM = re.compile(r"masked:[0-9a-f]{16}")
 MAX_NAME = 200
 
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 # Both are matched against a name's words, in lower case and joined by spaces.
 SECRET = re.compile(
-    r"pass ?(word|wd|phrase|code)|secret(?!ar)|token(?!i[sz])|credential|authori[sz]ation|cookie"
+    r"pass ?(wor[dt]|wd|phrase|code)|secret(?!ar)|token(?!i[sz])|credential|authori[sz]ation|cookie"
     r"|(auth|key|signature)\b|card ?(num|no\b)|credit ?card$|social ?security|session ?(data|id\b)"
     r"|(backup|recovery|verification|reset|auth|access|security|mfa|2 fa|one time) ?code"
-    r"|\b(pwd|pass|pin|salt|hash|hashed|digest|[ht]?otp|jwt|oidc|cvv|cvc|ssn|dsn)\b"
+    r"|activation ?code|(seed|recovery) ?phrase|security ?answer|connection ?string|key ?store"
+    r"|\b(database|db) url\b|\bmnemonic\b"
+    r"|\b(pw|ps?wd|pass|pin|salt|hash|hashed|digest|[ht]?otp|jwt|oidc|cvv|cvc|ssn|dsn)\b"
 )
 HARMLESS = re.compile(
     r"\b(primary|foreign|natural|public|sort|cache|lookup|partition|group|object|idempotency"

@@ -1,10 +1,13 @@
 """``mcp.admin(site)``: a model as its ``ModelAdmin`` shows it to the same user."""
 
 import copy
+import dis
+import inspect
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from django import forms
@@ -20,6 +23,7 @@ from mcp_app.core.components import Component
 from mcp_app.exceptions import ToolError, log_failure
 from mcp_app.inputs.secrets import is_secret_field, is_secret_name
 from mcp_app.orm.components import docstring, expose
+from mcp_app.orm.fields.kinds import is_djangos
 from mcp_app.orm.policy.members import find_field, key_members
 from mcp_app.orm.resources import OPERATIONS, ModelResource
 from mcp_app.runtime.request import MCPRequest
@@ -30,6 +34,8 @@ T = TypeVar("T")
 
 MAX_CHANGE_PAGES = 200
 MARKER = "mcpmarker"
+VIEWS = ("add_view", "change_view", "changeform_view", "changelist_view")
+LAYOUT = ("exclude", "fields", "fieldsets", "form", "inlines", "list_display", "readonly_fields")
 
 
 class LookedAt(BaseException):
@@ -117,6 +123,15 @@ def conceals(form: "forms.ModelForm[Any]", name: str) -> bool:
     return False
 
 
+@cache
+def set_by_views(cls: type) -> list[str]:
+    """Return the options that a ModelAdmin's views assign, which only running them would tell."""
+    own = [base for base in cls.__mro__ if not is_djangos(base)]
+    views = [inspect.unwrap(getattr(b, name)) for b in own for name in VIEWS if name in b.__dict__]
+    steps = chain.from_iterable(map(dis.get_instructions, filter(inspect.isfunction, views)))
+    return [step.argval for step in steps if step.opname == "STORE_ATTR" and step.argval in LAYOUT]
+
+
 class AdminResource(ModelResource):
     scoped_by = None  # The ModelAdmin's queryset is its declaration.
 
@@ -194,6 +209,8 @@ class AdminResource(ModelResource):
         memo = request.caller.memo  # The admin builds forms to answer.
         if self not in memo:
             with self.explaining("fields"):
+                if options := set_by_views(self.admin.__class__):
+                    raise TypeError(f"A view sets {options[0]!r}. Use get_{options[0]}() for that.")
                 listed = self.admin.get_list_display(self.on_page(request, "changelist"))
                 keys = [member.name for member in key_members(self.model)]
                 first, *others = self.change_pages(request)

@@ -23,6 +23,7 @@ from mcp_app.orm.policy.members import Member, key_members
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.read import filters, pages, queries
 from mcp_app.orm.resources import OPERATIONS
+from mcp_app.orm.sql.tables import by_table
 from mcp_app.orm.write import rights
 from mcp_app.runtime.request import MCPRequest
 
@@ -96,7 +97,8 @@ def detail(access: Access, scope: Scope) -> dict[str, Any]:
     assert scope.component is not None
     entry = heading(request, scope.component, request.gate.describe(scope.component))
     fields = {member.name: field_entry(access, scope, member) for member in access.members(scope)}
-    entry["table"] = scope.table_name
+    tables = by_table(tuple(request.gate.visible("model")))
+    entry["table"] = next(name for name, model in tables.items() if model is scope.model)
     if scope.refusal:
         entry["unavailable"] = str(scope.refusal)
     if scope.shows_key:

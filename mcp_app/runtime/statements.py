@@ -25,7 +25,13 @@ class Effect(Enum):
     WRITES = "writes"
 
 
+class ReadOnly(str):
+    """A statement that the database itself is keeping from writing."""
+
+
 def effect_of(sql: Any, connection: Any) -> Effect:
+    if type(sql) is ReadOnly:
+        return Effect.READS
     if not isinstance(sql, str):  # psycopg's composed statements.
         sql = sql.as_string(connection.connection) if hasattr(sql, "as_string") else str(sql)
     if sql.startswith(WRITING):

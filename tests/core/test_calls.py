@@ -46,3 +46,16 @@ def test_a_mounted_servers_middleware_guards_its_models(server, mcp_client):
     inner.model(Group, fields=["name"], permission=lambda request: True)
     server.mount(inner, prefix="books")
     assert mcp_client.call("query_records", model="auth.group").text == "The books are closed."
+
+
+def test_a_pseudonym_is_not_stored_and_writing_the_same_is_no_change(server, mcp_client):
+    Group.objects.create(name="Sales")
+
+    @server.tool
+    def rename(name: str) -> int:
+        return Group.objects.update(name=name)
+
+    assert "pseudonym" in mcp_client.call("rename", name="masked:0123456789abcdef").text
+    for _ in range(2):
+        mcp_client.call("rename", name="Support")
+    assert [entry.wrote for entry in AuditEntry.objects.order_by("pk")] == [False, True, False]

@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from mcp_app import Context, ProtocolError
-from mcp_app.inputs.secrets import is_secret_field, redact, redact_text
+from mcp_app.inputs.secrets import is_secret_field, is_secret_name, redact, redact_text
 from mcp_app.models import AuditEntry
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.testing import Client
@@ -143,3 +143,8 @@ def test_the_page_that_takes_a_secret_has_a_whole_url(server, user):
     client = Client(user, server=server, answers=[True])
     client.call("sign_in")
     assert client.questions[0]["params"]["url"] == "http://localhost/connect/"
+
+
+def test_more_names_of_secrets():
+    names = "smtp_pw pswd passwort mnemonic seed_phrase activation_code security_answer"
+    assert all(map(is_secret_name, f"{names} connection_string database_url keystore".split()))

@@ -195,3 +195,16 @@ def test_an_admin_that_needs_a_browser_is_left_out_with_the_reason(server, site,
     assert "mcp.model(Customer" in error and "hunter2" not in error
     assert rep.keys("order", filter={"id": 101}) == [101]
     assert not rep.call("describe_models").is_error
+
+
+def test_an_admin_whose_views_choose_its_fields_is_left_out(server, rep, rows, user):
+    class OrderAdmin(admin.ModelAdmin):
+        def change_view(self, request, *args, **kwargs):
+            self.exclude = [] if request.user.is_superuser else ["margin"]
+            return super().change_view(request, *args, **kwargs)
+
+    (site := admin.AdminSite()).register(m.Order, OrderAdmin)
+    server.admin(site, enabled=True)
+    user.is_staff = True
+    user.save()
+    assert "left out" in rep.error("query_records", "order")

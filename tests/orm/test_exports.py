@@ -241,3 +241,14 @@ def test_an_approved_export_opens_and_one_from_before_approval_was_needed_does_n
 
     assert client.get(ask("get_job", job_id=held).data["url"]).status_code == 200
     assert client.get(earlier).status_code == 404
+
+
+def test_an_export_keeps_the_doubts_and_not_the_cuts(trade, configure):
+    configure(MAX_ROWS=1)
+    statement = (
+        "SELECT status, sum(total) FROM trade_order o JOIN trade_line l ON l.order_id = o.id"
+        " GROUP BY status"
+    )
+    note = trade.call("query_sql", sql=statement, export="csv").data["note"]
+    assert "more than once" in note
+    assert "Cut" not in note

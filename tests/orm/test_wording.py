@@ -7,6 +7,7 @@ from django.db import connection, models
 from django.test.utils import CaptureQueriesContext
 
 from mcp_app.orm.fields.values import read_value
+from mcp_app.orm.policy.access import unknown_field
 from tests.orm.trade import models as m
 
 
@@ -132,3 +133,7 @@ def test_a_table_that_is_switched_is_not_read_from_before(server, rep, monkeypat
     assert rep.totals("tag") == [(1,)]
     monkeypatch.setattr(m.Tag._meta, "db_table", m.Region._meta.db_table)
     assert rep.totals("tag") == [(0,)]
+
+
+def test_a_list_of_fields_in_an_error_is_cut():
+    assert len(str(unknown_field("a.b", "q", [f"{n:060}" for n in range(500)]))) < 24_000

@@ -1,6 +1,5 @@
 """``show_chart``: another tool's query, run under that tool's own switch and permission."""
 
-import re
 from io import BytesIO
 from typing import Any
 
@@ -15,7 +14,7 @@ from mcp_app.orm.base import LIMIT, NAMES, OBJECT, TEXT, DataTool
 from mcp_app.orm.charts import page
 from mcp_app.orm.charts.drawing import TYPES, plan_chart
 from mcp_app.orm.export.tools import QueryTool
-from mcp_app.orm.read.pages import CUT_VALUES, fit_table
+from mcp_app.orm.read.pages import CUT_VALUES, ON_ROWS, fit_table
 
 DESCRIPTION = """\
 Run a query and show the user its chart. Give `sql`, or the arguments of aggregate_records or \
@@ -25,8 +24,6 @@ values. If the user sees no chart, give them the url."""
 DRAWING = {"type": {"enum": TYPES, **TEXT}, "title": TEXT, "x": TEXT, "y": NAMES, "series": TEXT}
 QUERY = {"sql": TEXT, "model": TEXT, "filter": OBJECT, "search": TEXT, "fields": NAMES}
 GROUPING = {"group_by": NAMES, "metrics": OBJECT, "having": OBJECT}
-# How each query's note says that there is more, and then how to turn the page, as a chart cannot.
-CUT = re.compile(r"Cut to (the first )?\d+ (rows|groups)\. [^.]*\. ?")
 
 
 def find_query(call: Call, arguments: dict[str, Any]) -> tuple[QueryTool, dict[str, Any]]:
@@ -51,7 +48,7 @@ def chart_of(call: Call, arguments: dict[str, Any], reserved: int = 0) -> dict[s
     drawing = {name: value for name, value in arguments.items() if name in DRAWING}
     groups = len(query.get("group_by", ()))
     chart = plan_chart(answer["columns"], answer["rows"], groups=groups, **drawing)
-    note, is_cut = CUT.subn("", answer.get("note", ""))
+    note, is_cut = ON_ROWS.subn("", answer.get("note", ""))
     reserved += len(codec.encode([chart, note])) + 100
     table, cuts = fit_table(answer["columns"], answer["rows"], reserved=reserved)
     notes = [note.strip(), *(cut for cut in cuts if cut == CUT_VALUES and cut not in note)]

@@ -15,9 +15,11 @@ from mcp_app.core.content import Result
 from mcp_app.core.context import Call
 from mcp_app.core.downloads import Attachment, LinkOpener, offer
 from mcp_app.exceptions import ToolError, quote
+from mcp_app.inputs import codec
 from mcp_app.inputs.schema import Schema
 from mcp_app.orm.base import DataTool
 from mcp_app.orm.export.spreadsheets import FORMATS, Rows
+from mcp_app.orm.read.pages import ON_ROWS, ON_VALUES
 
 Table = tuple[Sequence[str], Rows]
 
@@ -50,11 +52,12 @@ class QueryTool(DataTool):
         return make_file(call, str(query.get("model", "query")), form, self.every(call, **query))
 
 
-def offer_export(call: Call, form: Any, first_page: Callable[[], object]) -> Result:
+def offer_export(call: Call, form: Any, first_page: Callable[[], bytes]) -> Result:
     format_named(form)
-    first_page()  # So that a query that will fail does so now, where the model can correct it.
+    # So that a query that will fail or mislead says so now, where the model can correct it.
+    doubts = ON_VALUES.sub("", ON_ROWS.sub("", codec.decode(first_page()).get("note", "")))
     note = f"Give the user this link. It refuses more than {conf.MAX_EXPORT_ROWS:,} rows."
-    return Result.from_data(offer(call) | {"note": note})
+    return Result.from_data(offer(call) | {"note": f"{doubts.strip()} {note}".lstrip()})
 
 
 def make_file(call: Call, name: str, form: Any, table: Table) -> Attachment:

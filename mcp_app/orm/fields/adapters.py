@@ -84,7 +84,7 @@ class FieldAdapter:
         with suppress(TypeError):
             msgspec.to_builtins(value, str_keys=True)
             return value
-        if kind_of(self.field) == "string" and isinstance(value, Iterable):
+        if kind_of(self.field) == "string" and isinstance(value, Collection):
             return value
         if not hasattr(self.field, "attname"):
             return value
@@ -127,7 +127,7 @@ SAMPLES: dict[str, list[Sequence[Any]]] = {
     "uuid": [[UUID(int=n) for n in (1, 2, 3)]],
 }
 TEXT_SAMPLES: list[Sequence[Any]] = [
-    ["Ab1", "b2a", "cc3"],
+    ["Ab1", "b2a", "cc3" * 2000],
     ["2", "9", "11"],
     [["a"]],
     [{"a": "b"}],
@@ -156,6 +156,7 @@ class ObservedAdapter(FieldAdapter):
         super().__init__(field)
         self.column_kind = kind_of(field)
         self.is_native = False
+        self.is_as_stored = self.column_kind in ("json", "array")
         choices = [key for key, _ in choices_of(field) if key not in (None, "")][:3]
         for samples in filter(None, [choices, *SAMPLES.get(self.column_kind, TEXT_SAMPLES)]):
             with suppress(Exception):  # It takes only values of its own.
@@ -184,6 +185,10 @@ class ObservedAdapter(FieldAdapter):
             stored = [field.get_prep_value(value) for value in values]
         values = [self.load(raw) for raw in stored]
         self.note_type(values[0])
+        self.is_as_stored = all(
+            raw == value or raw == msgspec.to_builtins(self.to_json(value), enc_hook=str)
+            for raw, value in zip(stored, values, strict=True)
+        )
         if kind in NUMBERS and has_descriptor(field):
             self.units = self.find_units(stored[0])
         if self.units and not has_converters(field):
@@ -289,6 +294,16 @@ def adapter_for(field: Any) -> FieldAdapter | None:
     if kind_of(field) == "array":
         is_own = is_own or adapter_for(field.base_field) is not None
     return ObservedAdapter(field) if is_own or replaced(type(field)) & CONVERSIONS else None
+
+
+@lru_cache(maxsize=4096)
+def is_recoded(field: Any) -> bool:
+    """Whether the column holds something other than what is shown of it, such as cents."""
+    return (
+        bool(adapter_for(field))
+        and has_converters(field)
+        and not ObservedAdapter(field).is_as_stored
+    )
 
 
 def is_custom(field: Any) -> bool:

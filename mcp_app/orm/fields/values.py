@@ -22,15 +22,14 @@ from mcp_app.inputs.dates import read_date
 from mcp_app.inputs.durations import read_duration
 from mcp_app.inputs.form_data import read_boolean
 from mcp_app.inputs.numerals import spell_number
+from mcp_app.inputs.secrets import PSEUDONYM
 from mcp_app.orm.fields.adapters import adapter_for, is_custom
 from mcp_app.orm.fields.kinds import choices_of, key_fields, kind_of, value_field
 
 NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})([eE][+-]?[0-9]{1,3})?")
 TRAILING_ZEROS = re.compile(r"(?<=[0-9])\.0*$|(\.[0-9]*[1-9])0+$")
 NUMBERING = re.compile(r"^\d+ ?[.):-] ")  # As in the label "2. High".
-# What results show in the place of a value that is too long, or masked.
-CUT = re.compile(r"…\[cut at \d+\]")
-PSEUDONYM = re.compile(r"masked:[0-9a-f]{16}")
+CUT = re.compile(r"…\[cut at \d+\]")  # How results end a text that they have cut.
 MAX_CHOICES_SHOWN = 30
 
 

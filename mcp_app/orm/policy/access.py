@@ -13,6 +13,8 @@ from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.scopes import ModelComponent, Scope
 from mcp_app.runtime.request import MCPRequest
 
+MAX_LISTED = 60
+
 
 class Access:
     """The scopes of one read or write. ``get_queryset`` runs once for each model it touches."""
@@ -138,7 +140,8 @@ def respelled(scope: Scope, name: str) -> Member | None:
 
 def unknown_field(owner: str, name: str, names: Iterable[str]) -> ToolError:
     names = list(names)
-    mend = did_you_mean(name, names) or f" It has: {', '.join(names)}."
+    listed = ", ".join(names[:MAX_LISTED]) + ", …" * (len(names) > MAX_LISTED)
+    mend = did_you_mean(name, names) or f" It has: {listed}."
     return ToolError(f"{owner} has no field {quote(name)}.{mend}")
 
 

@@ -88,7 +88,12 @@ class Member:
         """A key is also in the rows that point at it, and in every address of its record."""
         if self.field is None:
             return True
-        return not self.field.is_relation and self.field not in self.field.model._meta.pk_fields
+        opts = self.field.model._meta
+        if self.field.is_relation or self.field in opts.pk_fields:
+            return False
+        models = opts.apps.get_models(include_auto_created=True) if self.field.unique else ()
+        keys = (key for model in models for key in model._meta.local_fields if key.is_relation)
+        return not any(self.field in key.foreign_related_fields for key in keys)
 
     @property
     def column(self) -> str:

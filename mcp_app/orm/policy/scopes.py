@@ -120,11 +120,6 @@ class Scope:
         return self.rows
 
     @property
-    def table_name(self) -> str:
-        opts = self.model._meta
-        return f"{opts.app_label}_{opts.model_name}" if opts.proxy else opts.db_table
-
-    @property
     def is_whole(self) -> bool:
         """Whether it is sure that no row of the table is hidden."""
         return self.source.is_plain and not self.source.queryset.query.where
@@ -157,6 +152,8 @@ class Scope:
     def column(self, alias: str, member: Member, connection: Any) -> Sql:
         """Return a member's column, in the table that ``Source.as_table()`` gives."""
         own, stored = member.field, member.stored_field
+        if not self.source.has_stock_rows and not member.mask and self.source.alters(own):
+            raise ToolError(f"{member.name!r} is changed as it is loaded, so it can only be shown.")
         name = (own.column if self.source.is_plain else own.attname) if own else member.name
         text = f"{alias}.{connection.ops.quote_name(name)}"
         if not own and member.kind == "decimal" and connection.vendor == "sqlite":
@@ -219,7 +216,8 @@ def limit_members(
         if masked.isdisjoint(names):
             shown[name] = member
         elif member.can_mask:
-            shown[name] = masked_member(member, f"{resource.model._meta.label_lower}.{name}")
+            owner = member.field.model if member.field else resource.model
+            shown[name] = masked_member(member, f"{owner._meta.label_lower}.{name}")
     return shown
 
 

@@ -21,7 +21,7 @@ from django.utils.functional import cached_property
 from mcp_app.conf import conf
 from mcp_app.exceptions import Refusal, ToolError, log_failure
 from mcp_app.orm.execution import time_limit
-from mcp_app.orm.fields.kinds import is_djangos, is_unbounded, replaced
+from mcp_app.orm.fields.kinds import has_descriptor, is_djangos, is_unbounded, replaced
 from mcp_app.orm.fragments import Compiled
 from mcp_app.orm.policy.shapes import shape_of
 from mcp_app.runtime.internals import iterable_of, pinned_database
@@ -32,6 +32,7 @@ CHUNK_SIZE = 400  # SQLite's limit for composite keys.
 WIDE_CHUNK_SIZE = 50  # For rows that can be of any size.
 ITERATED_ROWS = 10  # Times MAX_ROWS.
 MAX_TABLES = 1024
+SAMPLE_ROWS = 20
 
 tables: dict[Hashable, str] = {}  # SQL without its parameters, and so with nothing of a caller.
 
@@ -174,6 +175,25 @@ class Source:
             )
         return self.queryset.exclude(pk__in=dropped) if dropped else self.queryset
 
+    def alters(self, field: Any) -> bool:
+        """Whether loading changes a column that only Django's own field would convert."""
+        return field in loaded_plainly(self.model._meta) and field in self.altered
+
+    @cached_property
+    def altered(self) -> set[Any]:
+        """The fields whose columns, in a few rows, differ from what their instances hold."""
+        if self.queryset.query.combinator:
+            return set()
+        copies = {f"mcp_raw_{field.name}": field for field in loaded_plainly(self.model._meta)}
+        with self.evaluating():
+            rows = self.queryset.annotate(**{name: F(field.name) for name, field in copies.items()})
+            loaded = [row.__dict__ for row in rows[:SAMPLE_ROWS]]
+        return {
+            field
+            for name, field in copies.items()
+            if any(row[name] != row[field.name] for row in loaded if {name, field.name} <= {*row})
+        }
+
     def matching(self, connection: Any, **lookups: Any) -> Compiled:
         """Return a SELECT of the keys that the queryset's own ``filter()`` finds."""
         keys = [field.attname for field in self.model._meta.pk_fields]
@@ -274,6 +294,12 @@ def compile_query(query: Query, connection: Any) -> Compiled:
 @cache
 def is_wide(opts: Any) -> bool:
     return any(is_unbounded(field) for field in opts.concrete_fields)
+
+
+@cache
+def loaded_plainly(opts: Any) -> list[Any]:
+    fields = [f for f in opts.concrete_fields if not (f.is_relation or f.primary_key)]
+    return [f for f in fields if is_djangos(type(f)) and not has_descriptor(f, opts.model)]
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from mcp_app.orm.policy.members import find_members
 from mcp_app.orm.resources import overrides
@@ -27,12 +27,15 @@ def by_model(snapshot: "Snapshot") -> Mapping[tuple[str, str], Mapping[str, "Set
 
 
 def limits_of(request: MCPRequest, component: Any) -> Limits:
-    """A proxy or a child shows its parent's columns, so the parent's switches hold for it too."""
+    """A proxy or a child shows its parent's columns, so the parent's limits hold for it too."""
     gate = request.gate
     off: set[str] = set()
     masked: set[str] = set()
+    opts = component.resource.model._meta
+    for model in opts.all_parents:
+        if parent := gate.declared("model", model._meta.label_lower):
+            masked.update(cast(Any, parent).resource.masked_fields)
     if switches := by_model(gate.switches):
-        opts = component.resource.model._meta
         keys = [f"model:{m._meta.label_lower}" for m in (opts.model, *opts.all_parents)]
         for home in product([server for server, _ in gate.homes(component)], keys):
             for name, setting in switches.get(home, {}).items():

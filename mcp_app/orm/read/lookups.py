@@ -14,9 +14,10 @@ from django.utils import timezone
 
 from mcp_app.exceptions import ToolError, did_you_mean, quote
 from mcp_app.inputs.form_data import read_boolean
+from mcp_app.inputs.secrets import PSEUDONYM
 from mcp_app.orm.fields import values
 from mcp_app.orm.fields.adapters import adapter_for, is_custom
-from mcp_app.orm.fields.kinds import NUMBERS, kind_of
+from mcp_app.orm.fields.kinds import NUMBERS, is_djangos, kind_of
 from mcp_app.orm.fragments import Sql, all_of, any_of, compile_expression, compose, join
 from mcp_app.orm.policy import masks
 from mcp_app.orm.policy.paths import Path
@@ -218,9 +219,10 @@ def in_any_case(letter: str) -> str:
 
 @lru_cache(maxsize=1024)
 def is_only_a_sign(field: Any, lookup: str) -> bool:
-    if lookup not in SIGNS or kind_of(field) not in PLAIN_KINDS or adapter_for(field):
+    if lookup not in SIGNS or kind_of(field) not in PLAIN_KINDS:
         return False
-    return bool(field.get_lookup(lookup).__module__ == "django.db.models.lookups")
+    is_stock = is_djangos(type(field)) and not adapter_for(field)
+    return is_stock and field.get_lookup(lookup).__module__ == "django.db.models.lookups"
 
 
 def read_items(lookup: str, value: Any) -> list[Any]:
@@ -250,7 +252,7 @@ def read_operand(field: Any, kind: str, lookup: str, value: Any) -> Any:
     is_list = lookup in ("in", "range")
     items = read_items(lookup, value) if is_list else [value]
     if field is masks.FIELD:
-        if not all(values.PSEUDONYM.fullmatch(str(item)) for item in items):
+        if not all(PSEUDONYM.fullmatch(str(item)) for item in items):
             raise ValueError("It is masked, and so matches only the pseudonyms that results show.")
         return items if is_list else value
     if (kind, lookup) == ("range", "contains") and not isinstance(value, list | dict):

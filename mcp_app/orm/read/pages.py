@@ -1,5 +1,6 @@
 """Keeping a result within ``MAX_RESULT_CHARS``: fewer rows, and the beginnings of long values."""
 
+import re
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -23,6 +24,9 @@ NOTES_LENGTH = 400
 MAX_FETCHED = 8_000_000  # Characters, unless results may be so large that they need more.
 SURPLUS = 8  # Where sizes are unknown, reading stops when it could fill this many results.
 CUT_VALUES = 'Values that end in "…[cut at N]" are cut; query_records gives the rest.'
+# What a note says of a page's own size, and of how to get the rest. It is untrue of a file.
+ON_ROWS = re.compile(r"Cut to (the first )?\d+ (rows|groups)\. [^.]*\. ?")
+ON_VALUES = re.compile(r"(Values that end|Where \S+ ends|Lists of \S+ were cut[^.]*\.) .*?\.( |$)")
 
 
 def room() -> int:

@@ -41,6 +41,7 @@ MYSQL_VALUES = {
     1054: "MySQL cannot see one of the columns from there. Select it, or move the condition.",
     1064: NOT_ITS_SQL
     + " MariaDB has no FULL JOIN, LATERAL or default in lag(), and its median() needs OVER ().",
+    1109: "FROM is missing, or follows a #, which starts a comment.",
     1116: "The statement joins too many tables.",
     1139: "A regular expression is not valid.",
     1210: BAD_VALUE,
@@ -48,6 +49,7 @@ MYSQL_VALUES = {
     1292: BAD_VALUE,
     1406: "A recursive column outgrew its first value. Start it with CAST(x AS CHAR(1000)).",
     1525: BAD_VALUE,
+    1630: "MariaDB has no ROLLUP() or CUBE(). Write GROUP BY a, b WITH ROLLUP.",
     1690: TOO_LARGE,
 }
 # MySQL only warns of these, and gives a result that is cut.
@@ -62,6 +64,7 @@ SQLITE_FORM = re.compile(
     "|unsupported frame|ESCAPE exp|RIGHT and FULL|ON clause|too many |at most |Expression tree"
     r"|parser stack|argument of n|second argument to|no such (function|collation|column: mcp_n)"
     r"|\w+\(\) may not|IN\(\.\.\.\)|\w+ (ORDER|GROUP) BY term|json_object\(\)"
+    r"|(ORDER BY|LIMIT) clause should"
 )
 SQLITE_VALUES = {
     "integer overflow": TOO_LARGE,

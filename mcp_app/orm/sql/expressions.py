@@ -14,9 +14,10 @@ from uuid import UUID
 
 from sqlglot import exp
 
-from mcp_app.exceptions import quote
+from mcp_app.exceptions import ToolError, quote
+from mcp_app.inputs.secrets import PSEUDONYM
 from mcp_app.orm.fields.kinds import NUMBERS, choices_of
-from mcp_app.orm.fields.values import PSEUDONYM, check_choice
+from mcp_app.orm.fields.values import check_choice
 from mcp_app.orm.sql import growth, vocabulary
 from mcp_app.orm.sql.decimals import number_kind
 from mcp_app.orm.sql.names import SMALL, Frame, Operand, Query, made_of
@@ -33,6 +34,15 @@ EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In)
 PATTERNS = (exp.Like, exp.ILike, exp.Glob, exp.SimilarTo, exp.RegexpLike, exp.RegexpILike)
 ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod)
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery, exp.Values)
+# What leaves a value as it is, or sets it only against another.
+HOLDING = (exp.Select, exp.Alias, exp.Paren, exp.Ordered, exp.Group, exp.Distinct, exp.Window)
+PASSING = (*HOLDING, exp.Is, *EQUALITIES)
+COMPUTING = (*ARITHMETIC, exp.Anonymous, exp.Cast, exp.Extract, exp.Neg, exp.Substring, exp.Trim)
+PASSING_CALLS = vocabulary.words("coalesce count first_value lag last_value lead max min")
+RECODED = (
+    "{!r} is stored in another form than it is shown, so SQL can only select, group, order, count "
+    "and join it. query_records can filter it, and aggregate_records total it."
+)
 CLOCKS = {
     exp.CurrentDate: ("date", "CURRENT_DATE"),
     exp.CurrentTime: ("time", "CURRENT_TIME"),
@@ -83,6 +93,16 @@ class Expressions:
         return [self.value(node) for node in nodes]
 
     def value(self, node: Any) -> Operand:
+        value, parent = self.written(node), node.parent
+        is_passed_on = isinstance(parent, exp.Anonymous) and parent.name.lower() in PASSING_CALLS
+        if value.member and not (is_passed_on or isinstance(parent, PASSING)):
+            if value.recoded_by:
+                raise refusal(node, RECODED.format(value.member.name))
+            if value.member.is_masked and isinstance(parent, COMPUTING):
+                raise refusal(node, f"{value.member.name!r} is masked. Count or group by it.")
+        return value
+
+    def written(self, node: Any) -> Operand:
         if type(node) in OPERATORS:
             return self.operation(node)
         if isinstance(node, QUERIES):
@@ -281,6 +301,7 @@ class Expressions:
     def compare(self, node: Any, template: str, parts: list[Operand]) -> Operand:
         """Fill a template with values in the forms in which they can be compared."""
         self.check_masks(node, parts)
+        check_forms(parts)
         if isinstance(node, EQUALITIES):
             self.check_choices(parts)
         texts, kinds = [part.sql for part in parts], {part.kind for part in parts}
@@ -353,7 +374,7 @@ class Expressions:
             value = replace(
                 value, sql=f"(SELECT {local} FROM {value.sql} mcp_rows)", stored=value.sql
             )
-        return replace(value, kind=first.kind)
+        return replace(value, kind=first.kind, member=first.member if first.recoded_by else None)
 
     def scalar(self, node: Any) -> Operand:
         query, value = self.subquery(node)
@@ -486,8 +507,16 @@ def negated(value: Operand) -> Operand:
     )
 
 
+def check_forms(values: Sequence[Operand]) -> None:
+    forms = {value.recoded_by: value.member for value in values if value.kind != "null"}
+    for form, member in forms.items():
+        if form and member and len(forms) > 1:
+            raise ToolError(RECODED.format(member.name))
+
+
 def alike(value: Operand, options: Sequence[Operand]) -> Operand:
     """Give a value what all of the options that it may be have in common."""
+    check_forms(options)
     present = [option for option in options if option.kind != "null"]
     kinds = {option.kind for option in present} or {"null"}
     value.kind = number_kind(present) or (kinds.pop() if len(kinds) == 1 else "")

@@ -188,6 +188,8 @@ class Functions(Expressions):
         is_limited = member and (member.adapter or (member.is_masked and use == "sum"))
         if member and is_limited and (reason := member.why_not(use)):
             raise refusal(node, reason)
+        if member and member.is_masked and use == "order":
+            self.statement.note(f"{member.name!r} is masked, so its order means nothing.")
 
     def window(self, node: Any) -> str:
         base, windows = node.args.get("alias"), self.frame.windows
@@ -195,10 +197,11 @@ class Functions(Expressions):
             raise refusal(node, f"There is no window {quote(base.name)}.")
         clauses = [windows[base.name.lower()]] if base else []
         if partition := node.args.get("partition_by"):
-            keys = [self.statement.early(value).key for value in self.values(partition)]
-            clauses.append(f"PARTITION BY {', '.join(keys)}")
+            keys = list(map(self.statement.early, self.values(partition)))
+            self.frame.window_keys += keys
+            clauses.append(f"PARTITION BY {', '.join(value.key for value in keys)}")
         if order := node.args.get("order"):
-            clauses.append(f"ORDER BY {self.ordering(order, [])}")
+            clauses.append(f"ORDER BY {self.ordering(order, self.frame.window_keys)}")
         if spec := node.args.get("spec"):
             start = self.frame_words(spec, "start", "start_side")
             end = self.frame_words(spec, "end", "end_side") or "CURRENT ROW"
@@ -357,9 +360,8 @@ class Functions(Expressions):
         is_elapsed = name == "timestampdiff" and re.search("second|minute|hour", invocation.before)
         if is_stored and (is_elapsed or name == "timediff"):
             invocation.arguments = [replace(value, sql=value.stored) for value in arguments]
-        if name in ("timediff", "sec_to_time"):  # Django would read it as a time of day.
-            value = invocation.value("string")
-            return replace(value, sql=f"CAST({value.sql} AS CHAR)")
+        if name in ("timediff", "sec_to_time"):
+            return invocation.value("elapsed")
         if name not in ("unix_timestamp", "from_unixtime"):
             return None
         # These two would go by the server's own zone.

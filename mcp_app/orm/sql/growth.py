@@ -20,7 +20,7 @@ MAX_COUNT = 1000
 MAX_SEARCH = 2_000_000_000  # A database cannot be interrupted inside one search of a text.
 
 TOO_LARGE = "This could build too large a value. Repeat, replace and join text less."
-FORMATTING = ("to_char", "strftime", "date_format", "time_format", "string_to_array", "translate")
+FORMATTING = ("string_to_array", "translate")
 
 
 def size_of(node: Any, name: str, values: list[Operand]) -> int:
@@ -41,6 +41,10 @@ def size_of(node: Any, name: str, values: list[Operand]) -> int:
             return sum(sizes) + first * len(sizes)
         case "array_to_string":
             return first + first * (second + third) // 4
+        case "array_append":
+            return first + 2 * second
+        case "strftime" | "date_format" | "time_format" | "to_char":  # Only the format counts.
+            return 8 * (first if name == "strftime" else second) + SMALL
         case "printf" | "format":
             return formatted(node, values)
     factor = 8 if name in FORMATTING else 2 if "json" in name or "array" in name else 1

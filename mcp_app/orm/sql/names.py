@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_app.exceptions import did_you_mean, quote
+from mcp_app.orm.fields.adapters import is_recoded
 from mcp_app.orm.policy.members import Member
 from mcp_app.orm.sql.parsing import refusal
 from mcp_app.orm.sql.tables import VisibleTable
@@ -28,6 +29,12 @@ class Operand:
     # The same in the form that loses nothing: a datetime in the connection's time zone, or on
     # SQLite an exact number as a count of its last place.
     stored: str = ""
+
+    @property
+    def recoded_by(self) -> type | None:
+        """The field class that has stored it in another form than it is shown."""
+        field = self.member and self.member.output_field
+        return type(field) if field and is_recoded(field) else None
 
     @property
     def key(self) -> str:
@@ -86,6 +93,7 @@ class Frame:
     columns: list[Column] = field(default_factory=list)  # Those that need no table's name.
     aliases: dict[str, Operand] = field(default_factory=dict)
     windows: dict[str, str] = field(default_factory=dict)
+    window_keys: list[Operand] = field(default_factory=list)
     outer_reads: set[Column] = field(default_factory=set)
     # Each column that the conditions equate to something, and what that reads.
     equalities: list[tuple[Column, frozenset[Column]]] = field(default_factory=list)

@@ -24,6 +24,7 @@ from mcp_app.orm.sql.selects import Select
 from mcp_app.orm.sql.statement import Rewrite
 from mcp_app.orm.sql.tables import Catalog
 from mcp_app.runtime.request import MCPRequest
+from mcp_app.runtime.statements import ReadOnly
 
 JSONB = 3802  # Django leaves it to its fields to decode PostgreSQL's type of this number.
 PLAIN = (int, str, bool, type(None))
@@ -72,7 +73,7 @@ class PreparedSelect:
             sqlite.define(connection.connection, self.sql, statement.zone, budget)
         try:
             with execution.reading(connection, seconds, settings, is_brief=is_brief), cursor:
-                cursor.execute(self.sql, self.params)
+                cursor.execute(ReadOnly(self.sql), self.params)
                 left = self.most
                 for rows in execution.batches(cursor):
                     self.types = self.types or [column[1] for column in cursor.description]

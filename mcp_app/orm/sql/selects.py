@@ -35,7 +35,10 @@ class Select(Sources):
         return Select(self.statement, self.frame.inner())
 
     def nested(self, node: Any, frame: Frame) -> Query:
-        return Select(self.statement, frame).query(node)
+        select, test = Select(self.statement, frame), node.find_ancestor(exp.Predicate, exp.Select)
+        # A row such as (a, b) holds its values as they are shown.
+        select.is_branch = isinstance(test, exp.Predicate) and isinstance(test.this, exp.Tuple)
+        return select.query(node)
 
     def query(self, node: Any) -> Query:
         if not isinstance(node, QUERIES):
@@ -132,7 +135,8 @@ class Select(Sources):
 
     def select(self, node: Any) -> Query:
         frame, clauses = self.frame, []
-        if source := node.args.get("from_"):
+        source = node.args.get("from_")
+        if source and not (self.vendor == "mysql" and source.sql().upper() == "FROM DUAL"):
             clauses.append(f"FROM {self.sources(source.this, node.args.get('joins') or [])}")
         for window in node.args.get("windows") or []:
             frame.windows[window.name.lower()] = self.window(window)[1:-1]
@@ -208,6 +212,8 @@ class Select(Sources):
             self.statement.weights[output.alias] = self.statement.weigh(value.sql)
         elif value.sql.startswith("age("):
             self.statement.note("A duration counts a month as 30 days. Use extract() on age().")
+        if value.kind == "elapsed" and (self.is_branch or self.most is not None):
+            return f"CAST({value.sql} AS CHAR)"  # Django would read it as a time of day.
         is_result = self.most is not None and value.kind == "decimal" and not value.member
         if self.is_branch or not (is_result or value.kind == "datetime"):
             output.value = value = replace(value, stored="")
@@ -283,7 +289,7 @@ class Select(Sources):
     def dependents(self, fixed: set[Column], later: list[Operand]) -> list[str]:
         """Grouping by a table's key frees its other columns, but not once it is a subquery."""
         tables = [r for r in self.frame.relations if r.table and r.keys and r.keys[0] <= fixed]
-        read = set().union(*(value.reads for value in later)) - fixed
+        read = set().union(*(value.reads for value in (*later, *self.frame.window_keys))) - fixed
         columns = [column for table in tables for column in table.columns if column in read]
         return [column.value.key for column in columns] if self.vendor == "postgresql" else []
 
@@ -318,7 +324,7 @@ class Select(Sources):
         value = outputs[place - 1].value if place else self.value(node)
         if self.most is None or not value.is_aggregate:
             self.statement.early(value)
-        return value, str(place or value.key)
+        return value, str(place) if place and value.kind != "elapsed" else value.key
 
     def order_by(
         self,

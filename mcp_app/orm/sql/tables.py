@@ -76,7 +76,12 @@ def table_name(model: Any) -> str:
 
 @lru_cache(maxsize=64)
 def by_table(components: tuple[Any, ...]) -> Mapping[str, Any]:
-    return {table_name(c.resource.model): c.resource.model for c in reversed(components)}
+    """A model whose table's name is taken is named like a proxy."""
+    found: dict[str, Any] = {}
+    for model in sorted((c.resource.model for c in components), key=lambda m: not m._meta.managed):
+        name = table_name(model)
+        found[model._meta.label_lower.replace(".", "_") if name in found else name] = model
+    return found
 
 
 class Catalog:
@@ -88,7 +93,7 @@ class Catalog:
         first = next(filter(None, map(self.look_up, words)), None)
         self.home = first.scope if first else None
         if not first and self.models:
-            self.home = access.get(next(reversed([*self.models.values()])))
+            self.home = access.get(next(iter(self.models.values())))
         self.connection: Any = connections[self.home.db if self.home else DEFAULT_DB_ALIAS]
 
     def look_up(self, name: str) -> VisibleTable | None:

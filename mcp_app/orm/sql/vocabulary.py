@@ -36,7 +36,7 @@ POSTGRESQL = by_name(
     string="""array_to_string btrim chr concat concat_ws format initcap json_extract_path_text
         json_typeof jsonb_array_elements_text jsonb_extract_path_text jsonb_object_keys
         jsonb_typeof left regexp_replace regexp_split_to_table regexp_substr right split_part
-        string_agg to_char translate""",
+        json_array_elements_text string_agg to_char translate""",
     boolean="bool_and bool_or every isempty isfinite jsonb_exists regexp_like starts_with",
     choice="greatest least",
     date="date make_date to_date",
@@ -48,19 +48,19 @@ POSTGRESQL = by_name(
         json_build_array json_build_object json_extract_path json_object_agg jsonb_agg
         jsonb_array_elements jsonb_build_array jsonb_build_object jsonb_extract_path
         jsonb_object_agg mode percentile_disc regexp_match regexp_matches regexp_split_to_array row
-        string_to_array to_json to_jsonb to_number unnest""",
+        json_array_elements string_to_array to_json to_jsonb to_number unnest""",
 )
 MYSQL = by_name(
     integer="""ascii bit_and bit_or char_length character_length datediff day dayofmonth dayofweek
         dayofyear field find_in_set hour instr isnull json_contains json_contains_path json_length
         json_valid locate microsecond minute month octet_length period_add period_diff quarter
         regexp_instr second strcmp time_to_sec timestampdiff to_days unix_timestamp week weekday
-        weekofyear year yearweek""",
+        json_exists weekofyear year yearweek""",
     float="log2 median percentile_cont percentile_disc rand std",
     number="truncate",
     string="""concat concat_ws date_format dayname elt format group_concat json_type json_unquote
         json_value lcase left mid monthname regexp_replace regexp_substr right substring_index
-        time_format ucase""",
+        time_format to_char ucase""",
     choice="greatest if ifnull least",
     date="curdate current_date date from_days last_day makedate utc_date",
     datetime="""adddate addtime convert_tz current_timestamp date_add date_sub from_unixtime now
@@ -90,6 +90,8 @@ SEARCHING = words("""btrim find_in_set instr locate ltrim replace rtrim split_pa
 # Those that may stand in FROM, with the columns that they give.
 ROW_SOURCES = {
     "generate_series": ["generate_series"],
+    "json_array_elements": ["value"],
+    "json_array_elements_text": ["value"],
     "json_each": ["key", "value", "type"],
     "jsonb_array_elements": ["value"],
     "jsonb_array_elements_text": ["value"],

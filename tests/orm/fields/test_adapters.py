@@ -1,5 +1,6 @@
 """Fields whose Python value is not their stored value."""
 
+import base64
 import json
 from decimal import Decimal
 
@@ -10,6 +11,7 @@ from django.test.utils import isolate_apps
 
 from mcp_app import FieldAdapter
 from mcp_app.orm.fields.adapters import adapter_for
+from tests.orm.sql.conftest import Sql
 from tests.orm.trade import models as m
 
 
@@ -161,3 +163,62 @@ def test_a_row_is_found_though_its_instance_spells_the_key_otherwise(server, rep
     server.model(m.Ticket, fields=["id", "title"])
     m.Ticket.objects.create(id="T-7", title="Leak")
     assert rep.rows("ticket") == [{"id": "T-7", "title": "Leak"}]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT sum(fee) FROM trade_bill",
+        "SELECT id FROM trade_bill WHERE fee > 10",
+        "SELECT id FROM trade_bill WHERE (fee) IN (1.5)",
+        "SELECT coalesce(fee, 0) FROM trade_bill",
+        "SELECT f * 2 FROM (SELECT max(fee) AS f FROM trade_bill) x",
+        "SELECT fee FROM trade_bill UNION SELECT id FROM trade_bill",
+    ],
+)
+def test_a_column_in_another_form_is_not_computed_with(server, rep, statement):
+    m.Bill.objects.bulk_create([m.Bill(fee="1.50"), m.Bill(fee=20)])
+    server.model(m.Bill, fields=["id", "fee"])
+    sql = Sql(rep)
+    assert "another form" in sql.error(statement)
+    assert sql.rows(
+        "SELECT a.fee, count(b.fee) FROM trade_bill a JOIN trade_bill b ON a.fee = b.fee"
+        " WHERE a.fee IN (SELECT min(fee) FROM trade_bill WHERE fee IS NOT NULL) GROUP BY a.fee"
+    ) == [["1.50", 1]]
+
+
+def test_a_fields_own_choice_of_lookup_is_used(server, rep, rows):
+    class CaselessField(models.CharField):
+        def get_lookup(self, name):
+            return super().get_lookup({"exact": "iexact"}.get(name, name))
+
+    with isolate_apps("tests.orm.trade"):
+
+        class Label(models.Model):
+            name = CaselessField(max_length=50)
+
+            class Meta:
+                app_label, db_table, managed = "trade", "trade_tag", False
+
+    server.model(Label, fields=["id", "name"], permission=lambda request: True)
+    assert rep.keys("label", {"name": "RED"}) == [Label.objects.get(name="RED").pk]
+
+
+def test_long_samples_and_iterable_objects():
+    class PackedField(models.TextField):
+        def from_db_value(self, value, expression, connection):
+            return base64.b64decode(value[1:]).decode() if value[0] == "~" else value
+
+        def get_prep_value(self, value):
+            return f"~{base64.b64encode(value.encode()).decode()}" if value[1000:] else value
+
+    class Version:
+        def __iter__(self):
+            return iter([1, 10])
+
+        def __str__(self):
+            return "1.10"
+
+    (field := PackedField()).set_attributes_from_name("text")
+    assert "search" not in adapter_for(field).uses
+    assert adapter_for(field).to_json(Version()) == "1.10"

@@ -7,12 +7,15 @@ from decimal import Decimal
 
 import pytest
 from django.contrib.auth.models import Group
+from django.db import models
 from django.db.models import Count
+from django.test.utils import isolate_apps
 
 from mcp_app import Context
 from mcp_app.core.switches import set_switches
 from mcp_app.orm.policy.access import Access
 from tests.orm.conftest import at
+from tests.orm.sql.conftest import Sql
 from tests.orm.trade import models as m
 
 PSEUDONYM = re.compile(r"masked:[0-9a-f]{16}")
@@ -146,3 +149,35 @@ def test_an_instance_gets_the_pseudonym_of_its_row(server, rep):
         return {name: scope.show(row, member) for name, member in scope.members.items()}
 
     assert rep.rows("sample") == [rep.call("show").data]
+
+
+@isolate_apps("tests.orm.trade")
+def test_a_field_that_a_foreign_key_copies_cannot_be_masked(server):
+    class Account(models.Model):
+        email = models.EmailField(unique=True)
+
+        class Meta:
+            app_label = "trade"
+
+    class Message(models.Model):
+        account = models.ForeignKey(Account, models.CASCADE, "+", to_field="email")
+
+        class Meta:
+            app_label = "trade"
+
+    with pytest.raises(TypeError, match="mask"):
+        server.model(Account, fields=["id", "email"], masked_fields=["email"])
+
+
+def test_a_mask_holds_for_a_proxy_with_the_same_pseudonyms(server, rep, rows):
+    server.model(m.Product, fields=["id", "name"], masked_fields=["name"])
+    server.model(m.Bargain, fields=["id", "name"])
+    assert rep.rows("bargain") == rep.rows("product")
+
+
+def test_a_pseudonym_is_not_computed_with(server, rep, rows):
+    server.model(m.Line, fields="__all__", masked_fields=["unit_price"])
+    sql = Sql(rep)
+    assert "masked" in sql.error("SELECT sum(unit_price * quantity) FROM trade_line")
+    assert "masked" in sql.error("SELECT id FROM trade_line WHERE round(unit_price) > 5")
+    assert "masked" in sql.note("SELECT id FROM trade_line ORDER BY unit_price DESC LIMIT 1")

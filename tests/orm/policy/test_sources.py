@@ -7,6 +7,7 @@ from django.db.models.functions import Length
 from mcp_app.orm.policy import scopes
 from mcp_app.orm.policy.sources import Source
 from tests.orm.policy.test_non_interference import replies
+from tests.orm.sql.conftest import Sql
 from tests.orm.trade import models as m
 
 
@@ -157,3 +158,11 @@ def test_a_row_that_goes_while_it_is_read_is_left_out(server, rep, rows):
 
     server.model(m.Customer, fields=["id", "name"], get_queryset=lambda _: Going(m.Customer))
     assert rep.keys("customer") == [101, 103, 104]
+
+
+def test_a_column_that_instances_change_is_not_used_raw(server, rep, rows):
+    server.model(m.Stranger, fields=["id", "name", "country"])
+    assert rep.rows("stranger", filter={"country": "DE"})[0]["name"] == "A."
+    assert "as it is loaded" in rep.error("aggregate_records", "stranger", group_by=["name"])
+    assert "as it is loaded" in rep.error("query_records", "stranger", filter={"name": "Acme"})
+    assert "as it is loaded" in Sql(rep).error("SELECT name FROM trade_stranger")

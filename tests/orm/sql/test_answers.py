@@ -5,9 +5,10 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.db import connection
+from django.db import connection, models
 from django.db.models import F, Sum
 from django.db.models.functions import Now
+from django.test.utils import isolate_apps
 from django.utils import timezone
 
 from mcp_app.core.switches import set_switches
@@ -241,7 +242,7 @@ def test_fields_that_are_off_are_gone_and_masked_ones_are_pseudonyms(sql, trade)
     assert groups[0] == [france, 2]
     assert sql.one(f"SELECT count(*) FROM trade_customer WHERE country = '{france}'") == 2
     assert "is masked" in sql.error("SELECT id FROM trade_customer WHERE country = 'FR'")
-    assert sql.rows("SELECT id FROM trade_customer WHERE upper(country) = 'FR'") == []
+    assert "masked" in sql.error("SELECT id FROM trade_customer WHERE upper(country) = 'FR'")
 
 
 def test_a_pseudonym_is_the_same_in_every_time_zone(sql, trade):
@@ -329,3 +330,64 @@ def test_an_error_names_the_place_and_the_nearest_names(sql):
     assert "o.id or l.id" in sql.error(f"SELECT id FROM {LINES}")
     assert "Line 1, column 34" in sql.error("SELECT id FROM trade_order ORDER id,")
     assert "mcp_" not in sql.error("SELECT id FROM trade_order WHERE sum(total) > 1")
+
+
+def test_a_row_with_a_datetime_is_found_in_a_subquery(sql, settings):
+    settings.TIME_ZONE = "Europe/Berlin"
+    assert sql.rows(
+        "SELECT id FROM trade_order WHERE (customer_id, placed_at) IN"
+        " (SELECT customer_id, max(placed_at) FROM trade_order GROUP BY customer_id) ORDER BY id"
+    ) == [[102], [103]]
+
+
+def test_elapsed_time_is_compared_as_time(sql):
+    if connection.vendor != "mysql":
+        pytest.skip("Only MariaDB has timediff().")
+    m.Order.objects.filter(pk=103).update(shipped_at="2026-04-20T12:00Z")
+    assert sql.rows(
+        "SELECT timediff(shipped_at, placed_at) AS t FROM trade_order"
+        " WHERE timediff(shipped_at, placed_at) > '9:00:00' ORDER BY t"
+    ) == [["24:00:00.000000"], ["120:00:00.000000"]]
+
+
+def test_each_model_is_read_by_the_table_that_is_described(trade, server):
+    with isolate_apps("tests.orm.trade"):
+
+        class Void(models.Model):
+            status = models.CharField(max_length=10)
+
+            class Meta:
+                app_label, db_table, managed = "trade", "trade_order", False
+
+    rows = Void.objects.filter(status="void")
+    server.model(Void, fields=["id"], get_queryset=lambda r: rows, permission=lambda r: True)
+    for name in "void", "order":
+        table = trade.call("describe_models", models=[name]).data["models"][0]["table"]
+        found = Sql(trade).rows(f"SELECT id FROM {table} ORDER BY id")
+        assert [key for (key,) in found] == trade.keys(name)
+
+
+def test_rollup_of_another_dialect_is_explained(trade):
+    result = trade.call("query_sql", sql="SELECT status FROM trade_order GROUP BY ROLLUP (status)")
+    assert "failed on the server" not in result.text
+    first = "SELECT id FROM trade_order ORDER BY 1 LIMIT 1"
+    assert "failed on the server" not in trade.call("query_sql", sql=f"{first} UNION {first}").text
+
+
+def test_a_window_may_read_what_the_grouped_key_determines(sql):
+    assert sql.rows(
+        "SELECT c.id, rank() OVER (PARTITION BY c.country ORDER BY c.name) FROM trade_customer c"
+        " JOIN trade_order o ON o.customer_id = c.id GROUP BY c.id ORDER BY 1"
+    ) == [[101, 1], [102, 1]]
+
+
+def test_everyday_forms(sql):
+    months = "SELECT '2026-01' UNION ALL SELECT strftime('%Y-%m', x || '-01', '+1 month')"
+    path = "SELECT ARRAY[1] UNION ALL SELECT array_append(x, 2)"
+    count = "WITH RECURSIVE t(x) AS ({} FROM t WHERE {}) SELECT count(*) FROM t"
+    statement = dialect(
+        count.format(months, "x < '2026-03'"),
+        count.format(path, "cardinality(x) < 3"),
+        "SELECT (SELECT count(*) FROM trade_customer) FROM DUAL",
+    )
+    assert sql.one(statement) == 3

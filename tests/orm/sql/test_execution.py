@@ -86,3 +86,9 @@ def test_postgresqls_settings_hold_for_the_statement_alone(request, kind, is_bri
     with execution.reading(connection, None, ["SET LOCAL jit = off"], is_brief=is_brief):
         assert run(state)[:2] == ["on", "off"]
     assert run(state) == before
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin"])
+def test_a_statement_needs_no_table_outside_a_transaction(transactional_db, sql, settings, zone):
+    settings.TIME_ZONE = zone
+    assert sql.one("SELECT abs(-1)") == 1
