@@ -9,7 +9,7 @@ from sqlglot import exp
 from mcp_app.exceptions import quote
 from mcp_app.orm.fields.kinds import NUMBERS
 from mcp_app.orm.sql import growth, joins, vocabulary
-from mcp_app.orm.sql.expressions import QUERIES, alike
+from mcp_app.orm.sql.expressions import COMPARISONS, QUERIES, alike
 from mcp_app.orm.sql.names import Column, Frame, Operand, Output, Query, matching, use
 from mcp_app.orm.sql.parsing import DIALECTS, refusal
 from mcp_app.orm.sql.sources import Sources
@@ -145,7 +145,10 @@ class Select(Sources):
             raise refusal(node, f"A SELECT must have from 1 to {MAX_COLUMNS} columns.")
         frame.aliases = {output.name.lower(): bracketed(output.value) for output in outputs[::-1]}
         if where := node.args.get("where"):
-            clauses.append(f"WHERE {self.condition(where.this, frame.relations)}")
+            condition = self.condition(where.this, frame.relations)
+            clauses.append(
+                f"WHERE +({condition})" if self.is_scanned(node) else f"WHERE {condition}"
+            )
         groups: list[Operand] = []
         grouping = (
             self.group_by(node.args["group"], outputs, groups) if node.args.get("group") else ""
@@ -165,6 +168,13 @@ class Select(Sources):
         return Query(
             f"SELECT {distinct}{' '.join([items, *clauses])}{having}{order}", outputs, keys
         )
+
+    def is_scanned(self, node: Any) -> bool:
+        """SQLite compares with a subquery's first row, which an index on a fence would change."""
+        tables = [relation.table for relation in self.frame.relations]
+        is_compared = node.parent and isinstance(node.parent.parent, COMPARISONS)
+        is_once = self.is_sqlite and is_compared and not self.frame.outer_reads
+        return bool(is_once and len(tables) == 1 and tables[0] and not tables[0].is_whole)
 
     def outputs(self, node: Any) -> Iterator[Output]:
         if isinstance(node, exp.Star) or (isinstance(node, exp.Column) and node.is_star):

@@ -391,3 +391,11 @@ def test_everyday_forms(sql):
         "SELECT (SELECT count(*) FROM trade_customer) FROM DUAL",
     )
     assert sql.one(statement) == 3
+
+
+def test_a_subquery_of_several_rows_gives_its_first(sql):
+    if connection.vendor != "sqlite":
+        pytest.skip("Other databases refuse it.")
+    m.Line.objects.filter(pk=101).update(quantity=1, product=102)
+    first = "SELECT product_id FROM trade_line WHERE quantity = 1"
+    assert sql.one(f"SELECT id FROM trade_product WHERE id = ({first})") == sql.rows(first)[0][0]
