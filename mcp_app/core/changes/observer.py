@@ -483,4 +483,4 @@ def is_interchangeable(table: Table, earlier: Image | None, later: Image | None)
 
 
 def size_of(image: Image | None) -> int:
-    return sum(len(value) for value in (image or {}).values() if isinstance(value, str | bytes))
+    return sum(len(value) for value in (image or {}).values() if isinstance(value, (str, bytes)))

@@ -45,7 +45,7 @@ TYPES: dict[str, tuple[Any, Callable[[Any], str], Callable[[str], Any]]] = {
 
 
 def pack(value: Any) -> Any:
-    if value is None or isinstance(value, int | str):
+    if value is None or isinstance(value, (int, str)):
         return value
     if isinstance(value, float) and math.isfinite(value) and len(repr(value)) < 16:
         return value

@@ -5,7 +5,7 @@ change a value, but what is put back must be what was there.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
@@ -64,15 +64,13 @@ class Table:
         self.fields: dict[str, Any] = {f.attname: f for f in model._meta.local_concrete_fields}
         self.key_names = [field.attname for field in model._meta.pk_fields]
         self.key_columns = [self.fields[name].column for name in self.key_names]
+        self.quote: Callable[[str], str] = cache(self.connection.ops.quote_name)
         self.name = self.quote(model._meta.db_table)
         self.selection = ", ".join(map(self.select_column, self.fields))
 
     @property
     def connection(self) -> Any:
         return connections[self.using]
-
-    def quote(self, name: str) -> str:
-        return str(self.connection.ops.quote_name(name))
 
     def select_column(self, name: str) -> str:
         column = f"{self.name}.{self.quote(self.fields[name].column)}"
@@ -116,10 +114,14 @@ class Table:
     def key_of(self, image: Image) -> Key:
         return tuple(map(image.__getitem__, self.key_names))
 
+    def keys_for(self, pks: Iterable[Any]) -> list[Key]:
+        """Return primary keys as parameters."""
+        connection, fields = self.connection, [self.fields[name] for name in self.key_names]
+        rows = (zip(fields, pk if fields[1:] else [pk], strict=True) for pk in pks)
+        return [tuple([f.get_db_prep_value(part, connection) for f, part in row]) for row in rows]
+
     def key_for(self, pk: Any) -> Key:
-        """Return a primary key as parameters."""
-        parts = zip(self.key_names, pk if self.key_names[1:] else [pk], strict=True)
-        return tuple(self.fields[n].get_db_prep_value(part, self.connection) for n, part in parts)
+        return self.keys_for([pk])[0]
 
     def select(
         self, source: str, params: Any, *, limit: int | None = None, lock: bool = False

@@ -44,7 +44,7 @@ def find_rows(access: Access, edits: Sequence[Edit]) -> None:
 def lock(model: Any, using: str, keys: Collection[Any]) -> int:
     """Lock records without loading them, and return their size."""
     tables = [table_of(level, using) for level in lineage(model)]
-    return sum(table.lock(list(map(table.key_for, keys))) for table in tables)
+    return sum(table.lock(table.keys_for(keys)) for table in tables)
 
 
 def refuse_stale(scope: Scope, keys: Collection[Any]) -> None:
@@ -52,7 +52,7 @@ def refuse_stale(scope: Scope, keys: Collection[Any]) -> None:
     connection = connections[scope.db]
     if connection.vendor == "mysql" and reads_snapshot(connection):
         for table in (table_of(level, scope.db) for level in lineage(scope.model)):
-            own = list(map(table.key_for, keys))
+            own = table.keys_for(keys)
             if table.read(own) != table.read(own, lock=True):
                 raise ToolError(f"Other work has just changed a {scope.name}. Try again.")
 

@@ -28,6 +28,7 @@ class History:
         is_kept = apps.is_installed("django.contrib.admin") and self.user_id is not None
         self.model: Any = apps.get_model("admin.LogEntry") if is_kept else None
         self.entries: list[Any] = []
+        self.types: dict[type[Model], Any] = {}
 
     def add(self, op: str, row: Model, message: Any = "") -> None:
         if self.model is None:
@@ -41,10 +42,12 @@ class History:
                     f"The project's code cannot display it (reference {reference})."
                 ) from None
             name = Model.__str__(row)
-        types: Any = apps.get_model("contenttypes.ContentType")._default_manager
+        if type(row) not in self.types:
+            types: Any = apps.get_model("contenttypes.ContentType")._default_manager
+            self.types[type(row)] = types.get_for_model(row, for_concrete_model=False).pk
         self.entries.append(
             {
-                "content_type_id": types.get_for_model(row, for_concrete_model=False).pk,
+                "content_type_id": self.types[type(row)],
                 "object_id": str(row.pk),
                 "object_repr": name[:200],
                 "action_flag": FLAGS[op],

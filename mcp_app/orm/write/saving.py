@@ -29,7 +29,7 @@ class Saver(Writer):
         self.plain: set[Scope] = set()
         for scope, group in groupby(self.originals, key=lambda key: key[0]):
             table = table_of(scope.model, scope.db)
-            observer.read_ahead(table, [table.key_for(pk) for _, pk in group])
+            observer.read_ahead(table, table.keys_for(pk for _, pk in group))
             if stock.saves_plainly(scope):
                 self.plain.add(scope)
 

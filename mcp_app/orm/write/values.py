@@ -126,8 +126,10 @@ def related_rows(access: Access, field: Any, given: list[Any]) -> list[Model]:
 
 def check_generic_keys(access: Access, row: Model, sent: Mapping[Any, Any]) -> None:
     """A ``GenericForeignKey`` to a declared model is held to its scope, as any other key is."""
-    keys: list[Any] = [key for key in row._meta.private_fields if hasattr(key, "fk_field")]
-    for key in (key for key in keys if any(f.name in (key.ct_field, key.fk_field) for f in sent)):
+    keys: list[Any] = row._meta.private_fields
+    for key in keys:
+        if not (hasattr(key, "fk_field") and {key.ct_field, key.fk_field} & {f.name for f in sent}):
+            continue
         kind, given = getattr(row, key.ct_field, None), getattr(row, key.fk_field)
         model = None if kind is None or validation.is_blank(given) else kind.model_class()
         if model and (scopes := effects.governing(access, model)):

@@ -238,7 +238,7 @@ def snapshot(row: Model) -> Model:
     """``save()`` may change a list or a dictionary in place."""
     twin = copy(row)
     for field in row._meta.concrete_fields:
-        if isinstance(value := row.__dict__.get(field.attname), list | dict):
+        if isinstance(value := row.__dict__.get(field.attname), (list, dict)):
             twin.__dict__[field.attname] = deepcopy(value)
     return twin
 
