@@ -189,8 +189,11 @@ class Observer:
                 # A transaction that reads first fails at once where it should wait for the lock.
                 execute(f"DELETE FROM {table.name} WHERE 0", None, False, context)
             follow = self.insert if statement.op == "create" else self.modify
-            with self.paused():
+            self.is_paused = True  # By hand, since this is for each statement.
+            try:
                 return follow(statement, table, params, run, cursor)
+            finally:
+                self.is_paused = False
         result = run()
         if rows := rows_written(statement, cursor):
             gap = gap_of(statement, table, TOO_MANY if is_followed else NOT_FOLLOWED)
@@ -261,9 +264,7 @@ class Observer:
             images = table.select(statement.source, params, limit=self.room + 1, lock=True)
         is_whole = images is not None and len(images) <= self.room
         found = {table.key_of(image): image for image in images or () if is_whole}
-        dependents = (
-            self.dependents(table, list(found.values())) if statement.op == "delete" else ()
-        )
+        dependents = self.dependents(table, [*found.values()]) if statement.op == "delete" else ()
         result = run()
         for other, op, rows in dependents:
             self.note(other, op, {other.key_of(image): image for image in rows})

@@ -1,7 +1,7 @@
 """Reading the list of changes that a caller asks for."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,15 +49,15 @@ class Edit:
             yield from child.walk()
 
 
-@contextmanager
-def at(place: str) -> Iterator[None]:
+class at(AbstractContextManager[Any]):
     """Have an error say which change it is about."""
-    try:
-        yield
-    except ToolError as error:
-        if place:
-            error.args = (f"{place}: {error}",)
-        raise
+
+    def __init__(self, place: str):
+        self.place = place
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if self.place and isinstance(error, ToolError):
+            error.args = (f"{self.place}: {error}",)
 
 
 def read_object(name: str, value: Any) -> dict[str, Any]:

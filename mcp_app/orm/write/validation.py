@@ -33,8 +33,7 @@ def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping
     steps: list[Callable[[], None]] = [
         lambda: instance.clean_fields(others),
         instance.clean,
-        lambda: validate_unique(instance, unset),
-        lambda: as_stored(instance).validate_constraints(unset),
+        lambda: check_against_others(instance, unset),
     ]
     for step in steps:
         try:
@@ -65,9 +64,10 @@ def as_stored(instance: Model) -> Model:
     return stored
 
 
-def validate_unique(instance: Model, unset: set[str]) -> None:
-    generated = {field.name for field in instance._meta.concrete_fields if field.generated}
-    as_stored(instance).validate_unique(unset | generated)
+def check_against_others(instance: Model, unset: set[str]) -> None:
+    stored = as_stored(instance)
+    stored.validate_unique(unset | {f.name for f in stored._meta.concrete_fields if f.generated})
+    stored.validate_constraints(unset)
 
 
 def as_held(instance: Model, name: str, value: Any) -> Any:
@@ -80,7 +80,7 @@ def as_held(instance: Model, name: str, value: Any) -> Any:
 def explain_refusal(instance: Model, known: Collection[str]) -> None:
     """Raise what the database may have refused in a row, as ``save()`` had left it."""
     unset = unset_names(instance)
-    validate_unique(instance, unset)
+    check_against_others(instance, unset)
     fields = [instance._meta.get_field(name) for name in sorted(unset)]
     if missing := [field.name for field in fields if not getattr(field, "primary_key", False)]:
         names = ", ".join(name for name in missing if name in known) or "a field"
