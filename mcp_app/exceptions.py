@@ -19,6 +19,7 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 
 DATABASE_DOWN = (OperationalError, InterfaceError)
+WRONG_CHARSET = 1366  # MySQL's code for a character that a column cannot hold.
 
 
 class ToolError(Exception):

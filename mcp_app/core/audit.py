@@ -1,12 +1,14 @@
 """Writing the audit log. A write's entry commits with it; the rest are batched."""
 
 from collections.abc import Collection, Mapping
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
+from django.db import DatabaseError, connections, transaction
 from django.utils import timezone
 
 from mcp_app.conf import conf
+from mcp_app.exceptions import WRONG_CHARSET
 from mcp_app.inputs import codec
 from mcp_app.inputs.error_reports import secrets_in
 from mcp_app.inputs.secrets import REDACTED, redact, redact_text
@@ -19,6 +21,7 @@ MAX_ARGUMENTS = 2000
 MAX_VALUE = 200
 MAX_ITEMS = 30
 MAX_DEPTH = 6
+FREE_TEXTS = ("username", "credential", "client", "component", "arguments", "detail", "error")
 
 
 def cut(text: str, length: int) -> str:
@@ -104,7 +107,7 @@ def record(
         duration=duration * 1000,
     )
     if wrote and outcome == AuditEntry.Outcome.OK:
-        AuditEntry.everyones.bulk_create([entry])
+        store([entry])
     else:
         pending.add(entry, tenant=tenant)
     return entry
@@ -122,7 +125,25 @@ def without_secrets(error: str, arguments: Any, secrets: Collection[str]) -> str
 
 def write(entries: list[AuditEntry]) -> None:
     with bookkeeping(AuditEntry):
-        AuditEntry.everyones.bulk_create(entries, batch_size=200)
+        store(entries)
+
+
+def store(entries: list[AuditEntry]) -> None:
+    """An older MySQL database, in latin1 or utf8mb3, refuses some characters."""
+    rows = AuditEntry.everyones.using(using := tenants.alias(AuditEntry))
+    if connections[using].vendor == "mysql":
+        try:
+            with transaction.atomic(using):
+                rows.bulk_create(entries, batch_size=200)
+            return
+        except DatabaseError as error:
+            if error.args[:1] != (WRONG_CHARSET,):
+                raise
+        fields: Any = map(AuditEntry._meta.get_field, FREE_TEXTS)
+        for entry, field in product(entries, fields):
+            escaped = getattr(entry, field.name).encode("ascii", "backslashreplace").decode()
+            setattr(entry, field.name, escaped[: field.max_length])
+    rows.bulk_create(entries, batch_size=200)
 
 
 def count_again(entry: AuditEntry) -> None:

@@ -17,7 +17,7 @@ from django.core.exceptions import (
     PermissionDenied,
     ValidationError,
 )
-from django.db import OperationalError
+from django.db import IntegrityError, OperationalError
 from django.http import Http404
 from django.utils.functional import Promise
 
@@ -410,8 +410,13 @@ def translate(error: Exception | SystemExit, call: Call) -> Exception:
             )
         case OperationalError() if met_locked_row(error):
             return ToolError(
-                "A row that this needs is locked by other work, so the call gave up waiting. "
+                "A row that this needs is locked by other work, or has just been changed by it. "
                 "Try again in a moment."
+            )
+        case IntegrityError() if call.transaction and call.transaction.commit_has_failed:
+            return ToolError(
+                "The database refused the changes: other records depend on one that would go or "
+                "change its key, or a unique value is taken."
             )
     what = f"The {call.component}"
     reference = log_failure(logger, what, error, request=call.request)

@@ -21,6 +21,7 @@ from mcp_app.runtime.statements import Effect, effect_of
 logger = logging.getLogger("mcp_app.transactions")
 
 LOCK_NOT_AVAILABLE, DEADLOCK = ("55P03", 1205), ("40P01", 1213)  # PostgreSQL's code, and MySQL's.
+OVERTAKEN = ("40001", 1020)  # Above READ COMMITTED.
 SETTING = re.compile(r"\s*SET\b", re.I)
 
 
@@ -223,7 +224,8 @@ def run_hook(hook: Callable[[], Any], what: str = "An on_commit() callback") -> 
 def met_locked_row(error: BaseException) -> bool:
     cause = error.__cause__
     code = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
-    return any(each in LOCK_NOT_AVAILABLE + DEADLOCK for each in (code, *error.args[:1]))
+    codes = LOCK_NOT_AVAILABLE + DEADLOCK + OVERTAKEN
+    return any(each in codes for each in (code, *error.args[:1]))
 
 
 def is_in_transaction() -> bool:

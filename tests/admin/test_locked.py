@@ -29,7 +29,9 @@ WRITES = [
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("locked")
     database = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(folder / "db.sqlite3")}
-    settings = {"DATABASES": {"default": database | {"OPTIONS": {"timeout": 0.2}}}}
+    # A sync to a busy disk can take longer than this timeout.
+    options = {"timeout": 0.2, "init_command": "PRAGMA synchronous = OFF"}
+    settings = {"DATABASES": {"default": database | {"OPTIONS": options}}}
     with Project(folder, apps=["tests.jobs.works"], settings=settings) as site:
         site.web = site.serve("daphne")
         yield site

@@ -1,6 +1,11 @@
+import pytest
+from django.contrib.auth.models import Group
+from django.db import connection
+
 from mcp_app import ToolError
 from mcp_app.core import audit
 from mcp_app.models import AuditEntry
+from mcp_app.testing import Client
 
 
 def test_an_entry_keeps_the_error_without_the_secret_that_it_repeats(server, mcp_client):
@@ -25,3 +30,22 @@ def test_arguments_that_are_cut_say_so(db):
 def test_text_that_no_database_takes_is_still_logged(db):
     audit.record(None, "test", "error", who={"username": "a\0b"}, error="\ud800")
     assert AuditEntry.objects.values_list("username", "error").get() == ("a\ufffdb", "?")
+
+
+def test_a_character_that_a_table_refuses_loses_no_entry(transactional_db, server, admin_user):
+    if connection.vendor != "mysql":
+        pytest.skip("Only MySQL has narrow character sets for each table.")
+
+    @server.tool
+    def name(text: str, keep: bool) -> None:
+        Group.objects.bulk_create([Group(name="Kept")] * keep)
+
+    convert = "ALTER TABLE mcp_app_auditentry CONVERT TO CHARACTER SET {}".format
+    connection.cursor().execute(convert("utf8mb3"))
+    try:
+        for keep in False, True:
+            assert not Client(admin_user, server=server).call("name", text="🙂", keep=keep).is_error
+    finally:
+        connection.cursor().execute(convert("utf8mb4"))
+    entries = AuditEntry.objects.order_by("pk")
+    assert [(e.wrote, "U0001f642" in e.arguments) for e in entries] == [(False, True), (True, True)]

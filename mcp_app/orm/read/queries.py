@@ -16,7 +16,7 @@ from mcp_app.orm.read import cursors, doubts, filters, lookups, pages, units
 from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
 from mcp_app.orm.read.joins import Joins
 from mcp_app.orm.read.plans import Plan, get_plan
-from mcp_app.orm.read.selection import WHOLE, PageTooLarge, Reading, Style
+from mcp_app.orm.read.selection import PageTooLarge, Reading, Style
 
 DEFAULT_LIMIT = 100
 FIRST_WIDTH = 4000  # Few values are longer, and so a page is first read as if none were.
@@ -166,14 +166,6 @@ def every_row(
                 yield from build(plan.existing(joins, chunk[start : start + KEYS_AT_ONCE]))
 
     return plan.selection.names, iterate()
-
-
-def matching_keys(access: Access, scope: Scope, filter: Any, limit: int) -> Sequence[Any]:
-    """Return the values of ``pk`` of the first rows that a caller's filter matches."""
-    listing = Listing(access, scope, WHOLE, filter=filter, fields=None, order_by=["pk"])
-    rows = listing.fetch(None, limit)
-    doubts.check(access, scope, listing.nodes, is_empty=not rows)
-    return listing.plan.keys_of(listing.joins, rows)
 
 
 def key_condition(columns: Sequence[Sql], keys: Sequence[Sequence[Any]], connection: Any) -> Sql:

@@ -13,13 +13,12 @@ from django.db.models import Model
 from django.utils.functional import Promise
 from django.utils.translation import gettext
 
-from mcp_app.exceptions import Forbidden, ToolError, log_failure
+from mcp_app.exceptions import WRONG_CHARSET, Forbidden, ToolError, log_failure
 from mcp_app.orm.write import validation
 from mcp_app.orm.write.edits import at
 
 logger = logging.getLogger("mcp_app.orm")
 
-WRONG_CHARSET = 1366  # MySQL's code.
 PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[\d.]*[a-z]|\{[^{}]*\}")
 BY_THE_DATABASE = (
     "The database refused this: a required value is missing or out of range, a unique one is "

@@ -57,8 +57,15 @@ def test_a_withdrawal_is_seen(clerk, meanwhile, cause):
 
 def test_no_update_is_lost(clerk, meanwhile):
     meanwhile(finding, "lock", lambda: s.Tally.objects.update(count=5))
-    assert clerk.send(update("tally", 101, count=1) | {"expect": {"count": 0}}).is_error
+    change = update("tally", 101, count=1) | {"expect": {"count": 0}}
+    assert "Try again" in clerk.send(change).text
     assert s.Tally.objects.get().count == 5
+
+
+def test_a_constraint_that_fails_only_at_the_commit_is_explained(server, author):
+    server.model(s.Stage, fields="__all__", operations=ALL, writable_fields=["code"])
+    s.Light.objects.create(stage=s.Stage.objects.create(pk=101, code="old"))
+    assert "other records depend on" in author.refusal(update("stage", 101, code="new"))
 
 
 def test_a_key_that_was_used_meanwhile_gives_its_result(clerk, meanwhile):

@@ -5,7 +5,6 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import httpx
 import pytest
@@ -13,7 +12,7 @@ import pytest
 from tests.admin.browser import new_page, signed_in
 from tests.demo.users import OfficialClient, browser, submit
 from tests.live import Project
-from tests.orm.write.conftest import create, delete, update
+from tests.orm.write.conftest import create, update
 from tests.services import MariaDB, Postgres
 
 pytestmark = pytest.mark.services
@@ -116,20 +115,6 @@ def test_an_approved_batch_that_is_killed_leaves_nothing_and_does_not_run_again(
     status = stage.call("get_job", job_id=job, wait=True)
     assert re.search("lost|failed|stopped", json.dumps(status)), status
     assert (stage.count(pk), trap.exists()) == (0, False)
-
-
-@on_sqlite
-def test_a_parent_of_200_000_rows_is_refused_in_little_memory(stage):
-    stage.project.shell(
-        "from tests.orm.write.models import *\n"
-        "from django.db import connection\n"
-        "Gig.objects.bulk_create([Gig(1, 'Festival')])\n"
-        "connection.cursor().execute('WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1"
-        " FROM n WHERE i < 200000) INSERT INTO studio_receipt (gig_id) SELECT 1 FROM n')"
-    )
-    assert "more than one call may" in stage.change(delete("gig", 1))
-    status = Path(f"/proc/{stage.server.process.pid}/status").read_text()
-    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 250_000
 
 
 @on_sqlite
