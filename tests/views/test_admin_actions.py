@@ -74,6 +74,19 @@ def test_confirmation_page_may_name_its_rows_in_its_own_way(server, admin_user, 
     assert "not carried out" in Client(admin_user, server=server).call("ask", pks=[parcel.pk]).text
 
 
+@pytest.mark.parametrize(("to", "levels"), [("/move/?ids=1", ["warning"]), ("./?o=1", [])])
+def test_redirect_to_a_next_step_is_not_success(server, admin_user, mount, parcel, to, levels):
+    def move(model_admin, request, queryset):
+        return redirect(to)
+
+    other = AdminSite(name="other")
+    other.register(Parcel, actions=[move])
+    mount(path("admin/", other.urls))
+    server.admin_action(Parcel, "move", site=other, name="move")
+    data = Client(admin_user, server=server).call("move", pks=[parcel.pk]).data
+    assert [message["level"] for message in data["messages"]] == levels
+
+
 def test_delete_selected_deletes_unless_protected(admin, parcel):
     spare = Carrier.objects.create(name="Spare")
     assert "protected" in admin.call("depot_carrier_delete_selected", pks=[parcel.carrier_id]).text

@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urljoin, urlsplit
 
 from django import forms
 from django.apps import apps
+from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
@@ -23,7 +24,7 @@ from mcp_app.runtime.request import MCPRequest
 from mcp_app.views.adapters.base import Adapter
 from mcp_app.views.arguments import Argument, Submission, field_arguments
 from mcp_app.views.call.request import ViewRequest
-from mcp_app.views.call.results import Content
+from mcp_app.views.call.results import Content, has_good_news
 from mcp_app.views.call.visit import Visit
 from mcp_app.views.options import DeclarationError, ViewOptions
 from mcp_app.views.routes import routes_named
@@ -31,6 +32,7 @@ from mcp_app.views.source import is_framework
 
 SELECTION = "_selected_action"
 MAX_SELECTION = 900  # Under Django's default limit on the fields in a request.
+LEADS_ON = "No row was saved. The action leads to another page, which may be its next step."
 
 
 def read_keys(key: Any, value: Any) -> list[Any]:
@@ -195,5 +197,8 @@ class ActionAdapter(Adapter):
             asks_again |= any(form.buttons for form in request.forms_for(visit.path))
         is_page = response.status_code == 200 and (asks_again or self.action == "delete_selected")
         if is_page or not is_reached:
-            page = Content(request).as_markdown()[:2000] or response.get("Location")
-            raise ToolError(f"The action was not carried out. The admin says:\n\n{page}")
+            page = Content(request).as_markdown()[:2000]
+            reason = f"says:\n\n{page}" if page else f"redirects to {response.get('Location')}."
+            raise ToolError(f"The action was not carried out. The admin {reason}")
+        if target.path != request.path and not (visit.call.guard.writes or has_good_news(request)):
+            messages.warning(request, LEADS_ON)  # No error, since its work may be to send mail.
