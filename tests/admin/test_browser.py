@@ -1,5 +1,6 @@
 """The demo's admin in Chromium, with the official client connected to the same server."""
 
+import re
 import sqlite3
 from contextlib import closing
 from urllib.parse import urlencode
@@ -146,7 +147,9 @@ def test_a_link_leads_to_a_chart_and_an_export(page):
     query = {"model": "shop.order", "group_by": "status", "metrics": '{"sales": "sum(total)"}'}
     page.goto(f"{at('tool:show_chart', server='default')}?{urlencode(query)}")
     page.get_by_role("button", name="Run").click()
-    page.frame_locator("#trial iframe").locator("svg", has_text="shipped").first.wait_for()
+    page.frame_locator("#trial iframe").locator(
+        "svg", has_text=re.compile("Shipped")
+    ).first.wait_for()
     page.goto(f"{at('tool:aggregate_records', server='default')}?{urlencode(query)}&export=csv")
     page.get_by_role("button", name="Run").click()
     with page.expect_download() as download:

@@ -43,7 +43,11 @@ def test_a_newcomer_follows_the_tour(demo, context):
     chart = ask(page, 1).frame_locator("iframe")
     chart.get_by_role("button", name="Table").click()
     chart.locator("th button").first.click()
-    assert chart.locator("td:first-child").all_inner_texts() == ["DE", "IE", "NL"]
+    assert chart.locator("td:first-child").all_inner_texts() == [
+        "Germany",
+        "Ireland",
+        "Netherlands",
+    ]
 
     cells = ask(page, 2).frame_locator("iframe").locator("tbody tr")
     cells.nth(11).wait_for()

@@ -8,6 +8,7 @@ from mcp_app import Server, ToolError
 from mcp_app.models import Switch
 from mcp_app.orm.charts.drawing import plan_chart
 from mcp_app.testing import Client
+from tests.orm.trade.models import Sample
 
 server = Server("charts")
 server.model(User, fields=["id", "username", "is_staff"])
@@ -38,6 +39,23 @@ def test_the_app_and_the_link_are_one_page_and_data_stays_text(caller, client):
     assert page.replace(embedded, "null") == app["text"]
     assert "default-src 'none'" in response["Content-Security-Policy"]
     assert NAME in client.get(data["url"], {"as": "csv"}).getvalue().decode()
+
+
+@pytest.mark.parametrize(
+    ("masked", "query", "labels"),
+    [
+        ([], {"group_by": ["level"]}, {"level": {"2": "High"}}),
+        ([], {"fields": ["id", "level"], "type": "table"}, {"level": {"2": "High"}}),
+        ([], {"fields": ["id", "level"]}, None),
+        ([], {"metrics": {"level": "count() * 2"}, "type": "table"}, None),
+        (["level"], {"group_by": ["level"]}, None),
+    ],
+)
+def test_choices_are_drawn_by_their_labels(admin_user, masked, query, labels):
+    (own := Server("labels")).model(Sample, fields=["id", "level"], masked_fields=masked)
+    Sample.objects.create(level=2)
+    data = Client(admin_user, server=own).call("show_chart", query, model="trade.sample").data
+    assert data["chart"].get("labels") == labels
 
 
 def test_a_chart_needs_the_tool_of_its_query(caller, client):

@@ -60,6 +60,13 @@ function labeller(values) {
 // The time as the server gave it, whatever the reader's own time zone.
 const wallClock = text => Date.parse(DAY.test(text) ? text : `${text.slice(0, 16).replace(" ", "T")}Z`);
 
+// A choice is shown by its label.
+function labelled(answer) {
+  const labels = new Map(Object.entries(answer.chart.labels ?? {}));
+  const maps = answer.columns.map(name => new Map(Object.entries(labels.get(name) ?? {})));
+  return { ...answer, rows: answer.rows.map(row => row.map((value, i) => maps[i].get(String(value)) ?? value)) };
+}
+
 // From rows to series
 
 function plot() {
@@ -298,7 +305,7 @@ function adopt({ theme, styles, locale: language } = {}) {
 
 function receive(answer) {
   if (answer?.structuredContent?.chart && !answer.isError) {
-    result = answer.structuredContent;
+    result = labelled(answer.structuredContent);
     return draw();
   }
   byId("title").textContent = "No chart could be drawn";
@@ -349,5 +356,5 @@ new ResizeObserver(([{ contentRect }]) => {
   if (contentRect.width !== drawnWidth) requestAnimationFrame(draw);
   drawnWidth = contentRect.width;
 }).observe(byId("view"));
-result = embedded;
+result = embedded && labelled(embedded);
 if (!embedded) connect();

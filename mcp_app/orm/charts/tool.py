@@ -1,5 +1,6 @@
 """``show_chart``: another tool's query, run under that tool's own switch and permission."""
 
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -14,6 +15,8 @@ from mcp_app.orm.base import LIMIT, NAMES, OBJECT, TEXT, DataTool
 from mcp_app.orm.charts import page
 from mcp_app.orm.charts.drawing import TYPES, plan_chart
 from mcp_app.orm.export.tools import QueryTool
+from mcp_app.orm.fields.kinds import choices_of
+from mcp_app.orm.policy.access import Access
 from mcp_app.orm.read.pages import CUT_VALUES, ON_ROWS, fit_table
 
 DESCRIPTION = """\
@@ -24,6 +27,7 @@ values. If the user sees no chart, give them the url."""
 DRAWING = {"type": {"enum": TYPES, **TEXT}, "title": TEXT, "x": TEXT, "y": NAMES, "series": TEXT}
 QUERY = {"sql": TEXT, "model": TEXT, "filter": OBJECT, "search": TEXT, "fields": NAMES}
 GROUPING = {"group_by": NAMES, "metrics": OBJECT, "having": OBJECT}
+MAX_LABELS = 300  # Room for the countries. More would crowd the rows out of a result.
 
 
 def find_query(call: Call, arguments: dict[str, Any]) -> tuple[QueryTool, dict[str, Any]]:
@@ -39,6 +43,19 @@ def find_query(call: Call, arguments: dict[str, Any]) -> tuple[QueryTool, dict[s
     return tool, tool.tidy(query)
 
 
+def labels_of(access: Access, model: Any, columns: dict[str, set[str]]) -> dict[str, Any]:
+    """Map each column's choices to their labels, as the project's own pages show them."""
+    scope, found = access.named(model), {}
+    for name, values in columns.items():
+        with suppress(ToolError):  # It is a period, or a part of a date.
+            if (member := access.resolve(scope, name).member).field and not member.target:
+                pairs = choices_of(member.output_field)
+                labels = {str(key): str(label) for key, label in pairs if str(key) in values}
+                if 0 < len(labels) == len(set(labels.values())) <= MAX_LABELS:
+                    found[name] = labels
+    return found
+
+
 def chart_of(call: Call, arguments: dict[str, Any], reserved: int = 0) -> dict[str, Any]:
     tool, query = find_query(call, arguments)
     if "sql" not in query:
@@ -48,6 +65,15 @@ def chart_of(call: Call, arguments: dict[str, Any], reserved: int = 0) -> dict[s
     drawing = {name: value for name, value in arguments.items() if name in DRAWING}
     groups = len(query.get("group_by", ()))
     chart = plan_chart(answer["columns"], answer["rows"], groups=groups, **drawing)
+    if "model" in query:
+        fields = answer["columns"][: None if query.keys().isdisjoint(GROUPING) else groups]
+        columns = {
+            name: {str(row[place]) for row in answer["rows"]}
+            for place, name in enumerate(fields)
+            if name not in chart["y"]
+        }
+        if labels := labels_of(Access(call.request), query["model"], columns):
+            chart["labels"] = labels
     note, is_cut = ON_ROWS.subn("", answer.get("note", ""))
     reserved += len(codec.encode([chart, note])) + 100
     table, cuts = fit_table(answer["columns"], answer["rows"], reserved=reserved)
