@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.conf import settings
+from django.conf import global_settings, settings
 from django.core.checks import CheckMessage, Error, Warning, register
 from django.db import connections, router
 from django.http.request import split_domain_port, validate_host
 
+from mcp_app.auth.checks import has_login_page
 from mcp_app.conf import conf
 from mcp_app.core.addresses import is_loopback
 from mcp_app.core.registry import served
@@ -19,7 +20,7 @@ OTHER_THREADS = 4  # Our chores, and a page or two of the host's.
 
 @register("mcp", deploy=True)
 def check_deployment(**kwargs: Any) -> list[CheckMessage]:
-    return [*check_address(), *check_limits(), *check_database()]
+    return [*check_address(), *check_login(), *check_limits(), *check_database()]
 
 
 def check_address() -> Iterator[CheckMessage]:
@@ -41,6 +42,16 @@ def check_address() -> Iterator[CheckMessage]:
     if settings.ALLOWED_HOSTS and not validate_host(host, settings.ALLOWED_HOSTS):
         message = "The host of MCP['PUBLIC_URL'] is not allowed, so every request is refused."
         yield Error(message, f"Add {host!r} to ALLOWED_HOSTS.", id="mcp_app.E602")
+
+
+def check_login() -> Iterator[CheckMessage]:
+    """With Django's default, our pages use the admin's login. OAuth has a check of its own."""
+    if not (conf.OAUTH or settings.LOGIN_URL == global_settings.LOGIN_URL or has_login_page()):
+        yield Warning(
+            f"Approval and account links lead to LOGIN_URL, {settings.LOGIN_URL!r}: no such page.",
+            "Set LOGIN_URL to the project's login page. 'admin:login' serves staff users.",
+            id="mcp_app.W609",
+        )
 
 
 def check_limits() -> Iterator[CheckMessage]:

@@ -65,6 +65,11 @@ def test_check_deploy_asks_which_proxy_to_trust(ids_with, settings):
     assert ids_with(TRUSTED_PROXIES=["10.0.0.0/8"]) == []
 
 
+def test_check_deploy_finds_that_approvers_cannot_log_in(ids_with, settings):
+    settings.LOGIN_URL = "/nowhere/"
+    assert ids_with() == ["W609"]
+
+
 def test_the_doctor_passes_a_sound_project(db):
     call_command("mcp", "doctor", stdout=(output := StringIO()))
     assert "ok      Migrations" in output.getvalue()
