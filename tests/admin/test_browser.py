@@ -157,6 +157,15 @@ def test_a_link_leads_to_a_chart_and_an_export(page):
     assert "shipped" in download.value.path().read_text()
 
 
+def test_numbered_series_are_in_order(page):
+    sql = "SELECT 2025 AS year, 4 AS quarter, 5 AS n UNION ALL SELECT 2026, 1, 6"
+    query = urlencode({"sql": sql, "series": "quarter"})
+    page.goto(f"{at('tool:show_chart', server='default')}?{query}")
+    page.get_by_role("button", name="Run").click()
+    (entries := page.frame_locator("#trial iframe").locator("#legend li")).nth(1).wait_for()
+    assert entries.all_inner_texts() == ["1", "4"]
+
+
 def test_a_question_is_answered_in_place(page):
     page.goto(at("tool:confirm", server="default"))
     page.get_by_label("what").fill("ship")

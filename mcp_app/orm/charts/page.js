@@ -75,7 +75,11 @@ function plot() {
   if (!series) return { xs, lines: y.map(name => ({ name: heading(name), values: column(name) })) };
   const keys = [...new Set(xs)], names = column(series), values = column(y[0]);
   const label = labeller(names);
-  const lines = [...new Set(names)].map(name => {
+  // Quarters and years go in their own order, whichever the first rows happen to have.
+  const place = name => (DAY.test(name) ? wallClock(name) : isNumber(name) ? +name : NaN);
+  const distinct = [...new Set(names)];
+  if (!distinct.map(place).some(isNaN)) distinct.sort((a, b) => place(a) - place(b));
+  const lines = distinct.map(name => {
     const found = new Map(xs.flatMap((key, i) => (names[i] === name ? [[key, values[i]]] : [])));
     return { name: label(name), values: keys.map(key => found.get(key) ?? null) };
   });
