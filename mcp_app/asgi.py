@@ -42,6 +42,7 @@ class Router:
         # daphne has no lifespan. It installs this reactor first, and runs it only if it serves.
         if reactor := sys.modules.get("twisted.internet.reactor"):
             reactor.callWhenRunning(mode.serve)
+            reactor.addSystemEventTrigger("before", "shutdown", mode.dropping_clients.set)
 
     def find(self, path: str, root_path: str = "") -> Any:
         return self.consumers.get(path.removeprefix(self.script_name or root_path).rstrip("/"))

@@ -1,16 +1,10 @@
-"""What a call can raise, and how to speak of failures without leaking them."""
+"""What a call can raise, and help with wording it."""
 
 import difflib
-import logging
-from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
-from secrets import token_hex
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, ProgrammingError
-from django.utils.log import request_logger
-
-from mcp_app.inputs.error_reports import ErrorReport
+from django.db import InterfaceError, OperationalError
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -94,52 +88,6 @@ class ApprovalRequired(Interruption):
     def __init__(self, preview: Mapping[str, Any] | None = None, fingerprint: str = ""):
         self.preview = preview
         self.fingerprint = fingerprint
-
-
-# The request that is being served, for the log.
-current_request: ContextVar[Any] = ContextVar("current_request", default=None)
-# Gives the secrets among the arguments of its latest call.
-current_secrets: ContextVar[Callable[[], Iterable[str]]] = ContextVar("secrets", default=tuple)
-
-
-def log_failure(
-    logger: logging.Logger,
-    what: str,
-    error: BaseException,
-    *,
-    request: Any = None,
-) -> str:
-    """Log ``error`` as Django logs a view's exception, and return a reference to the entry.
-
-    The record has ``exc_info`` and ``request``, without credentials or secret arguments.
-    It also goes to the handlers of ``django.request``, such as the one that mails ``ADMINS``.
-    """
-    reference = token_hex(4)
-    if not logger.isEnabledFor(logging.ERROR):
-        return reference
-    message = "%s failed (reference %s)."
-    if isinstance(error, OperationalError | ProgrammingError):
-        message += " 'manage.py mcp doctor' tries the database and looks for waiting migrations."
-    report = ErrorReport(request or current_request.get(), current_secrets.get()())
-    error = report.clean_error(error)
-    path, line, function, _ = logger.findCaller(stacklevel=2)
-    record = logger.makeRecord(
-        *(logger.name, logging.ERROR, path, line, message, (what, reference)),
-        exc_info=(type(error), error, error.__traceback__),
-        func=function,
-        extra={"status_code": 500, "request": report.clean_request()},
-    )
-    logger.handle(record)
-    for handler in handlers_of(request_logger) - handlers_of(logger):
-        # The console has had it, if only as Python's last resort.
-        if type(handler) is not logging.StreamHandler and handler.level <= record.levelno:
-            handler.handle(record)
-    return reference
-
-
-def handlers_of(logger: logging.Logger) -> set[logging.Handler]:
-    inherited = handlers_of(logger.parent) if logger.parent and logger.propagate else set()
-    return inherited.union(logger.handlers)
 
 
 def quote(value: object) -> str:

@@ -13,6 +13,7 @@ from django.db.models import Model
 from mcp_app import orm
 from mcp_app.core.components import Component
 from mcp_app.core.registry import DEFAULT, LISTS, Provider, Registry, Transform, topics_for
+from mcp_app.core.skills import app_skills
 from mcp_app.events import hub
 from mcp_app.functions import (
     FunctionToolOptions,
@@ -216,10 +217,8 @@ class Server(Registry):
         return task
 
     def get_builtins(self, *, has_jobs: bool) -> Iterable[Component]:
-        from mcp_app.extensions import skills
-
         if self.name == DEFAULT:
-            yield from skills.app_skills()
+            yield from app_skills()
         if has_jobs:
             from mcp_app.jobs import BUILTINS
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from django import dispatch
 
-from mcp_app.exceptions import log_failure
+from mcp_app.runtime.failures import log_failure
 
 logger = logging.getLogger("mcp_app.signals")
 

@@ -16,8 +16,9 @@ from mcp_app import auth
 from mcp_app.auth.users import find_user
 from mcp_app.core.gate import Gate
 from mcp_app.core.registry import Registry
-from mcp_app.exceptions import Refusal, log_failure
+from mcp_app.exceptions import Refusal
 from mcp_app.runtime import host, tenants
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.admin")

@@ -14,9 +14,9 @@ from mcp_app.core.components import Component
 from mcp_app.core.gate import NOTHING, UNAVAILABLE, Gate
 from mcp_app.core.index import Index
 from mcp_app.core.registry import Registry
+from mcp_app.core.skills import Skill
 from mcp_app.core.switches import Setting, switchboard
 from mcp_app.exceptions import Refusal
-from mcp_app.extensions.skills import Skill
 from mcp_app.models import Switch
 from mcp_app.orm.sql.saved import SavedTool
 from mcp_app.runtime import tenants

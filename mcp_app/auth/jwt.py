@@ -20,7 +20,8 @@ from mcp_app.auth.tokens import bearer
 from mcp_app.auth.users import all_users
 from mcp_app.conf import conf
 from mcp_app.core.addresses import canonical, endpoint_url
-from mcp_app.exceptions import Refusal, log_failure
+from mcp_app.exceptions import Refusal
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.request import Caller
 
 logger = logging.getLogger("mcp_app.auth")

@@ -10,10 +10,10 @@ from django.utils import timezone
 from mcp_app.conf import conf
 from mcp_app.exceptions import WRONG_CHARSET
 from mcp_app.inputs import codec
-from mcp_app.inputs.error_reports import secrets_in
 from mcp_app.inputs.secrets import REDACTED, redact, redact_text
 from mcp_app.models import AuditEntry
 from mcp_app.runtime import scheduler, tenants
+from mcp_app.runtime.error_reports import secrets_in
 from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.runtime.transactions import bookkeeping
 
@@ -131,7 +131,8 @@ def write(entries: list[AuditEntry]) -> None:
 def store(entries: list[AuditEntry]) -> None:
     """An older MySQL database, in latin1 or utf8mb3, refuses some characters."""
     rows = AuditEntry.everyones.using(using := tenants.alias(AuditEntry))
-    if connections[using].vendor == "mysql":
+    texts = (getattr(entry, name) for entry in entries for name in FREE_TEXTS)
+    if connections[using].vendor == "mysql" and not all(map(str.isascii, texts)):
         try:
             with transaction.atomic(using):
                 rows.bulk_create(entries, batch_size=200)

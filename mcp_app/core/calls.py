@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from time import monotonic
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ from mcp_app.core.content import Result, text_block
 from mcp_app.core.context import Call, current_call
 from mcp_app.core.questions import InputRequired
 from mcp_app.core.registry import Registry
+from mcp_app.core.watchdog import watch_statement
 from mcp_app.core.withdrawal import guard_for
 from mcp_app.exceptions import (
     DATABASE_DOWN,
@@ -41,13 +43,12 @@ from mcp_app.exceptions import (
     Refusal,
     ToolError,
     Withdrawn,
-    current_secrets,
-    log_failure,
 )
 from mcp_app.inputs.secrets import PSEUDONYM
 from mcp_app.models import AuditEntry
 from mcp_app.runtime import host, internals, mode
 from mcp_app.runtime.executor import LentThread
+from mcp_app.runtime.failures import current_secrets, log_failure
 from mcp_app.runtime.guards import ReadOnlyGuard, unguarded
 from mcp_app.runtime.sqlite import is_locked
 from mcp_app.runtime.transactions import (
@@ -56,6 +57,7 @@ from mcp_app.runtime.transactions import (
     is_in_transaction,
     met_locked_row,
     run_hook,
+    wait_briefly,
 )
 from mcp_app.signals import call_finished, call_started
 
@@ -138,6 +140,16 @@ def observer_for(call: Call) -> changes.Observer | None:
     if isinstance(call.guard, ReadOnlyGuard) or (component.builtin and component.read_only):
         return None
     return changes.Observer(atomic=component.atomic)
+
+
+def limits_for(call: Call) -> list[Callable[..., Any]]:
+    """The tools that read models watch their own statements."""
+    if call.component.builtin and call.component.read_only:
+        return []
+    limits: list[Callable[..., Any]] = [partial(watch_statement, call)]
+    if call.lock_timeout and not call.component.atomic:
+        limits.append(partial(wait_briefly, call.lock_timeout))
+    return limits
 
 
 class guarding:
@@ -243,7 +255,7 @@ class Attempt:
         self.call = call
         self.started = monotonic()
         call.guard = guard_for(call)
-        call.guard.witness = self.overhear
+        call.guard.witness, call.guard.wrappers = self.overhear, limits_for(call)
         call.transaction = None
 
     def __enter__(self) -> Self:
@@ -255,7 +267,7 @@ class Attempt:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         call = self.call
         current_secrets.set(call.find_secrets)  # An async call ends in another context.
-        call.guard.witness = None
+        call.guard.witness, call.guard.wrappers = None, ()
         explained = explain(error, call) if isinstance(error, (Exception, SystemExit)) else error
         outcome, wrote = outcome_of(explained), bool(call.guard.writes)
         if conf.AUDIT and (error is not None or not self.is_recorded):

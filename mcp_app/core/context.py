@@ -11,8 +11,8 @@ from mcp_app.core.components import Component
 from mcp_app.core.content import Result
 from mcp_app.core.questions import Answer, Answers, Elicit, Question, Ready, Roots, Sample
 from mcp_app.exceptions import ApprovalRequired, Cancelled, MissingCapability, ToolError
-from mcp_app.inputs.error_reports import secrets_in
 from mcp_app.inputs.secrets import redact
+from mcp_app.runtime.error_reports import secrets_in
 from mcp_app.runtime.guards import WriteGuard
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.runtime.transactions import CallTransaction

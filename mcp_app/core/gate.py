@@ -15,8 +15,9 @@ from mcp_app.core.components import Component, Resource
 from mcp_app.core.index import Entry, Index, Origin
 from mcp_app.core.registry import Registry
 from mcp_app.core.switches import Setting, Snapshot, switchboard
-from mcp_app.exceptions import DATABASE_DOWN, Refusal, ToolError, log_failure
+from mcp_app.exceptions import DATABASE_DOWN, Refusal, ToolError
 from mcp_app.models import Switch
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.gate")

@@ -18,9 +18,9 @@ from django.utils import timezone
 
 from mcp_app.events.cursors import Cursor
 from mcp_app.events.layer import Doorbell
-from mcp_app.exceptions import log_failure
 from mcp_app.inputs import codec
 from mcp_app.runtime import mode, scheduler, tenants
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.tenants import Tenant
 from mcp_app.runtime.transactions import bookkeeping
 

@@ -13,8 +13,8 @@ from typing import Any
 from channels import DEFAULT_CHANNEL_LAYER
 from channels.layers import InMemoryChannelLayer, channel_layers
 
-from mcp_app.exceptions import log_failure
 from mcp_app.runtime import mode, scheduler
+from mcp_app.runtime.failures import log_failure
 
 logger = logging.getLogger("mcp_app.events")
 

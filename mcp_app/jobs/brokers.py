@@ -8,10 +8,10 @@ from typing import Any
 from mcp_app.conf import conf
 from mcp_app.core.components import Component
 from mcp_app.core.context import Peer
-from mcp_app.exceptions import log_failure
 from mcp_app.jobs import embedded, records, running
 from mcp_app.models import Job
 from mcp_app.runtime import internals, mode, tenants
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.tenants import Tenant
 
 logger = logging.getLogger("mcp_app.jobs")

@@ -18,11 +18,13 @@ from django.db import Error, OperationalError, connections
 from mcp_app.conf import conf
 from mcp_app.core.context import Call, LogLevel, Peer
 from mcp_app.core.withdrawal import WithdrawalGuard
-from mcp_app.exceptions import Cancelled, log_failure
+from mcp_app.exceptions import Cancelled
 from mcp_app.inputs import codec
 from mcp_app.jobs import heartbeats, records
 from mcp_app.models import Job
 from mcp_app.runtime import tenants
+from mcp_app.runtime.failures import log_failure
+from mcp_app.runtime.guards import wrapping
 from mcp_app.runtime.sqlite import is_locked
 
 logger = logging.getLogger("mcp_app.jobs")
@@ -204,7 +206,7 @@ class WorkerReporter(Reporter):
         try:
             with ExitStack() as stack:
                 for connection in connections.all():
-                    stack.enter_context(connection.execute_wrapper(partial(self.run_query, call)))
+                    stack.enter_context(wrapping(connection, partial(self.run_query, call)))
                 yield
         finally:
             with self.querying:
@@ -334,6 +336,10 @@ class Monitor:
                 self.is_running = True
 
     def work(self) -> None:
+        for alias, settings in connections.settings.items():
+            if settings["OPTIONS"].get("pool"):  # The jobs that wait for us may hold all of it.
+                connections[alias] = connections[alias].copy()
+                del connections[alias].settings_dict["OPTIONS"]["pool"]
         busy_at = monotonic()
         while not self.retire(busy_at):
             reporters = tuple(self.reporters)

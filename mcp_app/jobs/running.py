@@ -31,12 +31,12 @@ from mcp_app.exceptions import (
     ProtocolError,
     Refusal,
     ToolError,
-    log_failure,
 )
 from mcp_app.jobs import approvals, heartbeats, records
 from mcp_app.jobs.reporting import InlineReporter, Reporter, WorkerReporter
 from mcp_app.models import Job
 from mcp_app.runtime import host, tenants
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.runtime.tenants import Tenant
 

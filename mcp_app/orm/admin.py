@@ -20,12 +20,13 @@ from django.utils.functional import LazyObject, empty, lazy
 
 from mcp_app.conf import conf
 from mcp_app.core.components import Component
-from mcp_app.exceptions import ToolError, log_failure
+from mcp_app.exceptions import ToolError
 from mcp_app.inputs.secrets import is_secret_field, is_secret_name
 from mcp_app.orm.components import docstring, expose
 from mcp_app.orm.fields.kinds import is_djangos
 from mcp_app.orm.policy.members import find_field, key_members
 from mcp_app.orm.resources import OPERATIONS, ModelResource
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.orm")

@@ -1,10 +1,7 @@
 """Running the data tools' statements: for a limited time, and no longer than their call lasts."""
 
-import logging
 import math
 import pickle
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from tempfile import SpooledTemporaryFile
@@ -16,12 +13,9 @@ from django.utils.connection import ConnectionProxy
 
 from mcp_app.conf import MEGABYTE, conf
 from mcp_app.core.context import current_call
-from mcp_app.exceptions import ToolError, log_failure
+from mcp_app.core.watchdog import Watch
+from mcp_app.exceptions import ToolError
 
-logger = logging.getLogger("mcp_app.orm")
-
-SECONDS_BETWEEN_CHECKS = 0.05
-IDLE_CHECKS = 40
 MAX_BATCH_ROWS = 2000
 
 Rows = Sequence[Sequence[Any]]
@@ -83,40 +77,28 @@ def time_limit(connection: Any, seconds: float | None = None) -> "Limit":
     return Limit(own, seconds or conf.QUERY_TIMEOUT)
 
 
-class Limit:
+class Limit(Watch):
     def __init__(self, connection: Any, seconds: float):
-        self.connection = connection
+        super().__init__(connection, current_call.get())
         self.seconds = seconds
         self.deadline = monotonic() + seconds
-        self.call = current_call.get()
         self.settings: Sequence[str] | None = ()  # PostgreSQL's; None once they are in force.
-        # MySQL's driver answers no other thread while a statement runs.
-        self.session = connection.connection.thread_id() if connection.vendor == "mysql" else None
-        # Held while a statement is being cancelled, so that this never hits one after the block.
-        self.lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        watchdog.add(self)
         self.connection.execute_wrappers.append(self.execute)
-        return self
+        return super().__enter__()
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self.connection.execute_wrappers.pop()
-        with self.lock:
-            watchdog.limits.discard(self)
-        if not isinstance(error, DatabaseError):
-            return
-        if self.call:
-            self.call.check_cancelled()
-        if monotonic() >= self.deadline:
+        super().__exit__(kind, error, traceback)
+        if isinstance(error, DatabaseError) and monotonic() >= self.deadline:
             raise ToolError(
                 f"The query ran past the time limit of {self.seconds:g} s and was stopped. "
                 "Narrow the filter, or cross fewer relations."
             ) from None
 
     def is_over(self) -> bool:
-        now, call = monotonic(), self.call
-        return now > self.deadline or bool(call and (now > call.deadline or call.peer.cancelled))
+        return monotonic() > self.deadline or super().is_over()
 
     @property
     def milliseconds(self) -> int:
@@ -147,17 +129,6 @@ class Limit:
             return result
         with undone(connection, self.preamble):
             return execute(sql, *rest)
-
-    def cancel(self) -> None:
-        """Stop the running statement, from another thread."""
-        connection, driver = self.connection, self.connection.connection
-        if connection.vendor == "sqlite":
-            driver.interrupt()
-        elif connection.vendor == "postgresql":
-            driver.cancel()
-        else:
-            with closing(connection.get_new_connection(connection.get_connection_params())) as new:
-                new.cursor().execute("KILL QUERY %s", [self.session])
 
 
 def is_outside_transaction(connection: Any) -> bool:
@@ -228,45 +199,3 @@ def limited_for_mysql(connection: Any, sql: str, milliseconds: int) -> str:
     if sql.startswith("WITH "):  # The hint would have to follow the clause; the watchdog will do.
         return sql
     return sql.replace("SELECT", f"SELECT /*+ MAX_EXECUTION_TIME({milliseconds}) */", 1)
-
-
-class Watchdog:
-    """A thread that lives while there are limits to watch, and a little longer."""
-
-    def __init__(self) -> None:
-        self.limits: set[Limit] = set()
-        self.lock = threading.Lock()
-        self.thread: threading.Thread | None = None
-
-    def add(self, limit: Limit) -> None:
-        with self.lock:
-            if not (self.thread and self.thread.is_alive()):  # A fork keeps no threads.
-                self.thread = threading.Thread(target=self.run, name="mcp_app.limits", daemon=True)
-                self.thread.start()
-            self.limits.add(limit)
-
-    def run(self) -> None:
-        idle = 0
-        while True:
-            time.sleep(SECONDS_BETWEEN_CHECKS)
-            with self.lock:
-                limits = list(self.limits)
-                idle = 0 if limits else idle + 1
-                if idle > IDLE_CHECKS:
-                    self.thread = None
-                    return
-            for limit in limits:
-                self.check(limit)
-
-    def check(self, limit: Limit) -> None:
-        try:
-            if limit.is_over():
-                with limit.lock:
-                    if limit in self.limits:
-                        limit.cancel()
-        except Exception as error:
-            self.limits.discard(limit)
-            log_failure(logger, "Cancelling a statement", error)
-
-
-watchdog = Watchdog()

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp_app.core.components import Component
 from mcp_app.core.context import Call
-from mcp_app.extensions.skills import skills_in
+from mcp_app.core.skills import skills_in
 from mcp_app.orm import describe
 from mcp_app.orm.aggregate import aggregates
 from mcp_app.orm.aggregate.functions import AGGREGATES

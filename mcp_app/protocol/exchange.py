@@ -24,18 +24,12 @@ from mcp_app.core.context import Call
 from mcp_app.core.gate import Gate
 from mcp_app.core.registry import Registry
 from mcp_app.events import hub
-from mcp_app.exceptions import (
-    INTERNAL_ERROR,
-    Cancelled,
-    ProtocolError,
-    Refusal,
-    current_request,
-    log_failure,
-)
+from mcp_app.exceptions import INTERNAL_ERROR, Cancelled, ProtocolError, Refusal
 from mcp_app.models import Session
 from mcp_app.protocol import jsonrpc
 from mcp_app.protocol.revisions import NEWEST_WITH_SESSIONS
 from mcp_app.runtime import host
+from mcp_app.runtime.failures import current_request, log_failure
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.runtime.tenants import Tenant
 

@@ -13,11 +13,12 @@ from mcp_app.conf import conf
 from mcp_app.core.components import Component, Resource
 from mcp_app.core.gate import ComponentList
 from mcp_app.core.withdrawal import READ_ONLY
-from mcp_app.exceptions import DATABASE_DOWN, ToolError, log_failure, quote
+from mcp_app.exceptions import DATABASE_DOWN, ToolError, quote
 from mcp_app.inputs import codec
 from mcp_app.protocol import shapes, tasks
 from mcp_app.protocol.invocations import find
 from mcp_app.protocol.rpc import RPC, invalid_params, member
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.guards import refusing_writes
 
 logger = logging.getLogger("mcp_app.protocol")

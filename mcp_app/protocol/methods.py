@@ -20,7 +20,6 @@ from mcp_app.exceptions import (
     ProtocolError,
     Refusal,
     did_you_mean,
-    log_failure,
     quote,
 )
 from mcp_app.protocol import (
@@ -37,6 +36,7 @@ from mcp_app.protocol import (
 from mcp_app.protocol.exchange import Exchange, Steps
 from mcp_app.protocol.headers import HEADER_MISMATCH
 from mcp_app.protocol.rpc import RPC, Interim
+from mcp_app.runtime.failures import log_failure
 
 logger = logging.getLogger("mcp_app.protocol")
 

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from mcp_app.core.components import Component
+from mcp_app.core.skills import Skill, SkillFile
 from mcp_app.exceptions import quote
-from mcp_app.extensions.skills import Skill, SkillFile
 from mcp_app.protocol.rpc import RPC, invalid_params, member
 
 EXTENSION = "io.modelcontextprotocol/skills"

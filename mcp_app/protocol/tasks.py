@@ -210,7 +210,7 @@ def intercept(rpc: RPC, call: Call) -> Steps[Result | None]:
     try:
         job = yield from Follower(rpc, call, job).follow(patience)
     except Cancelled:  # The client was never given the job's id, so nobody waits for it.
-        if rpc.cancelled:
+        if rpc.cancelled and not mode.dropping_clients.is_set():
             jobs.cancel(job)
         raise
     return result_of(job)

@@ -20,7 +20,8 @@ from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
 from mcp_app.conf import conf
-from mcp_app.exceptions import Refusal, ToolError, log_failure
+from mcp_app.exceptions import Refusal, ToolError
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.turns import Turn, turns
 
 logger = logging.getLogger("mcp_app.pool")

@@ -1,6 +1,6 @@
 """Asking before each write, on whichever thread and connection a call's code makes it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -57,6 +57,7 @@ class WriteGuard:
 
     refusal: ToolError | None = None
     witness: Callable[[Any, Any], None] | None = None  # Is told each write's SQL and context.
+    wrappers: Sequence[Callable[..., Any]] = ()  # Around every statement, on any connection.
 
     def __init__(self) -> None:
         self.writes = Writes()
@@ -190,9 +191,15 @@ class Lookout:
     """The execute wrapper that each connection keeps. Outside a guard it only hands on."""
 
     set_up: internals.SetUp | None = None
+    followers = 0  # Those from add_wrapper().
 
     def __call__(self, execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:
-        if (stack := guards.get()) and (guard := stack[-1]):
+        if not (stack := guards.get()):
+            return execute(sql, params, many, context)
+        for outer in filter(None, stack):
+            for wrapper in outer.wrappers:
+                execute = partial(wrapper, execute)
+        if guard := stack[-1]:
             effect = effect_of(sql, context["connection"])
             may_write = effect in (Effect.WRITES, Effect.CALLS)
             if may_write and not (self.is_connecting or is_caching(sql)):
@@ -203,6 +210,27 @@ class Lookout:
     @property
     def is_connecting(self) -> bool:
         return self.set_up is not None and self.set_up.is_under_way
+
+
+@contextmanager
+def wrapping(connection: Any, wrapper: Callable[..., Any]) -> Iterator[None]:
+    add_wrapper(connection, wrapper)
+    try:
+        yield
+    finally:
+        remove_wrapper(connection, wrapper)
+
+
+def add_wrapper(connection: Any, wrapper: Callable[..., Any]) -> None:
+    """Put it inside our others, but outside the project's, which may add to a statement's text."""
+    lookout, wrappers = lookout_of(connection), connection.execute_wrappers
+    wrappers.insert(wrappers.index(lookout) + 1 + lookout.followers, wrapper)
+    lookout.followers += 1
+
+
+def remove_wrapper(connection: Any, wrapper: Callable[..., Any]) -> None:
+    connection.execute_wrappers.remove(wrapper)
+    lookout_of(connection).followers -= 1
 
 
 def lookout_of(connection: Any) -> Lookout:

@@ -23,12 +23,13 @@ from django.core.handlers.base import BaseHandler
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
-from django.urls import ResolverMatch
+from django.urls import ResolverMatch, get_urlconf, set_urlconf
 from django.utils.module_loading import import_string
 
 from mcp_app.conf import conf
-from mcp_app.exceptions import DATABASE_DOWN, Refusal, current_request, log_failure
+from mcp_app.exceptions import DATABASE_DOWN, Refusal
 from mcp_app.runtime import tenants
+from mcp_app.runtime.failures import current_request, log_failure
 from mcp_app.runtime.request import Caller, MCPRequest
 from mcp_app.runtime.transactions import has_lost_a_database
 
@@ -116,8 +117,10 @@ class Handler(BaseHandler):
                 else:
                     hooks.append(hook)
 
-    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
-        assert request.resolver_match is not None
+    def resolve_request(self, request: Any) -> Any:
+        if hasattr(request, "urlconf"):  # Middleware's choice, which reverse() must follow.
+            request.view_scope.callback(set_urlconf, get_urlconf())
+            set_urlconf(request.urlconf)
         return request.resolver_match
 
 

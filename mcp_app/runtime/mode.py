@@ -4,6 +4,7 @@ Only a process that serves has background threads, caches and batches. A test's 
 invisible to other threads, and a command ends before they would run.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -29,6 +30,8 @@ override: ContextVar[Mode | None] = ContextVar("mcp_app.mode", default=None)
 # Each alias's NAME when serving began, before any middleware could change it.
 database_names: dict[str, Any] = {}
 started = Signal()
+# Set where the server itself drops its connections as it stops, so no client has chosen to leave.
+dropping_clients = threading.Event()
 
 
 def current() -> Mode:

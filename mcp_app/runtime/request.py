@@ -181,6 +181,11 @@ class MCPRequest(HttpRequest):
                 meta[prefix + name.upper().replace("-", "_")] = value
         return meta
 
+    @property
+    def environ(self) -> dict[str, Any]:
+        """As on a ``WSGIRequest``, which a project's middleware may take every request for."""
+        return self.META
+
     @cached_property
     def GET(self) -> QueryDict:  # type: ignore[override]
         return QueryDict(self.query_string)

@@ -19,8 +19,8 @@ from typing import Any, Generic, TypeVar
 from django.db import DataError, IntegrityError, connections
 from django.dispatch import Signal, receiver
 
-from mcp_app.exceptions import log_failure
 from mcp_app.runtime import mode, tenants
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.tenants import Tenant
 
 logger = logging.getLogger("mcp_app.background")

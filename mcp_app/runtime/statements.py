@@ -44,7 +44,7 @@ def effect_of(sql: Any, connection: Any) -> Effect:
     if not sql.startswith("SELECT ") or ";" in sql or "\n" in sql or " INTO " in bare:
         bare = SETTINGS_CLAUSE.sub("", " ".join(COMMENT_OR_QUOTE.sub(" ", bare).split()))
         verbs = {FIRST_WORD.findall(statement)[0] for statement in bare.split(";")} - INERT
-        if not verbs:
+        if not verbs or (verbs == {"EXPLAIN"} and "ANALY" not in bare):  # As profilers ask.
             return Effect.READS
         if verbs - QUERYING or WRITING_CLAUSE.search(bare):
             return Effect.WRITES

@@ -12,11 +12,12 @@ from typing import Any, Self
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, Error, connections, transaction
 from django.db.models import Model
 
-from mcp_app.exceptions import Interruption, log_failure
+from mcp_app.exceptions import Interruption
 from mcp_app.runtime import internals, tenants
-from mcp_app.runtime.guards import Writes, lookout_of, unguarded
+from mcp_app.runtime.failures import log_failure
+from mcp_app.runtime.guards import Writes, add_wrapper, lookout_of, remove_wrapper, unguarded
 from mcp_app.runtime.sqlite import when_free
-from mcp_app.runtime.statements import Effect, effect_of
+from mcp_app.runtime.statements import LOCKING_CLAUSE, Effect, effect_of, target_of
 
 logger = logging.getLogger("mcp_app.transactions")
 
@@ -28,8 +29,8 @@ SETTING = re.compile(r"\s*SET\b", re.I)
 class CallTransaction:
     """``atomic()`` on each database that a call writes to.
 
-    With ``eager``, the default database is in it from the start, as under ``ATOMIC_REQUESTS``, so
-    that ``on_commit()`` waits. Others join at their first write, since opening every one is slow.
+    With ``eager``, the default database and those with ``ATOMIC_REQUESTS`` are in it from the
+    start, so that ``on_commit()`` waits. Others join at their first write: opening each is slow.
     """
 
     thread: threading.Thread | None = None
@@ -48,7 +49,7 @@ class CallTransaction:
         self.thread = threading.current_thread()
         self.connections: Sequence[Any] = connections.all()
         for connection in self.connections:
-            connection.execute_wrappers.append(self.execute)
+            add_wrapper(connection, self.execute)
         try:
             self.begin()
         except BaseException as error:
@@ -58,7 +59,7 @@ class CallTransaction:
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         for connection in self.connections:
-            connection.execute_wrappers.remove(self.execute)
+            remove_wrapper(connection, self.execute)
         self.end(error)
 
     def begin(self) -> None:
@@ -66,12 +67,7 @@ class CallTransaction:
             if connection.in_atomic_block:
                 self.outer_hooks[connection] = len(internals.commit_hooks(connection))
                 self.join(connection)
-            # An empty DATABASES["default"] has no vendor.
-            elif (
-                self.eager
-                and connection.alias == DEFAULT_DB_ALIAS
-                and connection.vendor != "unknown"
-            ):
+            elif self.eager and joins_at_once(connection):
                 self.join(connection)
 
     def end(self, error: BaseException | None) -> None:
@@ -181,16 +177,38 @@ class CallTransaction:
                 cursor.execute("BEGIN IMMEDIATE")
             self.writers.append(connection)
             if self.lock_timeout is not None:
-                self.limit_waiting(connection, cursor, self.lock_timeout)
+                limit_waiting(connection, cursor, self.lock_timeout)
 
-    def limit_waiting(self, connection: Any, cursor: Any, seconds: float) -> None:
-        if connection.vendor == "postgresql":
-            cursor.execute(f"SET LOCAL lock_timeout = {math.ceil(seconds * 1000)}")
-        elif connection.vendor == "mysql":
-            cursor.execute(
-                "SET @mcp_app_wait = @@innodb_lock_wait_timeout, innodb_lock_wait_timeout = %s",
-                [math.ceil(seconds)],
-            )
+
+def joins_at_once(connection: Any) -> bool:
+    if connection.vendor == "unknown":  # An empty DATABASES["default"].
+        return False
+    return bool(connection.alias == DEFAULT_DB_ALIAS or connection.settings_dict["ATOMIC_REQUESTS"])
+
+
+def limit_waiting(connection: Any, cursor: Any, seconds: float) -> None:
+    if connection.vendor == "postgresql":
+        cursor.execute(f"SET LOCAL lock_timeout = {math.ceil(seconds * 1000)}")
+    elif connection.vendor == "mysql":
+        cursor.execute(
+            "SET @mcp_app_wait = @@innodb_lock_wait_timeout, innodb_lock_wait_timeout = %s",
+            [math.ceil(seconds)],
+        )
+
+
+def wait_briefly(seconds: float, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
+    """An execute wrapper that limits the wait for a row, where a call has no transaction."""
+    connection = rest[-1]["connection"]
+    if connection.vendor == "sqlite" or not (target_of(sql) or LOCKING_CLAUSE.search(str(sql))):
+        return execute(sql, *rest)
+    with ExitStack() as stack:
+        if connection.vendor == "mysql":
+            stack.callback(restore_mysql_wait, connection)
+        elif connection.get_autocommit():
+            stack.enter_context(transaction.atomic(connection.alias))
+        with connection.wrap_database_errors, connection.connection.cursor() as cursor:
+            limit_waiting(connection, cursor, seconds)
+        return execute(sql, *rest)
 
 
 def check_commit(connection: Any, *, is_doubtful: bool) -> None:

@@ -1,7 +1,7 @@
-"""503 for the endpoints of ``mcp_app.urls``, when middleware fails for want of its database.
+"""What the endpoints of ``mcp_app.urls`` say when Django's own pass through ``MIDDLEWARE`` fails.
 
-Django's own pass through ``MIDDLEWARE`` comes before our view. It answers an exception with the
-``handler500`` of the active URLconf, so this module is made that URLconf for the moment.
+On the way in, an outage is a 503. On the way out, the reply stands if its writes do. Django answers
+an exception with the ``handler500`` of the active URLconf, so this module is that for the moment.
 """
 
 import sys
@@ -10,20 +10,27 @@ from typing import Any
 from django.conf import settings
 from django.core.signals import got_request_exception
 from django.dispatch import receiver
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, JsonResponse
 from django.urls import Resolver404, resolve, set_urlconf
 
-from mcp_app.runtime import host
+from mcp_app.runtime import host, internals
+from mcp_app.runtime.failures import log_failure
 
 urlpatterns: list[Any] = []
 
 
 @receiver(got_request_exception)
-def take_over(*, request: HttpRequest | None, **kwargs: Any) -> None:
+def take_over(*, sender: Any, request: HttpRequest | None, **kwargs: Any) -> None:
     error = sys.exception()
     has_handler = not (settings.DEBUG or settings.DEBUG_PROPAGATE_EXCEPTIONS)
-    if has_handler and request and error and host.is_outage(error) and is_for_endpoint(request):
+    if sender or not (has_handler and request and error):  # Django's own has no sender.
+        return
+    if has_reply(request) or (host.is_outage(error) and is_for_endpoint(request)):
         set_urlconf(__name__)
+
+
+def has_reply(request: Any) -> bool:
+    return hasattr(request, "mcp_reply") and all(request.mcp_request.writes)
 
 
 def is_for_endpoint(request: HttpRequest) -> bool:
@@ -34,8 +41,12 @@ def is_for_endpoint(request: HttpRequest) -> bool:
     return match.func.__module__ == "mcp_app.urls"
 
 
-def handler500(request: HttpRequest) -> HttpResponse:
+def handler500(request: Any) -> Any:
     set_urlconf(getattr(request, "urlconf", settings.ROOT_URLCONF))
+    if has_reply(request) and (error := sys.exception()):
+        log_failure(host.logger, "The project's middleware", error, request=request.mcp_request)
+        internals.mark_logged(request.mcp_reply)
+        return request.mcp_reply
     refusal = host.unavailable("The database is not available. Try again.")
     reply = {"jsonrpc": "2.0", "error": {"code": refusal.status, "message": str(refusal)}}
     return JsonResponse(reply, status=refusal.status, headers=refusal.headers)

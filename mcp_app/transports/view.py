@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Generator, Iterator
 from contextvars import copy_context
+from typing import Any
 
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
@@ -28,9 +29,15 @@ class ViewExchange(HTTPExchange):
             return isinstance(error, ConnectionError)
 
 
-def endpoint(request: HttpRequest, server: Registry) -> HttpResponseBase:
-    body = request.read(conf.MAX_BODY_BYTES + 1)
-    exchange = ViewExchange(server, rebuild(request, body))
+def endpoint(request: Any, server: Registry) -> HttpResponseBase:
+    exchange = ViewExchange(server, rebuild(request, request.read(conf.MAX_BODY_BYTES + 1)))
+    response = respond(request, exchange)
+    request.mcp_request, request.mcp_reply = exchange.request, response  # For outages.py.
+    return response
+
+
+def respond(request: HttpRequest, exchange: ViewExchange) -> HttpResponseBase:
+    body = exchange.request.body
     # With one thread in one process, the answer would queue behind its own question.
     meta = request.META
     exchange.can_ask = bool(meta.get("wsgi.multithread") or meta.get("wsgi.multiprocess"))

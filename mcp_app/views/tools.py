@@ -13,10 +13,11 @@ from mcp_app.conf import conf
 from mcp_app.core.components import Tool
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
-from mcp_app.exceptions import ToolError, log_failure
+from mcp_app.exceptions import ToolError
 from mcp_app.functions.docstrings import parse_docstring
 from mcp_app.inputs.schema import Schema, tidy_arguments
 from mcp_app.inputs.secrets import encrypted_names
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.guards import refusing_writes
 from mcp_app.runtime.request import MCPRequest
 from mcp_app.views.adapters.base import Adapter

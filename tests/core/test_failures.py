@@ -1,16 +1,19 @@
 """A failure is logged as Django logs a view's, with no credential in it."""
 
 import logging
+import traceback
 from contextlib import suppress
 
 import django
 import pytest
-from django.db import transaction
+from django.core.signals import got_request_exception
+from django.db import OperationalError, transaction
 from django.utils.log import AdminEmailHandler
 from pydantic import SecretStr
 
 from mcp_app import Context, ProtocolError
 from mcp_app.models import Token
+from mcp_app.runtime import mode
 from mcp_app.signals import call_finished, call_started
 from mcp_app.testing import Client
 
@@ -71,3 +74,36 @@ def test_a_broken_signature_is_logged_too(server, mcp_client, caplog):
     with pytest.raises(ProtocolError, match="reference"):
         mcp_client.request("prompts/get", name="pay", arguments={"phrase": "open" * 2})
     assert "Missing" in caplog.text and "open" * 2 not in caplog.text
+
+
+def test_a_log_handler_that_fails_changes_no_reply(server, mcp_client, monkeypatch, capsys):
+    class InTheDatabase(logging.Handler):
+        def emit(self, record):
+            raise OperationalError("secret")
+
+    monkeypatch.setattr(logging.getLogger("django.request"), "handlers", [InTheDatabase()])
+    server.tool(lambda: 1 / 0, name="divide")
+    assert "failed on the server" in mcp_client.call("divide").text
+    printed = capsys.readouterr().err
+    assert "ZeroDivisionError" in printed and "secret" not in printed
+
+
+def test_error_reporters_hear_of_a_failure_without_its_secrets(
+    server, mcp_client, user, monkeypatch
+):
+    def report(request, **kwargs):
+        heard.append((request.user, traceback.format_exc()))
+
+    @server.tool
+    def pay(password: str):
+        raise KeyError(f"{6 * 7}424 {password}")
+
+    heard, password = [], "hunter" * 2
+    monkeypatch.setattr(mode, "current", lambda: mode.Mode.COMMAND)
+    got_request_exception.connect(report)
+    try:
+        mcp_client.call("pay", password=password)
+    finally:
+        got_request_exception.disconnect(report)
+    [(who, text)] = heard
+    assert who == user and "42424" in text and "in pay" in text and password not in text

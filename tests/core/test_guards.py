@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
@@ -13,7 +13,7 @@ from channels.db import database_sync_to_async
 from django.contrib.auth.models import Group, User
 from django.db import DatabaseError, OperationalError, connection, connections, transaction
 from django.http import HttpResponse
-from django.urls import reverse
+from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 
@@ -28,6 +28,7 @@ from mcp_app.runtime.turns import turns
 from mcp_app.testing import Client
 from mcp_app.transports.consumer import Connection
 from mcp_app.transports.http import HTTPExchange
+from mcp_app.urls import endpoint
 from tests.production.wire import stateless
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -265,10 +266,11 @@ def test_a_caller_may_close_their_own_account(server, mcp_client, atomic):
 
 
 @on_a_server
-def test_a_write_gives_up_on_a_locked_row(server, mcp_client, configure):
+@pytest.mark.parametrize("atomic", [True, False])
+def test_a_write_gives_up_on_a_locked_row(server, mcp_client, configure, atomic):
     configure(LOCK_TIMEOUT=0.1)
     write()
-    server.tool(lambda: Group.objects.update(name="b"), name="rename")
+    server.tool(lambda: Group.objects.update(name="b"), name="rename", atomic=atomic)
     other = connection.copy()
     other.set_autocommit(False)
     other.cursor().execute("UPDATE auth_group SET name = 'c'")
@@ -436,3 +438,52 @@ def reversing(get_response):
         return response
 
     return middleware
+
+
+def failing_in_djangos_pass(get_response):
+    def middleware(request):
+        is_ours = isinstance(request, MCPRequest)
+        with transaction.atomic() if "X-Undo" in request.headers else nullcontext():
+            response = get_response(request)
+            if not is_ours:
+                raise OperationalError
+        return response
+
+    return middleware
+
+
+@pytest.mark.parametrize("stands", [True, False])
+def test_the_reply_agrees_with_what_djangos_own_pass_left(
+    server, user, settings, client, caplog, stands
+):
+    class Routes:
+        urlpatterns = [path("mcp", endpoint, {"server": server})]
+
+    settings.MIDDLEWARE = [f"{__name__}.failing_in_djangos_pass"]
+    settings.ROOT_URLCONF, client.raise_request_exception = Routes, False
+    server.tool(write)
+    body, headers = stateless("tools/call", {"name": "write"})
+    headers |= {"Authorization": f"Bearer {Token.objects.issue(user)[1]}"}
+    headers |= {} if stands else {"X-Undo": "1"}
+    response = client.post("/mcp", body, "application/json", headers=headers)
+    assert (response.status_code, names()) == ((200, ["a"]) if stands else (503, []))
+    assert "OperationalError" in caplog.text
+
+
+ENDLESS = {
+    "postgresql": "SELECT pg_sleep(20)",
+    "mysql": "SELECT COUNT(*) FROM seq_1_to_2000000000 WHERE seq % 7",
+    "sqlite": "WITH c(x) AS (SELECT 1 UNION ALL SELECT x+1 FROM c LIMIT 2e8) SELECT max(x) FROM c",
+}
+
+
+def test_an_overdue_tool_stops_its_own_statement(server, mcp_client):
+    @server.tool(timeout=0.1)
+    def report():
+        write()
+        with connection.cursor() as cursor:
+            cursor.execute(ENDLESS[connection.vendor])
+
+    started = time.monotonic()
+    assert "ran out of time and was undone" in mcp_client.call("report").text
+    assert time.monotonic() < started + 5 and names() == []

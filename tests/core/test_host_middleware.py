@@ -4,11 +4,13 @@ import pytest
 from asgiref.sync import sync_to_async
 from django.contrib.auth.middleware import AuthenticationMiddleware
 from django.contrib.auth.models import Group
-from django.db import models
+from django.db import connection, models
 from django.http import HttpResponseForbidden
+from django.urls import get_urlconf, path, reverse
 from django.utils.decorators import async_only_middleware
 
-from mcp_app import ProtocolError
+from mcp_app import Context, ProtocolError
+from mcp_app.runtime.statements import target_of
 from mcp_app.testing import Client
 
 current = threading.local()
@@ -104,3 +106,67 @@ def test_a_subclass_of_djangos_authentication_does_not_sign_the_caller_out(serve
     settings.MIDDLEWARE = [f"{__name__}.OwnAuthentication", f"{__name__}.tenant"]
     client = Client(user, server=server, headers={"X-Tenant": "a"})
     assert client.call("names").data == {"result": ["a/clerk"]}
+
+
+urlpatterns = [path("ours/", HttpResponseForbidden, name="home")]
+
+
+def own_urls(get_response):
+    def middleware(request):
+        request.urlconf = __name__
+        return get_response(request)
+
+    return middleware
+
+
+@pytest.mark.parametrize("task", [False, True])
+def test_reverse_follows_the_urlconf_that_middleware_chose(server, mcp_client, settings, task):
+    settings.MIDDLEWARE = [f"{__name__}.own_urls"]
+    server.tool(lambda: reverse("home"), name="link", task=task)
+    assert mcp_client.call("link").text == "/ours/"
+    assert get_urlconf() is None
+
+
+def reading_environ(get_response):
+    def middleware(request):
+        request.address = request.environ["REMOTE_ADDR"]
+        return get_response(request)
+
+    return middleware
+
+
+def test_middleware_that_was_written_for_wsgi_finds_an_environ(server, mcp_client, settings):
+    @server.tool
+    def address(ctx: Context):
+        return ctx.request.address
+
+    settings.MIDDLEWARE = [f"{__name__}.reading_environ"]
+    assert mcp_client.call("address").text == "127.0.0.1"
+
+
+def profiling(get_response):
+    def rewrite(execute, sql, params, many, context):
+        if sql.startswith("UPDATE"):
+            with connection.cursor() as cursor:
+                cursor.execute(f"EXPLAIN {sql}", params)
+        prefix = "SELECT set_config('a.b', 'c', true);" if connection.vendor == "postgresql" else ""
+        result = execute(
+            f"{prefix} /* page */ {sql}" if target_of(sql) else sql, params, many, context
+        )
+        while prefix and target_of(sql) and context["cursor"].nextset():
+            pass
+        return result
+
+    def middleware(request):
+        with connection.execute_wrapper(rewrite):
+            return get_response(request)
+
+    return middleware
+
+
+def test_middleware_may_explain_statements_and_add_to_them(server, admin_user, settings):
+    settings.MIDDLEWARE = [f"{__name__}.profiling"]
+    server.model(Group, fields=["id", "name"], writable_fields=["name"], operations=["update"])
+    row = {"model": "auth.group", "pk": Group.objects.first().pk, "values": {"name": "new"}}
+    result = Client(admin_user, server=server).call("update_record", **row)
+    assert not result.is_error and Group.objects.filter(name="new").exists()

@@ -109,8 +109,8 @@ def test_a_commit_that_fails_is_not_recorded_as_done(server, mcp_client):
     def work():
         User.groups.through.objects.using("other").create(user_id=999, group_id=999)
 
-    assert mcp_client.call("work").is_error
-    assert list(AuditEntry.objects.values_list("outcome", "wrote")) == [("crashed", False)]
+    assert "The database refused the changes" in mcp_client.call("work").text
+    assert list(AuditEntry.objects.values_list("outcome", "wrote")) == [("error", False)]
 
 
 def test_rows_can_be_locked(server, mcp_client):

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 from django.contrib.auth.models import Group, User
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, connection, connections, transaction
 
 from mcp_app import Result, ToolError
 from mcp_app.models import AuditEntry
@@ -129,3 +129,13 @@ def test_on_commit_runs_for_a_database_that_committed_before_another_refused(ser
 
     assert "still stand" in mcp_client.call("work").text
     assert ran == ["default"]
+
+
+def test_a_database_with_atomic_requests_is_in_it_from_the_start(server, mcp_client, monkeypatch):
+    @server.tool
+    def work():
+        transaction.on_commit(plain, using="other")
+        raise ToolError(f"{Group.objects.count()} groups.")
+
+    monkeypatch.setitem(connections["other"].settings_dict, "ATOMIC_REQUESTS", True)
+    assert (mcp_client.call("work").text, count()) == ("0 groups.", 0)

@@ -179,7 +179,7 @@ def test_a_client_signs_in_and_renews_its_token(host, browser):
         form = {"grant_type": "refresh_token", "refresh_token": tokens["refresh_token"]}
     [closed], _ = converse(host, ("close_books", {"invoice": 1}), token=tokens["access_token"])
     assert closed["result"][0] == EMAIL
-    assert "Disconnect" in browser.get(f"{oauth}/connections").text
+    assert "Disconnect" in browser.get(f"{oauth}/connections", follow_redirects=True).text
 
 
 def test_nothing_was_logged_and_its_commands_still_work(host):

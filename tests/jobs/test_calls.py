@@ -38,7 +38,7 @@ def export(server):
 
 @pytest.mark.parametrize("revision", ERAS)
 def test_a_plain_call_gets_progress_and_the_result(server, user, export, revision):
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     client = Client(user, server=server, revision=revision)
     assert client.call("export").data == {"result": "for clerk"}
     assert [each["progress"] for each in client.progress] == [1, 2, 3]
@@ -46,7 +46,7 @@ def test_a_plain_call_gets_progress_and_the_result(server, user, export, revisio
     assert Job.objects.get().state == "succeeded"
     entry = AuditEntry.objects.get(component="tool:export")
     assert entry.wrote and Change.objects.get(pk=entry.change).counts["create"] == {"auth.group": 1}
-    assert threading.active_count() <= threads
+    assert {each.name for each in set(threading.enumerate()) - threads} <= {"mcp_app.limits"}
 
 
 def test_job_tools_and_capabilities_come_with_the_first_job(server, mcp_client):

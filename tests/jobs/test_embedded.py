@@ -4,10 +4,12 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import environ
 import pytest
 
 from tests.jobs.promises import Promises
-from tests.jobs.wire import Wire, project, until
+from tests.jobs.wire import Note, Wire, project, until
+from tests.services import Postgres
 
 
 @pytest.fixture(scope="module")
@@ -129,3 +131,14 @@ def test_another_process_cancels_a_call_whose_job_holds_the_lock(site, wire, not
         note.release()
     note.wait_for("end")
     assert (states, wire.written(note)) == (["running", "cancelled"], 0)
+
+
+@pytest.mark.services
+def test_jobs_that_fill_the_connection_pool_can_still_commit(tmp_path):
+    with Postgres() as postgres:
+        pool = {"pool": {"min_size": 2, "timeout": 3}}
+        database = environ.Env.db_url_config(postgres.url) | {"OPTIONS": pool}
+        with project(tmp_path, settings={"DATABASES": {"default": database}}) as site:
+            note, wire = Note(tmp_path / "note"), Wire(site.serve("uvicorn"), site.token())
+            tasks = [wire.submit("nap", note=note.path, seconds=0.5) for _ in range(2)]
+            assert not any(wire.settled(task)["result"]["isError"] for task in tasks)

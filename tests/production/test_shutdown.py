@@ -2,7 +2,7 @@ import pytest
 
 from tests.jobs import wire as jobs
 from tests.production.hosts import Ledger
-from tests.production.wire import Wire, in_loop
+from tests.production.wire import Wire, in_loop, stateless, until
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +62,16 @@ def test_a_job_that_outlasts_the_grace_period_is_ended(works, server, tmp_path):
     new = jobs.Wire(works.next, works.token())
     assert "shut down" in new.get(task)["error"]["message"]
     assert new.written(note) == 0
+
+
+@pytest.mark.services
+@in_loop
+async def test_daphne_finishes_a_job_whose_call_is_still_waiting(works, tmp_path):
+    note, web = jobs.Note(tmp_path / "note"), works.serve("daphne")
+    with Wire(web.url, works.token()) as wire:
+        call = {"name": "nap", "arguments": {"note": note.path, "seconds": 1}}
+        await wire.send(*stateless("tools/call", call))
+        await until(lambda: "start" in note.events, "the job has begun")
+        web.process.terminate()
+        web.process.wait(20)
+    assert jobs.Wire(works.next, works.token()).written(note) == 1

@@ -5,7 +5,7 @@ import pytest
 from django.apps import apps
 
 from mcp_app import ProtocolError, Server
-from mcp_app.extensions.skills import app_skills, skills_in
+from mcp_app.core.skills import app_skills, skills_in
 from mcp_app.models import Switch
 from mcp_app.testing import Client
 

@@ -20,6 +20,7 @@ from django.utils.functional import cached_property
 from mcp_app.conf import conf
 from mcp_app.core.changes.statements import Op, Statement, is_rowless, parse, unquote
 from mcp_app.core.changes.tables import Image, Key, Table, find_model, table_of
+from mcp_app.runtime.guards import add_wrapper, remove_wrapper
 from mcp_app.runtime.statements import Effect, effect_of
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -145,12 +146,12 @@ class Observer:
         for other in self.outer:
             other.is_paused = True
         for connection in self.connections:
-            connection.execute_wrappers.append(self)
+            add_wrapper(connection, self)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         for connection in self.connections:
-            connection.execute_wrappers.remove(self)
+            remove_wrapper(connection, self)
         for other in self.outer:
             other.is_paused = False
             if error is None:

@@ -13,8 +13,8 @@ from django.db import DatabaseError, connections, router
 from mcp_app.auth.checks import route_fault
 from mcp_app.checks.health import examine_database
 from mcp_app.core.registry import DEFAULT
+from mcp_app.core.skills import is_installed_package
 from mcp_app.exceptions import did_you_mean
-from mcp_app.extensions.skills import is_installed_package
 from mcp_app.management.base import Action
 from mcp_app.management.drafts.fields import can_show
 from mcp_app.management.drafts.scopes import guess_scopes

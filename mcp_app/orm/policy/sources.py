@@ -19,11 +19,12 @@ from django.http import Http404
 from django.utils.functional import cached_property
 
 from mcp_app.conf import conf
-from mcp_app.exceptions import Refusal, ToolError, log_failure
+from mcp_app.exceptions import Refusal, ToolError
 from mcp_app.orm.execution import time_limit
 from mcp_app.orm.fields.kinds import has_descriptor, is_djangos, is_unbounded, replaced
 from mcp_app.orm.fragments import Compiled
 from mcp_app.orm.policy.shapes import shape_of
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.internals import iterable_of, pinned_database
 
 logger = logging.getLogger("mcp_app.orm")

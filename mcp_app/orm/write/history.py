@@ -10,7 +10,7 @@ from django.db.models import Model
 from django.utils import timezone
 
 from mcp_app.core.changes.tables import table_of
-from mcp_app.exceptions import log_failure
+from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.request import MCPRequest
 
 logger = logging.getLogger("mcp_app.orm")

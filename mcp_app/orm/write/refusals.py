@@ -13,9 +13,10 @@ from django.db.models import Model
 from django.utils.functional import Promise
 from django.utils.translation import gettext
 
-from mcp_app.exceptions import WRONG_CHARSET, Forbidden, ToolError, log_failure
+from mcp_app.exceptions import WRONG_CHARSET, Forbidden, ToolError
 from mcp_app.orm.write import validation
 from mcp_app.orm.write.edits import at
+from mcp_app.runtime.failures import log_failure
 
 logger = logging.getLogger("mcp_app.orm")
 

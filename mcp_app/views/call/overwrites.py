@@ -16,6 +16,7 @@ from django.utils.datastructures import MultiValueDict
 from mcp_app.core.changes.statements import Statement, parse
 from mcp_app.core.changes.tables import find_model
 from mcp_app.exceptions import ToolError
+from mcp_app.runtime.guards import wrapping
 from mcp_app.runtime.statements import target_of
 
 BLANKS: tuple[Any, ...] = (None, "", "[]", "{}", [], {})
@@ -59,7 +60,7 @@ class OverwriteGuard:
     def watching(self) -> Iterator[None]:
         with ExitStack() as stack:
             for connection in connections.all():
-                stack.enter_context(connection.execute_wrapper(self.execute))
+                stack.enter_context(wrapping(connection, self.execute))
             yield
 
     def execute(self, execute: Any, sql: Any, params: Any, many: bool, context: Any) -> Any:

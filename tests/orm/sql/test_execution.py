@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from django.db import DatabaseError, connection
 
 from mcp_app import Context, ToolError
+from mcp_app.core import watchdog
 from mcp_app.core.context import Peer
 from mcp_app.exceptions import Cancelled
 from mcp_app.orm import execution
@@ -33,7 +34,7 @@ def test_a_slow_statement_is_stopped_and_the_connection_still_works(request, kin
         execution.time_limit(connection, 0.05),
     ):
         run(product(12))
-    time.sleep(2 * execution.SECONDS_BETWEEN_CHECKS)
+    time.sleep(2 * watchdog.SECONDS_BETWEEN_CHECKS)
     assert run(product(5)) == 100_000
 
 
@@ -45,7 +46,7 @@ def test_cancelling_a_call_stops_its_statement(server, mcp_client, configure):
         ctx.call.peer = Peer()
         threading.Timer(0.05, setattr, [ctx.call.peer, "cancelled", True]).start()
         with pytest.raises(Cancelled), execution.time_limit(connection):
-            (limit,) = execution.watchdog.limits
+            (limit,) = watchdog.watchdog.limits
             run(product(12))
         assert time.monotonic() < limit.deadline
         ctx.call.peer.cancelled = False
