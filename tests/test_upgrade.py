@@ -33,6 +33,8 @@ FILES = {
 from django.db import models
 class Note(models.Model):
     text = models.CharField(max_length=20)
+    class Meta:
+        ordering = [models.functions.Lower("text"), "-id"]
 """,
     "notes/mcp.py": """
 import os, time
@@ -158,6 +160,7 @@ def test_tokens_switches_jobs_sessions_cursors_and_the_log_survive(release, data
         assert "query_sql" not in whole.tools()
         whole.call("update_record", model="notes.note", pk=4, values={"text": "cc"})
         cursor = reader.call("query_records", **PAGE)["next_cursor"]
+        by_default = reader.call("query_records", model="notes.note", limit=1)["next_cursor"]
         hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a"}}
         session = in_session.post("initialize", **hello).headers["Mcp-Session-Id"]
         in_session.headers["Mcp-Session-Id"] = session
@@ -182,6 +185,10 @@ def test_tokens_switches_jobs_sessions_cursors_and_the_log_survive(release, data
         assert in_session.post("ping").json()["result"] == {}
         rest = reader.call("query_records", **PAGE, cursor=cursor)["rows"]
         assert rest == [{"id": 4, "text": "cc"}, {"id": 3, "text": "d"}]
+        for pk in 3, 2, 1:  # In the order that it began in.
+            page = reader.call("query_records", model="notes.note", limit=1, cursor=by_default)
+            by_default = page["next_cursor"]
+            assert page["rows"][0]["id"] == pk
         assert whole.outcome(done) == {"result": "done"}
         assert whole.outcome(queued) == {"result": "queued"}
         assert "worker stopped" in whole.outcome(running)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from django.db.models import F, OrderBy
+from django.db.models import BooleanField, F, OrderBy
 
 from mcp_app.exceptions import ToolError, quote
 from mcp_app.orm.fields.kinds import is_unbounded
@@ -12,7 +12,9 @@ from mcp_app.orm.fragments import Sql, all_of, any_of, compile_expression, compo
 from mcp_app.orm.policy.members import key_members
 from mcp_app.orm.policy.paths import Path, Steps
 from mcp_app.orm.policy.scopes import Scope
-from mcp_app.orm.read import json_keys
+from mcp_app.orm.policy.sources import as_order
+from mcp_app.orm.read import json_keys, lookups
+from mcp_app.orm.read.computed import compile_over
 from mcp_app.orm.read.joins import Joins
 
 MAX_TERMS = 10
@@ -70,19 +72,89 @@ def read_direction(text: Any) -> tuple[str, bool]:
     return text.strip().lstrip("+-"), text.strip().startswith("-")
 
 
-def default_names(scope: Scope) -> tuple[str, ...]:
-    """Return the ordering of the queryset or of the model, as far as it is by name."""
+def declared_order(scope: Scope) -> tuple[Sequence[Any], bool]:
+    """Return the ordering of the queryset or else of the model, and whether it is reversed."""
     query = scope.source.queryset.query
-    declared = query.order_by or (query.default_ordering and scope.model._meta.ordering) or ()
-    names = []
+    items = query.order_by or (query.default_ordering and scope.model._meta.ordering) or ()
+    return items, not query.standard_ordering
+
+
+def default_terms(
+    joins: Joins, scope: Scope, base: Steps, items: Sequence[Any], is_reversed: bool
+) -> list[Term]:
+    terms: list[Term] = []
+    for item in items:
+        order = as_order(item).copy()
+        if is_reversed:
+            order.reverse_ordering()
+        with suppress(ToolError):  # The order of a hidden field would give it away.
+            related = related_order(joins, scope, item) if isinstance(item, str) else []
+            found = default_terms(joins, scope, base, related, is_reversed)
+            found = found or own_terms(joins, scope, base, order)
+            if found and order.nulls_first:
+                is_null = compose("({} IS NULL)", found[-1].column, field=BooleanField())
+                terms.append(Term(is_null, True, False))
+            terms += found
+    return terms
+
+
+def related_order(joins: Joins, scope: Scope, text: str) -> list[Any]:
+    """As in Django, a relation stands for the ordering of the model that it leads to."""
+    name, is_descending = read_direction(text)
+    member = None if name == "pk" else joins.access.resolve(scope, name, lookups.is_suffix).member
+    if not (member and member.target and member.target._meta.ordering):
+        return []
+    target = joins.access.cross(scope, member)
+    if not target or target.refusal or target.source.may_drop_rows:
+        return []
+    items = []
+    declared: Any = target.model._meta.ordering if name.endswith(member.field.name) else ()
     for item in declared:
-        is_descending = getattr(item, "descending", False)
-        item = item.expression if isinstance(item, OrderBy) else item
-        name = item.name if isinstance(item, F) else item  # type: ignore[attr-defined]
-        if isinstance(name, str):
-            is_descending ^= name.startswith("-") ^ (not query.standard_ordering)
-            names.append("-" * is_descending + name.lstrip("-"))
-    return tuple(names)
+        if isinstance(item, str):
+            sign = "-" * (is_descending != item.startswith("-"))
+            items.append(f"{sign}{name}__{item.lstrip('-')}")
+        else:
+            order: Any = item if isinstance(item, OrderBy) else OrderBy(item, is_descending)
+            items.append(order.prefix_references(f"{name}__"))
+    return items
+
+
+def own_terms(joins: Joins, scope: Scope, base: Steps, order: OrderBy) -> list[Term]:
+    def column(name: str) -> Sql:
+        path = joins.access.resolve(scope, name, lookups.is_suffix)
+        term, *others = terms_for(joins, scope, base, path.name)
+        if others:
+            raise ToolError(f"{name!r} is not one column.")
+        part = lookups.transform(term.column, path, joins.connection)
+        return compile_expression(part, joins.connection, part.output_field)
+
+    with suppress(ToolError):  # It may end in a part, as in "placed_at__month".
+        if name := name_of(order):
+            return list(terms_for(joins, scope, base, name))
+    if (sql := compile_over(order, column, joins.connection)) is None:
+        return []
+    scope.is_repeatable &= not sql.params  # One of them may be the active time zone.
+    return [Term(sql, order.descending, True)]
+
+
+def name_of(order: Any) -> str:
+    is_name = isinstance(order.expression, F)
+    return "-" * order.descending + order.expression.name if is_name else ""
+
+
+def first_format_order(joins: Joins, scope: Scope) -> tuple[list[str], list[str]]:
+    """Return the names that a cursor of format 1 was sealed with, and those that it followed.
+
+    It knew no expressions, and took a relation by its key.
+    """
+    items, is_reversed = declared_order(scope)
+    orders: list[Any] = [as_order(item).copy() for item in items]
+    names = [name_of(order.reverse_ordering() if is_reversed else order) for order in orders]
+    followed = []
+    for name in filter(None, names):
+        with suppress(ToolError):
+            followed += [name for _ in terms_for(joins, scope, (), name)][:1]
+    return list(filter(None, names)), followed or ["pk"]
 
 
 def get_terms(joins: Joins, scope: Scope, base: Steps, names: Sequence[Any]) -> list[Term]:
@@ -90,9 +162,7 @@ def get_terms(joins: Joins, scope: Scope, base: Steps, names: Sequence[Any]) -> 
     if len(names) > MAX_TERMS:
         raise ToolError(f"'order_by' can hold {MAX_TERMS} names.")
     terms = [term for name in names for term in terms_for(joins, scope, base, name)]
-    for name in () if names else default_names(scope):
-        with suppress(ToolError):  # The order of a hidden field would give it away.
-            terms += terms_for(joins, scope, base, name)
+    terms = terms or default_terms(joins, scope, base, *declared_order(scope))
     if joins.connection.vendor == "mysql":
         terms = list(map(by_beginning, terms))
     terms += [Term(column, False, False) for column in joins.keys(base)]

@@ -50,7 +50,8 @@ class Plan:
         self.selection = Selection(joins, (), paths, style, starts)
         self.terms = ordering.get_terms(joins, scope, (), order)
         self.order_paths = [term.path for term in self.terms if term.path] if order else []
-        self.order_names = (order or ordering.default_names(scope), len(self.terms))
+        labels = [(term.path and term.path.label, term.is_descending) for term in self.terms]
+        self.order_names = (order or labels, len(self.terms))
         self.keys = joins.keys(())
         places = {term.column.text: index for index, term in enumerate(self.terms)}
         self.key_places = [places[key.text] for key in self.keys]

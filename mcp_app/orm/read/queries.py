@@ -12,7 +12,7 @@ from mcp_app.orm.fragments import Sql, all_of, any_of, compose
 from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.policy.sources import ITERATED_ROWS
-from mcp_app.orm.read import cursors, doubts, filters, lookups, pages, units
+from mcp_app.orm.read import cursors, doubts, filters, lookups, ordering, pages, units
 from mcp_app.orm.read.execution import Rows, fetch, fetch_chunks
 from mcp_app.orm.read.joins import Joins
 from mcp_app.orm.read.plans import Plan, get_plan
@@ -60,6 +60,18 @@ class Listing:
         self.plan = get_plan(self.access, self.scope, self.fields, self.order_by, style)
         self.joins = self.plan.start(self.access, self.scope)
         self.condition = filters.where(self.joins, self.nodes)
+
+    def resume(self, cursor: Any) -> list[Any]:
+        """Return the position that a cursor holds, and go on in the order that it was made in."""
+        try:
+            return cursors.unseal(cursor, self.identity)
+        except ToolError:
+            if self.order_by:
+                raise
+        names, self.order_by = ordering.first_format_order(self.joins, self.scope)
+        self.restyle(self.plan.selection.style)
+        self.identity = (*self.identity[:-1], (names, len(self.plan.terms)))
+        return cursors.unseal(cursor, self.identity)
 
     def fetch(self, position: Sequence[Any] | None, size: int) -> Rows:
         """Return the rows after a position, without those that the queryset drops in Python."""
@@ -124,7 +136,7 @@ def query(
     size, as_table = min(wanted, conf.MAX_ROWS), pages.wants_table(format)
     width = pages.width_for(1) if size == 1 else min(pages.width_for(size), FIRST_WIDTH)
     listing = Listing(access, scope, Style(width), **arguments)
-    position = cursors.unseal(cursor, listing.identity) if cursor else None
+    position = listing.resume(cursor) if cursor else None
     notes = None
     while True:
         size = listing.plan.selection.most_rows(size)
