@@ -9,7 +9,9 @@ from collections import Counter
 from functools import partial
 
 import django
+from django.contrib.postgres.operations import HStoreExtension
 from django.core.management import call_command
+from django.db import connection
 from django.test import RequestFactory
 from django.utils import translation
 
@@ -126,6 +128,9 @@ def main(wanted):
     from tests.compat.packages import PACKAGES
     from tests.compat.zoo import models as m
 
+    if connection.vendor == "postgresql":
+        with connection.schema_editor() as editor:
+            HStoreExtension().database_forwards("zoo", editor, None, None)
     call_command("migrate", run_syncdb=True, verbosity=0)
     m.Site.objects.bulk_create([m.Site(pk=1), m.Site(pk=2)])
     owners = m.Owner.objects.bulk_create(m.Owner(pk=pk) for pk in (1, 2, 3, 4, 5))

@@ -150,6 +150,9 @@ PACKAGES = {
 }
 if connection.vendor == "postgresql":
     PACKAGES["django.contrib.postgres, ArrayField"] = Package(m.Listed, [[3, 1], [2], [3, 1]])
+    PACKAGES["django.contrib.postgres, HStoreField"] = Package(
+        m.Paired, [{"a": "1"}, {"b": None}, {"a": "1"}]
+    )
     PACKAGES["django.contrib.postgres, ranges"] = Package(
         m.Ranged,
         [(6, 9), (1, 3), (6, 9)],

@@ -7,6 +7,7 @@ INSTALLED_APPS = [
     "modeltranslation",
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.postgres",
     "cachalot",
     "djmoney",
     "guardian",

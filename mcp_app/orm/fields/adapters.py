@@ -110,6 +110,16 @@ class RangeAdapter(FieldAdapter):
         return self.field.range_type(**value)
 
 
+class HStoreAdapter(FieldAdapter):
+    uses = ("compare", "group")
+    reason = "it holds keys and values"
+
+    def from_json(self, value: Any) -> Any:
+        if not isinstance(value := super().from_json(value), dict):
+            raise ValueError
+        return value
+
+
 # Three in rising order, of which the last is the sum of the others.
 SAMPLES: dict[str, list[Sequence[Any]]] = {
     "array": [[[]]],
@@ -290,6 +300,8 @@ def adapter_for(field: Any) -> FieldAdapter | None:
             return registered[cls](field)
     if kind_of(field) == "range":
         return RangeAdapter(field)
+    if type(field).__module__ == "django.contrib.postgres.fields.hstore":
+        return HStoreAdapter(field)
     is_own = has_descriptor(field) and not isinstance(field, FileField)
     if kind_of(field) == "array":
         is_own = is_own or adapter_for(field.base_field) is not None

@@ -6,7 +6,7 @@ import enum
 
 import django_fsm
 import pydantic
-from django.contrib.postgres.fields import ArrayField, IntegerRangeField
+from django.contrib.postgres.fields import ArrayField, HStoreField, IntegerRangeField
 from django.db import connection, models
 from django.db.models.functions import Upper
 from django_countries.fields import CountryField
@@ -164,6 +164,9 @@ if connection.vendor == "postgresql":
 
     class Ranged(Owned):
         value = IntegerRangeField()
+
+    class Paired(Owned):
+        value = HStoreField()
 
     class Listed(Owned):
         value = ArrayField(models.IntegerField())
