@@ -67,7 +67,7 @@ PRIVATE = {
     "rest_framework.request:Request": ["_force_auth_user"],
     "django.utils.timezone": ["template_localtime"],
     # orm/sql/parsing.py: sqlglot has no bound on how often its parser goes back.
-    "sqlglot.parser:Parser": ["_index", "_parse_term", "_retreat"],
+    "sqlglot.parser:Parser": ["_curr", "_index", "_parse_term", "_parse_types", "_retreat"],
     # pages/oauth/: clients that a metadata document describes, and ending a whole grant.
     "oauth2_provider.cimd": [
         *["CIMDError", "is_cimd_client_id", "refresh_if_stale", "resolve_cimd_application"],
@@ -96,8 +96,11 @@ PRIVATE = {
     ],
     "django.db.models.sql.query:Query": [
         *["alias_map", "alias_refcount", "annotation_select", "chain", "clear_limits"],
-        *["combinator", "get_compiler", "selected", "values_select", "where"],
+        *["add_annotation", "combinator", "get_compiler", "selected", "values_select", "where"],
     ],
+    # orm/read/: the project's own ordering.
+    "django.db.models.expressions:BaseExpression": ["flatten", "prefix_references"],
+    "django.db.models.query_utils:Q": ["referenced_base_fields"],
     "django.db.utils:ConnectionHandler": ["settings"],
     "django.db.utils:ConnectionRouter": ["allow_migrate_model", "routers"],
     "django.core.handlers.base:BaseHandler.make_view_atomic": ["_non_atomic_requests"],

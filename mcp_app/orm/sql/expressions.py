@@ -433,6 +433,8 @@ class Expressions:
         limits = [limit.name for limit in to.expressions]
         if not name or not all(re.fullmatch("[0-9]{1,4}", limit) for limit in limits):
             raise refusal(node, "A value cannot be cast to that type. Use a number, text or date.")
+        if to.meta.get("is_numeric") and kind in ("string", "integer", "float"):
+            raise refusal(node, f"SQLite does not know that type. Write {name}.")
         name += f"({', '.join(limits)})" if limits else ""
         sql = f"CAST({inner.sql} AS {name}{'[]' if is_array else ''})"
         value = made_of(sql, [inner], "" if is_array else kind, is_safe=self.is_sqlite)

@@ -158,7 +158,17 @@ def parser_for(vendor: str) -> Any:
             raise ToolError(TOO_INVOLVED)
         base._retreat(parser, index)
 
+    def parse_type(parser: Any, *args: Any, **options: Any) -> Any:
+        """SQLite goes by the letters in a type's name, and takes any other for NUMERIC."""
+        name = parser._curr.text if parser._curr else ""
+        if (found := base._parse_types(parser, *args, **options)) is not None:
+            found.meta["is_numeric"] = not re.search(
+                "INT|CHAR|CLOB|TEXT|REAL|FLOA|DOUB", name, re.I
+            )
+        return found
+
     tables = {
+        **({"_parse_types": parse_type} if vendor == "sqlite" else {}),
         "reread": 0,
         "_retreat": retreat,
         "_parse_term": lambda parser, **options: base._parse_term(parser),  # % is no PERCENT.

@@ -399,3 +399,10 @@ def test_a_subquery_of_several_rows_gives_its_first(sql):
     m.Line.objects.filter(pk=101).update(quantity=1, product=102)
     first = "SELECT product_id FROM trade_line WHERE quantity = 1"
     assert sql.one(f"SELECT id FROM trade_product WHERE id = ({first})") == sql.rows(first)[0][0]
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="Others have no types by spelling.")
+def test_a_type_that_sqlite_would_take_for_numeric_is_refused(sql):
+    assert sql.one("SELECT CAST('12a' AS VARCHAR(9))") == "12a"
+    assert "Write TEXT" in sql.error("SELECT CAST('12a' AS string)")
+    assert "Write INTEGER" in sql.error("SELECT CAST(1.5 AS LONG)")
