@@ -3,12 +3,15 @@
 They are rows of another table, so a change to them shows in none of the record's own columns.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from django.apps import apps
 from django.db.models import Model
 
+from mcp_app.core.changes import RowChange
+from mcp_app.core.changes.tables import table_of
 from mcp_app.inputs import codec
 from mcp_app.orm.fields.output import as_json
 from mcp_app.orm.fields.values import key_text
@@ -16,6 +19,8 @@ from mcp_app.orm.policy.access import Access
 from mcp_app.orm.policy.scopes import Scope
 from mcp_app.orm.write.effects import RowEffect, cut
 from mcp_app.orm.write.finding import read_pk
+
+Moves = dict[tuple[Any, Any], set[Any]]
 
 
 class Links(NamedTuple):
@@ -36,6 +41,24 @@ def split(access: Access, row: Model, field: Any) -> tuple[set[Any], set[Any]]:
     linked = set(getattr(row, field.name).all().values_list("pk", flat=True))
     visible = access.behind(field.related_model).existing(linked)
     return visible, linked - visible
+
+
+def observed(changes: Iterable[RowChange]) -> Moves:
+    """Return the keys that were linked or unlinked, by the field and the key of their record."""
+    moves: Moves = defaultdict(set)
+    for change in changes:
+        through, image = change.table.model, change.before or change.after
+        owner: Any = through._meta.auto_created
+        for field in owner._meta.local_many_to_many if owner and change.op != "update" else ():
+            if field.remote_field.through is through and image:
+                ends = (field.m2m_field_name(), field.m2m_reverse_field_name())
+                keys: Any = [through._meta.get_field(name) for name in ends]
+                own, other = (
+                    table_of(key.related_model, change.table.using).pk_of((image[key.attname],))
+                    for key in keys
+                )
+                moves[field, own] ^= {other}  # set() may take a link away, and make it again.
+    return moves
 
 
 def are_shown(access: Access, scope: Scope, field: Any) -> bool:

@@ -107,7 +107,7 @@ class Saver(Writer):
         for record in self.records.values():
             keys[record.scope.model].append(record.pk)
         now = {(m, row.pk): row for m in keys for row in access.require(m).source.load(keys[m])}
-        found, named = [], self.named
+        found, named, moves = [], self.named, links.observed(observation.rows)
         for key, record in self.records.items():
             row = now.get((record.scope.model, record.pk)) if isinstance(key, tuple) else None
             places = ((model._meta.db_table, pk) for model, pk in record.identities)
@@ -117,10 +117,21 @@ class Saver(Writer):
             elif record.old or record.op != "delete":
                 with at(record.place):
                     self.verify(record, row, rows, is_complete=not observation.gaps)
+                if row is not None and moves:
+                    self.add_unsent_links(record, row, moves)
                 found.append(self.describe(record, row, [n for each in rows for n in each.changed]))
         others = effects.observed(self.judge, observation, named, foreseen)
         effects.enforce(others)
         return found + others
+
+    def add_unsent_links(self, record: Record, row: Model, moves: links.Moves) -> None:
+        """The project's own code may have changed them."""
+        for field in record.scope.model._meta.many_to_many:
+            moved = field not in record.links and moves.get((field, record.pk))
+            if moved and links.are_shown(self.access, record.scope, field):
+                record.links[field] = now = links.split(self.access, row, field)[0]
+                visible = self.access.behind(field.related_model).existing(moved)
+                record.old_links[field] = now ^ visible
 
     def relinked(self, found: Iterable[RowEffect]) -> list[list[str]]:
         """Return the links that the updates among these have changed, for undo to go by."""

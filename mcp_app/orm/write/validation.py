@@ -10,10 +10,15 @@ from django.db.models import Expression, Model
 from django.utils import timezone
 
 from mcp_app.exceptions import quote
+from mcp_app.orm.fields.kinds import has_descriptor
 
 CANNOT_BE_GIVEN = (
     "The form requires a value that cannot be written here. "
     "The project must offer the form's page with mcp.view()."
+)
+PROTECTED = (
+    "The model lets only its own methods set this. The project must offer those as tools, "
+    "and take the field out of writable_fields."
 )
 NOT_VALID = "A stored value that was not sent is not valid, so the project's form refuses the row."
 
@@ -42,6 +47,17 @@ def apply_to_model(instance: Model, values: Mapping[Any, Any], writable: Mapping
             errors = error.update_error_dict(errors)
         if errors:  # The next steps rely on values of the right types.
             raise ValidationError(errors)
+
+
+def check_settable(instance: Model, values: Mapping[Any, Any], writable: Mapping[str, Any]) -> None:
+    """A descriptor can make a field read-only, as that of a state machine does."""
+    for field in writable.values() if instance._state.adding else values:
+        if field.concrete and not field.is_relation and has_descriptor(field):
+            value = values[field] if field in values else getattr(instance, field.name)
+            try:
+                as_held(instance, field.name, value)
+            except AttributeError:
+                raise ValidationError({field.name: PROTECTED}) from None
 
 
 def unset_names(instance: Model) -> set[str]:

@@ -152,6 +152,7 @@ class Writer:
         linked = {f: links.split(self.access, row, f) for f in sent if f.many_to_many}
         known = {*scope.members, *writable, *getattr(form_class, "declared_fields", ())}
         with refusals.reporting(scope.model, known):
+            validation.check_settable(row, sent, writable)
             if form_class is None:
                 validation.apply_to_model(row, sent, writable)
             else:

@@ -369,3 +369,35 @@ def test_a_storage_that_overwrites_loses_no_file(studio, gig, settings, tmp_path
     assert [path.read_text() for path in tmp_path.iterdir()] == ["Another row's"]
     studio.change(upload)
     assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["Another row's", "New"]
+
+
+def test_links_that_a_save_changes_are_reported_as_far_as_they_are_visible(seller, monkeypatch):
+    def save(product, **kwargs):
+        Model.save(product, **kwargs)
+        product.tags.clear()
+        product.tags.add(*{"Bell": [101, 103]}.get(product.name, [102, 103]))
+
+    monkeypatch.setattr(m.Product, "save", save)
+    (row,) = seller.change(update("product", 102, price="0.30"))["rows"]
+    assert row["after"] == {"price": "0.30"}
+    data = seller.change(update("product", 102, name="Gong"), create("product", name="A", price=1))
+    changed, new = data["rows"]
+    assert (changed["before"]["tags"], changed["after"]["tags"]) == ([101], [102])
+    assert new["after"]["tags"] == [102]
+    assert not seller.undo(data).is_error
+    assert sorted(m.Product.objects.get(pk=102).tags.values_list("pk", flat=True)) == [101, 103]
+
+
+def test_a_field_that_its_descriptor_protects_is_refused_with_the_reason(studio, gig, monkeypatch):
+    class Protected:
+        def __get__(self, row, owner):
+            return row.__dict__["holder"] if row else self
+
+        def __set__(self, row, value):
+            if "holder" in row.__dict__:
+                raise AttributeError("s3cret")
+            row.__dict__["holder"] = value
+
+    monkeypatch.setattr(s.Ticket, "holder", Protected())
+    for change in update("ticket", 101, holder="Cy"), create("ticket", gig=101):
+        assert "holder: The model lets only its own methods" in studio.refusal(change)
