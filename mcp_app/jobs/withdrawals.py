@@ -50,11 +50,11 @@ def stopping_jobs(cause: Callable[[Job], str]) -> Iterator[None]:
     running = Job.objects.filter(slot__isnull=False, state=Job.State.RUNNING)
     with ExitStack() as stack:
         while True:  # A job that was queued may take the lock next.
-            for job in records.current(running.defer(*Job.LARGE_FIELDS)):
-                if why := cause(job):
-                    detail = records.with_fate(job, why)
-                    has_stopped |= not job.is_open or records.stop(job, Job.State.FAILED, detail)
             try:
+                for job in records.current(running.defer(*Job.LARGE_FIELDS)):
+                    if why := cause(job):
+                        fate = records.with_fate(job, why)
+                        has_stopped |= not job.is_open or records.stop(job, Job.State.FAILED, fate)
                 stack.enter_context(writing(Switch))
                 break
             except OperationalError as error:

@@ -260,7 +260,12 @@ def atomic_as(connection: Any, sqlite_mode: str) -> Iterator[None]:
     """``atomic()``, taking SQLite's lock at the start: an upgrade later fails without waiting."""
 
     def begin(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
-        return execute(f"BEGIN {sqlite_mode}" if sql.startswith("BEGIN") else sql, *rest)
+        if not sql.startswith("BEGIN"):
+            return execute(sql, *rest)
+        # Django leaves this cursor open. Once refused, it would be freed by the collector on any
+        # thread, even the one with the lock, which would then stand still while we wait for it.
+        with rest[-1]["cursor"]:
+            return execute(f"BEGIN {sqlite_mode}", *rest)
 
     connection.ensure_connection()
     with ExitStack() as stack:
