@@ -7,10 +7,10 @@ end. That needs no signal receiver, so the project's other writes pay nothing fo
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import chain, count
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from django.conf import settings
 from django.db import connections
@@ -18,6 +18,17 @@ from django.db.models import DO_NOTHING
 from django.utils.functional import cached_property
 
 from mcp_app.conf import conf
+from mcp_app.core.changes.observation import (
+    AFTERWARDS,
+    ELSEWHERE,
+    INTERLEAVED,
+    NOT_FOLLOWED,
+    NOT_UNDERSTOOD,
+    TOO_MANY,
+    Gap,
+    Observation,
+    RowChange,
+)
 from mcp_app.core.changes.statements import Op, Statement, is_rowless, parse, unquote
 from mcp_app.core.changes.tables import Image, Key, Table, find_model, table_of
 from mcp_app.runtime.guards import add_wrapper, remove_wrapper
@@ -26,13 +37,6 @@ from mcp_app.runtime.statements import Effect, effect_of
 MAX_BYTES = 32 * 1024 * 1024
 # Django's own records of a request. They are neither reported nor taken back.
 BOOKKEEPING = {"admin.logentry", "contenttypes.contenttype", "sessions.session"}
-
-TOO_MANY = "It changed more rows than are kept."
-NOT_FOLLOWED = "It ran SQL whose rows cannot be told."
-NOT_UNDERSTOOD = "It ran SQL whose tables cannot be told."
-INTERLEAVED = "It ran outside a transaction, and its rows were changed or rolled back meanwhile."
-ELSEWHERE = "It wrote rows from another thread."
-AFTERWARDS = "Its on_commit() callbacks wrote further rows."
 
 
 @dataclass(slots=True)
@@ -43,74 +47,6 @@ class Step:
     key: Key
     image: Image | None
     order: int
-
-
-class Gap(NamedTuple):
-    """A kind of change of which only the number of rows is known."""
-
-    table: Table | None
-    op: Op
-    reason: str
-    columns: tuple[str, ...] = ()  # Those that an update sets.
-
-
-@dataclass(eq=False)
-class RowChange:
-    """What became of one row of one table."""
-
-    table: Table
-    key: Key
-    # Its earlier states, each with its place among all rows'. Going back through these in turn
-    # breaks no constraint, where going straight to the first could: think of swapping two names.
-    steps: list[tuple[int, Image | None]]
-    after: Image | None
-
-    @property
-    def before(self) -> Image | None:
-        return self.steps[0][1]
-
-    @property
-    def op(self) -> Op:
-        return "create" if self.before is None else "delete" if self.after is None else "update"
-
-    @property
-    def was_inserted(self) -> bool:
-        """Also in the place of a row that was deleted first."""
-        return any(image is None for _, image in self.steps)
-
-    @cached_property
-    def pk(self) -> Any:
-        return self.table.pk_of(self.key)
-
-    @cached_property
-    def changed(self) -> list[str]:
-        """The ``attname`` of each field that was set, changed or lost."""
-        if self.before is None or self.after is None:
-            return list(self.before or self.after or ())
-        return self.table.differences(self.before, self.after)
-
-
-@dataclass
-class Observation:
-    rows: list[RowChange] = field(default_factory=list)
-    gaps: Counter[Gap] = field(default_factory=Counter)
-
-    def __bool__(self) -> bool:
-        return bool(self.rows or self.gaps)
-
-    @property
-    def incomplete(self) -> str:
-        """Why ``rows`` is not all that happened; empty if it is."""
-        return " ".join(sorted({gap.reason for gap in self.gaps}))
-
-    def counts(self) -> dict[str, dict[str, int]]:
-        """Return the number of rows by operation and model. An unknown table's label is empty."""
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for row in self.rows:
-            counts[row.op][row.table.label] += 1
-        for gap, rows in (+self.gaps).items():
-            counts[gap.op][gap.table.label if gap.table else ""] += rows
-        return {op: dict(labels) for op, labels in counts.items()}
 
 
 class Observer:

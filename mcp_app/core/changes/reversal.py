@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.db import IntegrityError, transaction
 from django.db.models import DO_NOTHING
 
-from mcp_app.core.changes.observer import RowChange
+from mcp_app.core.changes.observation import RowChange
 from mcp_app.core.changes.storage import StoredRow, fingerprint, load
 from mcp_app.core.changes.tables import MAX_PARAMETERS, Key, Table, table_of
 from mcp_app.models import Change

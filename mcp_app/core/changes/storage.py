@@ -19,7 +19,8 @@ from django.utils.dateparse import parse_duration
 from django.utils.duration import duration_iso_string
 
 from mcp_app.conf import conf
-from mcp_app.core.changes.observer import AFTERWARDS, Observation, Observer, RowChange
+from mcp_app.core.changes.observation import AFTERWARDS, Observation, RowChange
+from mcp_app.core.changes.observer import Observer
 from mcp_app.core.changes.tables import Image, Key, Table, table_of
 from mcp_app.inputs import codec
 from mcp_app.inputs.secrets import REDACTED, redact

@@ -16,7 +16,7 @@ from django.db.models.sql import Query
 
 from mcp_app.conf import conf
 from mcp_app.core.changes import Observation, reversal
-from mcp_app.core.changes.observer import NOT_UNDERSTOOD, TOO_MANY
+from mcp_app.core.changes.observation import NOT_UNDERSTOOD, TOO_MANY
 from mcp_app.core.changes.tables import lineage, root_of
 from mcp_app.exceptions import Forbidden, ToolError
 from mcp_app.inputs import codec

@@ -15,9 +15,9 @@ from django.utils.html import strip_tags
 from django.utils.http import parse_header_parameters
 
 from mcp_app.conf import conf
-from mcp_app.core.calls import PARTLY_SAVED
 from mcp_app.core.content import TEXT_TYPES, File, Result, text_block
 from mcp_app.core.downloads import offer_file
+from mcp_app.core.explanations import PARTLY_SAVED
 from mcp_app.exceptions import ToolError
 from mcp_app.inputs import codec
 from mcp_app.views.call.request import ViewRequest
