@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
+from django.utils.functional import Promise
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -88,6 +89,11 @@ class ApprovalRequired(Interruption):
     def __init__(self, preview: Mapping[str, Any] | None = None, fingerprint: str = ""):
         self.preview = preview
         self.fingerprint = fingerprint
+
+
+def message_of(error: BaseException) -> str:
+    """Return the text that an exception was raised with, and never a dump of another argument."""
+    return str(error.args[0]) if error.args and isinstance(error.args[0], str | Promise) else ""
 
 
 def quote(value: object) -> str:

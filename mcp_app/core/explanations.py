@@ -10,7 +10,6 @@ from django.core.exceptions import (
 )
 from django.db import IntegrityError, OperationalError
 from django.http import Http404
-from django.utils.functional import Promise
 
 from mcp_app.core.content import Result
 from mcp_app.core.context import Call
@@ -25,13 +24,11 @@ from mcp_app.exceptions import (
     Refusal,
     ToolError,
     Withdrawn,
+    message_of,
 )
 from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.sqlite import is_locked
-from mcp_app.runtime.transactions import (
-    has_lost_a_database,
-    met_locked_row,
-)
+from mcp_app.runtime.transactions import has_lost_a_database, met_locked_row
 
 logger = logging.getLogger("mcp_app.calls")
 
@@ -58,7 +55,6 @@ def explain(error: Exception | SystemExit, call: Call) -> Exception:
 
 
 def translate(error: Exception | SystemExit, call: Call) -> Exception:
-    written = error.args[0] if error.args and isinstance(error.args[0], str | Promise) else ""
     match error:
         case ToolError() | ProtocolError() | Refusal() | MissingCapability() | ErrorResult():
             return error
@@ -69,9 +65,9 @@ def translate(error: Exception | SystemExit, call: Call) -> Exception:
         case ValidationError():
             return ToolError(" ".join(error.messages))
         case PermissionDenied():
-            return Forbidden(f"Permission denied. {written}".strip())
+            return Forbidden(f"Permission denied. {message_of(error)}".strip())
         case Http404():
-            return NotFound(f"Not found. {written}".strip())
+            return NotFound(f"Not found. {message_of(error)}".strip())
         case ObjectDoesNotExist():
             return NotFound("Not found. No record matches these arguments.")
         case OperationalError() if is_locked(error):

@@ -21,7 +21,7 @@ IDLE_CHECKS = 40
 GRACE = 0.5
 
 
-class Watch:
+class StatementWatch:
     """In its block, ``connection`` works on a statement only for as long as ``call`` lasts."""
 
     def __init__(self, connection: Any, call: Call | None, grace: float = 0):
@@ -65,7 +65,7 @@ def watch_statement(call: Call, execute: Callable[..., Any], *statement: Any) ->
     """An execute wrapper. Once the call has its result, what is left runs to its end."""
     if call.result is not None:
         return execute(*statement)
-    with Watch(statement[-1]["connection"], call, GRACE):
+    with StatementWatch(statement[-1]["connection"], call, GRACE):
         return execute(*statement)
 
 
@@ -73,11 +73,11 @@ class Watchdog:
     """A thread that lives while there are limits to watch, and a little longer."""
 
     def __init__(self) -> None:
-        self.limits: set[Watch] = set()
+        self.limits: set[StatementWatch] = set()
         self.lock = threading.Lock()
         self.thread: threading.Thread | None = None
 
-    def add(self, limit: Watch) -> None:
+    def add(self, limit: StatementWatch) -> None:
         with self.lock:
             if not (self.thread and self.thread.is_alive()):  # A fork keeps no threads.
                 self.thread = threading.Thread(target=self.run, name="mcp_app.limits", daemon=True)
@@ -97,7 +97,7 @@ class Watchdog:
             for limit in limits:
                 self.check(limit)
 
-    def check(self, limit: Watch) -> None:
+    def check(self, limit: StatementWatch) -> None:
         try:
             if limit.is_over():
                 with limit.lock:

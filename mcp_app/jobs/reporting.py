@@ -25,6 +25,7 @@ from mcp_app.models import Job
 from mcp_app.runtime import tenants
 from mcp_app.runtime.failures import log_failure
 from mcp_app.runtime.guards import wrapping
+from mcp_app.runtime.internals import unpooled
 from mcp_app.runtime.sqlite import is_locked
 
 logger = logging.getLogger("mcp_app.jobs")
@@ -338,8 +339,7 @@ class Monitor:
     def work(self) -> None:
         for alias, settings in connections.settings.items():
             if settings["OPTIONS"].get("pool"):  # The jobs that wait for us may hold all of it.
-                connections[alias] = connections[alias].copy()
-                del connections[alias].settings_dict["OPTIONS"]["pool"]
+                connections[alias] = unpooled(connections[alias])
         busy_at = monotonic()
         while not self.retire(busy_at):
             reporters = tuple(self.reporters)

@@ -13,7 +13,7 @@ from django.utils.connection import ConnectionProxy
 
 from mcp_app.conf import MEGABYTE, conf
 from mcp_app.core.context import current_call
-from mcp_app.core.watchdog import Watch
+from mcp_app.core.watchdog import StatementWatch
 from mcp_app.exceptions import ToolError
 
 MAX_BATCH_ROWS = 2000
@@ -77,7 +77,7 @@ def time_limit(connection: Any, seconds: float | None = None) -> "Limit":
     return Limit(own, seconds or conf.QUERY_TIMEOUT)
 
 
-class Limit(Watch):
+class Limit(StatementWatch):
     def __init__(self, connection: Any, seconds: float):
         super().__init__(connection, current_call.get())
         self.seconds = seconds

@@ -181,9 +181,8 @@ def has_written(connection: Any) -> bool:
         return cursor.fetchone()[0] is not None
 
 
-def is_caching(sql: Any) -> bool:
+def is_cache(table: str) -> bool:
     """A ``DatabaseCache`` is as open to a reader as any other cache."""
-    table = target_of(sql)
     return bool(table) and any(cache.get("LOCATION") == table for cache in settings.CACHES.values())
 
 
@@ -202,7 +201,7 @@ class Lookout:
         if guard := stack[-1]:
             effect = effect_of(sql, context["connection"])
             may_write = effect in (Effect.WRITES, Effect.CALLS)
-            if may_write and not (self.is_connecting or is_caching(sql)):
+            if may_write and not (self.is_connecting or is_cache(target_of(sql))):
                 run = partial(execute, sql, params, many, context)
                 return guard.execute(effect, run, sql, params, many, context)
         return execute(sql, params, many, context)

@@ -154,6 +154,13 @@ def mark_logged(response: Any) -> None:
 # Connections
 
 
+def unpooled(connection: Any) -> Any:
+    """Return a new connection like this one, which takes nothing from its pool."""
+    twin = connection.copy()
+    twin.settings_dict["OPTIONS"].pop("pool", None)
+    return twin
+
+
 def commit_hooks(connection: Any) -> list[Callable[[], Any]]:
     """Return what ``on_commit()`` has been given, less what was rolled back."""
     return [hook for _, hook, _ in connection.run_on_commit]

@@ -31,6 +31,7 @@ from django.dispatch import receiver
 
 from mcp_app.conf import conf
 from mcp_app.runtime import mode
+from mcp_app.runtime.internals import unpooled
 
 T = TypeVar("T")
 
@@ -312,9 +313,8 @@ def usual_routes(count: int) -> dict[type[Model], str | None]:
 @cache
 def usual_schema(name: str) -> Any:
     def connect_and_ask() -> Any:
-        connection = connections[name].copy()
-        connection.settings_dict["OPTIONS"].pop("pool", None)  # Those may have been left anywhere.
-        with closing(connection):
+        # One from the pool may have been left anywhere.
+        with closing(unpooled(connections[name])) as connection:
             return ask(connection)[1]
 
     return in_new_thread(connect_and_ask)

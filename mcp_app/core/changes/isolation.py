@@ -7,6 +7,7 @@ from typing import Any
 from django.db import connections
 
 from mcp_app.runtime import tenants
+from mcp_app.runtime.internals import unpooled
 
 
 def reads_snapshot(connection: Any) -> bool:
@@ -26,9 +27,8 @@ def outside_snapshots() -> Iterator[None]:
     """Read our tables and the users' by a connection of their own, wherever that is needed."""
     with ExitStack() as stack:
         if stale := list(filter(reads_snapshot, connections.all(initialized_only=True))):
-            tenant, twins = tenants.current(), [connection.copy() for connection in stale]
+            tenant, twins = tenants.current(), list(map(unpooled, stale))  # Calls may fill a pool.
             for twin in twins:
-                twin.settings_dict["OPTIONS"].pop("pool", None)  # Calls may hold all of it.
                 stack.enter_context(closing(twin)).ensure_connection()
             for connection, twin in zip(stale, twins, strict=True):
                 connections[connection.alias] = twin

@@ -12,7 +12,6 @@ from functools import cache, lru_cache
 from itertools import chain, count
 from typing import Any, Self
 
-from django.conf import settings
 from django.db import connections
 from django.db.models import DO_NOTHING
 from django.utils.functional import cached_property
@@ -31,7 +30,7 @@ from mcp_app.core.changes.observation import (
 )
 from mcp_app.core.changes.statements import Op, Statement, is_rowless, parse, unquote
 from mcp_app.core.changes.tables import Image, Key, Table, find_model, table_of
-from mcp_app.runtime.guards import add_wrapper, remove_wrapper
+from mcp_app.runtime.guards import add_wrapper, is_cache, remove_wrapper
 from mcp_app.runtime.statements import Effect, effect_of
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -408,7 +407,7 @@ def can_follow(statement: Statement, table: Table, params: Any) -> bool:
 
 def is_bookkeeping(statement: Statement, table: Table | None) -> bool:
     if table is None:
-        return any(statement.table == cache.get("LOCATION") for cache in settings.CACHES.values())
+        return is_cache(statement.table)
     is_ours = table.model._meta.app_label == "mcp_app"
     return is_ours or (table.label in BOOKKEEPING and statement.op != "delete")
 

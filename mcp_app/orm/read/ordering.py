@@ -79,14 +79,19 @@ def declared_order(scope: Scope) -> tuple[Sequence[Any], bool]:
     return items, not query.standard_ordering
 
 
+def directed(item: Any, is_reversed: bool) -> OrderBy:
+    order = as_order(item).copy()
+    if is_reversed:
+        order.reverse_ordering()
+    return order
+
+
 def default_terms(
     joins: Joins, scope: Scope, base: Steps, items: Sequence[Any], is_reversed: bool
 ) -> list[Term]:
     terms: list[Term] = []
     for item in items:
-        order = as_order(item).copy()
-        if is_reversed:
-            order.reverse_ordering()
+        order = directed(item, is_reversed)
         with suppress(ToolError):  # The order of a hidden field would give it away.
             related = related_order(joins, scope, item) if isinstance(item, str) else []
             found = default_terms(joins, scope, base, related, is_reversed)
@@ -148,13 +153,13 @@ def first_format_order(joins: Joins, scope: Scope) -> tuple[list[str], list[str]
     It knew no expressions, and took a relation by its key.
     """
     items, is_reversed = declared_order(scope)
-    orders: list[Any] = [as_order(item).copy() for item in items]
-    names = [name_of(order.reverse_ordering() if is_reversed else order) for order in orders]
+    names = [name for item in items if (name := name_of(directed(item, is_reversed)))]
     followed = []
-    for name in filter(None, names):
+    for name in names:
         with suppress(ToolError):
-            followed += [name for _ in terms_for(joins, scope, (), name)][:1]
-    return list(filter(None, names)), followed or ["pk"]
+            if list(terms_for(joins, scope, (), name)):
+                followed.append(name)
+    return names, followed or ["pk"]
 
 
 def get_terms(joins: Joins, scope: Scope, base: Steps, names: Sequence[Any]) -> list[Term]:

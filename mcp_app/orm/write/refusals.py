@@ -10,10 +10,9 @@ from typing import Any, NoReturn
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from django.db import IntegrityError, OperationalError, transaction
 from django.db.models import Model
-from django.utils.functional import Promise
 from django.utils.translation import gettext
 
-from mcp_app.exceptions import WRONG_CHARSET, Forbidden, ToolError
+from mcp_app.exceptions import WRONG_CHARSET, Forbidden, ToolError, message_of
 from mcp_app.orm.write import validation
 from mcp_app.orm.write.edits import at
 from mcp_app.runtime.failures import log_failure
@@ -53,8 +52,7 @@ def reporting(model: type[Model], known: Collection[str], verb: str = "saved") -
         summary = " ".join([failure, *fields.pop(NON_FIELD_ERRORS, [])])
         raise ToolError(summary, fields=fields) from None
     except PermissionDenied as error:  # Django shows its message on the 403 page.
-        written = error.args[0] if error.args and isinstance(error.args[0], str | Promise) else ""
-        raise Forbidden(f"{failure} Permission denied. {written}".strip()) from None
+        raise Forbidden(f"{failure} Permission denied. {message_of(error)}".strip()) from None
     except Exception as error:
         if is_nested_durable(error):
             reference = log_failure(logger, f"Writing {model._meta.label}", error)
