@@ -35,6 +35,7 @@ USES = {
 CONVERSIONS = frozenset(
     ["from_db_value", "to_python", "get_prep_value", "get_db_prep_value", "get_db_prep_save"]
 ) | {"get_db_converters", "get_placeholder", "get_placeholder_sql"}
+HSTORE = "django.contrib.postgres.fields.hstore"  # Importing it needs psycopg.
 
 registered: dict[type, type["FieldAdapter"]] = {}
 
@@ -300,12 +301,13 @@ def adapter_for(field: Any) -> FieldAdapter | None:
             return registered[cls](field)
     if kind_of(field) == "range":
         return RangeAdapter(field)
-    if type(field).__module__ == "django.contrib.postgres.fields.hstore":
-        return HStoreAdapter(field)
     is_own = has_descriptor(field) and not isinstance(field, FileField)
     if kind_of(field) == "array":
         is_own = is_own or adapter_for(field.base_field) is not None
-    return ObservedAdapter(field) if is_own or replaced(type(field)) & CONVERSIONS else None
+    if is_own or replaced(type(field)) & CONVERSIONS:
+        return ObservedAdapter(field)
+    is_hstore = any(cls.__module__ == HSTORE for cls in type(field).__mro__)
+    return HStoreAdapter(field) if is_hstore else None
 
 
 @lru_cache(maxsize=4096)

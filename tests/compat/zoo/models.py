@@ -165,8 +165,11 @@ if connection.vendor == "postgresql":
     class Ranged(Owned):
         value = IntegerRangeField()
 
+    class PairsField(HStoreField):
+        """A subclass must be treated as its parent is."""
+
     class Paired(Owned):
-        value = HStoreField()
+        value = PairsField()
 
     class Listed(Owned):
         value = ArrayField(models.IntegerField())
